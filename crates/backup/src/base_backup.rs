@@ -4,36 +4,36 @@ use std::ops::ControlFlow;
 
 use base::{Error, Lsn, Result, bail};
 use client::Connection;
-use storage::Origin;
+use storage::BackupLabel;
 
-use crate::Home;
+use crate::DirectoryIdentity;
 use crate::claims::{Intent, Owner};
 use crate::inventory::{
     BACKUPS, CONTROL, ID_FORMAT, Manifest, PAGES, SETTINGS_FILES, TimelineHead, WalFile, in_backup,
 };
 use crate::pipeline::pipeline;
-use crate::repository::{Place, progress};
+use crate::repository::{Repository, progress};
 
 /// A server, as a backup reads it: first all its pages, and then its WAL.
-pub trait Source {
-    fn begin(&mut self) -> Result<Beginning>;
+pub trait BackupSource {
+    fn begin(&mut self) -> Result<BackupStart>;
     fn next_pages(&mut self) -> Result<Option<Vec<u8>>>;
     /// The first call fixes where the WAL ends.
-    fn next_log(&mut self) -> Result<Option<Vec<u8>>>;
+    fn next_wal(&mut self) -> Result<Option<Vec<u8>>>;
     fn now_micros(&mut self) -> Result<u64>;
     /// Tells it that the backup is stored.
     fn end(&mut self) -> Result<()>;
 }
 
-pub struct Beginning {
+pub struct BackupStart {
     pub control: Vec<u8>,
-    pub home: Home,
+    pub home: DirectoryIdentity,
     /// Each file's name and contents.
     pub settings: Vec<(String, Vec<u8>)>,
 }
 
-impl Source for Connection {
-    fn begin(&mut self) -> Result<Beginning> {
+impl BackupSource for Connection {
+    fn begin(&mut self) -> Result<BackupStart> {
         self.query("SET statement_timeout = 0; SET idle_session_timeout = 0; SET transaction_timeout = 0")?;
         self.query(client::SAFE_PATH)?;
         let control = self.binary("SELECT trunkline_backup_begin()")?.concat();
@@ -44,14 +44,14 @@ impl Source for Connection {
             let name = SETTINGS_FILES.iter().find(|known| known.as_bytes() == name)?;
             Some((name.to_string(), contents.clone()))
         });
-        Ok(Beginning { control, home: Home { fingerprint, mount_id }, settings: settings.collect() })
+        Ok(BackupStart { control, home: DirectoryIdentity { fingerprint, mount_id }, settings: settings.collect() })
     }
 
     fn next_pages(&mut self) -> Result<Option<Vec<u8>>> {
         Ok(self.binary("SELECT trunkline_backup_pages()")?.pop())
     }
 
-    fn next_log(&mut self) -> Result<Option<Vec<u8>>> {
+    fn next_wal(&mut self) -> Result<Option<Vec<u8>>> {
         Ok(self.binary("SELECT trunkline_backup_log()")?.pop())
     }
 
@@ -65,9 +65,9 @@ impl Source for Connection {
     }
 }
 
-pub fn take(server: &mut dyn Source, repository: &Place) -> Result<Manifest> {
-    let Beginning { control, home, settings } = server.begin()?;
-    let Origin { identity, timeline, branch, log_start, page_bytes } = Origin::of(&control)?;
+pub fn take(server: &mut dyn BackupSource, repository: &Repository) -> Result<Manifest> {
+    let BackupStart { control, home, settings } = server.begin()?;
+    let BackupLabel { identity, timeline, branch, wal_start: log_start, page_bytes } = BackupLabel::of(&control)?;
     repository.hold(&Owner { identity, timeline, fingerprint: home.fingerprint }, branch, Intent::Write)?;
     if let Ok(head) = TimelineHead::read(repository, timeline) {
         head.require_free_for(&home.mount_id, server.now_micros()?)?;
@@ -87,7 +87,7 @@ pub fn take(server: &mut dyn Source, repository: &Place) -> Result<Manifest> {
         Ok(Some((format!("{PAGES}{count:06}.zst"), runs)))
     })?;
     store(repository, &mut manifest, |manifest| {
-        let bytes = server.next_log()?;
+        let bytes = server.next_wal()?;
         if manifest.finished_micros == 0 {
             manifest.finished_micros = server.now_micros()?;
         }
@@ -106,7 +106,7 @@ pub fn take(server: &mut dyn Source, repository: &Place) -> Result<Manifest> {
 
 /// Stores the pieces that `next` gives by name, and lists them in the manifest.
 fn store(
-    repository: &Place,
+    repository: &Repository,
     manifest: &mut Manifest,
     mut next: impl FnMut(&mut Manifest) -> Result<Option<(String, Vec<u8>)>>,
 ) -> Result<()> {

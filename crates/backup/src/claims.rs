@@ -2,9 +2,9 @@
 //! with a conditional write, so of two that both try to create claim 4, one fails.
 
 use base::{Lsn, Result, bail, error};
-use storage::Branch;
+use storage::TimelineBranch;
 
-use crate::Place;
+use crate::Repository;
 use crate::inventory::{Fields, TimelineHead, hex_name, malformed, wal_directory};
 
 const OWNER: &str = "owner";
@@ -20,7 +20,7 @@ pub(crate) struct Owner {
 pub(crate) struct Claim {
     pub number: u64,
     pub owner: Owner,
-    pub branch: Option<Branch>,
+    pub branch: Option<TimelineBranch>,
     pub since_micros: u64,
     /// Whether the owner has archived WAL. If so, its timeline has a head, and the loss of its whole archive can be told
     /// from having none.
@@ -39,7 +39,7 @@ fn name_of(number: u64) -> String {
     format!("{OWNER}/{number:016x}.zst")
 }
 
-impl Place {
+impl Repository {
     fn claim_numbers(&self) -> Result<Vec<u64>> {
         Ok(self.list(OWNER)?.iter().filter_map(|(name, _)| hex_name(name.strip_suffix(".zst")?)).collect())
     }
@@ -79,14 +79,14 @@ impl Place {
         let Fields { numbers, mut lines } = Fields::parse(&name, &text)?;
         let [identity, timeline, since_micros, parent, at, is_archived] = numbers;
         let fingerprint = lines.next().ok_or_else(|| malformed(&name))?.to_owned();
-        let branch = (at > 0).then_some(Branch { parent, at: Lsn(at) });
+        let branch = (at > 0).then_some(TimelineBranch { parent, at: Lsn(at) });
         let owner = Owner { identity, timeline, fingerprint };
         Ok(Claim { number, owner, branch, since_micros, is_archived: is_archived > 0 })
     }
 
     /// Makes sure that the repository is this data directory's, and claims it if it is nobody's. Gives the number of the
     /// claim.
-    pub(crate) fn hold(&self, own: &Owner, branch: Option<Branch>, intent: Intent) -> Result<u64> {
+    pub(crate) fn hold(&self, own: &Owner, branch: Option<TimelineBranch>, intent: Intent) -> Result<u64> {
         let is_archived = intent == Intent::Archive;
         loop {
             let newest = self.newest_claim_number()?.map(|number| self.read_claim(number)).transpose()?;
@@ -104,7 +104,7 @@ impl Place {
                 _ => {}
             }
             let number = newest.map_or(1, |claim| claim.number + 1);
-            let Branch { parent, at } = branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
+            let TimelineBranch { parent, at } = branch.unwrap_or(TimelineBranch { parent: 0, at: Lsn(0) });
             let numbers = [own.identity, own.timeline, storage::unix_micros(), parent, at.0, is_archived.into()];
             if self.create(&name_of(number), Fields::text(numbers, [&own.fingerprint]).as_bytes())? {
                 return Ok(number);

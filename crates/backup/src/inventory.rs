@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use base::format::{VERSION, require_known};
 use base::{Error, Lsn, Result, SqlState, error};
-use storage::{LogPiece, Origin};
+use storage::{BackupLabel, WalPiece};
 
-use crate::Place;
+use crate::Repository;
 
 pub(crate) const BACKUPS: &str = "backups";
 pub(crate) const MANIFEST: &str = "manifest.zst";
@@ -82,12 +82,12 @@ impl Manifest {
         in_backup(&self.id, piece)
     }
 
-    pub(crate) fn write(&self, repository: &Place) -> Result<()> {
+    pub(crate) fn write(&self, repository: &Repository) -> Result<()> {
         let text = Fields::text([self.timeline, self.finished_micros, self.wal_end.0], &self.pieces);
         repository.put(&self.path(MANIFEST), text.as_bytes())
     }
 
-    pub fn read(repository: &Place, id: &str) -> Result<Manifest> {
+    pub fn read(repository: &Repository, id: &str) -> Result<Manifest> {
         let name = in_backup(id, MANIFEST);
         let text = repository.get_text(&name)?;
         let Fields { numbers: [timeline, finished_micros, wal_end], lines } = Fields::parse(&name, &text)?;
@@ -96,8 +96,8 @@ impl Manifest {
     }
 
     /// The system identifier of the cluster that was backed up.
-    pub(crate) fn identity(&self, repository: &Place) -> Result<u64> {
-        Ok(Origin::of(&repository.get(&self.path(CONTROL))?)?.identity)
+    pub(crate) fn identity(&self, repository: &Repository) -> Result<u64> {
+        Ok(BackupLabel::of(&repository.get(&self.path(CONTROL))?)?.identity)
     }
 
     pub(crate) fn pages(&self) -> impl Iterator<Item = String> {
@@ -128,8 +128,8 @@ impl WalFile {
         hex_name(end).and(hex_name(start)).map(|start| WalFile { name: name.into(), start: Lsn(start) })
     }
 
-    pub fn fetch(&self, repository: &Place) -> Result<LogPiece> {
-        Ok(LogPiece { start: self.start, bytes: repository.get(&self.name)? })
+    pub fn fetch(&self, repository: &Repository) -> Result<WalPiece> {
+        Ok(WalPiece { start: self.start, bytes: repository.get(&self.name)? })
     }
 }
 
@@ -160,12 +160,12 @@ pub(crate) fn head_name(timeline: u64) -> String {
 }
 
 impl TimelineHead {
-    pub fn write(&self, repository: &Place, timeline: u64) -> Result<()> {
+    pub fn write(&self, repository: &Repository, timeline: u64) -> Result<()> {
         let text = Fields::text([self.end.0, self.as_of_micros, self.lease_micros], [&self.mount_id]);
         repository.put(&head_name(timeline), text.as_bytes())
     }
 
-    pub fn read(repository: &Place, timeline: u64) -> Result<TimelineHead> {
+    pub fn read(repository: &Repository, timeline: u64) -> Result<TimelineHead> {
         let name = head_name(timeline);
         let text = match repository.get_text(&name) {
             Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(TimelineHead::default()),
@@ -203,7 +203,7 @@ impl TimelineHead {
     }
 }
 
-impl Place {
+impl Repository {
     /// The ids of the complete backups, oldest first, with their stored sizes.
     pub fn backup_ids(&self) -> Result<Vec<(String, u64)>> {
         let mut all = BTreeMap::<String, (bool, u64)>::new();

@@ -23,11 +23,11 @@ mod s3_store;
 mod timelines;
 mod verify;
 
-pub use archiver::{Archiver, Home};
-pub use base_backup::{Beginning, Source, take};
+pub use archiver::{Archiver, DirectoryIdentity};
+pub use base_backup::{BackupSource, BackupStart, take};
 pub use inventory::{Manifest, show_time};
 pub use prune::prune;
-pub use repository::{Place, Store};
+pub use repository::{Repository, Store};
 pub use restore::{Restored, restore};
-pub use storage::Target;
-pub use verify::{Verdict, verify};
+pub use storage::RecoveryTarget;
+pub use verify::{VerifyReport, verify};

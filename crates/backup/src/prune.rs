@@ -7,11 +7,11 @@ use base::{Lsn, Result, bail};
 
 use crate::claims::Claim;
 use crate::inventory::{BACKUPS, MANIFEST, Manifest, backup_piece};
-use crate::repository::Place;
+use crate::repository::Repository;
 use crate::timelines::{current_timeline, route};
 
 /// Keeps the newest backups and the WAL that follows them. Gives the ids of those that went.
-pub fn prune(repository: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
+pub fn prune(repository: &Repository, keep: NonZeroUsize) -> Result<Vec<String>> {
     repository.require_used()?;
     let (claims, stored) = (repository.all_claims()?, repository.list(BACKUPS)?);
     let complete = stored.iter().filter_map(|(name, _)| backup_piece(name)).filter(|&(_, piece)| piece == MANIFEST);
@@ -39,7 +39,7 @@ pub fn prune(repository: &Place, keep: NonZeroUsize) -> Result<Vec<String>> {
 }
 
 fn choose<'a>(
-    repository: &Place,
+    repository: &Repository,
     claims: &[Claim],
     backups: &'a [Manifest],
     keep: NonZeroUsize,
@@ -59,7 +59,7 @@ fn choose<'a>(
     Ok(kept)
 }
 
-fn prune_wal(repository: &Place, claims: &[Claim], backups: &[Manifest], kept: &[&Manifest]) -> Result<()> {
+fn prune_wal(repository: &Repository, claims: &[Claim], backups: &[Manifest], kept: &[&Manifest]) -> Result<()> {
     let timelines = claims.iter().map(|claim| claim.owner.timeline).chain(backups.iter().map(|backup| backup.timeline));
     for timeline in std::collections::BTreeSet::from_iter(timelines) {
         let leading_there = kept.iter().filter(|backup| route(claims, backup, timeline).is_some());

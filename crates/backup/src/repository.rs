@@ -23,20 +23,20 @@ pub trait Store: Send + Sync {
     fn parallel_requests(&self) -> usize;
 }
 
-pub struct Place {
+pub struct Repository {
     name: String,
     store: Box<dyn Store>,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
 }
 
-impl Place {
+impl Repository {
     /// `s3://bucket/prefix`, or a directory. A relative one starts at `base`, which is absolute.
-    pub fn open(repository: &str, base: &Path) -> Result<Place> {
+    pub fn open(repository: &str, base: &Path) -> Result<Repository> {
         match repository.split_once("://") {
             None if repository.is_empty() => bail!(INVALID_PARAMETER_VALUE, "the place of the backups is empty"),
             None if repository.to_ascii_lowercase().starts_with("s3:") => {
@@ -44,18 +44,18 @@ impl Place {
             }
             None => {
                 let directory = PathBuf::from_iter(base.join(repository).components());
-                Ok(Place::in_store(directory.display().to_string(), Box::new(DirectoryStore(directory))))
+                Ok(Repository::in_store(directory.display().to_string(), Box::new(DirectoryStore(directory))))
             }
             #[cfg(feature = "s3")]
             Some(("s3", path)) => {
-                Ok(Place::in_store(repository.into(), Box::new(crate::s3_store::S3Store::open(path)?)))
+                Ok(Repository::in_store(repository.into(), Box::new(crate::s3_store::S3Store::open(path)?)))
             }
             Some((scheme, _)) => Err(Error::unsupported(format_args!("a place at {scheme}://"))),
         }
     }
 
-    pub fn in_store(name: String, store: Box<dyn Store>) -> Place {
-        Place { name, store }
+    pub fn in_store(name: String, store: Box<dyn Store>) -> Repository {
+        Repository { name, store }
     }
 
     pub(crate) fn parallel_requests(&self) -> usize {

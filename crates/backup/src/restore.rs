@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Lsn, Result, error};
-use storage::{LogScan, Restoration, Target, unix_micros};
+use storage::{RecoveryTarget, Restoration, WalScan, unix_micros};
 use vfs::Vfs;
 
 use crate::claims::Claim;
 use crate::inventory::{CONTROL, Manifest, SETTINGS_FILES, TimelineHead, show_time};
 use crate::pipeline::pipeline;
-use crate::repository::{Place, progress};
+use crate::repository::{Repository, progress};
 use crate::timelines::{Leg, WalFollower, current_timeline, route};
 
 /// Somewhat more than the usual `archive_timeout`.
@@ -27,10 +27,10 @@ pub struct Restored {
 /// Restores into `directory`, which must be absolute. It is then as a crash would leave it, and goes on in `timeline`. `only`
 /// names the backup to start from.
 pub fn restore(
-    repository: &Place,
+    repository: &Repository,
     vfs: &Arc<dyn Vfs>,
     directory: &Path,
-    target: &Target,
+    target: &RecoveryTarget,
     only: Option<&str>,
     timeline: u64,
 ) -> Result<Restored> {
@@ -41,10 +41,10 @@ pub fn restore(
         None => repository.backups()?,
     };
     let has_backups = !backups.is_empty();
-    backups.retain(|backup| !matches!(target, Target::Time(time) if *time < backup.finished_micros));
+    backups.retain(|backup| !matches!(target, RecoveryTarget::Time(time) if *time < backup.finished_micros));
     Restoration::prepare(vfs.clone(), directory)?;
     for goal in goals(&claims, &backups, target, only.is_some()) {
-        if let Target::Time(time) = *target {
+        if let RecoveryTarget::Time(time) = *target {
             await_archiver(repository, goal, time);
         }
         // A restore point that does not follow a backup can only precede it, so each older backup's WAL is searched only up
@@ -65,20 +65,22 @@ pub fn restore(
     }
     Err(match target {
         _ if !has_backups => error!(UNDEFINED_FILE, "there is no complete backup in \"{repository}\""),
-        Target::Time(time) => error!(UNDEFINED_FILE, "no backup was complete by {}", show_time(*time)),
-        Target::Point(name) => error!(UNDEFINED_OBJECT, "the archive has no restore point \"{name}\" after a backup"),
-        Target::Latest => error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over")
+        RecoveryTarget::Time(time) => error!(UNDEFINED_FILE, "no backup was complete by {}", show_time(*time)),
+        RecoveryTarget::Point(name) => {
+            error!(UNDEFINED_OBJECT, "the archive has no restore point \"{name}\" after a backup")
+        }
+        RecoveryTarget::Latest => error!(UNDEFINED_FILE, "no backup leads to the server that has taken the place over")
             .hint("To restore what an earlier server has left, name its backup with --backup."),
     })
 }
 
 /// The timelines to restore along, the best first. A time means the timeline that owned the repository then.
-fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chosen: bool) -> Vec<u64> {
+fn goals(claims: &[Claim], backups: &[Manifest], target: &RecoveryTarget, is_backup_chosen: bool) -> Vec<u64> {
     let claims = match target {
-        Target::Time(time) => &claims[..claims.partition_point(|claim| claim.since_micros <= *time)],
+        RecoveryTarget::Time(time) => &claims[..claims.partition_point(|claim| claim.since_micros <= *time)],
         _ => claims,
     };
-    if !is_backup_chosen && !matches!(target, Target::Point(_)) {
+    if !is_backup_chosen && !matches!(target, RecoveryTarget::Point(_)) {
         return Vec::from_iter(current_timeline(claims, backups));
     }
     let claimed = claims.iter().map(|it| it.owner.timeline);
@@ -94,7 +96,7 @@ fn goals(claims: &[Claim], backups: &[Manifest], target: &Target, is_backup_chos
 
 /// Waits a little for the archive to reach `time`. A time that has only just passed is about to be archived, if the server
 /// is running.
-fn await_archiver(repository: &Place, timeline: u64, time: u64) {
+fn await_archiver(repository: &Repository, timeline: u64, time: u64) {
     let deadline = unix_micros() + PATIENCE.as_micros() as u64;
     let is_coming = |head: TimelineHead| {
         head.as_of_micros < time && (time..deadline.min(head.lease_micros)).contains(&unix_micros())
@@ -112,12 +114,12 @@ fn cut_short(route: &[Leg], timeline: u64, end: Lsn) -> Vec<Leg> {
 /// Restores from one backup. `None` if the target is a restore point that is not on the route. The WAL is fetched before
 /// the pages, to learn that early.
 fn attempt(
-    repository: &Place,
+    repository: &Repository,
     vfs: &Arc<dyn Vfs>,
     directory: &Path,
     backup: &Manifest,
     route: &[Leg],
-    target: &Target,
+    target: &RecoveryTarget,
     timeline: u64,
 ) -> Result<Option<Restored>> {
     let control = repository.get(&backup.path(CONTROL))?;
@@ -126,12 +128,12 @@ fn attempt(
     let mut write_wal = |piece: &_| {
         bar.inc_length(1);
         bar.inc(1);
-        restoration.add_log(piece)
+        restoration.add_wal(piece)
     };
     let mut follower = WalFollower::begin(
         repository,
         backup,
-        LogScan::new(&control, backup.wal_end, target.clone())?,
+        WalScan::new(&control, backup.wal_end, target.clone())?,
         &mut write_wal,
     )?;
     let followed = follower.follow(route);
@@ -143,12 +145,12 @@ fn attempt(
         ))
     };
     match (target, followed) {
-        (Target::Time(time), _) if *time <= complete => {}
+        (RecoveryTarget::Time(time), _) if *time <= complete => {}
         (_, Err(error)) => return Err(advise(error)),
         _ if follower.scan.has_found_target => {}
-        (Target::Latest, _) => {}
-        (Target::Point(_), _) => return Ok(None),
-        (Target::Time(time), _) => {
+        (RecoveryTarget::Latest, _) => {}
+        (RecoveryTarget::Point(_), _) => return Ok(None),
+        (RecoveryTarget::Time(time), _) => {
             let (time, complete) = (show_time(*time), show_time(complete));
             return Err(advise(error!(UNDEFINED_FILE, "the archive has reached {complete}, and not yet {time}")));
         }
@@ -164,7 +166,7 @@ fn attempt(
     Ok(Some(Restored { backup: backup.id.clone(), last_commit_micros: scan.last_commit_micros }))
 }
 
-fn restore_settings(repository: &Place, backup: &Manifest, restoration: &Restoration) -> Result<()> {
+fn restore_settings(repository: &Repository, backup: &Manifest, restoration: &Restoration) -> Result<()> {
     const SETTING: &[u8] = b"archive_to";
     let mut names_archive = false;
     for name in SETTINGS_FILES {

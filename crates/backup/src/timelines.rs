@@ -11,9 +11,9 @@
 use std::ops::ControlFlow;
 
 use base::{Error, Lsn, Result, bail};
-use storage::{LogPiece, LogScan};
+use storage::{WalPiece, WalScan};
 
-use crate::Place;
+use crate::Repository;
 use crate::claims::Claim;
 use crate::inventory::{BACKUPS, Manifest, TimelineHead, WalFile, head_name, missing_wal_file, wal_directory};
 use crate::pipeline::pipeline;
@@ -52,12 +52,12 @@ pub(crate) fn current_timeline(claims: &[Claim], backups: &[Manifest]) -> Option
 }
 
 pub(crate) struct WalFollower<'a> {
-    repository: &'a Place,
-    pub scan: LogScan,
+    repository: &'a Repository,
+    pub scan: WalScan,
     /// Gets each new part of the WAL.
-    sink: &'a mut dyn FnMut(&LogPiece) -> Result<()>,
+    sink: &'a mut dyn FnMut(&WalPiece) -> Result<()>,
     /// The piece that was read last. Where the next overlaps it, they must agree.
-    previous: Option<LogPiece>,
+    previous: Option<WalPiece>,
     /// The timeline that the scan has come to.
     pub timeline: u64,
     complete_micros: u64,
@@ -67,10 +67,10 @@ pub(crate) struct WalFollower<'a> {
 impl<'a> WalFollower<'a> {
     /// Reads the backup's own WAL.
     pub fn begin(
-        repository: &'a Place,
+        repository: &'a Repository,
         backup: &Manifest,
-        scan: LogScan,
-        sink: &'a mut dyn FnMut(&LogPiece) -> Result<()>,
+        scan: WalScan,
+        sink: &'a mut dyn FnMut(&WalPiece) -> Result<()>,
     ) -> Result<WalFollower<'a>> {
         let (timeline, complete_micros) = (backup.timeline, backup.finished_micros);
         let mut follower =
@@ -138,7 +138,7 @@ impl<'a> WalFollower<'a> {
         })
     }
 
-    fn take(&mut self, mut piece: LogPiece) -> Result<()> {
+    fn take(&mut self, mut piece: WalPiece) -> Result<()> {
         let start = self.scan.next_lsn();
         if piece.end() > start {
             piece.bytes.drain(..(start.0 - piece.start.0) as usize);
@@ -152,8 +152,8 @@ impl<'a> WalFollower<'a> {
 }
 
 /// Whether they have the same bytes where they overlap.
-pub(crate) fn agree(one: &LogPiece, other: &LogPiece) -> bool {
+pub(crate) fn agree(one: &WalPiece, other: &WalPiece) -> bool {
     let (start, end) = (one.start.max(other.start), one.end().min(other.end()));
-    let shared = |piece: &LogPiece| (start.0 - piece.start.0) as usize..(end.0 - piece.start.0) as usize;
+    let shared = |piece: &WalPiece| (start.0 - piece.start.0) as usize..(end.0 - piece.start.0) as usize;
     start >= end || one.bytes[shared(one)] == other.bytes[shared(other)]
 }

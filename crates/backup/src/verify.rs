@@ -3,15 +3,15 @@
 use std::ops::ControlFlow;
 
 use base::{Error, Result, bail, error};
-use storage::{LogScan, Target};
+use storage::{RecoveryTarget, WalScan};
 
 use crate::inventory::{CONTROL, Manifest, WalFile};
 use crate::pipeline::pipeline;
-use crate::repository::{Place, progress};
+use crate::repository::{Repository, progress};
 use crate::timelines::{Leg, WalFollower, current_timeline, route};
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct VerifyReport {
     pub pieces: usize,
     pub faults: Vec<Error>,
     /// The newest moment that a restore can reach. `None` if it can reach none.
@@ -19,10 +19,10 @@ pub struct Verdict {
 }
 
 /// Reads every backup, and the WAL from each to the next. From the newest it reads on to the end of the archive.
-pub fn verify(repository: &Place) -> Result<Verdict> {
+pub fn verify(repository: &Repository) -> Result<VerifyReport> {
     let ids = repository.backup_ids()?;
     let claims = repository.all_claims()?;
-    let mut verdict = Verdict::default();
+    let mut verdict = VerifyReport::default();
     if ids.is_empty() {
         bail!(UNDEFINED_FILE, "there is no complete backup in \"{repository}\"");
     }
@@ -57,7 +57,7 @@ pub fn verify(repository: &Place) -> Result<Verdict> {
     Ok(verdict)
 }
 
-impl Verdict {
+impl VerifyReport {
     fn note<T>(&mut self, outcome: Result<T>) -> Option<T> {
         let fault = match outcome {
             Ok(result) => return Some(result),
@@ -70,7 +70,7 @@ impl Verdict {
     }
 
     /// Reads all of a backup's pieces but its WAL. False if any is damaged or missing.
-    fn read_pieces(&mut self, repository: &Place, backup: &Manifest) -> Result<bool> {
+    fn read_pieces(&mut self, repository: &Repository, backup: &Manifest) -> Result<bool> {
         let names =
             backup.pieces.iter().filter(|piece| WalFile::named(piece).is_none()).map(|piece| backup.path(piece));
         let (bar, mut is_whole) = (progress("verifying", backup.pieces.len() as u64), true);
@@ -88,11 +88,11 @@ impl Verdict {
     }
 
     /// Reads the WAL along a route, and gives the moment up to which it is whole.
-    fn read_wal(&mut self, repository: &Place, backup: &Manifest, route: &[Leg]) -> Option<u64> {
+    fn read_wal(&mut self, repository: &Repository, backup: &Manifest, route: &[Leg]) -> Option<u64> {
         let mut discard = |_: &_| Ok(());
         let scan = repository
             .get(&backup.path(CONTROL))
-            .and_then(|control| LogScan::new(&control, backup.wal_end, Target::Latest));
+            .and_then(|control| WalScan::new(&control, backup.wal_end, RecoveryTarget::Latest));
         let mut follower =
             self.note(scan.and_then(|scan| WalFollower::begin(repository, backup, scan, &mut discard)))?;
         self.note(follower.follow(route));

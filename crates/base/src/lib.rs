@@ -18,4 +18,4 @@ pub use prefetch::{CACHE_LINE_BYTES, prefetch, prefetch_span};
 pub use private_file::{fingerprint, mount_id, sync_directory, write_private_file};
 pub use rng::Rng;
 pub use sqlstate::SqlState;
-pub use worker_pool::share_out;
+pub use worker_pool::run_in_worker_pool;

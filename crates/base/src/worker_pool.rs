@@ -6,7 +6,7 @@ use crate::Result;
 
 /// Runs `work` on each of `threads` threads, with an iterator that takes the next job. After a failure it gives no more
 /// jobs.
-pub fn share_out<J>(
+pub fn run_in_worker_pool<J>(
     threads: usize,
     jobs: impl Iterator<Item = J> + Send,
     work: impl Fn(&mut dyn Iterator<Item = J>) -> Result<()> + Sync,

@@ -15,14 +15,14 @@
 use base::Result;
 use functions::{Body, Call, ScalarFn, Volatility};
 use ir::{Command, Expr, ExprKind};
-use syntax::{LiteralKind, LiteralToken, Shape};
+use syntax::{Fingerprint, LiteralKind, LiteralToken};
 use types::{Env, Type, Value};
 
 use crate::Binder;
 
 /// How to run a shared plan for another text.
 #[derive(Debug)]
-pub struct Lifted {
+pub struct AutoParameters {
     arguments: Vec<Argument>,
     /// The literals that a text must repeat: the position of each among the shape's literals, and its text.
     pinned: Vec<(usize, Box<str>)>,
@@ -42,9 +42,9 @@ enum Cast {
     Fit { to: Type, explicit: bool },
 }
 
-impl Lifted {
+impl AutoParameters {
     /// Makes the plan's arguments from `text`, which `shape` was scanned from. Returns whether the plan serves it.
-    pub fn arguments(&self, text: &str, shape: &Shape, env: &mut dyn Env, values: &mut Vec<Value>) -> bool {
+    pub fn arguments(&self, text: &str, shape: &Fingerprint, env: &mut dyn Env, values: &mut Vec<Value>) -> bool {
         let literals = shape.literals();
         values.resize(self.arguments.len(), Value::Null);
         self.pinned.iter().all(|(literal, content)| literals[*literal].content(text) == &**content)
@@ -72,7 +72,7 @@ impl Argument {
                 Cast::Function { function, body, from, to } => {
                     *value = body(&mut Call { env, function, arg_types: &[from], result_type: to }, &[value])?
                 }
-                Cast::Fit { to, explicit } => to.def().fit(value, to.typmod, explicit)?,
+                Cast::Fit { to, explicit } => to.def().apply_typmod(value, to.typmod, explicit)?,
             }
         }
         Ok(())
@@ -109,7 +109,7 @@ impl Binder<'_> {
 }
 
 impl Parameterizer {
-    pub fn new(shape: &Shape) -> Parameterizer {
+    pub fn new(shape: &Fingerprint) -> Parameterizer {
         Parameterizer {
             starts: shape.literals().iter().map(|literal| literal.start).collect(),
             ..Parameterizer::default()
@@ -127,7 +127,8 @@ impl Parameterizer {
     /// Reads a string as another type. That is a new slot, since one string can be compared with several things.
     pub fn give_type(&mut self, slot: usize, to: Type, env: &dyn Env) -> Result<Expr> {
         let slot = &self.slots[slot];
-        Ok(self.add(Slot { value: to.parse(slot.value.as_str(), env)?, typmod: to.typmod, ..*slot }, to.bare()))
+        Ok(self
+            .add(Slot { value: to.parse(slot.value.as_str(), env)?, typmod: to.typmod, ..*slot }, to.without_typmod()))
     }
 
     fn add(&mut self, slot: Slot, ty: Type) -> Expr {
@@ -136,7 +137,7 @@ impl Parameterizer {
     }
 
     /// Decides which literals stay parameters, and returns their types.
-    pub fn finish(self, command: &mut Command, text: &str, shape: &Shape) -> Result<(Lifted, Vec<Type>)> {
+    pub fn finish(self, command: &mut Command, text: &str, shape: &Fingerprint) -> Result<(AutoParameters, Vec<Type>)> {
         let mut pass = PinningPass {
             slots: self.slots,
             arguments: Vec::new(),
@@ -148,7 +149,7 @@ impl Parameterizer {
             |literal| pass.pinned[literal] || pass.arguments.iter().all(|argument| argument.literal != literal);
         let literals = shape.literals().iter().enumerate().filter(|&(literal, _)| is_pinned(literal));
         let pinned = literals.map(|(literal, token)| (literal, token.content(text).into())).collect();
-        Ok((Lifted { arguments: pass.arguments, pinned }, pass.types))
+        Ok((AutoParameters { arguments: pass.arguments, pinned }, pass.types))
     }
 }
 
@@ -218,7 +219,7 @@ impl PinningPass {
                     return Some(Argument { literal, negative, read_as: expr.ty.with_typmod(typmod), casts });
                 }
                 ExprKind::Relabel(value) => value,
-                ExprKind::Fit { value, explicit } => {
+                ExprKind::ApplyTypmod { value, explicit } => {
                     casts.push(Cast::Fit { to: expr.ty, explicit: *explicit });
                     value
                 }

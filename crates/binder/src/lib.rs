@@ -20,14 +20,14 @@ mod expr;
 mod names;
 mod query;
 mod security;
+mod source_form;
 mod stored;
 mod typing;
 mod write;
-mod written;
 
 use std::sync::Arc;
 
-pub use auto_parameterize::Lifted;
+pub use auto_parameterize::AutoParameters;
 use base::{Error, Oid, Result, error};
 use catalog::{Table, TransactionAccess};
 pub use expr::calls::{MAX_ARGUMENTS, exact_function};
@@ -37,31 +37,31 @@ use ir::{Command, Expr, ExprKind, OutputColumn};
 use names::clause::Clause;
 use names::scope::Level;
 pub use names::scope::is_system_column;
-pub use names::variables::{OnConflict, Variable, Variables, lacks_field};
+pub use names::variables::{Variable, VariableConflict, Variables, missing_field_error};
 pub use names::{
     existing_schema, find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for,
     search_path, type_named,
 };
 pub use query::view::{bind_definition, bind_refresh, stored_query};
 pub use security::row_security::{bind_policy, stored_policy};
-pub use stored::Recall;
+pub use stored::LookupMode;
 pub use stored::domain::{bind_domain_check, stored_domain_check};
 pub use stored::routine::{
-    Callee, Formula, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result, bind_trusted,
-    resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
+    Callee, ParameterizedExpr, bind_argument_default, bind_conversion, bind_formula, bind_nested, bind_result,
+    bind_trusted, resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
 };
 pub use stored::table::{
     NewValue, RowValue, bind_rewrite, bind_row_values, collated_column, index_terms, is_null_default, stored_condition,
     stored_default, stored_generation, stored_key, stored_predicate, stored_statistics_key,
 };
-use syntax::{Shape, ast};
+use syntax::{Fingerprint, ast};
 use types::{Type, oid};
 pub use typing::coerce::bind_cast;
 pub use typing::collate::{collate_type, find_collation};
 pub use write::current_of::add_row_ids;
 pub use write::generated::virtual_columns;
-pub use write::hierarchy::{bind_bound_value, bind_errand, stored_partition_key};
-pub use write::hooks::{Transition, bind_trigger_condition, fires, stored_trigger_condition};
+pub use write::hierarchy::{bind_partition_bound_value, bind_routed_write, stored_partition_key};
+pub use write::hooks::{TransitionTable, bind_trigger_condition, stored_trigger_condition, trigger_fires};
 pub use write::updatable_view::{check_view_options, updatable_columns};
 
 /// The protocol counts parameters in 16 bits.
@@ -69,7 +69,7 @@ const MAX_PARAMETERS: usize = u16::MAX as usize;
 
 /// The session, as the binder needs it.
 pub trait Host: TransactionAccess {
-    fn recall(&mut self) -> &mut Recall;
+    fn lookup_mode(&mut self) -> &mut LookupMode;
 
     /// Folds the constant parts of an expression, as the planner would.
     fn fold(&mut self, expr: &mut Expr) -> Result<()>;
@@ -103,12 +103,12 @@ pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Paramet
 
 /// Binds the one statement of `text` with parameters in place of its literals, so that its plan serves every text of
 /// the same `shape`. An error here may not be the one that [`bind`] gives.
-pub fn bind_lifted(
+pub fn bind_auto_parameterized(
     host: &mut dyn Host,
     statement: &ast::Statement,
     text: &str,
-    shape: &Shape,
-) -> Result<(ir::Statement, Lifted)> {
+    shape: &Fingerprint,
+) -> Result<(ir::Statement, AutoParameters)> {
     let mut binder = Binder::new(host);
     binder.parameterizer = auto_parameterize::Parameterizer::new(shape);
     let (mut command, output) = binder.statement(statement)?;
@@ -135,10 +135,10 @@ pub fn bind_load(host: &mut dyn Host, table: Arc<Table>, supplied: &[usize]) -> 
 }
 
 /// A DELETE of all the rows of a materialized view.
-pub fn bind_clearing(host: &mut dyn Host, table: Arc<Table>) -> Result<ir::Statement> {
+pub fn bind_delete_all(host: &mut dyn Host, table: Arc<Table>) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.clear(table)?;
-    Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
+    Ok(ir::Statement { permission_error: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
 }
 
 struct Binder<'h> {
@@ -202,9 +202,9 @@ impl Operand {
 
 impl<'h> Binder<'h> {
     fn new(host: &'h mut dyn Host) -> Self {
-        let is_for_deparser = matches!(host.recall(), Recall::Displaying);
+        let is_for_deparser = matches!(host.lookup_mode(), LookupMode::Deparsing);
         Binder {
-            is_trusted: matches!(host.recall(), Recall::Trusted),
+            is_trusted: matches!(host.lookup_mode(), LookupMode::Trusted),
             role: host.role(),
             relation_reads: Vec::new(),
             open_policies: Vec::new(),
@@ -239,7 +239,14 @@ impl<'h> Binder<'h> {
         parameters: Vec<Type>,
         output: Vec<ir::OutputColumn>,
     ) -> ir::Statement {
-        ir::Statement { command, columns: self.columns, parameters, output, views: self.views, denial: self.denial }
+        ir::Statement {
+            command,
+            columns: self.columns,
+            parameters,
+            output,
+            views: self.views,
+            permission_error: self.denial,
+        }
     }
 
     fn statement(&mut self, statement: &ast::Statement) -> Result<(Command, Vec<OutputColumn>)> {

@@ -42,7 +42,7 @@ pub trait CatalogAccess: Env {
     /// Whether row-level security applies to the role on this table.
     fn has_row_security(&self, table: Oid) -> bool {
         let catalog = self.catalog();
-        catalog.table(table).is_some_and(|table| catalog.is_policed(self.role(), table))
+        catalog.table(table).is_some_and(|table| catalog.row_security_applies(self.role(), table))
     }
 }
 

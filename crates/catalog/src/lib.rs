@@ -24,20 +24,22 @@ mod stored;
 mod txn;
 
 pub use capabilities::{CatalogAccess, TransactionAccess};
-pub use dependency::{Address, Dependency, Part};
-pub use objects::constraint::{Constraint, ConstraintKind, Deferral, ForeignKey, KeyAction, Standing};
-pub use objects::extension::{Available, Extension};
-pub use objects::hierarchy::{Edge, PartitionBound, PartitionKey, Strategy};
+pub use dependency::{Address, Dependency, ObjectPart};
+pub use objects::constraint::{
+    Constraint, ConstraintKind, ConstraintValidity, Deferral, ForeignKey, ReferentialAction,
+};
+pub use objects::extension::{AvailableExtension, Extension};
+pub use objects::hierarchy::{PartitionBound, PartitionKey, PartitionStrategy, RangeBound};
 pub use objects::index::{Index, IndexKey, IndexMethod, IndexState, KeyCollation, KeyValue, key_versions};
 pub use objects::operator_class::OperatorClass;
 pub use objects::policy::{Policy, PolicyScope, RowSecurity};
 pub use objects::relation::{
-    Column, Generated, Materialized, OnCommit, Persistence, ReplicaIdentity, Rows, Sequence, Table, Tuning,
+    Column, Generated, Materialized, OnCommit, Persistence, RelationKind, ReplicaIdentity, Sequence, Table, Tuning,
 };
 pub use objects::role::{Membership, PUBLIC, Role};
 pub use objects::routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
-pub use objects::trigger::{Event, Firing, Timing, Trigger};
-pub use objects::user_type::{Domain, Label, Multirange, Shape, UserType};
+pub use objects::trigger::{Event, Timing, Trigger, TriggerEnabled};
+pub use objects::user_type::{Domain, Label, Multirange, UserType, UserTypeKind};
 pub use objects::virtual_table::{VirtualScan, VirtualTable};
 pub use objects::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
@@ -45,6 +47,6 @@ pub use objects::{
 pub use prepared::indexes_in;
 pub use privileges::{Acl, DefaultGrants, Grant, Privileges, Securable};
 pub use snapshot::Catalog;
-pub use sql::{Constant, Family, Meaning, Sql, UsedCast};
-pub use store::Store;
-pub use txn::{CatalogTxn, Mark};
+pub use sql::{Constant, Meaning, NameKind, Sql, UsedCast};
+pub use store::CatalogStore;
+pub use txn::{CatalogSavepoint, CatalogTxn};

@@ -7,7 +7,7 @@ use base::{Oid, Result, RowId};
 use storage::Txn;
 
 use crate::snapshot::Change;
-use crate::{CatalogTxn, Object, Store, stored};
+use crate::{CatalogStore, CatalogTxn, Object, stored};
 
 impl CatalogTxn {
     pub fn encode_changes(&self) -> Vec<u8> {
@@ -51,7 +51,7 @@ pub fn indexes_in(changes: &[u8]) -> Vec<Arc<crate::Index>> {
     decode(changes).into_iter().flatten().filter_map(index).collect()
 }
 
-impl Store {
+impl CatalogStore {
     /// Keeps the OIDs that a recovered transaction has taken from being given out again.
     pub fn reserve_oids(&self, changes: &[u8]) -> Result<()> {
         for change in decode(changes)? {

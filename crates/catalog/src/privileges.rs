@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
 
-use crate::{Catalog, Object, PUBLIC, Rows, Table, oids};
+use crate::{Catalog, Object, PUBLIC, RelationKind, Table, oids};
 
 /// A set of privileges, as bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -194,7 +194,7 @@ impl Object {
     pub fn securable(&self) -> Option<Securable> {
         Some(match self {
             Object::Table(table) if table.sequence().is_some() => Securable::Sequence,
-            Object::Table(table) if matches!(table.rows, Rows::Composite) => Securable::Type,
+            Object::Table(table) if matches!(table.rows, RelationKind::Composite) => Securable::Type,
             Object::Table(_) => Securable::Table,
             Object::Routine(_) => Securable::Routine,
             Object::UserType(_) => Securable::Type,
@@ -232,11 +232,11 @@ impl Object {
         match self {
             Object::Table(table) => match table.rows {
                 _ if table.materialized.is_some() => "materialized view",
-                Rows::Virtual(table) if table.is_view => "view",
-                Rows::View(_) => "view",
-                Rows::Composite => "type",
-                Rows::Sequence(_) => "sequence",
-                Rows::Stored(_) | Rows::Virtual(_) => "table",
+                RelationKind::Virtual(table) if table.is_view => "view",
+                RelationKind::View(_) => "view",
+                RelationKind::Composite => "type",
+                RelationKind::Sequence(_) => "sequence",
+                RelationKind::Stored(_) | RelationKind::Virtual(_) => "table",
             },
             Object::Routine(routine) if routine.is_procedure => "procedure",
             Object::Routine(_) => "function",
@@ -255,7 +255,7 @@ impl Object {
         }
     }
 
-    pub fn denial(&self) -> Error {
+    pub fn permission_denied(&self) -> Error {
         error!(INSUFFICIENT_PRIVILEGE, "permission denied for {} {}", self.noun(), self.name())
     }
 }
@@ -266,13 +266,13 @@ impl Catalog {
             Object::Index(index) => self.object(index.table).is_some_and(|table| self.owns(role, table)),
             Object::Cast(cast) => [cast.source, cast.target]
                 .iter()
-                .any(|ty| self.owner_of(ty.oid).map_or(self.is_superuser(role), |it| self.owns(role, it))),
-            _ => self.acts_as(role, object.owner().unwrap_or(oids::BOOTSTRAP_ROLE)),
+                .any(|ty| self.containing_object(ty.oid).map_or(self.is_superuser(role), |it| self.owns(role, it))),
+            _ => self.has_privileges_of(role, object.owner().unwrap_or(oids::BOOTSTRAP_ROLE)),
         }
     }
 
     /// What a role may do by a list of grants, and what it may pass on.
-    pub fn granted(&self, role: Oid, owner: Oid, kind: Securable, acl: &Acl) -> (Privileges, Privileges) {
+    pub fn acl_privileges(&self, role: Oid, owner: Oid, kind: Securable, acl: &Acl) -> (Privileges, Privileges) {
         let (all, none) = (kind.privileges(), Privileges::NONE);
         if self.is_superuser(role) || (role == owner && acl.is_none() && kind != Securable::Column) {
             return (all, all);
@@ -304,14 +304,14 @@ impl Catalog {
     /// What a role may do with an object as a whole, and what it may pass on.
     pub fn privileges(&self, role: Oid, object: &Object) -> (Privileges, Privileges) {
         match (object.owner(), object.securable(), object.acl()) {
-            (Some(owner), Some(kind), Some(acl)) => self.granted(role, owner, kind, acl),
+            (Some(owner), Some(kind), Some(acl)) => self.acl_privileges(role, owner, kind, acl),
             _ => Default::default(),
         }
     }
 
     /// Fails unless the role has at least one of the `wanted` privileges.
     pub fn require(&self, role: Oid, object: &Object, wanted: Privileges) -> Result<()> {
-        if self.privileges(role, object).0.overlaps(wanted) { Ok(()) } else { Err(object.denial()) }
+        if self.privileges(role, object).0.overlaps(wanted) { Ok(()) } else { Err(object.permission_denied()) }
     }
 
     /// Like [`require`](Self::require), for the column at a position, or with none for any column.
@@ -326,8 +326,9 @@ impl Catalog {
             let mut columns = table
                 .live_columns()
                 .filter(|&(at, column)| column.acl.is_some() && position.is_none_or(|wanted| wanted == at));
-            let has_it = columns
-                .any(|(_, column)| self.granted(role, table.owner, Securable::Column, &column.acl).0.overlaps(wanted));
+            let has_it = columns.any(|(_, column)| {
+                self.acl_privileges(role, table.owner, Securable::Column, &column.acl).0.overlaps(wanted)
+            });
             if has_it { Ok(()) } else { Err(denial) }
         })
     }

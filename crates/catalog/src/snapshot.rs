@@ -7,7 +7,7 @@ use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
 use crate::{
-    Address, Available, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace,
+    Address, AvailableExtension, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace,
 };
 use crate::{UserType, oids};
 
@@ -167,7 +167,7 @@ impl Catalog {
         }
         shared.put(
             crate::Extension {
-                oid: Available::PLPGSQL,
+                oid: AvailableExtension::PLPGSQL,
                 name: "plpgsql".to_owned(),
                 schema: oids::PG_CATALOG,
                 owner: oids::BOOTSTRAP_ROLE,
@@ -280,7 +280,10 @@ impl Catalog {
     pub fn is_computed_on_read(&self, table: &Table, position: usize) -> bool {
         let column = &table.columns[position];
         let is_code = |used: &Address| {
-            matches!(self.owner_of(used.object), Some(Object::Routine(_) | Object::UserType(_) | Object::Cast(_)))
+            matches!(
+                self.containing_object(used.object),
+                Some(Object::Routine(_) | Object::UserType(_) | Object::Cast(_))
+            )
         };
         column.is_virtual()
             && !column.dropped
@@ -317,7 +320,7 @@ impl Catalog {
     }
 
     /// The object with this OID, or with it among its [`Object::inner_oids`].
-    pub fn owner_of(&self, oid: Oid) -> Option<&Object> {
+    pub fn containing_object(&self, oid: Oid) -> Option<&Object> {
         self.object(oid).or_else(|| self.visible_scopes().find_map(|scope| scope.objects.get(scope.owners.get(&oid)?)))
     }
 
@@ -372,7 +375,7 @@ impl Catalog {
     }
 
     /// The objects that have a dependency on this OID, oldest first.
-    pub fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
+    pub fn dependents_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
         let pairs =
             self.visible_scopes().flat_map(move |scope| scope.users.range((oid, Oid(0))..=(oid, Oid(u32::MAX))));
         pairs.map(|&(_, user)| user)
@@ -380,14 +383,16 @@ impl Catalog {
 
     /// A table's indexes, oldest first.
     pub fn indexes_of(&self, table: Oid) -> impl Iterator<Item = &Arc<Index>> {
-        self.users_of(table).filter_map(|user| self.index(user)).filter(move |index| index.table == table)
+        self.dependents_of(table).filter_map(|user| self.index(user)).filter(move |index| index.table == table)
     }
 
     /// The sequences that belong to a table's columns, each with its column's position.
     pub fn sequences_of(&self, table: Oid) -> impl Iterator<Item = (usize, &Arc<Table>)> {
-        self.users_of(table).filter_map(|user| self.table(user)).filter_map(move |user| {
+        self.dependents_of(table).filter_map(|user| self.table(user)).filter_map(move |user| {
             match user.sequence()?.owned_by? {
-                Address { object, part: crate::Part::Column(position) } if object == table => Some((position, user)),
+                Address { object, part: crate::ObjectPart::Column(position) } if object == table => {
+                    Some((position, user))
+                }
                 _ => None,
             }
         })

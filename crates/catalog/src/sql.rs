@@ -5,7 +5,7 @@
 
 use base::Oid;
 
-use crate::{Address, Cast, CastContext, CastMethod, Part};
+use crate::{Address, Cast, CastContext, CastMethod, ObjectPart};
 
 #[derive(Clone, Debug, Default)]
 pub struct Sql {
@@ -42,7 +42,7 @@ impl From<&Cast> for UsedCast {
 
 /// The kinds of name that are looked up apart from one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum NameKind {
     Relation,
     Type,
     Routine,
@@ -53,7 +53,7 @@ pub enum Family {
 /// What a name in the text stands for. A routine's name can have several meanings. A name with none is built in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meaning {
-    pub family: Family,
+    pub family: NameKind,
     /// The schema, if the text names one.
     pub schema: Option<String>,
     pub name: String,
@@ -76,7 +76,7 @@ impl Sql {
     /// The positions of the columns of `table` that it reads.
     pub fn columns_of(&self, table: Oid) -> impl Iterator<Item = usize> {
         self.uses.iter().filter_map(move |used| match used.part {
-            Part::Column(position) if used.object == table => Some(position),
+            ObjectPart::Column(position) if used.object == table => Some(position),
             _ => None,
         })
     }
@@ -85,7 +85,7 @@ impl Sql {
     #[must_use]
     pub fn for_copy(&self, from: Oid, to: Oid, oid: Oid, position: &dyn Fn(usize) -> Option<usize>) -> Sql {
         let mut copy = Sql { oid, ..self.clone() };
-        for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.family == Family::Relation) {
+        for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.family == NameKind::Relation) {
             meaning.oid = to;
             for (old, name) in std::mem::take(&mut meaning.columns).into_iter().enumerate() {
                 if let Some(new) = position(old) {
@@ -95,7 +95,7 @@ impl Sql {
             }
         }
         for used in copy.uses.iter_mut().filter(|used| used.object == from) {
-            if let Part::Column(old) = used.part {
+            if let ObjectPart::Column(old) = used.part {
                 *used = position(old).map_or(*used, |new| Address::column(to, new));
             } else {
                 used.object = to;

@@ -20,7 +20,7 @@ pub(crate) struct Version {
     pub lsn: Lsn,
 }
 
-pub struct Store {
+pub struct CatalogStore {
     pub(crate) system_table: Tree,
     newest: Mutex<Version>,
     /// The generation of `newest`, for sessions to poll without the lock.
@@ -28,10 +28,10 @@ pub struct Store {
     next_oid: AtomicU32,
 }
 
-impl Store {
+impl CatalogStore {
     /// Loads the catalog, or in a new data directory creates it.
-    pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<Store>> {
-        let _lease = types::Lease::take();
+    pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<CatalogStore>> {
+        let _lease = types::EpochGuard::take();
         let system_table = txn.engine().system_table();
         let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_FREE.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());
@@ -45,7 +45,7 @@ impl Store {
         txn.commit()?;
         let is_new = catalog.roles().next().is_none();
         let newest = Mutex::new(Version { catalog, generation: 0, shared_generation: 0, lsn: Lsn(0) });
-        let store = Arc::new(Store { system_table, newest, generation: 0.into(), next_oid: next_oid.into() });
+        let store = Arc::new(CatalogStore { system_table, newest, generation: 0.into(), next_oid: next_oid.into() });
         if is_new {
             bootstrap(CatalogTxn::new(Arc::clone(&store), SHARED), txn)?;
         }

@@ -9,11 +9,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail};
-use storage::{LockMode, LockTag, Snapshot, Txn, Verdict};
+use storage::{LockMode, LockTag, Snapshot, Txn, WriteOutcome};
 
 use crate::snapshot::{Change, SHARED};
 use crate::store::Version;
-use crate::{Catalog, NameSpace, Object, Store, oids, stored};
+use crate::{Catalog, CatalogStore, NameSpace, Object, oids, stored};
 
 /// The classes of `LockTag::Object`.
 const NAME_LOCKS: Oid = Oid(0);
@@ -21,10 +21,10 @@ const OBJECT_LOCKS: Oid = Oid(1);
 
 /// A position in a transaction's DDL.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark(usize);
+pub struct CatalogSavepoint(usize);
 
 pub struct CatalogTxn {
-    store: Arc<Store>,
+    store: Arc<CatalogStore>,
     base: Version,
     /// Whether the storage transaction knows that we have seen the commits in `base`.
     is_observed: bool,
@@ -39,7 +39,7 @@ pub struct CatalogTxn {
 }
 
 impl CatalogTxn {
-    pub fn new(store: Arc<Store>, database: Oid) -> CatalogTxn {
+    pub fn new(store: Arc<CatalogStore>, database: Oid) -> CatalogTxn {
         let base = store.version();
         let current = base.catalog.seen_from(database);
         CatalogTxn {
@@ -127,7 +127,7 @@ impl CatalogTxn {
 
     /// Finds an object and locks it. The name may mean another object once the lock is granted, so it looks again until both
     /// agree, as PostgreSQL's `RangeVarGetRelidExtended` does.
-    pub fn open(
+    pub fn find_and_lock(
         &mut self,
         txn: &mut Txn,
         mode: LockMode,
@@ -149,7 +149,7 @@ impl CatalogTxn {
     pub fn new_oid(&self) -> Oid {
         loop {
             let oid = self.store.next_oid();
-            if oid >= oids::FIRST_FREE && self.current.owner_of(oid).is_none() {
+            if oid >= oids::FIRST_FREE && self.current.containing_object(oid).is_none() {
                 return oid;
             }
         }
@@ -175,9 +175,9 @@ impl CatalogTxn {
         let named = self.current.object(object.oid()).map(Object::roles).unwrap_or_default();
         needed.extend(object.roles().into_iter().filter(|role| *role >= oids::FIRST_USER && !named.contains(role)));
         for oid in needed.into_iter().filter(|&oid| oid != object.oid() && !object.inner_oids().contains(&oid)) {
-            let owner = self.current.owner_of(oid).map_or(oid, Object::oid);
+            let owner = self.current.containing_object(oid).map_or(oid, Object::oid);
             self.lock_object(txn, owner, LockMode::AccessShare)?;
-            if self.current.owner_of(oid).is_none() {
+            if self.current.containing_object(oid).is_none() {
                 bail!(UNDEFINED_OBJECT, "an object that \"{}\" depends on was concurrently dropped", object.name());
             }
         }
@@ -227,12 +227,12 @@ impl CatalogTxn {
     }
 
     #[inline]
-    pub fn mark(&self) -> Mark {
-        Mark(self.changes.len())
+    pub fn savepoint(&self) -> CatalogSavepoint {
+        CatalogSavepoint(self.changes.len())
     }
 
     #[inline]
-    pub fn rollback_to(&mut self, mark: Mark) {
+    pub fn rollback_to(&mut self, mark: CatalogSavepoint) {
         if self.changes.len() > mark.0 {
             self.changes.truncate(mark.0);
             self.version += 1;
@@ -243,7 +243,7 @@ impl CatalogTxn {
     /// The caller rolls the storage transaction back.
     #[inline]
     pub fn rollback(&mut self) {
-        self.rollback_to(Mark(0));
+        self.rollback_to(CatalogSavepoint(0));
     }
 
     #[inline]
@@ -325,11 +325,11 @@ fn stamp_with_commit(changes: &mut [Change], before: &Catalog, commit: u64) {
 }
 
 /// Changes a row of the system table, whatever the transaction's own snapshot sees of it.
-fn overwrite(txn: &mut Txn, write: impl FnOnce(&mut Txn, &Snapshot) -> Result<Verdict>) -> Result<()> {
+fn overwrite(txn: &mut Txn, write: impl FnOnce(&mut Txn, &Snapshot) -> Result<WriteOutcome>) -> Result<()> {
     let snapshot = txn.latest_snapshot();
     let verdict = write(txn, &snapshot);
     txn.release(snapshot);
-    if verdict? != Verdict::Done {
+    if verdict? != WriteOutcome::Done {
         bail!(T_R_SERIALIZATION_FAILURE, "could not change the catalog due to a concurrent change");
     }
     Ok(())

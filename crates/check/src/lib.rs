@@ -54,7 +54,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn check_all(mut self, folder: &Path) {
         let (engine, configuration) = (self.engine, Configuration::defaults());
-        let sources = Sources { folder: folder.into(), overrides: Vec::new() };
+        let sources = Sources { data_directory: folder.into(), overrides: Vec::new() };
         let settings = configuration.settings.clone();
         let load = || Cluster::on(engine.clone(), sources, configuration, settings);
         if let Some(cluster) = self.check_trees("the catalog", [engine.system_table().id()], load) {

@@ -23,15 +23,15 @@ use std::sync::Arc;
 
 pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
-use catalog::{CatalogAccess, Object, Persistence, Store, Table, TransactionAccess};
+use catalog::{CatalogAccess, CatalogStore, Object, Persistence, Table, TransactionAccess};
 use cluster::{database, tablespace};
-pub use constraint::key_sql::KeySql;
+pub use constraint::key_sql::ForeignKeySql;
 pub use copy::{CopyChannel, copy};
 pub use host::{Compiler, Host, Security, Settings, TransactionControl, Usage, Work};
 use index::{concurrently, reindex};
 pub use maintenance::upgrade;
 use maintenance::{lock, truncate, vacuum};
-pub use nested::{Caller, CursorOptions, Nested, Outline, Sql};
+pub use nested::{CallFrame, CursorOptions, Description, NestedStatement, Spi};
 pub use object::describe::describe;
 use object::{alter, cast, collation, comment, drop, extension, schema};
 use routine::aggregate;
@@ -101,7 +101,7 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::UpdateExtension { ref object, version } => extension::update(host, object, version),
         Command::Lock { tables, mode, nowait } => lock::run(host, tables, mode, nowait),
         Command::Vacuum { is_vacuum, options, tables } => vacuum::run(host, is_vacuum, options, tables),
-        Command::Checkpoint if !host.catalog().acts_as(host.role(), catalog::oids::CHECKPOINT) => {
+        Command::Checkpoint if !host.catalog().has_privileges_of(host.role(), catalog::oids::CHECKPOINT) => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to execute CHECKPOINT command")
         }
         Command::Checkpoint => host.txn().engine().checkpoint(),
@@ -110,7 +110,7 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
 }
 
 /// Removes what a crash has left behind. It runs at the start, before any session.
-pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
+pub fn clear_orphans(store: &Arc<CatalogStore>, txn: &mut Txn) -> Result<()> {
     temporary::clear_orphans(store, txn)?;
     tablespace::clear_orphans(txn.engine(), &store.newest())
 }
@@ -128,7 +128,7 @@ fn require_unused(host: &dyn Host, object: &Object) -> Result<()> {
 }
 
 /// Fails if the table has deferred trigger events. They name its rows and columns, which must stay as they are.
-fn require_settled(host: &dyn Host, table: &Table, command: &str) -> Result<()> {
+fn require_no_pending_events(host: &dyn Host, table: &Table, command: &str) -> Result<()> {
     if host.usage().has_deferred_events(table.oid) {
         bail!(OBJECT_IN_USE, "cannot {command} \"{}\" because it has pending trigger events", table.name);
     }
@@ -149,13 +149,13 @@ fn require_writable(host: &dyn CatalogAccess, command: &str) -> Result<()> {
     Ok(())
 }
 
-fn notify(host: &mut dyn CatalogAccess, notice: Error) {
+fn send_notice(host: &mut dyn CatalogAccess, notice: Error) {
     host.notice(notice.severity(Severity::Notice));
 }
 
 /// Says why `IF EXISTS` or `IF NOT EXISTS` left nothing to do.
 fn skip(host: &mut dyn CatalogAccess, code: base::SqlState, reason: &Error) {
-    notify(host, Error::new(code, format!("{reason}, skipping")));
+    send_notice(host, Error::new(code, format!("{reason}, skipping")));
 }
 
 /// An error, or with `IF EXISTS` or `IF NOT EXISTS` only a notice.
@@ -183,7 +183,7 @@ fn role(host: &dyn CatalogAccess, name: ast::RoleName) -> Result<Oid> {
 /// A role that the current one may give an object to.
 fn new_owner(host: &dyn CatalogAccess, name: ast::RoleName) -> Result<Oid> {
     let owner = role(host, name)?;
-    if !host.catalog().may_become(host.role(), owner) {
+    if !host.catalog().may_set_role(host.role(), owner) {
         bail!(INSUFFICIENT_PRIVILEGE, "must be able to SET ROLE \"{}\"", name.unwrap_or_default());
     }
     Ok(owner)

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use base::Result;
 use binder::Variables;
 use executor::Sink;
-use syntax::ast::Motion;
+use syntax::ast::FetchDirection;
 use types::{Type, Value};
 
 use crate::Host;
 
 /// A statement that runs within another, and its plan.
-pub struct Nested {
+pub struct NestedStatement {
     pub text: String,
     /// What its names meant, if it is part of a standard body.
     pub stored: Option<Arc<catalog::Sql>>,
@@ -27,9 +27,9 @@ pub struct Nested {
     pub prepared: Option<Box<dyn Any + Send>>,
 }
 
-impl Nested {
-    pub fn new(text: impl Into<String>, variables: Arc<Variables>) -> Nested {
-        Nested {
+impl NestedStatement {
+    pub fn new(text: impl Into<String>, variables: Arc<Variables>) -> NestedStatement {
+        NestedStatement {
             text: text.into(),
             stored: None,
             variables,
@@ -43,7 +43,7 @@ impl Nested {
 
 /// What is known of a statement before it runs.
 #[derive(Default)]
-pub struct Outline {
+pub struct Description {
     /// The names and the types of its columns, if it returns rows.
     pub columns: Option<Vec<(String, Type)>>,
     /// Whether it is an INSERT, an UPDATE, a DELETE or a MERGE.
@@ -55,9 +55,9 @@ pub struct Outline {
     row_type: Option<Type>,
 }
 
-impl Outline {
-    pub fn returning(columns: Option<Vec<(String, Type)>>) -> Outline {
-        Outline { columns, ..Outline::default() }
+impl Description {
+    pub fn returning(columns: Option<Vec<(String, Type)>>) -> Description {
+        Description { columns, ..Description::default() }
     }
 
     pub fn row_type(&mut self) -> Result<Type> {
@@ -76,30 +76,39 @@ pub struct CursorOptions<'a> {
 }
 
 /// Runs statements from within another, to any depth. Each takes a value for each of its variables.
-pub trait Sql: Host {
+pub trait Spi: Host {
     /// Plans the statement unless it has a plan that is still good. This comes right before any other use of it.
-    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<&'a mut Outline>;
+    fn prepare_nested<'a>(&mut self, statement: &'a mut NestedStatement) -> Result<&'a mut Description>;
 
     /// Gives the number of rows. A write is done whole, however few of its rows are wanted.
     fn run_nested(
         &mut self,
-        statement: &mut Nested,
+        statement: &mut NestedStatement,
         values: &[Value],
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<u64>;
 
-    fn compute_nested(&mut self, statement: &mut Nested, values: &[Value]) -> Result<Value>;
+    fn compute_nested(&mut self, statement: &mut NestedStatement, values: &[Value]) -> Result<Value>;
 
     /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.
     fn allow_commit(&mut self);
 
     /// Opens a cursor on the statement, and gives its name.
-    fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String>;
+    fn open_nested(
+        &mut self,
+        statement: &mut NestedStatement,
+        values: &[Value],
+        options: CursorOptions,
+    ) -> Result<String>;
 
     /// Moves a cursor, and adds the rows that it fetches to any `rows`. Gives their number and their type.
-    fn fetch_nested(&mut self, cursor: &str, motion: Motion, rows: Option<&mut Vec<Vec<Value>>>)
-    -> Result<(u64, Type)>;
+    fn fetch_nested(
+        &mut self,
+        cursor: &str,
+        motion: FetchDirection,
+        rows: Option<&mut Vec<Vec<Value>>>,
+    ) -> Result<(u64, Type)>;
 
     /// Only the loop that opened a pinned cursor may close it.
     fn close_nested(&mut self, cursor: &str, is_pinned: bool) -> Result<()>;
@@ -112,18 +121,18 @@ pub trait Sql: Host {
     fn restart_transaction(&mut self, commit: bool, chain: bool) -> Result<()>;
 
     /// A line for each routine that is waiting for a statement, outermost first.
-    fn callers(&mut self) -> &mut Vec<Caller>;
+    fn callers(&mut self) -> &mut Vec<CallFrame>;
 }
 
 /// Where a routine is.
 #[derive(Clone)]
-pub struct Caller {
+pub struct CallFrame {
     pub signature: Arc<str>,
     pub line: u32,
     pub doing: &'static str,
 }
 
-impl std::fmt::Display for Caller {
+impl std::fmt::Display for CallFrame {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "PL/pgSQL function {} line {} {}", self.signature, self.line, self.doing)
     }

@@ -5,7 +5,7 @@ use unicode_properties::{GeneralCategory, GeneralCategoryGroup, UnicodeGeneralCa
 
 /// The part of a collation that classifies characters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Letters {
+pub enum Ctype {
     /// Only ASCII has letters, as in the C locale.
     Ascii,
     /// Unicode's one-to-one mappings, with POSIX's digits and punctuation.
@@ -16,7 +16,7 @@ pub enum Letters {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum CharClass {
     Alnum,
     Alpha,
     Ascii,
@@ -41,7 +41,7 @@ pub enum Case {
     Folded,
 }
 
-impl Letters {
+impl Ctype {
     pub fn convert(self, case: Case, text: &str) -> String {
         match case {
             Case::Lower => self.lower(text),
@@ -51,38 +51,38 @@ impl Letters {
         }
     }
 
-    pub fn is(self, class: Class, c: char) -> bool {
+    pub fn is(self, class: CharClass, c: char) -> bool {
         match class {
-            _ if self == Letters::Ascii && !c.is_ascii() => false,
-            Class::Alnum => self.is(Class::Alpha, c) || self.is(Class::Digit, c),
-            Class::Alpha => c.is_alphabetic(),
-            Class::Ascii => c.is_ascii(),
-            Class::Blank => matches!(c, ' ' | '\t'),
-            Class::Control => c.is_control(),
-            Class::Digit if self == Letters::Full => c.general_category() == GeneralCategory::DecimalNumber,
-            Class::Digit => c.is_ascii_digit(),
-            Class::Graph => self.is(Class::Print, c) && !c.is_whitespace(),
-            Class::Lower => c.is_lowercase(),
-            Class::Print => !c.is_control() && is_assigned(c),
-            Class::Punct => match c.general_category_group() {
-                GeneralCategoryGroup::Symbol => self != Letters::Full && !c.is_alphabetic(),
+            _ if self == Ctype::Ascii && !c.is_ascii() => false,
+            CharClass::Alnum => self.is(CharClass::Alpha, c) || self.is(CharClass::Digit, c),
+            CharClass::Alpha => c.is_alphabetic(),
+            CharClass::Ascii => c.is_ascii(),
+            CharClass::Blank => matches!(c, ' ' | '\t'),
+            CharClass::Control => c.is_control(),
+            CharClass::Digit if self == Ctype::Full => c.general_category() == GeneralCategory::DecimalNumber,
+            CharClass::Digit => c.is_ascii_digit(),
+            CharClass::Graph => self.is(CharClass::Print, c) && !c.is_whitespace(),
+            CharClass::Lower => c.is_lowercase(),
+            CharClass::Print => !c.is_control() && is_assigned(c),
+            CharClass::Punct => match c.general_category_group() {
+                GeneralCategoryGroup::Symbol => self != Ctype::Full && !c.is_alphabetic(),
                 group => group == GeneralCategoryGroup::Punctuation,
             },
-            Class::Space => c.is_whitespace(),
-            Class::Upper => c.is_uppercase(),
-            Class::Word => c == '_' || self.is(Class::Alnum, c),
-            Class::HexDigit => c.is_ascii_hexdigit(),
+            CharClass::Space => c.is_whitespace(),
+            CharClass::Upper => c.is_uppercase(),
+            CharClass::Word => c == '_' || self.is(CharClass::Alnum, c),
+            CharClass::HexDigit => c.is_ascii_hexdigit(),
         }
     }
 
     pub fn lower_char(self, c: char) -> char {
-        if self == Letters::Ascii { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) }
+        if self == Ctype::Ascii { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) }
     }
 
     pub fn upper_char(self, c: char) -> char {
         let shifted = |by| char::from_u32(c as u32 + by).unwrap_or(c);
         match c {
-            _ if self == Letters::Ascii => c.to_ascii_uppercase(),
+            _ if self == Ctype::Ascii => c.to_ascii_uppercase(),
             // Greek letters with an iota below have a capital of their own, besides the two that they expand to.
             'ᾀ'..='ᾇ' | 'ᾐ'..='ᾗ' | 'ᾠ'..='ᾧ' => shifted(8),
             'ᾳ' | 'ῃ' | 'ῳ' => shifted(9),
@@ -94,7 +94,7 @@ impl Letters {
     pub fn lower(self, text: &str) -> String {
         match self {
             _ if text.is_ascii() => text.to_ascii_lowercase(),
-            Letters::Full => text.to_lowercase(),
+            Ctype::Full => text.to_lowercase(),
             _ => text.chars().map(|c| self.lower_char(c)).collect(),
         }
     }
@@ -102,7 +102,7 @@ impl Letters {
     pub fn upper(self, text: &str) -> String {
         match self {
             _ if text.is_ascii() => text.to_ascii_uppercase(),
-            Letters::Full => text.to_uppercase(),
+            Ctype::Full => text.to_uppercase(),
             _ => text.chars().map(|c| self.upper_char(c)).collect(),
         }
     }
@@ -112,8 +112,8 @@ impl Letters {
         let mut folded = String::with_capacity(text.len());
         for c in text.chars() {
             match (self, c) {
-                (_, 'ı') | (Letters::Simple, 'İ') => folded.push(c),
-                (Letters::Full, _) => {
+                (_, 'ı') | (Ctype::Simple, 'İ') => folded.push(c),
+                (Ctype::Full, _) => {
                     folded.extend(c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase));
                 }
                 _ => folded.push(self.lower_char(self.upper_char(c))),
@@ -125,14 +125,14 @@ impl Letters {
     /// Each run of letters and digits starts with a capital.
     pub fn capitalize(self, text: &str) -> String {
         let mut out = String::with_capacity(text.len());
-        for word in text.split_inclusive(|c| !self.is(Class::Alnum, c)) {
+        for word in text.split_inclusive(|c| !self.is(CharClass::Alnum, c)) {
             let Some(first) = word.chars().next() else { continue };
             match (self, first) {
-                (Letters::Full, 'Ǆ'..='ǆ') => out.push('ǅ'),
-                (Letters::Full, 'Ǉ'..='ǉ') => out.push('ǈ'),
-                (Letters::Full, 'Ǌ'..='ǌ') => out.push('ǋ'),
-                (Letters::Full, 'Ǳ'..='ǳ') => out.push('ǲ'),
-                (Letters::Full, _) => {
+                (Ctype::Full, 'Ǆ'..='ǆ') => out.push('ǅ'),
+                (Ctype::Full, 'Ǉ'..='ǉ') => out.push('ǈ'),
+                (Ctype::Full, 'Ǌ'..='ǌ') => out.push('ǋ'),
+                (Ctype::Full, 'Ǳ'..='ǳ') => out.push('ǲ'),
+                (Ctype::Full, _) => {
                     let mut capitals = first.to_uppercase();
                     out.extend(capitals.next());
                     out.extend(capitals.flat_map(char::to_lowercase));
@@ -140,7 +140,7 @@ impl Letters {
                 _ => out.push(self.upper_char(first)),
             }
             // The whole word is lowered, since a sigma's form depends on what precedes it.
-            let skipped = if self == Letters::Full { first.to_lowercase().len() } else { 1 };
+            let skipped = if self == Ctype::Full { first.to_lowercase().len() } else { 1 };
             if word.is_ascii() {
                 out.extend(word[1..].chars().map(|c| c.to_ascii_lowercase()));
             } else if word.len() > first.len_utf8() {

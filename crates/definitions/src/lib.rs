@@ -11,9 +11,9 @@ mod tables;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result};
-use binder::{Host, Recall, RowValue};
+use binder::{Host, LookupMode, RowValue};
 use catalog::{Catalog, Column, ConstraintKind, Index, Object, Table};
-use deparser::{Meaning, Style, Writer};
+use deparser::{ColumnSource, Deparser, Style};
 use introspection::{Names, NodeTree};
 use ir::{Columns, Expr};
 use syntax::quote_identifier;
@@ -25,12 +25,12 @@ pub struct Definitions<'h> {
     /// Whether brackets that the precedence of operators makes needless are left out.
     pretty: bool,
     width: Option<usize>,
-    outer: Recall,
+    outer: LookupMode,
 }
 
 impl Drop for Definitions<'_> {
     fn drop(&mut self) {
-        *self.host.recall() = std::mem::take(&mut self.outer);
+        *self.host.lookup_mode() = std::mem::take(&mut self.outer);
     }
 }
 
@@ -44,7 +44,13 @@ fn column_list(table: &Table, positions: impl IntoIterator<Item = usize>) -> Str
 
 impl<'h> Definitions<'h> {
     pub fn new(host: &'h mut dyn Host, names: Names, pretty: bool) -> Self {
-        Definitions { outer: std::mem::replace(host.recall(), Recall::Displaying), host, names, pretty, width: Some(0) }
+        Definitions {
+            outer: std::mem::replace(host.lookup_mode(), LookupMode::Deparsing),
+            host,
+            names,
+            pretty,
+            width: Some(0),
+        }
     }
 
     fn catalog(&self) -> Catalog {
@@ -58,8 +64,8 @@ impl<'h> Definitions<'h> {
         self
     }
 
-    fn writer<'w>(&'w self, columns: &'w Columns) -> Writer<'w> {
-        Writer::new(
+    fn writer<'w>(&'w self, columns: &'w Columns) -> Deparser<'w> {
+        Deparser::new(
             &self.names,
             self.host,
             columns,
@@ -94,7 +100,7 @@ impl<'h> Definitions<'h> {
     }
 
     pub fn rule(&mut self, oid: Oid) -> Result<Option<String>> {
-        let Some(Object::Table(view)) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
+        let Some(Object::Table(view)) = self.catalog().containing_object(oid).cloned() else { return Ok(None) };
         let query = self.view(view.oid)?;
         if view.query().is_none_or(|query| query.oid != oid) {
             return Ok(None);
@@ -108,7 +114,7 @@ impl<'h> Definitions<'h> {
     pub fn expression(&mut self, text: &str) -> Result<Option<String>> {
         let (tree, oid) = NodeTree::read(text)
             .ok_or_else(|| Error::new(base::SqlState::INVALID_PARAMETER_VALUE, "input is not an expression"))?;
-        let Some(owner) = self.catalog().owner_of(oid).cloned() else { return Ok(None) };
+        let Some(owner) = self.catalog().containing_object(oid).cloned() else { return Ok(None) };
         match (tree, &owner) {
             (NodeTree::Default, Object::Table(table)) => {
                 let found =
@@ -117,14 +123,14 @@ impl<'h> Definitions<'h> {
                     .map(|(at, column)| {
                         self.over_row(
                             table,
-                            if column.is_computed() { RowValue::Generated(at) } else { RowValue::Default(column) },
+                            if column.is_generated() { RowValue::Generated(at) } else { RowValue::Default(column) },
                         )
                     })
                     .transpose()
             }
             (NodeTree::DomainDefault, Object::UserType(defined)) if let Some(domain) = defined.domain() => {
                 let column = Column { default: domain.default.clone(), ..Column::new("", domain.base) };
-                let nothing = Table::new(Oid(0), Oid(0), "", Oid(0), Vec::new(), catalog::Rows::Composite);
+                let nothing = Table::new(Oid(0), Oid(0), "", Oid(0), Vec::new(), catalog::RelationKind::Composite);
                 self.over_row(&nothing, RowValue::Default(&column)).map(Some)
             }
             (NodeTree::Check, _) => self.check(&owner, oid),
@@ -172,7 +178,7 @@ impl<'h> Definitions<'h> {
                 let (bound, _) = binder::bind_domain_check(self.host, condition, domain.base)?;
                 let columns = Columns::default();
                 let mut writer = self.writer(&columns);
-                writer.define(ir::ColumnId(0), Meaning::Keyword("VALUE"));
+                writer.define(ir::ColumnId(0), ColumnSource::Keyword("VALUE"));
                 writer.expression(&bound).map(Some)
             }
             _ => Ok(None),

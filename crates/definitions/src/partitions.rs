@@ -1,7 +1,7 @@
 //! Partition keys and bounds.
 
 use base::{Oid, Result};
-use catalog::{Edge, PartitionBound, Table};
+use catalog::{PartitionBound, RangeBound, Table};
 use types::{Type, Value, oid};
 
 use super::{Definitions, literal};
@@ -32,16 +32,17 @@ impl Definitions<'_> {
     }
 
     pub(super) fn partition_bound(&self, table: &Table) -> Result<Option<String>> {
-        let Some((parent, bound)) = self.names.catalog.partitioned_above(table).next().zip(table.bound.as_ref()) else {
+        let Some((parent, bound)) = self.names.catalog.partition_ancestors(table).next().zip(table.bound.as_ref())
+        else {
             return Ok(None);
         };
         let types = parent.key_types();
-        let edge = |(edge, &ty): (&Edge<Value>, _)| match edge {
-            Edge::Min => Ok("MINVALUE".to_owned()),
-            Edge::At(value) => self.bound_value(ty, value),
-            Edge::Max => Ok("MAXVALUE".to_owned()),
+        let edge = |(edge, &ty): (&RangeBound<Value>, _)| match edge {
+            RangeBound::Min => Ok("MINVALUE".to_owned()),
+            RangeBound::At(value) => self.bound_value(ty, value),
+            RangeBound::Max => Ok("MAXVALUE".to_owned()),
         };
-        let end = |edges: &[Edge<Value>]| {
+        let end = |edges: &[RangeBound<Value>]| {
             edges.iter().zip(&types).map(edge).collect::<Result<Vec<_>>>().map(|it| it.join(", "))
         };
         Ok(Some(match bound.decode(&types)? {
@@ -61,7 +62,7 @@ impl Definitions<'_> {
     pub fn partition_constraint(&mut self, oid: Oid) -> Result<Option<String>> {
         let (catalog, mut parts) = (self.catalog(), Vec::new());
         let Some(mut table) = catalog.table(oid) else { return Ok(None) };
-        for parent in catalog.partitioned_above(table) {
+        for parent in catalog.partition_ancestors(table) {
             let keys = Vec::from_iter(self.index_parts(&parent.key_as_index())?.0.into_iter().map(|key| key.bare));
             let own = match table.is_default_partition() {
                 false => self.bound_conditions(parent, &keys, table)?,
@@ -111,19 +112,19 @@ impl Definitions<'_> {
                 conditions.extend(test);
             }
             Some(PartitionBound::Range { from, to }) => {
-                let finite = |end: &[Edge<Value>]| {
+                let finite = |end: &[RangeBound<Value>]| {
                     let values = end
                         .iter()
                         .enumerate()
-                        .map_while(|(at, it)| if let Edge::At(it) = it { Some(constant(at, it)) } else { None });
+                        .map_while(|(at, it)| if let RangeBound::At(it) = it { Some(constant(at, it)) } else { None });
                     values.collect::<Result<Vec<_>>>()
                 };
                 let (lower, upper) = (finite(&from)?, finite(&to)?);
                 let shared = lower.iter().zip(&upper).take(keys.len() - 1).take_while(|(a, b)| a == b).count();
                 let equal = |values: &[String], at: usize| format!("({} = {})", keys[at], values[at]);
                 conditions.extend((0..shared).map(|at| equal(&lower, at)));
-                let last_lower = if matches!(from.get(lower.len()), Some(Edge::Max)) { ">" } else { ">=" };
-                let last_upper = if matches!(to.get(upper.len()), Some(Edge::Max)) { "<=" } else { "<" };
+                let last_lower = if matches!(from.get(lower.len()), Some(RangeBound::Max)) { ">" } else { ">=" };
+                let last_upper = if matches!(to.get(upper.len()), Some(RangeBound::Max)) { "<=" } else { "<" };
                 for (values, strict, last) in [(&lower, ">", last_lower), (&upper, "<", last_upper)] {
                     let arm = |at: usize| {
                         let deciding = format!(

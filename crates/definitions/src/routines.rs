@@ -3,7 +3,7 @@
 use base::{Oid, Result};
 use binder::Variables;
 use catalog::{Parameter, ParameterMode, Routine, RoutineBody, Volatility};
-use deparser::{Style, Writer};
+use deparser::{Deparser, Style};
 use introspection::{language, routine};
 use syntax::quote_identifier;
 
@@ -80,7 +80,7 @@ impl Definitions<'_> {
             let names =
                 variables.list.iter().map(|it| (!it.name.is_empty()).then(|| (it.owner.clone(), it.name.clone())));
             let mut writer =
-                Writer::new(&self.names, self.host, &bound.columns, style).with_parameters(names.collect());
+                Deparser::new(&self.names, self.host, &bound.columns, style).with_parameters(names.collect());
             if is_return && statements.len() == 1 {
                 return Ok(Some(format!("RETURN {}", writer.returned(query)?)));
             } else if is_return {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result};
 use catalog::{
-    ConstraintKind, Deferral, ForeignKey, Index, IndexKey, KeyAction, KeyValue, Object, Sql, Standing, Table,
+    ConstraintKind, ConstraintValidity, Deferral, ForeignKey, Index, IndexKey, KeyValue, Object, ReferentialAction,
+    Sql, Table,
 };
 use deparser::{Names as _, looks_like_call, order_words};
 use syntax::quote_identifier;
@@ -38,8 +39,8 @@ fn parameters(index: &Index) -> String {
     })
 }
 
-fn action(event: &str, action: KeyAction) -> String {
-    optional(action != KeyAction::NoAction, || {
+fn action(event: &str, action: ReferentialAction) -> String {
+    optional(action != ReferentialAction::NoAction, || {
         format!(" ON {event} {}", ["", "RESTRICT", "CASCADE", "SET NULL", "SET DEFAULT"][action as usize])
     })
 }
@@ -65,7 +66,7 @@ impl Definitions<'_> {
         let terms = binder::index_terms(self.host, &mut columns, index, &row)?;
         let (mut writer, mut keys) = (self.writer(&columns).with_row(&row, None), Vec::new());
         for (key, term) in index.keys.iter().zip(&terms.keys) {
-            let value = term.uncollated();
+            let value = term.strip_collate();
             let (bare, collation) = (writer.expression(value)?, term.ty.derivation().collation());
             let is_usual = collation == value.ty.derivation().collation();
             let collation = (!is_usual).then(|| format!(" COLLATE {}", self.names.of_collation(collation)));
@@ -73,7 +74,7 @@ impl Definitions<'_> {
             let enclosed = if is_column || looks_like_call(value) { bare.clone() } else { format!("({bare})") };
             let class = key
                 .chosen_class(index.method)
-                .map(|class| format!(" {}", self.names.extended(class.extension, &class.name)))
+                .map(|class| format!(" {}", self.names.builtin_name(class.extension, &class.name)))
                 .unwrap_or_default();
             let order = order_words(ir::SortOrder { descending: key.descending, nulls_first: key.nulls_first });
             keys.push(KeyText { bare, enclosed, suffix: format!("{}{class}{order}", collation.unwrap_or_default()) });
@@ -110,7 +111,7 @@ impl Definitions<'_> {
     pub fn constraint(&mut self, oid: Oid) -> Result<Option<String>> {
         let catalog = self.catalog();
         let Some((owner, constraint)) =
-            catalog.owner_of(oid).and_then(|owner| Some((owner, constraint_of(owner, oid)?)))
+            catalog.containing_object(oid).and_then(|owner| Some((owner, constraint_of(owner, oid)?)))
         else {
             return Ok(None);
         };
@@ -167,9 +168,9 @@ impl Definitions<'_> {
         Ok(Some(
             body + deferral
                 + match constraint.standing {
-                    Standing::Valid => "",
-                    Standing::NotValid => " NOT VALID",
-                    Standing::NotEnforced => " NOT ENFORCED",
+                    ConstraintValidity::Valid => "",
+                    ConstraintValidity::NotValid => " NOT VALID",
+                    ConstraintValidity::NotEnforced => " NOT ENFORCED",
                 },
         ))
     }
@@ -197,7 +198,7 @@ impl Definitions<'_> {
 
     pub fn trigger(&mut self, oid: Oid) -> Result<Option<String>> {
         let catalog = self.catalog();
-        let Some(Object::Table(table)) = catalog.owner_of(oid) else { return Ok(None) };
+        let Some(Object::Table(table)) = catalog.containing_object(oid) else { return Ok(None) };
         let Some(trigger) = table.trigger(oid) else { return Ok(None) };
         let event = |&event: &catalog::Event| {
             let has_columns = event == catalog::Event::Update && !trigger.columns.is_empty();

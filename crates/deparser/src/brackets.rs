@@ -1,10 +1,10 @@
 //! Which operands need brackets in the pretty style, as in PostgreSQL's `isSimpleNode`. In the plain style, every operation
 //! has its own: `((a + (b * c)) > 0)` there is `(a + b * c) > 0` here.
 
-use functions::parts::{ALL_NULL, NONE_NULL, SPELLED};
-use ir::written::Notation;
+use functions::special_forms::{ALL_NULL, NONE_NULL, SPELLED};
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind};
-use types::{Category, Type, oid};
+use types::{Type, TypeCategory, oid};
 
 use crate::expr::cast_operand;
 
@@ -47,12 +47,12 @@ pub fn precedence(mut expr: &Expr) -> Precedence {
 /// Whether it is a cast that calls a function in PostgreSQL, which brackets those as it does calls.
 pub fn is_cast_by_function(expr: &Expr) -> bool {
     let Some(value) = cast_operand(expr) else { return false };
-    let is_like_oid = |ty: Type| matches!(ty.oid, oid::OID | oid::INT4) || ty.def().names_objects();
+    let is_like_oid = |ty: Type| matches!(ty.oid, oid::OID | oid::INT4) || ty.def().is_reg_type();
     let (from, to) = (value.ty.base(), expr.ty);
     match expr.kind {
-        ExprKind::Fit { .. } => true,
+        ExprKind::ApplyTypmod { .. } => true,
         _ if from.oid == to.oid || to.is_domain() || (is_like_oid(from) && is_like_oid(to)) => false,
-        ExprKind::Relabel(_) => to.def().category == Category::Numeric || from.oid == oid::NAME,
+        ExprKind::Relabel(_) => to.def().category == TypeCategory::Numeric || from.oid == oid::NAME,
         ExprKind::Call { .. } => true,
         _ => false,
     }
@@ -68,7 +68,7 @@ fn own_precedence(expr: &Expr) -> Precedence {
         }
         ExprKind::Subquery(_) => Precedence::Operator,
         ExprKind::Quantified { .. } => Precedence::Loose,
-        ExprKind::Call { .. } if expr.notation != Notation::Usual => Precedence::Closed,
+        ExprKind::Call { .. } if expr.notation != Notation::Standard => Precedence::Closed,
         ExprKind::Call { function, args } => match (function.operator, args.len()) {
             (Some("+" | "-"), 2) => Precedence::Sum,
             (Some("*" | "/" | "%"), 2) => Precedence::Product,
@@ -89,7 +89,7 @@ pub fn is_template(expr: &Expr, start: &str) -> bool {
 
 /// The test within `IS NOT NULL`, `IS NOT TRUE` or the like.
 pub fn negated_test(expr: &Expr) -> Option<&Expr> {
-    let (ExprKind::Not(test), Notation::Usual) = (&expr.kind, expr.notation) else { return None };
+    let (ExprKind::Not(test), Notation::Standard) = (&expr.kind, expr.notation) else { return None };
     matches!(test.kind, ExprKind::IsNull(_) | ExprKind::IsBool(..)).then_some(test)
 }
 

@@ -1,25 +1,25 @@
 //! Operators, and the calls of functions, aggregates and window functions.
 
 use base::Result;
-use functions::parts::{ALL_NULL, NONE_NULL, SPELLED};
+use functions::special_forms::{ALL_NULL, NONE_NULL, SPELLED};
 use functions::{Body, Function};
-use ir::written::{Notation, WindowClause};
+use ir::source_form::{Notation, WindowClause};
 use ir::{AggregateCall, ColumnId, Expr, ExprKind, FrameBound, FrameExclusion, FrameUnit, WindowCall};
 use types::{Type, Value};
 
 use crate::brackets::{OperandSide, Precedence, precedence};
 use crate::expr::{TypeLabel, cast_operand, strip_implicit_casts};
 use crate::query::Labels;
-use crate::{INDENT_STEP, Meaning, Writer};
+use crate::{ColumnSource, Deparser, INDENT_STEP};
 
 /// Whether it can stand without brackets where the grammar wants a function: in an index's key, or in FROM.
 pub fn looks_like_call(expr: &Expr) -> bool {
     match (&expr.kind, expr.notation) {
         (_, Notation::SessionValue(..) | Notation::Keywords(_)) => true,
-        (ExprKind::Call { .. }, Notation::Function(_) | Notation::Usual) => {
+        (ExprKind::Call { .. }, Notation::Function(_) | Notation::Standard) => {
             cast_operand(expr).is_none() && precedence(expr) == Precedence::Closed
         }
-        (kind, _) => matches!(kind, ExprKind::Coalesce(_) | ExprKind::NullIf { .. } | ExprKind::Extreme { .. }),
+        (kind, _) => matches!(kind, ExprKind::Coalesce(_) | ExprKind::NullIf { .. } | ExprKind::MinMax { .. }),
     }
 }
 
@@ -57,7 +57,7 @@ fn keyword_form(function: &Function, args: &[Expr]) -> Option<&'static str> {
     })
 }
 
-impl Writer<'_> {
+impl Deparser<'_> {
     pub(crate) fn call(&mut self, whole: &Expr, function: &'static Function, mut args: &[Expr]) -> Result<()> {
         if let Notation::Function(written) | Notation::Keywords(written) = whole.notation {
             args = &args[..args.len().min(written.into())];
@@ -69,7 +69,7 @@ impl Writer<'_> {
             }
             (_, _, [row]) if std::ptr::eq(function, ALL_NULL) => self.postfix(row, " IS NULL"),
             (_, _, [row]) if std::ptr::eq(function, NONE_NULL) => self.postfix(row, " IS NOT NULL"),
-            (Notation::Usual, Some(symbol), [left, right]) => {
+            (Notation::Standard, Some(symbol), [left, right]) => {
                 // PostgreSQL matches a pattern against a `name` as it is.
                 let is_match = symbol.trim_start_matches('!').starts_with('~');
                 let left = if is_match && strip_implicit_casts(left).ty == Type::NAME {
@@ -79,7 +79,7 @@ impl Writer<'_> {
                 };
                 self.infix(left, &format!(" {} ", self.names.of_operator(function)), right, precedence(whole))
             }
-            (Notation::Usual, Some(_), [operand]) => self.operation(|writer| {
+            (Notation::Standard, Some(_), [operand]) => self.operation(|writer| {
                 writer.put(&format!("{} ", writer.names.of_operator(function)));
                 writer.operand(operand, OperandSide::Right(Precedence::Operator))
             }),
@@ -155,8 +155,8 @@ impl Writer<'_> {
     /// JSON_OBJECTAGG or JSON_ARRAYAGG, whose result is in the column `id`.
     pub(crate) fn json_aggregate(&mut self, id: ColumnId, returning: Type) -> Result<()> {
         match self.meanings.get(&id).cloned() {
-            Some(Meaning::Aggregate(call)) => self.aggregate(&call, Some(returning)),
-            Some(Meaning::Window(call, window)) => self.window_call(&call, window.as_deref(), Some(returning)),
+            Some(ColumnSource::Aggregate(call)) => self.aggregate(&call, Some(returning)),
+            Some(ColumnSource::Window(call, window)) => self.window_call(&call, window.as_deref(), Some(returning)),
             _ => self.typed(&self.columns.read(id)),
         }
     }
@@ -207,7 +207,7 @@ impl Writer<'_> {
     fn json_argument(&mut self, arg: &Expr) -> Result<()> {
         let converted = if arg.ty == Type::JSON { cast_operand(arg) } else { None };
         match converted {
-            Some(Expr { kind: ExprKind::Call { function, args }, notation: Notation::Usual, .. })
+            Some(Expr { kind: ExprKind::Call { function, args }, notation: Notation::Standard, .. })
                 if function.name == "convert_from" =>
             {
                 self.template("{0} FORMAT JSON", args)

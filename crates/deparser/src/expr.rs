@@ -4,13 +4,13 @@ use std::rc::Rc;
 
 use base::Result;
 use functions::{Function, Volatility};
-use ir::written::{Notation, SESSION_VALUES};
+use ir::source_form::{Notation, SESSION_VALUES};
 use ir::{ColumnId, Expr, ExprKind, Quantifier, Subquery, SubqueryKind, Subscript};
 use types::{Type, Value, oid};
 
 use crate::brackets::{OperandSide, Precedence, needs_brackets, negated_test, precedence};
 use crate::query::Labels;
-use crate::{Meaning, Names, Writer};
+use crate::{ColumnSource, Deparser, Names};
 
 /// Whether a constant is followed by its type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
     match (&expr.kind, expr.notation) {
         _ if interval_literal(expr).is_some() => None,
         (ExprKind::Call { args, .. }, Notation::ImplicitCast | Notation::ExplicitCast) => args.first(),
-        (ExprKind::Call { function, args }, Notation::Usual)
+        (ExprKind::Call { function, args }, Notation::Standard)
             if function.cast.is_some() || std::ptr::eq(*function, functions::COLLATE) =>
         {
             args.first()
@@ -34,9 +34,9 @@ pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
         (
             ExprKind::Relabel(value)
             | ExprKind::CastViaText(value)
-            | ExprKind::Fit { value, .. }
+            | ExprKind::ApplyTypmod { value, .. }
             | ExprKind::CastArray { array: value, .. },
-            Notation::Usual | Notation::ExplicitCast,
+            Notation::Standard | Notation::ExplicitCast,
         ) => Some(value),
         _ => None,
     }
@@ -44,9 +44,9 @@ pub fn cast_operand(expr: &Expr) -> Option<&Expr> {
 
 /// A string that is read as an interval with a modifier is one constant, since the modifier decides how it is read.
 fn interval_literal(expr: &Expr) -> Option<&Value> {
-    let ExprKind::Fit { value, .. } = &expr.kind else { return None };
+    let ExprKind::ApplyTypmod { value, .. } = &expr.kind else { return None };
     match (&value.kind, value.notation, expr.ty.oid) {
-        (ExprKind::Const(value @ Value::Interval(_)), Notation::Usual, oid::INTERVAL) => Some(value),
+        (ExprKind::Const(value @ Value::Interval(_)), Notation::Standard, oid::INTERVAL) => Some(value),
         _ => None,
     }
 }
@@ -59,7 +59,10 @@ fn is_silent(cast: &Expr, value: &Expr) -> bool {
     };
     // The planner widens one side of a comparison between a date and a timestamp.
     if let ExprKind::Call { function, .. } = cast.kind
-        && functions::WIDEN.iter().chain(functions::WIDEN_ITEMS).any(|widening| std::ptr::eq(widening, function))
+        && functions::SATURATING_CASTS
+            .iter()
+            .chain(functions::SATURATING_ARRAY_CASTS)
+            .any(|widening| std::ptr::eq(widening, function))
     {
         return true;
     }
@@ -123,7 +126,7 @@ impl<'e> RowComparison<'e> {
     }
 }
 
-impl Writer<'_> {
+impl Deparser<'_> {
     /// Writes an expression without its implicit casts, for a place that converts the value by itself.
     pub(crate) fn expr(&mut self, expr: &Expr) -> Result<()> {
         let value = strip_implicit_casts(expr);
@@ -157,8 +160,8 @@ impl Writer<'_> {
     }
 
     fn precedence_of(&self, expr: &Expr) -> Precedence {
-        if let ExprKind::Column(id) = expr.unlabelled().kind
-            && let Some(Meaning::Computed(value)) = self.meanings.get(&id)
+        if let ExprKind::Column(id) = expr.strip_relabel().kind
+            && let Some(ColumnSource::Computed(value)) = self.meanings.get(&id)
         {
             return if value.as_column().is_some() { Precedence::Loose } else { precedence(value) };
         }
@@ -179,7 +182,7 @@ impl Writer<'_> {
     /// Writes an expression with its implicit casts.
     pub(crate) fn typed(&mut self, expr: &Expr) -> Result<()> {
         base::stack::check()?;
-        runtime::breathe()?;
+        runtime::yield_point()?;
         types::check_size(self.out.len())?;
         if self.by_notation(expr)? {
             return Ok(());
@@ -191,7 +194,7 @@ impl Writer<'_> {
             _ if let Some(value) = interval_literal(expr) => {
                 let mut value = value.clone();
                 // If it does not fit, the error comes when it is used.
-                _ = expr.ty.def().fit(&mut value, expr.ty.typmod, true);
+                _ = expr.ty.def().apply_typmod(&mut value, expr.ty.typmod, true);
                 self.constant(&value, expr.ty, TypeLabel::Always)?;
             }
             &ExprKind::Param(position) => self.parameter(position),
@@ -200,7 +203,7 @@ impl Writer<'_> {
             // Only a plan has these with another notation, after it has simplified them.
             ExprKind::Relabel(value)
             | ExprKind::CastViaText(value)
-            | ExprKind::Fit { value, .. }
+            | ExprKind::ApplyTypmod { value, .. }
             | ExprKind::CastArray { array: value, .. } => self.cast(expr, value)?,
             ExprKind::And(parts) => self.connective(parts, " AND ", Precedence::And)?,
             ExprKind::Or(parts) => self.connective(parts, " OR ", Precedence::Or)?,
@@ -213,7 +216,7 @@ impl Writer<'_> {
             ExprKind::IsDistinct { equals, .. } | ExprKind::NullIf { equals, .. }
                 if self.is_hidden(equals)
                     && self.can_repeat(expr)
-                    && let Some((_, spelled)) = expr.spelled_out() =>
+                    && let Some((_, spelled)) = expr.expand_to_case() =>
             {
                 self.typed(&spelled)?
             }
@@ -222,7 +225,7 @@ impl Writer<'_> {
             }
             ExprKind::NullIf { args, .. } => self.listed("NULLIF(", &args[..], ")")?,
             ExprKind::Coalesce(args) => self.listed("COALESCE(", args, ")")?,
-            ExprKind::Extreme { greatest, args } => {
+            ExprKind::MinMax { greatest, args } => {
                 self.listed(if *greatest { "GREATEST(" } else { "LEAST(" }, args, ")")?
             }
             ExprKind::Case { arms, otherwise } => self.case(None, arms, otherwise)?,
@@ -274,7 +277,7 @@ impl Writer<'_> {
             }
             Notation::Collate if let Some((value, collation)) = expr.as_collate() => self.collate(value, collation)?,
             Notation::WholeRow(handle) => match self.meanings.get(&handle) {
-                Some(Meaning::Column { relation: Some(relation), .. }) => {
+                Some(ColumnSource::Column { relation: Some(relation), .. }) => {
                     self.name(&Rc::clone(relation));
                     self.put(".*");
                 }
@@ -316,10 +319,12 @@ impl Writer<'_> {
         let mut is_harmless = true;
         let walked = expr.walk(&mut |node| {
             is_harmless &= match &node.kind {
-                ExprKind::Call { function, .. } => function.volatility != Volatility::Volatile && !node.is_set(),
+                ExprKind::Call { function, .. } => {
+                    function.volatility != Volatility::Volatile && !node.is_set_returning()
+                }
                 ExprKind::Column(id) => match self.meanings.get(id) {
-                    Some(Meaning::Computed(value)) => self.can_repeat(value),
-                    meaning => !matches!(meaning, Some(Meaning::Window(..))),
+                    Some(ColumnSource::Computed(value)) => self.can_repeat(value),
+                    meaning => !matches!(meaning, Some(ColumnSource::Window(..))),
                 },
                 _ => true,
             };
@@ -355,9 +360,9 @@ impl Writer<'_> {
             _ => self.operation(|writer| writer.operand(value, OperandSide::Left(Precedence::Closed)))?,
         }
         // A domain's value has the modifier of its base already.
-        let only_relabels = cast.notation == Notation::Usual && matches!(cast.kind, ExprKind::Relabel(_));
+        let only_relabels = cast.notation == Notation::Standard && matches!(cast.kind, ExprKind::Relabel(_));
         self.put("::");
-        self.type_name(if only_relabels { cast.ty.bare() } else { cast.ty });
+        self.type_name(if only_relabels { cast.ty.without_typmod() } else { cast.ty });
         Ok(())
     }
 
@@ -405,17 +410,17 @@ impl Writer<'_> {
     /// Whether it is written as the name of a column.
     pub(crate) fn is_column(&self, expr: &Expr) -> bool {
         let ExprKind::Column(id) = expr.kind else { return false };
-        matches!(self.meanings.get(&id), Some(Meaning::Column { .. } | Meaning::Keyword(_)))
+        matches!(self.meanings.get(&id), Some(ColumnSource::Column { .. } | ColumnSource::Keyword(_)))
     }
 
     fn column(&mut self, id: ColumnId) -> Result<()> {
         match self.meanings.get(&id).cloned() {
-            Some(Meaning::Column { name, .. }) => self.sibling_column(id, &name),
-            Some(Meaning::Computed(value)) => self.typed(&value)?,
-            Some(Meaning::Output(value)) => self.listed("(", [&*value], ")")?,
-            Some(Meaning::Aggregate(call)) => self.aggregate(&call, None)?,
-            Some(Meaning::Window(call, window)) => self.window_call(&call, window.as_deref(), None)?,
-            Some(Meaning::Keyword(keyword)) => self.put(keyword),
+            Some(ColumnSource::Column { name, .. }) => self.sibling_column(id, &name),
+            Some(ColumnSource::Computed(value)) => self.typed(&value)?,
+            Some(ColumnSource::Output(value)) => self.listed("(", [&*value], ")")?,
+            Some(ColumnSource::Aggregate(call)) => self.aggregate(&call, None)?,
+            Some(ColumnSource::Window(call, window)) => self.window_call(&call, window.as_deref(), None)?,
+            Some(ColumnSource::Keyword(keyword)) => self.put(keyword),
             None => self.name(crate::naming::label(&self.columns[id].name)),
         }
         Ok(())
@@ -423,7 +428,7 @@ impl Writer<'_> {
 
     /// The column called `name` in the relation that has the column `id`.
     fn sibling_column(&mut self, id: ColumnId, name: &str) {
-        if let Some(Meaning::Column { relation: Some(relation), is_always_qualified, .. }) = self.meanings.get(&id)
+        if let Some(ColumnSource::Column { relation: Some(relation), is_always_qualified, .. }) = self.meanings.get(&id)
             && (*is_always_qualified || (self.qualifies && !self.unqualified.contains(&id)))
         {
             self.name(&Rc::clone(relation));
@@ -531,7 +536,7 @@ impl Writer<'_> {
                 self.compared_with_query(body, None, &rows.query)
             }
             _ => {
-                self.define(column, Meaning::Computed(Rc::new(value.clone())));
+                self.define(column, ColumnSource::Computed(Rc::new(value.clone())));
                 self.typed(body)
             }
         }
@@ -590,7 +595,7 @@ impl Writer<'_> {
         query: &ir::Query,
     ) -> Result<()> {
         while let ExprKind::Let { column, value, body } = &test.kind {
-            self.define(*column, Meaning::Computed(Rc::new((**value).clone())));
+            self.define(*column, ColumnSource::Computed(Rc::new((**value).clone())));
             test = body;
         }
         let rows = RowComparison::of(test).expect("the binder compares rows field by field");
@@ -631,7 +636,7 @@ impl Writer<'_> {
         let (alias, outer) = (self.claim_name("compared"), std::mem::replace(&mut self.qualifies, true));
         let names = Vec::from_iter((1..=query.output.len()).map(|number| format!("column{number}")));
         for (&id, name) in query.output.iter().zip(&names) {
-            self.define(id, Meaning::column(&alias, name));
+            self.define(id, ColumnSource::column(&alias, name));
         }
         self.put(&format!("(true = {} (SELECT ", quantifier_word(quantifier)));
         self.typed(test)?;

@@ -1,14 +1,14 @@
 //! The items of FROM.
 
 use base::Result;
-use ir::written::{Join, SourceCall, SourceKind};
+use ir::source_form::{Join, SourceCall, SourceKind};
 use ir::{ColumnId, ExprKind, JoinKind, TableRef};
 
 use crate::naming::NamedSource;
 use crate::query::Labels;
-use crate::{Writer, looks_like_call};
+use crate::{Deparser, looks_like_call};
 
-impl Writer<'_> {
+impl Deparser<'_> {
     /// FROM, or another clause that lists such items.
     pub(crate) fn sources(&mut self, keyword: &str, sources: &[NamedSource]) -> Result<()> {
         let [first, others @ ..] = sources else { return Ok(()) };
@@ -32,7 +32,7 @@ impl Writer<'_> {
                 self.table(row);
                 (is_aliased || named.name.as_deref() != Some(&row.table.name), named.renames_columns())
             }
-            SourceKind::Common(name) => {
+            SourceKind::Cte(name) => {
                 self.name(name);
                 (
                     is_aliased || named.name.as_deref() != Some(name),
@@ -120,7 +120,7 @@ impl Writer<'_> {
 
     /// Any other expression can stand in FROM only inside a CAST.
     fn function_in_from(&mut self, SourceCall { call, defined }: &SourceCall) -> Result<()> {
-        let call = if defined.is_empty() { call } else { call.unlabelled() };
+        let call = if defined.is_empty() { call } else { call.strip_relabel() };
         if looks_like_call(call) {
             return self.typed(call);
         }

@@ -26,7 +26,7 @@ use std::rc::Rc;
 use base::Result;
 use catalog::Table;
 use functions::Function;
-use ir::written::WindowClause;
+use ir::source_form::WindowClause;
 use ir::{AggregateCall, ColumnId, Columns, Expr, Query, TableRef, WindowCall};
 use types::{Collation, Env, Type};
 
@@ -59,7 +59,7 @@ pub struct Style {
 
 /// What a column stands for where it is read.
 #[derive(Clone)]
-pub enum Meaning {
+pub enum ColumnSource {
     /// A column of an item of FROM. Only a column that a join computes has no `relation`.
     Column {
         relation: Option<Rc<str>>,
@@ -76,21 +76,21 @@ pub enum Meaning {
     Keyword(&'static str),
 }
 
-impl Meaning {
-    pub fn column(relation: &Rc<str>, name: &str) -> Meaning {
-        Meaning::Column { relation: Some(Rc::clone(relation)), name: name.to_owned(), is_always_qualified: false }
+impl ColumnSource {
+    pub fn column(relation: &Rc<str>, name: &str) -> ColumnSource {
+        ColumnSource::Column { relation: Some(Rc::clone(relation)), name: name.to_owned(), is_always_qualified: false }
     }
 }
 
 /// How far a nested query is indented.
 const INDENT_STEP: usize = 8;
 
-pub struct Writer<'a> {
+pub struct Deparser<'a> {
     names: &'a dyn Names,
     env: &'a dyn Env,
     columns: &'a Columns,
     style: Style,
-    meanings: HashMap<ColumnId, Meaning>,
+    meanings: HashMap<ColumnId, ColumnSource>,
     /// For each parameter that has a name, the name of its routine and its own.
     parameters: Vec<Option<(String, String)>>,
     /// For each subplan, a [template](Self::template) and its parts.
@@ -106,9 +106,9 @@ pub struct Writer<'a> {
     indent: usize,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> Deparser<'a> {
     pub fn new(names: &'a dyn Names, env: &'a dyn Env, columns: &'a Columns, style: Style) -> Self {
-        Writer {
+        Deparser {
             names,
             env,
             columns,
@@ -124,7 +124,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    pub fn define(&mut self, id: ColumnId, meaning: Meaning) {
+    pub fn define(&mut self, id: ColumnId, meaning: ColumnSource) {
         self.meanings.insert(id, meaning);
     }
 
@@ -139,17 +139,17 @@ impl<'a> Writer<'a> {
 
     #[must_use]
     pub fn indented(self) -> Self {
-        Writer { indent: INDENT_STEP, ..self }
+        Deparser { indent: INDENT_STEP, ..self }
     }
 
     #[must_use]
     pub fn with_parameters(self, parameters: Vec<Option<(String, String)>>) -> Self {
-        Writer { parameters, ..self }
+        Deparser { parameters, ..self }
     }
 
     #[must_use]
     pub fn with_subplans(self, subplans: Vec<(String, Vec<Expr>)>) -> Self {
-        Writer { subplans, ..self }
+        Deparser { subplans, ..self }
     }
 
     /// An expression, without the implicit casts that only fit the whole value to its place.
@@ -183,7 +183,7 @@ impl<'a> Writer<'a> {
         let relation = Some(Rc::from(name));
         for id in row.columns.iter().copied().chain(row.system_columns()) {
             let name = self.columns[id].name.clone();
-            self.define(id, Meaning::Column { relation: relation.clone(), name, is_always_qualified });
+            self.define(id, ColumnSource::Column { relation: relation.clone(), name, is_always_qualified });
         }
     }
 

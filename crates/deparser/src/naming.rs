@@ -9,10 +9,10 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use base::Result;
-use ir::written::{Join, Source, SourceKind};
+use ir::source_form::{Join, Source, SourceKind};
 use ir::{ColumnId, Columns};
 
-use crate::{Meaning, Writer};
+use crate::{ColumnSource, Deparser};
 
 /// The longest name, in bytes.
 const MAX_NAME_BYTES: usize = 63;
@@ -184,7 +184,7 @@ fn join_columns(join: &Join, sides: &[NamedSource]) -> Vec<Column> {
     columns
 }
 
-impl Writer<'_> {
+impl Deparser<'_> {
     /// Names the items of the innermost query, and brings their columns into sight.
     pub(crate) fn name_sources<'s>(&mut self, sources: &'s [Source]) -> Result<Vec<NamedSource<'s>>> {
         let mut all = sources.iter().map(|source| self.name_relations(source)).collect::<Result<Vec<_>>>()?;
@@ -216,7 +216,7 @@ impl Writer<'_> {
         let own_name = match &source.kind {
             SourceKind::Table(row) => Some(row.table.name.as_str()),
             SourceKind::Subquery(_) => Some("unnamed_subquery"),
-            SourceKind::Common(_) | SourceKind::Functions { .. } | SourceKind::JsonTable(_) => source.name.as_deref(),
+            SourceKind::Cte(_) | SourceKind::Functions { .. } | SourceKind::JsonTable(_) => source.name.as_deref(),
             SourceKind::Join(join) => {
                 named.sides = join.sides.iter().map(|side| self.name_relations(side)).collect::<Result<_>>()?;
                 named.columns = join_columns(join, &named.sides);
@@ -235,10 +235,10 @@ impl Writer<'_> {
         if let SourceKind::Table(row) = &named.source.kind {
             self.define_row(row, name, false);
         } else {
-            self.define(named.source.handle, Meaning::column(name, "*"));
+            self.define(named.source.handle, ColumnSource::column(name, "*"));
         }
         for column in &named.columns {
-            self.define(column.id, Meaning::column(name, &column.name));
+            self.define(column.id, ColumnSource::column(name, &column.name));
         }
         Ok(())
     }
@@ -250,11 +250,11 @@ impl Writer<'_> {
         for (merged, column) in join.merged.iter().zip(&named.columns) {
             if !merged.sides.contains(&merged.id) {
                 let name = column.own_name.clone();
-                self.define(merged.id, Meaning::Column { relation: None, name, is_always_qualified: false });
+                self.define(merged.id, ColumnSource::Column { relation: None, name, is_always_qualified: false });
             }
         }
         if let (Some((_, handle)), Some(alias)) = (&join.using_alias, &named.using_alias) {
-            self.define(*handle, Meaning::column(alias, "*"));
+            self.define(*handle, ColumnSource::column(alias, "*"));
         }
         Ok(())
     }

@@ -3,16 +3,16 @@
 use std::rc::Rc;
 
 use base::Result;
-use ir::written::{Clauses, CommonClauses, GroupItem, Notation, SourceKind};
+use ir::source_form::{Clauses, CteClauses, GroupItem, Notation, SourceKind};
 use ir::{
-    Body, ColumnId, Command, CommonTable, Computed, Distinct, Expr, ExprKind, FromItem, LockStrength, LockWait, Query,
+    Body, ColumnId, Command, ComputedColumn, Cte, Distinct, Expr, ExprKind, FromItem, LockStrength, LockWait, Query,
     Select, SetOperation, SetOperator, SortOrder,
 };
 
 use crate::brackets::{Precedence, is_cast_by_function, is_template, precedence};
 use crate::expr::{TypeLabel, cast_operand};
 use crate::naming::{Scope, label};
-use crate::{INDENT_STEP, Meaning, Writer};
+use crate::{ColumnSource, Deparser, INDENT_STEP};
 
 /// What the columns of a query's result are called.
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ fn selected_values<'q>(select: &'q Select, clauses: &Clauses) -> Option<&'q ir::
     }
 }
 
-impl Writer<'_> {
+impl Deparser<'_> {
     pub(crate) fn query(&mut self, query: &Query, labels: Labels) -> Result<()> {
         base::stack::check()?;
         let outer = (self.qualifies, self.indent);
@@ -115,7 +115,7 @@ impl Writer<'_> {
         self.single(&select.targets[0].expr, Self::typed)
     }
 
-    pub(crate) fn with(&mut self, entries: &[CommonTable]) -> Result<()> {
+    pub(crate) fn with(&mut self, entries: &[Cte]) -> Result<()> {
         let Some(first) = entries.first() else { return Ok(()) };
         let outer = self.indent;
         self.open_statement();
@@ -127,11 +127,11 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn cte(&mut self, entry: &CommonTable) -> Result<()> {
+    fn cte(&mut self, entry: &Cte) -> Result<()> {
         let (Command::Select(query), Some(clauses)) = (&entry.command, &entry.written) else {
             unreachable!("a definition that is shown has its writes as queries")
         };
-        let CommonClauses { columns, search, cycle, .. } = &**clauses;
+        let CteClauses { columns, search, cycle, .. } = &**clauses;
         self.name(&entry.name);
         if !columns.is_empty() {
             self.put("(");
@@ -174,8 +174,8 @@ impl Writer<'_> {
     fn values_query(&mut self, values: &ir::Values, labels: Labels) -> Result<()> {
         let (alias, mut output) = ("*VALUES*".into(), Vec::new());
         for &id in &values.columns {
-            self.define(id, Meaning::column(&alias, &self.columns[id].name));
-            output.push(Computed { id, expr: self.columns.read(id) });
+            self.define(id, ColumnSource::column(&alias, &self.columns[id].name));
+            output.push(ComputedColumn { id, expr: self.columns.read(id) });
         }
         let is_renamed =
             (0..output.len()).any(|at| self.label_of(&output, at, labels) != self.columns[output[at].id].name);
@@ -264,15 +264,15 @@ impl Writer<'_> {
     /// Has the results of a query's aggregates, window functions and set-returning functions written as their calls.
     pub(crate) fn define_results(&mut self, select: &Select, clauses: &Clauses) {
         for call in select.grouping.iter().flat_map(|grouping| &grouping.aggregates) {
-            self.define(call.id, Meaning::Aggregate(Rc::new(call.clone())));
+            self.define(call.id, ColumnSource::Aggregate(Rc::new(call.clone())));
         }
         for call in select.windows.iter().flat_map(|window| &window.calls) {
             let over = clauses.over.iter().find(|(id, _)| *id == call.id);
             let window = over.map(|&(_, position)| Rc::new(clauses.windows[position].clone()));
-            self.define(call.id, Meaning::Window(Rc::new(call.clone()), window));
+            self.define(call.id, ColumnSource::Window(Rc::new(call.clone()), window));
         }
-        for set in &select.sets {
-            self.define(set.id, Meaning::Computed(Rc::new(set.expr.clone())));
+        for set in &select.set_returning_calls {
+            self.define(set.id, ColumnSource::Computed(Rc::new(set.expr.clone())));
         }
     }
 
@@ -330,7 +330,7 @@ impl Writer<'_> {
         self.expr(condition)
     }
 
-    fn label_of(&self, output: &[Computed], position: usize, labels: Labels) -> String {
+    fn label_of(&self, output: &[ComputedColumn], position: usize, labels: Labels) -> String {
         match labels {
             Labels::Given(names) | Labels::GivenUnseen(names) if position < names.len() => names[position].clone(),
             _ => label(&self.columns[output[position].id].name).to_owned(),
@@ -342,13 +342,15 @@ impl Writer<'_> {
         match (&expr.kind, expr.notation) {
             (_, Notation::TableOid(_)) => Some("tableoid"),
             (_, Notation::Xmax(_)) => Some("xmax"),
-            (ExprKind::Column(id), _) if let Some(Meaning::Column { name, .. }) = self.meanings.get(id) => Some(name),
+            (ExprKind::Column(id), _) if let Some(ColumnSource::Column { name, .. }) = self.meanings.get(id) => {
+                Some(name)
+            }
             _ => None,
         }
     }
 
     /// A select list, or that of RETURNING.
-    pub(crate) fn targets(&mut self, output: &[Computed], labels: Labels) -> Result<()> {
+    pub(crate) fn targets(&mut self, output: &[ComputedColumn], labels: Labels) -> Result<()> {
         let mut follows_long_item = false;
         for (position, target) in output.iter().enumerate() {
             self.put(if position == 0 { " " } else { ", " });
@@ -376,7 +378,7 @@ impl Writer<'_> {
         let is_call = match (&key.kind, key.notation) {
             _ if cast_operand(key).is_some() => is_cast_by_function(key),
             _ if is_template(key, "GROUPING") => false,
-            (ExprKind::Call { function, .. }, Notation::Usual) => {
+            (ExprKind::Call { function, .. }, Notation::Standard) => {
                 function.operator.is_none() && precedence(key) == Precedence::Closed
             }
             (ExprKind::Column(_), _) | (_, Notation::Function(_) | Notation::Keywords(_)) => true,
@@ -390,7 +392,7 @@ impl Writer<'_> {
     }
 
     /// In ORDER BY and DISTINCT ON, a bare name means a column of the result before one of FROM.
-    fn result_key(&mut self, key: &Expr, output: &[Computed], labels: Labels) -> Result<()> {
+    fn result_key(&mut self, key: &Expr, output: &[ComputedColumn], labels: Labels) -> Result<()> {
         let hides = |position: usize| {
             output[position].expr != *key && self.column_name(key) == Some(&self.label_of(output, position, labels))
         };

@@ -1,13 +1,13 @@
 //! INSERT, UPDATE, DELETE and MERGE, which the bodies of routines may have.
 
 use base::Result;
-use ir::written::{Action, Assignment, Clauses, Insert, MergeArm, OnConflict, SourceKind, Write};
-use ir::{Expr, ExprKind, Matching, Query, Select};
+use ir::source_form::{Action, Assignment, Clauses, Insert, MergeArm, OnConflict, SourceKind, Write};
+use ir::{Expr, ExprKind, MergeMatch, Query, Select};
 
 use crate::query::Labels;
-use crate::{Meaning, Writer, looks_like_call};
+use crate::{ColumnSource, Deparser, looks_like_call};
 
-impl Writer<'_> {
+impl Deparser<'_> {
     /// `select` has the statement's WHERE and RETURNING.
     pub(crate) fn write(&mut self, query: &Query, select: &Select, clauses: &Clauses, write: &Write) -> Result<()> {
         let SourceKind::Table(target) = &write.target.kind else { unreachable!("a target is a table or a view") };
@@ -43,10 +43,10 @@ impl Writer<'_> {
             }
             Action::Delete => self.sources(" USING ", &sources)?,
             Action::Merge { on, arms, action } => {
-                self.define(*action, Meaning::Keyword("MERGE_ACTION()"));
+                self.define(*action, ColumnSource::Keyword("MERGE_ACTION()"));
                 self.sources(" USING ", &sources)?;
                 self.condition(" ON ", 2, Some(on))?;
-                let names_sides = arms.iter().any(|arm| arm.when == Matching::OnlyTarget);
+                let names_sides = arms.iter().any(|arm| arm.when == MergeMatch::NotMatchedBySource);
                 arms.iter().try_for_each(|arm| self.merge_arm(arm, names_sides))?;
             }
         }
@@ -175,10 +175,10 @@ impl Writer<'_> {
     /// `names_sides` says that there are arms for both kinds of row that has no match.
     fn merge_arm(&mut self, arm: &MergeArm, names_sides: bool) -> Result<()> {
         let when = match arm.when {
-            Matching::Matched => " WHEN MATCHED",
-            Matching::OnlyTarget => " WHEN NOT MATCHED BY SOURCE",
-            Matching::OnlySource if names_sides => " WHEN NOT MATCHED BY TARGET",
-            Matching::OnlySource => " WHEN NOT MATCHED",
+            MergeMatch::Matched => " WHEN MATCHED",
+            MergeMatch::NotMatchedBySource => " WHEN NOT MATCHED BY SOURCE",
+            MergeMatch::NotMatchedByTarget if names_sides => " WHEN NOT MATCHED BY TARGET",
+            MergeMatch::NotMatchedByTarget => " WHEN NOT MATCHED",
         };
         self.clause(when, 2);
         self.condition(" AND ", 3, arm.condition.as_ref())?;

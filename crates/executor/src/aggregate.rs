@@ -218,7 +218,7 @@ impl Operator for Aggregate {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if self.position == self.rows.len() {
             if self.overflow.peeked_key().is_none() {
                 return Ok(false);

@@ -80,7 +80,7 @@ impl Operator for CteScan {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         self.position += 1;
         cx.with_cte(self.index, |cte, cx| {
             cte.fill(self.position, cx)?;

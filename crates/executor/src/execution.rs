@@ -185,7 +185,7 @@ impl Execution {
     }
 
     /// Runs a plan to its end, and gives the plan that did run with what each of its nodes did.
-    pub fn measure(
+    pub fn run_instrumented(
         plan: &Arc<Plan>,
         host: &mut dyn Host,
         parameters: &[Value],
@@ -262,9 +262,9 @@ impl Execution {
         match self.phase {
             Phase::Done => Ok(Progress { rows: 0, done: true }),
             Phase::Started if self.plan.reacts => {
-                host.begin_reactions();
+                host.begin_trigger_events();
                 let progress = self.advance(host, sink, max_rows);
-                host.end_reactions(progress.is_ok()).and(progress)
+                host.end_trigger_events(progress.is_ok()).and(progress)
             }
             _ => self.advance(host, sink, max_rows),
         }
@@ -343,7 +343,7 @@ impl Loader {
         let snapshot = host.txn().snapshot();
         shared.start(host, snapshot, &[]);
         if let Some(hooks) = &hooks {
-            host.begin_reactions();
+            host.begin_trigger_events();
             hooks.before(&mut shared.context(host)?)?;
         }
         Ok(Loader { inserter, hooks, shared, supplied: registers(columns), rows: 0 })
@@ -351,7 +351,7 @@ impl Loader {
 
     /// Takes one value for each supplied column, and leaves others whose buffers can be reused.
     pub fn insert(&mut self, host: &mut dyn Host, values: &mut [Value]) -> Result<()> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let cx = &mut self.shared.context(host)?;
         for (&register, value) in self.supplied.iter().zip(values) {
             std::mem::swap(&mut cx.registers[register], value);
@@ -365,7 +365,7 @@ impl Loader {
         self.inserter.flush(&mut self.shared.context(host)?)?;
         if let Some(hooks) = &self.hooks {
             hooks.after(&mut self.shared.context(host)?)?;
-            host.end_reactions(true)?;
+            host.end_trigger_events(true)?;
         }
         self.shared.finish(host);
         Ok(self.rows)

@@ -39,12 +39,12 @@ mod window;
 mod write;
 
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
-pub use index::build::{Conflicts, build_index, complete_index, last_row};
-pub use index::conflicts::{exclusion_operator, recheck_entry};
-pub use maintenance::alter::{find_misfit, find_wrong_value, rewrite_rows};
+pub use index::build::{ConflictHandler, add_missing_entries, build_index, last_row};
+pub use index::conflicts::{exclusion_operator, recheck_deferred_entry};
+pub use maintenance::alter::{any_partition_key, find_wrong_value, rewrite_rows};
 pub use maintenance::table_reader::tree_of;
 pub use maintenance::verify::{count_stale_keys, verify_index, verify_rows};
 pub use memory::spool::Spool;
 pub use scan::xmin;
-pub use write::constraints::{about_table, describe_key};
+pub use write::constraints::{describe_key, with_table_fields};
 pub use write::hooks::Host;

@@ -61,7 +61,7 @@ impl Context<'_> {
     }
 }
 
-impl expr::Context for Context<'_> {
+impl expr::EvalContext for Context<'_> {
     #[inline]
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (self.registers, self.host)

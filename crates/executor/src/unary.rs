@@ -178,7 +178,7 @@ impl Operator for Expand {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if self.next_set == 0 && !self.input.next(cx)? {
             return Ok(false);
         }
@@ -219,7 +219,7 @@ impl Operator for Materialize {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if self.position == self.saved.rows.len() {
             return Ok(false);
         }

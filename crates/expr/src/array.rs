@@ -93,7 +93,7 @@ fn slice(array: &Array, bounds: &[(i64, i64)]) -> Array {
                 let bytes = window.iter().fold(size_of::<Value>(), |bytes, dim| bytes * dim.len as usize);
                 let copy =
                     || array.positions(&window).into_iter().map(|position| array.items[position].clone()).collect();
-                types::cost::off_worker_if_heavy(bytes, copy)
+                types::cost::offload_if_heavy(bytes, copy)
             },
             dims: window.into_iter().map(|dim| Dimension { lower: 1, ..dim }).collect(),
         },

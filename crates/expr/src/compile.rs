@@ -113,7 +113,7 @@ impl Compiler {
 
     /// Returns the register that holds an expression's value. Columns, parameters and constants need no instructions.
     fn operand(&mut self, expr: &Expr) -> Result<Register> {
-        Ok(match &expr.unlabelled().kind {
+        Ok(match &expr.strip_relabel().kind {
             ExprKind::Column(id) => self.items.iter().find(|(item, _)| item == id).map_or(id.index(), |found| found.1),
             ExprKind::Param(number) => self.registers.parameters.start + number,
             ExprKind::Const(value) => {
@@ -159,7 +159,7 @@ impl Compiler {
             ExprKind::CastViaText(arg) => {
                 compute(Operation::ViaText { from: arg.ty.def(), to: expr.ty.def(), arg: self.operand(arg)? })
             }
-            ExprKind::Fit { value, explicit } => {
+            ExprKind::ApplyTypmod { value, explicit } => {
                 self.emit(value, out)?;
                 Instruction::Fit { def: expr.ty.def(), typmod: expr.ty.typmod, explicit: *explicit, out }
             }
@@ -192,7 +192,7 @@ impl Compiler {
                 self.patch_jumps(exits);
                 return Ok(());
             }
-            ExprKind::Extreme { greatest, args } => {
+            ExprKind::MinMax { greatest, args } => {
                 let keep = if *greatest { Ordering::Greater } else { Ordering::Less };
                 compute(Operation::Extreme { order: expr.ty.def().order, keep, args: self.operands(args)? })
             }
@@ -304,7 +304,7 @@ impl Compiler {
         let left = self.typed(left)?;
         let decisive = quantifier == Quantifier::Any;
         let membership = if decisive { Comparison::Eq } else { Comparison::Ne };
-        match (&array.unlabelled().kind, operator.intrinsic) {
+        match (&array.strip_relabel().kind, operator.intrinsic) {
             (kind, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && is_invariant(kind) => {
                 let array = self.operand(array)?;
                 let (source, sorted) = (self.temporary(), self.temporary());

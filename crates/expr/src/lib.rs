@@ -24,7 +24,7 @@ pub use array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS};
 use base::{Error, Result};
 pub use compile::{Compiler, Registers};
 use ir::Expr;
-pub use program::{Context, Program, Register, any_null, with_args};
+pub use program::{EvalContext, Program, Register, any_null, with_args};
 use types::{Env, Value};
 
 /// Evaluates an expression that has no columns, parameters or subqueries.
@@ -40,7 +40,7 @@ struct StandaloneContext<'a> {
     env: &'a mut dyn Env,
 }
 
-impl Context for StandaloneContext<'_> {
+impl EvalContext for StandaloneContext<'_> {
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (&mut self.registers.values, self.env)
     }
@@ -51,15 +51,15 @@ impl Context for StandaloneContext<'_> {
 }
 
 /// A compiled function of one value, which it reads as its first column. It has no parameters or subqueries.
-pub struct Formula {
+pub struct UnaryExpr {
     program: Program,
     registers: Registers,
 }
 
-impl Formula {
-    pub fn new(expr: &Expr, columns: usize) -> Result<Formula> {
+impl UnaryExpr {
+    pub fn new(expr: &Expr, columns: usize) -> Result<UnaryExpr> {
         let mut compiler = Compiler::new(columns, 0);
-        Ok(Formula { program: compiler.compile(expr)?, registers: compiler.finish() })
+        Ok(UnaryExpr { program: compiler.compile(expr)?, registers: compiler.finish() })
     }
 
     pub fn apply(&mut self, value: &Value, env: &mut dyn Env) -> Result<Value> {

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use base::Result;
-use functions::{Arithmetic, Call, Comparison, Function, ScalarFn, Width};
+use functions::{Arithmetic, Call, Comparison, Function, IntWidth, ScalarFn};
 use smallvec::SmallVec;
-use types::cost::{self, LIGHT};
+use types::cost::{self, LIGHT_COST};
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
@@ -14,7 +14,7 @@ use crate::array::{self, Membership, Subscript};
 pub type Register = usize;
 
 /// What a program needs from its caller: the registers, the session, and a way to run subqueries.
-pub trait Context {
+pub trait EvalContext {
     /// The registers, and the session.
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env);
 
@@ -44,7 +44,7 @@ pub(crate) enum Instruction {
     },
     Integer {
         arithmetic: Arithmetic,
-        width: Width,
+        width: IntWidth,
         args: [Register; 2],
         out: Register,
     },
@@ -183,7 +183,7 @@ impl Program {
     }
 
     #[inline]
-    pub fn value<'a>(&self, cx: &'a mut impl Context) -> Result<&'a Value> {
+    pub fn value<'a>(&self, cx: &'a mut impl EvalContext) -> Result<&'a Value> {
         self.run(cx)?;
         Ok(&cx.parts().0[self.result])
     }
@@ -208,7 +208,7 @@ impl Program {
     }
 
     #[inline]
-    pub fn is_true(&self, cx: &mut impl Context) -> Result<bool> {
+    pub fn is_true(&self, cx: &mut impl EvalContext) -> Result<bool> {
         // Most conditions are one comparison.
         if let Some((comparison, order, [a, b])) = self.as_comparison() {
             let registers = cx.parts().0;
@@ -219,11 +219,11 @@ impl Program {
     }
 
     #[inline]
-    pub fn run(&self, cx: &mut impl Context) -> Result<()> {
+    pub fn run(&self, cx: &mut impl EvalContext) -> Result<()> {
         if self.instructions.is_empty() { Ok(()) } else { self.interpret(cx) }
     }
 
-    fn interpret(&self, cx: &mut impl Context) -> Result<()> {
+    fn interpret(&self, cx: &mut impl EvalContext) -> Result<()> {
         let mut next = 0;
         while let Some(step) = self.instructions.get(next) {
             next += 1;
@@ -256,7 +256,7 @@ impl Program {
                                 Some(result) => registers[out].set_decimal(result),
                                 None => {
                                     let cost = registers[left].cost() + registers[right].cost();
-                                    registers[out] = cost::paced(cost, || arithmetic.apply_exactly(a, b))?.into();
+                                    registers[out] = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?.into();
                                 }
                             }
                         }
@@ -288,7 +288,7 @@ impl Program {
                     _ => registers[out] = Value::Null,
                 },
                 Instruction::NextItem { array, cursor, out, to } => {
-                    env.breathe()?;
+                    env.yield_point()?;
                     let position = if let Value::Int(last) = registers[cursor] { last + 1 } else { 0 };
                     match registers[array].as_array().items.get(position as usize).cloned() {
                         Some(item) => (registers[out], registers[cursor]) = (item, Value::Int(position)),
@@ -306,7 +306,9 @@ impl Program {
                         Arc::make_mut(array).items[position] = item;
                     }
                 }
-                Instruction::Fit { def, typmod, explicit, out } => def.fit(&mut registers[out], typmod, explicit)?,
+                Instruction::Fit { def, typmod, explicit, out } => {
+                    def.apply_typmod(&mut registers[out], typmod, explicit)?
+                }
                 Instruction::Compute { ref operation, out } => registers[out] = operation.compute(registers, env)?,
                 Instruction::IsIn(ref membership) => membership.test(registers),
                 Instruction::Subplan { index, out } => {
@@ -324,16 +326,16 @@ fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
     if let Value::Int(_) = a {
         return Ok(order.compare(a, b));
     }
-    cost::paced(a.cost() + b.cost(), || Ok(order.compare(a, b)))
+    cost::run_by_cost(a.cost() + b.cost(), || Ok(order.compare(a, b)))
 }
 
 /// Makes an array or a record of some registers, within the limits on values.
 #[inline]
 fn construct(registers: &[Value], parts: &[Register], make: impl FnOnce(Vec<Value>) -> Result<Value>) -> Result<Value> {
     let made = make(parts.iter().map(|&part| registers[part].clone()).collect())?;
-    if parts.iter().any(|&part| registers[part].cost() >= LIGHT) {
-        runtime::breathe_soon();
-        runtime::breathe()?;
+    if parts.iter().any(|&part| registers[part].cost() >= LIGHT_COST) {
+        runtime::yield_soon();
+        runtime::yield_point()?;
         made.check_limits()?;
     }
     Ok(made)
@@ -390,7 +392,7 @@ impl Operation {
             Operation::Extreme { order, keep, args } => {
                 let present = args.iter().map(|&arg| &registers[arg]).filter(|value| !value.is_null());
                 let beats =
-                    |next: &Value, best| cost::off_worker_if_heavy(next.cost(), || order.compare(next, best) == *keep);
+                    |next: &Value, best| cost::offload_if_heavy(next.cost(), || order.compare(next, best) == *keep);
                 let best = present.reduce(|best, next| if beats(next, best) { next } else { best });
                 best.cloned().unwrap_or_default()
             }
@@ -398,11 +400,11 @@ impl Operation {
                 construct(registers, items, |items| Ok(Array::new(element, items).into()))?
             }
             Operation::Stack { element, arrays } => construct(registers, arrays, |arrays| {
-                cost::paced(arrays.iter().map(Value::cost).sum(), || Ok(Array::stack(element, &arrays)?.into()))
+                cost::run_by_cost(arrays.iter().map(Value::cost).sum(), || Ok(Array::stack(element, &arrays)?.into()))
             })?,
             Operation::Retype { element, array } => {
                 let array = &registers[*array];
-                cost::paced(array.cost(), || Ok(Array { element, ..array.as_array().clone() }.into()))?
+                cost::run_by_cost(array.cost(), || Ok(Array { element, ..array.as_array().clone() }.into()))?
             }
             Operation::Subscript { array, subscripts } => array::subscript(&registers[*array], subscripts, registers),
             Operation::Field { record, position } => match &registers[*record] {

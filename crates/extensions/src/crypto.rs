@@ -52,7 +52,7 @@ fn digest(algorithm: &str, data: &[u8], key: Option<&[u8]>) -> Result<Value> {
         let mut keyed = key.map(|key| SimpleHmac::<D>::new_from_slice(key).expect("a key may have any length"));
         let mut plain = D::new();
         for piece in data.chunks(PIECE_BYTES) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             match &mut keyed {
                 Some(mac) => mac.update(piece),
                 None => plain.update(piece),

@@ -3,15 +3,15 @@
 use base::{Result, bail, error};
 use functions::{Call, Function, builtins};
 use types::Dimension;
-use types::cost::gather;
+use types::cost::collect_values;
 use types::hstore::{build, pairs};
-use types::json::{Builder, Jsonb, Shape};
+use types::json::{JsonType, Jsonb, JsonbBuilder};
 use types::{Array, Record, Type, Value};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "fetchval" operator "->" (map: HSTORE, key: TEXT) -> TEXT { get(map, key).flatten() }
     immutable "slice_array" operator "->" (map: HSTORE, keys: TEXT_ARRAY) -> TEXT_ARRAY {
-        let items = gather(texts(keys).map(|key| Ok(key.and_then(|key| get(map, key)?).into())))?;
+        let items = collect_values(texts(keys).map(|key| Ok(key.and_then(|key| get(map, key)?).into())))?;
         Array { element: keys.element, dims: keys.dims.clone(), items }
     }
     immutable "slice" (map: HSTORE, keys: TEXT_ARRAY) -> HSTORE { build(texts(keys).flatten().filter_map(|key| Some((key, get(map, key)?))))? }
@@ -49,7 +49,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "svals" (map: HSTORE) -> TEXT rows { list(pairs(map).map(|pair| pair.1))?.items.into_iter().map(Ok) }
     immutable "each" [call] (hs: HSTORE) -> RECORD ["key": TEXT, "value": TEXT] rows {
         let def = call.result_type.def();
-        gather(pairs(hs).map(|(key, value)| Ok(Record { def, values: vec![key.into(), value.into()] }.into())))?.into_iter().map(Ok)
+        collect_values(pairs(hs).map(|(key, value)| Ok(Record { def, values: vec![key.into(), value.into()] }.into())))?.into_iter().map(Ok)
     }
     immutable "hstore_to_array" operator "%%" (map: HSTORE) -> TEXT_ARRAY { flattened(map)? }
     immutable "hstore_to_matrix" operator "%#" (map: HSTORE) -> TEXT_ARRAY {
@@ -77,7 +77,7 @@ fn texts(array: &Array) -> impl Iterator<Item = Option<&str>> {
 }
 
 fn list<'a>(texts: impl Iterator<Item = Option<&'a str>>) -> Result<Array> {
-    Ok(Array::new(Type::TEXT.def(), gather(texts.map(|text| Ok(text.into())))?))
+    Ok(Array::new(Type::TEXT.def(), collect_values(texts.map(|text| Ok(text.into())))?))
 }
 
 fn flattened(map: &Value) -> Result<Array> {
@@ -124,10 +124,10 @@ fn populated(call: &mut Call, base: Option<&Value>, map: &Value) -> Result<Value
 
 /// Converts to `jsonb`, where a value that looks like a number or a boolean becomes one.
 fn loosened(map: &Value) -> Result<Value> {
-    Builder::build(|builder| {
+    JsonbBuilder::build(|builder| {
         builder.object(|object| {
             for (key, value) in Jsonb::of(map).members() {
-                runtime::breathe()?;
+                runtime::yield_point()?;
                 let is_numeral =
                     |text: &&str| text.trim() == *text && text.starts_with(|c: char| c == '-' || c.is_ascii_digit());
                 let number = match value.as_str().filter(is_numeral).map(types::json::to_binary) {
@@ -139,7 +139,7 @@ fn loosened(map: &Value) -> Result<Value> {
                     key,
                     match (value.as_str(), number.as_ref().map(Jsonb::of)) {
                         (Some(text @ ("t" | "f")), _) => Jsonb::boolean(text == "t"),
-                        (_, Some(number)) if number.shape() == Shape::Number => number,
+                        (_, Some(number)) if number.json_type() == JsonType::Number => number,
                         _ => value,
                     },
                 );

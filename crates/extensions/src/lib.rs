@@ -7,25 +7,25 @@ mod trigrams;
 mod unaccent;
 mod uuid;
 
-use catalog::Available;
+use catalog::AvailableExtension;
 use functions::register_extension;
 
 pub fn register() {
-    register_extension(Available::UUID_OSSP, &[uuid::BUILTINS]);
-    register_extension(Available::PGCRYPTO, &[crypto::BUILTINS]);
+    register_extension(AvailableExtension::UUID_OSSP, &[uuid::BUILTINS]);
+    register_extension(AvailableExtension::PGCRYPTO, &[crypto::BUILTINS]);
     register_extension(
-        Available::CITEXT,
+        AvailableExtension::CITEXT,
         &[
             functions::CITEXT_COMPARISONS,
-            functions::CITEXT_EXTREMES,
+            functions::CITEXT_MIN_MAX,
             citext::BUILTINS,
             citext::OPERATORS[0],
             citext::OPERATORS[1],
         ],
     );
-    register_extension(Available::HSTORE, &[functions::HSTORE_COMPARISONS, hstore::BUILTINS]);
-    register_extension(Available::PG_TRGM, &[trigrams::BUILTINS]);
-    register_extension(Available::UNACCENT, &[unaccent::BUILTINS]);
+    register_extension(AvailableExtension::HSTORE, &[functions::HSTORE_COMPARISONS, hstore::BUILTINS]);
+    register_extension(AvailableExtension::PG_TRGM, &[trigrams::BUILTINS]);
+    register_extension(AvailableExtension::UNACCENT, &[unaccent::BUILTINS]);
 }
 
 fn random_bytes(count: usize) -> base::Result<Vec<u8>> {

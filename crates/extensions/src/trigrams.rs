@@ -8,7 +8,7 @@ use types::{Array, Type};
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "show_trgm" (text: TEXT) -> TEXT_ARRAY {
         let shown = trigrams::of(text)?.into_iter().map(|trigram| Ok(String::from_iter(trigram).into()));
-        Array::new(Type::TEXT.def(), types::cost::gather(shown)?)
+        Array::new(Type::TEXT.def(), types::cost::collect_values(shown)?)
     }
     immutable "similarity" (a: TEXT, b: TEXT) -> FLOAT4 { f64::from(similarity(a, b)?) }
     immutable "word_similarity" [call] (word: TEXT, text: TEXT) -> FLOAT4 { f64::from(measure(call, Threshold::Word, word, text)?) }

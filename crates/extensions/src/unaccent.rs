@@ -94,7 +94,7 @@ fn spell(c: char, plain: &mut String) {
 fn unaccented(text: &str) -> Result<String> {
     let mut plain = String::with_capacity(text.len());
     for c in text.chars() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         types::check_size(plain.len())?;
         match c {
             '¼'..='¾' | '⅐'..='⅞' => {

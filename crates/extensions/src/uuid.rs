@@ -6,7 +6,7 @@ use base::Result;
 use functions::{Function, builtins};
 use sha1::Digest;
 use types::Value;
-use types::datetime::{Civil, DAY, clock};
+use types::datetime::{CivilDate, DAY, clock};
 
 use crate::random_bytes;
 
@@ -37,7 +37,7 @@ fn versioned(version: u8, source: &[u8]) -> Value {
 /// Version 1. The node is a random multicast address, so nothing of the machine shows.
 fn timed() -> Result<Value> {
     static LAST_TICK: AtomicI64 = AtomicI64::new(0);
-    LAST_TICK.fetch_max((clock() - Civil::new(1582, 10, 15).days() * DAY) * 10, Ordering::Relaxed);
+    LAST_TICK.fetch_max((clock() - CivilDate::new(1582, 10, 15).days() * DAY) * 10, Ordering::Relaxed);
     let tick = LAST_TICK.fetch_add(1, Ordering::Relaxed) as u64;
     let mut bytes = random_bytes(16)?;
     bytes[..8].copy_from_slice(&(tick << 32 | (tick >> 32 & 0xFFFF) << 16 | tick >> 48).to_be_bytes());

@@ -7,7 +7,7 @@ use base::{Error, Result};
 use types::{Array, Interval, Numeric, Order, Value};
 
 use crate::number::{float_add, single};
-use crate::{Accumulator, Call, Function, Width, bits, money};
+use crate::{Accumulator, Call, Function, IntWidth, bits, money};
 
 macro_rules! aggregates {
     ($($name:literal ($($arg:ident),*) -> $result:ident $($nulls:literal)? = $start:expr;)*) => {
@@ -260,7 +260,7 @@ impl<T: Summand> Accumulator for SumAndCount<T> {
 }
 
 fn bigint_sum(&sum: &i128, _: i64) -> Result<Value> {
-    sum.try_into().map(Value::Int).map_err(|_| Width::Int8.out_of_range())
+    sum.try_into().map(Value::Int).map_err(|_| IntWidth::Int8.out_of_range())
 }
 
 fn integer_mean(&sum: &i128, count: i64) -> Result<Value> {
@@ -340,4 +340,4 @@ impl Accumulator for ArrayAgg {
     }
 }
 
-pub static CITEXT_EXTREMES: &[Function] = extremes!(CITEXT Caseless);
+pub static CITEXT_MIN_MAX: &[Function] = extremes!(CITEXT Caseless);

@@ -6,7 +6,7 @@ use base::{Result, bail};
 use types::{Array, Dimension, Env, Order, Value};
 
 use crate::number::series;
-use crate::{Call, Function, Width, builtins, require_comparable};
+use crate::{Call, Function, IntWidth, builtins, require_comparable};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "cardinality" (array: ANYARRAY) -> INT4 { array.items.len() as i64 }
@@ -163,7 +163,7 @@ fn count_members(call: &Call, items: &Array, set: &Array) -> Result<usize> {
     let mut sorted: Vec<_> = set.items.iter().filter(|item| !item.is_null()).collect();
     sort_interruptibly(&mut sorted, |a, b| order.compare(a, b))?;
     items.items.iter().try_fold(0, |count, item| {
-        call.env.breathe()?;
+        call.env.yield_point()?;
         Ok(count + usize::from(sorted.binary_search_by(|other| order.compare(other, item)).is_ok()))
     })
 }
@@ -180,7 +180,7 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
     sort_interruptibly(&mut items[middle..], compare)?;
     let (first_half, mut right) = (items[..middle].to_vec(), middle);
     for (taken, left) in first_half.into_iter().enumerate() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         while right < items.len() && compare(&items[right], &left).is_lt() {
             items[taken + right - middle] = items[right];
             right += 1;
@@ -194,7 +194,7 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
 fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>, env: &dyn Env) -> Result<Vec<Value>> {
     let mut items = Vec::new();
     let mut add = |item: &str| {
-        env.breathe()?;
+        env.yield_point()?;
         items.push(Some(item).filter(|&item| Some(item) != null_string).into());
         types::check_size(size_of_val(&items[..]))
     };
@@ -265,7 +265,7 @@ fn sample<'a>(call: &mut Call, array: &'a Array, count: Option<i64>) -> Result<V
     };
     let random = crate::functions("random").iter().find(|function| function.args.is_empty()).expect("it is built in");
     for taken in 0..count {
-        call.env.breathe()?;
+        call.env.yield_point()?;
         let chosen = taken + (random.invoke(call.env, &[])?.as_float() * (slabs.len() - taken) as f64) as usize;
         slabs.swap(taken, chosen);
     }
@@ -301,7 +301,7 @@ fn insert(call: &Call, array: Option<&Array>, index: usize, item: &Value) -> Res
         }
         Some((array, 1)) => {
             let mut array = array.clone();
-            Width::Int4.check(i64::from(array.dims[0].lower) - i64::from(index == 0))?;
+            IntWidth::Int4.check(i64::from(array.dims[0].lower) - i64::from(index == 0))?;
             grow(&mut array.dims[0], 1)?;
             array.items.insert(index, item.clone());
             Ok(array)

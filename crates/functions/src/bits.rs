@@ -7,7 +7,7 @@ use types::bits::{len, pack, unpack};
 use types::{Value, check_size};
 
 use crate::bytes::{around, index, new_bit, slice};
-use crate::{Function, Width, builtins};
+use crate::{Function, IntWidth, builtins};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "length" (bits: BIT) -> INT4 { len(bits) as i64 }
@@ -40,8 +40,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     immutable "bit" cast Explicit [call] (n: INT4) -> BIT { from_int(n, call.result_type.typmod) }
     immutable "bit" cast Explicit [call] (n: INT8) -> BIT { from_int(n, call.result_type.typmod) }
-    immutable "int4" cast Explicit (bits: BIT) -> INT4 { to_int(bits, Width::Int4)? as i32 }
-    immutable "int8" cast Explicit (bits: BIT) -> INT8 { to_int(bits, Width::Int8)? }
+    immutable "int4" cast Explicit (bits: BIT) -> INT4 { to_int(bits, IntWidth::Int4)? as i32 }
+    immutable "int8" cast Explicit (bits: BIT) -> INT8 { to_int(bits, IntWidth::Int8)? }
 };
 
 pub(crate) fn combine(a: &[u8], b: &[u8], verb: &str, operation: fn(bool, bool) -> bool) -> Result<Value> {
@@ -69,10 +69,10 @@ fn overlay(bits: &[u8], new: &[u8], start: i64, count: i64) -> Result<Value> {
 /// The lowest bits, as many as the cast's type has.
 fn from_int(n: i64, typmod: i32) -> Value {
     let len = typmod.max(1);
-    types::cost::off_worker_if_heavy(len as usize, || pack((0..len).rev().map(|bit| n >> bit.min(63) & 1 == 1)))
+    types::cost::offload_if_heavy(len as usize, || pack((0..len).rev().map(|bit| n >> bit.min(63) & 1 == 1)))
 }
 
-fn to_int(bits: &[u8], width: Width) -> Result<i64> {
+fn to_int(bits: &[u8], width: IntWidth) -> Result<i64> {
     if len(bits) > width as usize {
         return Err(width.out_of_range());
     }

@@ -11,7 +11,7 @@ use types::string::{parse_escaped, parse_hex, put_hex};
 use types::{Encoding, Env, Value, check_size};
 
 use crate::like::{like, with_escape};
-use crate::{Function, Width, builtins};
+use crate::{Function, IntWidth, builtins};
 
 /// How many bytes are processed between two yield points.
 const PIECE_BYTES: usize = 1 << 14;
@@ -20,7 +20,7 @@ const BASE64_LINE_BYTES: usize = 57;
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "length" (bytes: BYTEA) -> INT4 { bytes.len() as i64 }
     immutable "octet_length" (bytes: BYTEA) -> INT4 { bytes.len() as i64 }
-    immutable "bit_length" (bytes: BYTEA) -> INT4 { Width::Int4.check(bytes.len() as i64 * 8)? }
+    immutable "bit_length" (bytes: BYTEA) -> INT4 { IntWidth::Int4.check(bytes.len() as i64 * 8)? }
     immutable "bit_count" (bytes: BYTEA) -> INT8 { bytes.iter().map(|byte| i64::from(byte.count_ones())).sum::<i64>() }
     immutable "byteacat" operator "||" (a: BYTEA, b: BYTEA) -> BYTEA { join(&[a, b])? }
     immutable "reverse" (bytes: BYTEA) -> BYTEA { bytes.iter().rev().copied().collect::<Vec<_>>() }
@@ -74,9 +74,9 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "bytea" cast Explicit (n: INT2) -> BYTEA { n.to_be_bytes()[6..].to_vec() }
     immutable "bytea" cast Explicit (n: INT4) -> BYTEA { n.to_be_bytes()[4..].to_vec() }
     immutable "bytea" cast Explicit (n: INT8) -> BYTEA { n.to_be_bytes().to_vec() }
-    immutable "int2" cast Explicit (bytes: BYTEA) -> INT2 { to_int(bytes, Width::Int2)? as i16 }
-    immutable "int4" cast Explicit (bytes: BYTEA) -> INT4 { to_int(bytes, Width::Int4)? as i32 }
-    immutable "int8" cast Explicit (bytes: BYTEA) -> INT8 { to_int(bytes, Width::Int8)? }
+    immutable "int2" cast Explicit (bytes: BYTEA) -> INT2 { to_int(bytes, IntWidth::Int2)? as i16 }
+    immutable "int4" cast Explicit (bytes: BYTEA) -> INT4 { to_int(bytes, IntWidth::Int4)? as i32 }
+    immutable "int8" cast Explicit (bytes: BYTEA) -> INT8 { to_int(bytes, IntWidth::Int8)? }
 
     immutable "md5" [call] (text: TEXT) -> TEXT { hex(&digest::<md5::Md5>(text.as_bytes(), call.env)?)? }
     immutable "md5" [call] (bytes: BYTEA) -> TEXT { hex(&digest::<md5::Md5>(bytes, call.env)?)? }
@@ -142,7 +142,7 @@ pub(crate) fn slice(len: usize, start: i64, count: Option<i64>) -> Result<Range<
 
 /// What `overlay` keeps of a string of `len` units: where the kept head ends, and where the kept tail starts.
 pub(crate) fn around(len: usize, start: i64, count: i64) -> Result<(usize, usize)> {
-    Ok((slice(len, 1, Some(start - 1))?.end, slice(len, Width::Int4.check(start + count)?, None)?.start))
+    Ok((slice(len, 1, Some(start - 1))?.end, slice(len, IntWidth::Int4.check(start + count)?, None)?.start))
 }
 
 fn overlay(bytes: &[u8], new: &[u8], start: i64, count: i64) -> Result<Vec<u8>> {
@@ -174,7 +174,7 @@ fn widened(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
 }
 
-fn to_int(bytes: &[u8], width: Width) -> Result<i64> {
+fn to_int(bytes: &[u8], width: IntWidth) -> Result<i64> {
     if bytes.len() * 8 > width as usize {
         return Err(width.out_of_range());
     }
@@ -184,7 +184,7 @@ fn to_int(bytes: &[u8], width: Width) -> Result<i64> {
 fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
     let mut state = D::new();
     for chunk in bytes.chunks(PIECE_BYTES) {
-        env.breathe()?;
+        env.yield_point()?;
         state.update(chunk);
     }
     Ok(state.finalize().to_vec())
@@ -194,7 +194,7 @@ fn hex(bytes: &[u8]) -> Result<Value> {
     check_size(bytes.len() * 2)?;
     let mut text = Vec::with_capacity(bytes.len() * 2);
     for piece in bytes.chunks(PIECE_BYTES) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         put_hex(piece, &mut text);
     }
     types::Text::from_utf8(text).map(Value::Text)
@@ -203,7 +203,7 @@ fn hex(bytes: &[u8]) -> Result<Value> {
 fn in_pieces(bytes: &[u8], size: usize, env: &dyn Env, put: fn(&[u8], &mut String)) -> Result<Value> {
     let mut out = String::new();
     for piece in bytes.chunks(size) {
-        env.breathe()?;
+        env.yield_point()?;
         put(piece, &mut out);
         check_size(out.len())?;
     }

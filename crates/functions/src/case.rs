@@ -2,7 +2,7 @@
 
 use base::{Result, bail, error};
 use types::letters::{Case, has_independent_case};
-use types::{Collation, Derivation, Env, Letters, check_size};
+use types::{Collation, Ctype, Derivation, Env, check_size};
 use unicode_normalization::UnicodeNormalization;
 
 use crate::{Call, Function, builtins};
@@ -40,8 +40,8 @@ crate::unlisted! {
 }
 
 /// The character classes and case mappings of the call's collation.
-pub(crate) fn letters(call: &Call) -> Result<Letters> {
-    Ok(collation(call)?.map_or(Letters::Simple, Collation::letters))
+pub(crate) fn letters(call: &Call) -> Result<Ctype> {
+    Ok(collation(call)?.map_or(Ctype::Simple, Collation::letters))
 }
 
 fn collation(call: &Call) -> Result<Option<Collation>> {
@@ -51,14 +51,14 @@ fn collation(call: &Call) -> Result<Option<Collation>> {
 /// Changes case by the rules of the call's collation. Long text is converted piece by piece.
 pub(crate) fn convert(call: &Call, mut text: &str, case: Case) -> Result<String> {
     let collation = collation(call)?;
-    let convert = |piece| collation.map_or_else(|| Letters::Simple.convert(case, piece), |it| it.convert(case, piece));
+    let convert = |piece| collation.map_or_else(|| Ctype::Simple.convert(case, piece), |it| it.convert(case, piece));
     if text.len() <= PIECE_BYTES {
         return Ok(convert(text));
     }
     let mut out = String::with_capacity(text.len());
     while !text.is_empty() {
-        runtime::breathe_soon();
-        call.env.breathe()?;
+        runtime::yield_soon();
+        call.env.yield_point()?;
         let (piece, rest) = text.split_at(piece_len(text, case));
         out += &convert(piece);
         check_size(out.len())?;

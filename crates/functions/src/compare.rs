@@ -81,7 +81,7 @@ pub static CITEXT_COMPARISONS: &[Function] = comparisons!(@pair "citext_" CITEXT
 pub static HSTORE_COMPARISONS: &[Function] = comparisons!(@pair "hstore_" HSTORE HSTORE Jsonb Eq "eq" "=" Ne "ne" "<>");
 
 /// Faster record comparisons, which replace the general ones where both rows are known to have the same comparable fields.
-pub static ALIKE_RECORDS: &[Function] = comparisons!(@pair "record_" RECORD RECORD Record);
+pub static SAME_TYPE_RECORD_COMPARISONS: &[Function] = comparisons!(@pair "record_" RECORD RECORD Record);
 
 /// Fails unless values of the type can be tested for equality or, if `orders`, sorted.
 pub fn require_comparable(def: &TypeDef, orders: bool) -> Result<()> {
@@ -115,7 +115,11 @@ pub(crate) static THREE_WAY: &[Function] = three_way! {
 };
 
 /// The variant of a comparison that follows a collation's order, which its arguments' types have too.
-pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order) -> Result<&'static Function> {
+pub fn collated_comparison(
+    plain: &'static Function,
+    comparison: Comparison,
+    order: Order,
+) -> Result<&'static Function> {
     let body = crate::Body::Scalar(|call, args| match call.function.intrinsic {
         Some(Intrinsic::Compare(comparison, order)) => Ok(comparison.holds(order.compare(args[0], args[1])).into()),
         _ => unreachable!("it is made with one"),
@@ -129,7 +133,7 @@ pub fn reordered(plain: &'static Function, comparison: Comparison, order: Order)
 }
 
 /// A comparison of values whose implicit collations conflict. As in PostgreSQL, that is an error only if it runs.
-pub fn undetermined(plain: &'static Function) -> Result<&'static Function> {
+pub fn indeterminate_comparison(plain: &'static Function) -> Result<&'static Function> {
     let body = crate::Body::Scalar(|_, _| {
         types::Derivation::Conflict.require("string comparison").map(|_| types::Value::Null)
     });

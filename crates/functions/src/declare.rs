@@ -136,10 +136,10 @@ macro_rules! argument {
         $value
     };
     (TSVECTOR $value:ident) => {
-        $crate::types::search::Vector::of($value)
+        $crate::types::search::TsVector::of($value)
     };
     (TSQUERY $value:ident) => {
-        $crate::types::search::Query::of($value)?
+        $crate::types::search::TsQuery::of($value)?
     };
     (FLOAT4_ARRAY $value:ident) => {
         $value.as_array()

@@ -175,7 +175,7 @@ pub enum Intrinsic {
     /// either can probe a hash table of the other, or bound an index on it, as it is.
     Compare(Comparison, Order),
     /// `arithmetic.apply(a, b, width)` on two `Value::Int`s.
-    Integer(Arithmetic, Width),
+    Integer(Arithmetic, IntWidth),
     /// `arithmetic.apply_exactly(a, b)` on two `Value::Numeric`s.
     Decimal(Arithmetic),
 }
@@ -220,7 +220,7 @@ pub enum Arithmetic {
 
 impl Arithmetic {
     #[inline]
-    pub fn apply(self, a: i64, b: i64, width: Width) -> Result<i64> {
+    pub fn apply(self, a: i64, b: i64, width: IntWidth) -> Result<i64> {
         let result = match self {
             Arithmetic::Add => a.checked_add(b),
             Arithmetic::Subtract => a.checked_sub(b),
@@ -261,13 +261,13 @@ pub(crate) fn division_by_zero() -> Error {
 
 /// An integer type. The discriminant is its number of bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Width {
+pub enum IntWidth {
     Int2 = 16,
     Int4 = 32,
     Int8 = 64,
 }
 
-impl Width {
+impl IntWidth {
     #[inline]
     pub fn check(self, n: i64) -> Result<i64> {
         let spare_bits = 64 - self as u32;
@@ -276,9 +276,9 @@ impl Width {
 
     pub(crate) fn type_name(self) -> &'static str {
         match self {
-            Width::Int2 => "smallint",
-            Width::Int4 => "integer",
-            Width::Int8 => "bigint",
+            IntWidth::Int2 => "smallint",
+            IntWidth::Int4 => "integer",
+            IntWidth::Int8 => "bigint",
         }
     }
 

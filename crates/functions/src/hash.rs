@@ -90,7 +90,7 @@ fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
         (Value::Numeric(n), _) => of_numeric(&n.to_string(), seed),
         (Value::Interval(span), _) => of_integer(span.span_micros() as i64, seed),
         (Value::Text(text), Order::Caseless | Order::CollatedCaseless(_)) => {
-            lookup3(types::Letters::Simple.lower(text).as_bytes(), seed)
+            lookup3(types::Ctype::Simple.lower(text).as_bytes(), seed)
         }
         (Value::Text(text), order) if ty.derivation().collation().is_none_or(|it| it.spec().deterministic) => {
             let is_padded = matches!(order, Order::PaddedText | Order::Collated { padded: true, .. });

@@ -23,13 +23,13 @@ mod network;
 mod number;
 mod ordered_set;
 mod pace;
-pub mod parts;
 mod quote;
 mod range;
 mod record;
 mod regexp;
 mod registry;
 mod size;
+pub mod special_forms;
 mod statistics;
 mod string;
 mod system;
@@ -38,19 +38,24 @@ mod transition;
 mod uuid;
 mod window;
 
-pub use aggregate::CITEXT_EXTREMES;
+pub use aggregate::CITEXT_MIN_MAX;
 pub use case::COLLATE;
-pub use compare::{ALIKE_RECORDS, CITEXT_COMPARISONS, HSTORE_COMPARISONS, reordered, require_comparable, undetermined};
-pub use datetime::mixed::{WIDEN, WIDEN_ITEMS, is_mixed_comparison};
+pub use compare::{
+    CITEXT_COMPARISONS, HSTORE_COMPARISONS, SAME_TYPE_RECORD_COMPARISONS, collated_comparison,
+    indeterminate_comparison, require_comparable,
+};
+pub use datetime::mixed::{SATURATING_ARRAY_CASTS, SATURATING_CASTS, is_mixed_comparison};
 pub use function::{
-    Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, Intrinsic, ScalarFn, Volatility, Width,
+    Accumulator, Arithmetic, Body, Call, CastContext, Comparison, Function, IntWidth, Intrinsic, ScalarFn, Volatility,
     WindowFunction,
 };
 pub use hash::partition_hash;
 pub use hosted::{Hosted, HostedBody, HostedFunctions};
 pub use range::range_constructors;
-pub use record::RECORD_ARRAYS;
-pub use registry::{Cast, CastMethod, all, cast, functions, operators, register, register_extension, spreading};
+pub use record::RECORD_ARRAY_COMPARISONS;
+pub use registry::{
+    Cast, CastMethod, all, cast, functions, operators, register, register_extension, variadic_array_form,
+};
 pub use system::SERVER_VERSION;
 pub use types::Rows;
 #[doc(hidden)]

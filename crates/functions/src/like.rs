@@ -33,7 +33,7 @@ pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
         };
         if !matched {
             let Some((from, after_percent)) = &mut retry else { return Ok(false) };
-            env.breathe()?;
+            env.yield_point()?;
             from.next();
             (text, pattern) = (from.clone(), after_percent.clone());
         }

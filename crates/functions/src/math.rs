@@ -6,7 +6,7 @@ use base::{Error, Result, bail, error};
 use types::{Env, Numeric, Random};
 
 use crate::number::{check_float_range, numeric_to_int};
-use crate::{Function, Width, builtins};
+use crate::{Function, IntWidth, builtins};
 
 const RADIANS_PER_DEGREE: f64 = PI / 180.0;
 
@@ -77,11 +77,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
     }
 
-    immutable "gcd" (a: INT4, b: INT4) -> INT4 { narrow(gcd(a, b), Width::Int4)? }
-    immutable "gcd" (a: INT8, b: INT8) -> INT8 { narrow(gcd(a, b), Width::Int8)? }
+    immutable "gcd" (a: INT4, b: INT4) -> INT4 { narrow(gcd(a, b), IntWidth::Int4)? }
+    immutable "gcd" (a: INT8, b: INT8) -> INT8 { narrow(gcd(a, b), IntWidth::Int8)? }
     immutable "gcd" [call] (a: NUMERIC, b: NUMERIC) -> NUMERIC { numeric_gcd(a, b, call.env)? }
-    immutable "lcm" (a: INT4, b: INT4) -> INT4 { narrow(lcm(a, b), Width::Int4)? }
-    immutable "lcm" (a: INT8, b: INT8) -> INT8 { narrow(lcm(a, b), Width::Int8)? }
+    immutable "lcm" (a: INT4, b: INT4) -> INT4 { narrow(lcm(a, b), IntWidth::Int4)? }
+    immutable "lcm" (a: INT8, b: INT8) -> INT8 { narrow(lcm(a, b), IntWidth::Int8)? }
     immutable "lcm" [call] (a: NUMERIC, b: NUMERIC) -> NUMERIC {
         match numeric_gcd(a, b, call.env)? {
             divisor if divisor.signum() == 0 => divisor,
@@ -99,7 +99,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "width_bucket" (x: NUMERIC, low: NUMERIC, high: NUMERIC, count: INT4) -> INT4 {
         check_buckets(count, [x, low, high].iter().any(|x| x.is_nan()), low.is_finite() && high.is_finite(), low == high)?;
         bucket(x, low, high, count, || {
-            numeric_to_int(&x.minus(low)?.times(&count.into())?.whole_quotient(&high.minus(low)?)?, Width::Int4)
+            numeric_to_int(&x.minus(low)?.times(&count.into())?.whole_quotient(&high.minus(low)?)?, IntWidth::Int4)
         })?
     }
 
@@ -203,7 +203,7 @@ fn lcm(a: i64, b: i64) -> i128 {
     (i128::from(a) * i128::from(b)).abs().checked_div(gcd(a, b)).unwrap_or(0)
 }
 
-fn narrow(n: i128, width: Width) -> Result<i64> {
+fn narrow(n: i128, width: IntWidth) -> Result<i64> {
     width.check(n.try_into().map_err(|_| width.out_of_range())?)
 }
 
@@ -214,7 +214,7 @@ fn numeric_gcd(a: &Numeric, b: &Numeric, env: &dyn Env) -> Result<Numeric> {
     let scale = a.scale().max(b.scale());
     let (mut a, mut b) = (a.abs(), b.abs());
     while b.signum() != 0 {
-        env.breathe()?;
+        env.yield_point()?;
         let rest = a.remainder(&b)?;
         (a, b) = (b, rest);
     }
@@ -240,7 +240,7 @@ fn bucket<T: PartialOrd>(x: &T, low: &T, high: &T, count: i64, inside: impl FnOn
     } else if is_before(x, high) {
         Ok(inside()?.min(count - 1) + 1)
     } else {
-        Width::Int4.check(count + 1)
+        IntWidth::Int4.check(count + 1)
     }
 }
 

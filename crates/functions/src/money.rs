@@ -5,7 +5,7 @@ use types::Numeric;
 
 use crate::function::division_by_zero;
 use crate::number::{divisor, numeric_to_int};
-use crate::{Function, Width, builtins};
+use crate::{Function, IntWidth, builtins};
 
 macro_rules! by_integers {
     ($name:literal $type:ident) => {
@@ -54,9 +54,9 @@ pub(crate) static TABLES: &[&[Function]] = &[
         immutable "cash_words" (cents: MONEY) -> TEXT { in_words(cents) }
         stable "money" cast Assignment (n: INT4) -> MONEY { n * 100 }
         stable "money" cast Assignment (n: INT8) -> MONEY {
-            n.checked_mul(100).ok_or_else(|| Width::Int8.out_of_range())?
+            n.checked_mul(100).ok_or_else(|| IntWidth::Int8.out_of_range())?
         }
-        stable "money" cast Assignment (n: NUMERIC) -> MONEY { numeric_to_int(&n.shifted(2)?, Width::Int8)? }
+        stable "money" cast Assignment (n: NUMERIC) -> MONEY { numeric_to_int(&n.shifted(2)?, IntWidth::Int8)? }
         stable "numeric" cast Assignment (cents: MONEY) -> NUMERIC { Numeric::new(cents.into(), 2) }
     },
 ];

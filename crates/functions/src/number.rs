@@ -4,7 +4,7 @@ use base::{Result, bail, error};
 use types::{Numeric, PlainEnv, Type, Value};
 
 use crate::function::division_by_zero;
-use crate::{Arithmetic, Function, Intrinsic, Width, builtins};
+use crate::{Arithmetic, Function, IntWidth, Intrinsic, builtins};
 
 macro_rules! integer_operators {
     ($prefix:literal $left:ident $right:ident $result:ident $width:ident $($op:ident $suffix:literal $symbol:literal)*) => {
@@ -17,8 +17,8 @@ macro_rules! integer_operators {
             $symbol,
             &[Type::$left, Type::$right],
             Type::$result,
-            Some(Intrinsic::Integer(Arithmetic::$op, Width::$width)),
-            |_, args| Arithmetic::$op.apply(args[0].as_int(), args[1].as_int(), Width::$width).map(Value::Int),
+            Some(Intrinsic::Integer(Arithmetic::$op, IntWidth::$width)),
+            |_, args| Arithmetic::$op.apply(args[0].as_int(), args[1].as_int(), IntWidth::$width).map(Value::Int),
         )),*]
     };
 }
@@ -40,32 +40,32 @@ macro_rules! integer_functions {
     ($name:literal $type:ident $width:ident $rust:ty) => {
         builtins! {
             immutable (concat!($name, "um")) operator "-" (n: $type) -> $type {
-                Arithmetic::Subtract.apply(0, n, Width::$width)?
+                Arithmetic::Subtract.apply(0, n, IntWidth::$width)?
             }
             immutable (concat!($name, "up")) operator "+" (n: $type) -> $type { n }
             immutable "abs" operator "@" (n: $type) -> $type {
-                Arithmetic::Multiply.apply(n, n.signum(), Width::$width)?
+                Arithmetic::Multiply.apply(n, n.signum(), IntWidth::$width)?
             }
-            immutable "mod" (a: $type, b: $type) -> $type { Arithmetic::Modulo.apply(a, b, Width::$width)? }
+            immutable "mod" (a: $type, b: $type) -> $type { Arithmetic::Modulo.apply(a, b, IntWidth::$width)? }
             immutable (concat!($name, "and")) operator "&" (a: $type, b: $type) -> $type { a & b }
             immutable (concat!($name, "or")) operator "|" (a: $type, b: $type) -> $type { a | b }
             immutable (concat!($name, "xor")) operator "#" (a: $type, b: $type) -> $type { a ^ b }
             immutable (concat!($name, "not")) operator "~" (n: $type) -> $type { !n }
             immutable (concat!($name, "shl")) operator "<<" (n: $type, bits: INT4) -> $type {
-                (n << shift(bits, Width::$width)) as $rust
+                (n << shift(bits, IntWidth::$width)) as $rust
             }
             immutable (concat!($name, "shr")) operator ">>" (n: $type, bits: INT4) -> $type {
-                n >> shift(bits, Width::$width)
+                n >> shift(bits, IntWidth::$width)
             }
             immutable "float4" cast Implicit (n: $type) -> FLOAT4 { f64::from(n as f32) }
             immutable "float8" cast Implicit (n: $type) -> FLOAT8 { n as f64 }
             immutable "numeric" cast Implicit (n: $type) -> NUMERIC { Numeric::from(n) }
-            immutable $name cast Assignment (x: FLOAT4) -> $type { float_to_int(x, Width::$width)? }
-            immutable $name cast Assignment (x: FLOAT8) -> $type { float_to_int(x, Width::$width)? }
+            immutable $name cast Assignment (x: FLOAT4) -> $type { float_to_int(x, IntWidth::$width)? }
+            immutable $name cast Assignment (x: FLOAT8) -> $type { float_to_int(x, IntWidth::$width)? }
             immutable $name cast Assignment (n: NUMERIC) -> $type {
-                numeric_to_int(n, Width::$width)?
+                numeric_to_int(n, IntWidth::$width)?
             }
-            immutable (concat!($name, "abs")) (n: $type) -> $type { Arithmetic::Multiply.apply(n, n.signum(), Width::$width)? }
+            immutable (concat!($name, "abs")) (n: $type) -> $type { Arithmetic::Multiply.apply(n, n.signum(), IntWidth::$width)? }
             immutable (concat!($name, "larger")) (a: $type, b: $type) -> $type { a.max(b) }
             immutable (concat!($name, "smaller")) (a: $type, b: $type) -> $type { a.min(b) }
         }
@@ -127,9 +127,9 @@ pub(crate) static TABLES: &[&[Function]] = &[
 ];
 
 static BUILTINS: &[Function] = builtins! {
-    immutable "int2" cast Assignment (n: INT4) -> INT2 { Width::Int2.check(n)? }
-    immutable "int2" cast Assignment (n: INT8) -> INT2 { Width::Int2.check(n)? }
-    immutable "int4" cast Assignment (n: INT8) -> INT4 { Width::Int4.check(n)? }
+    immutable "int2" cast Assignment (n: INT4) -> INT2 { IntWidth::Int2.check(n)? }
+    immutable "int2" cast Assignment (n: INT8) -> INT2 { IntWidth::Int2.check(n)? }
+    immutable "int4" cast Assignment (n: INT8) -> INT4 { IntWidth::Int4.check(n)? }
     immutable "int4" cast Explicit (b: BOOL) -> INT4 { i64::from(b) }
     immutable "bool" cast Explicit (n: INT4) -> BOOL { n != 0 }
     immutable "float4" cast Assignment (x: FLOAT8) -> FLOAT4 { single(x)? }
@@ -170,9 +170,9 @@ static BUILTINS: &[Function] = builtins! {
         if n.is_finite() { n.round(n.min_scale().into())? } else { n.clone() }
     }
     immutable "numeric_inc" (n: NUMERIC) -> NUMERIC { n.plus(&1i64.into())? }
-    immutable "int4inc" (n: INT4) -> INT4 { Width::Int4.check(n + 1)? }
-    immutable "int8inc" (n: INT8) -> INT8 { Arithmetic::Add.apply(n, 1, Width::Int8)? }
-    immutable "int8dec" (n: INT8) -> INT8 { Arithmetic::Subtract.apply(n, 1, Width::Int8)? }
+    immutable "int4inc" (n: INT4) -> INT4 { IntWidth::Int4.check(n + 1)? }
+    immutable "int8inc" (n: INT8) -> INT8 { Arithmetic::Add.apply(n, 1, IntWidth::Int8)? }
+    immutable "int8dec" (n: INT8) -> INT8 { Arithmetic::Subtract.apply(n, 1, IntWidth::Int8)? }
     immutable "booland_statefunc" (a: BOOL, b: BOOL) -> BOOL { a && b }
     immutable "boolor_statefunc" (a: BOOL, b: BOOL) -> BOOL { a || b }
     immutable "pg_lsn" (n: NUMERIC) -> PG_LSN { crate::system::advance(0, n)? }
@@ -203,8 +203,8 @@ static BUILTINS: &[Function] = builtins! {
 };
 
 /// The processor's rule, which PostgreSQL exposes: only the low bits of the count matter.
-fn shift(bits: i64, width: Width) -> i64 {
-    bits & if width == Width::Int8 { 63 } else { 31 }
+fn shift(bits: i64, width: IntWidth) -> i64 {
+    bits & if width == IntWidth::Int8 { 63 } else { 31 }
 }
 
 /// Reports overflow and underflow: an infinite or zero result that the operands do not account for.
@@ -233,7 +233,7 @@ fn double(x: f64) -> Result<f64> {
     Ok(x)
 }
 
-fn float_to_int(x: f64, width: Width) -> Result<i64> {
+fn float_to_int(x: f64, width: IntWidth) -> Result<i64> {
     match i64::try_from(x.round_ties_even() as i128) {
         Ok(whole) if !x.is_nan() => width.check(whole),
         _ => Err(width.out_of_range()),
@@ -279,7 +279,7 @@ fn numeric_series(from: &Numeric, to: &Numeric, step: &Numeric) -> Result<impl I
     Ok(all.take_while(move |n| n.cmp(&to) != direction).map(|n| Ok(n.into())))
 }
 
-pub(crate) fn numeric_to_int(n: &Numeric, width: Width) -> Result<i64> {
+pub(crate) fn numeric_to_int(n: &Numeric, width: IntWidth) -> Result<i64> {
     width.check(n.to_int(width.type_name())?.ok_or_else(|| width.out_of_range())?)
 }
 

@@ -5,7 +5,7 @@
 //! A builtin needs to do nothing to be covered.
 
 use base::Result;
-use types::cost::{self, LIGHT};
+use types::cost::{self, LIGHT_COST};
 use types::{Type, Value, oid};
 
 use crate::{Accumulator, Call, Function, Rows, ScalarFn};
@@ -39,14 +39,14 @@ impl Call<'_> {
     #[inline]
     pub fn scalar(&mut self, body: ScalarFn, args: &[&Value]) -> Result<Value> {
         match cost::of_all(args) {
-            ..LIGHT => body(self, args),
+            ..LIGHT_COST => body(self, args),
             cost => self.costly(cost, |call| checked(body(call, args)?)),
         }
     }
 
     pub fn start_set(&mut self, start: fn(&mut Call, &[&Value]) -> Result<Rows>, args: &[&Value]) -> Result<Rows> {
         match cost::of_all(args) {
-            ..LIGHT => start(self, args),
+            ..LIGHT_COST => start(self, args),
             cost => self.costly(cost, |call| start(call, args)),
         }
     }
@@ -55,7 +55,7 @@ impl Call<'_> {
     #[inline]
     pub fn accumulate(&mut self, accumulator: &mut dyn Accumulator, args: &[&Value]) -> Result<()> {
         match cost::of_all(args) {
-            ..LIGHT => accumulator.add(self, args),
+            ..LIGHT_COST => accumulator.add(self, args),
             cost => self.costly(cost, |call| accumulator.add(call, args)),
         }
     }
@@ -64,7 +64,7 @@ impl Call<'_> {
     #[inline]
     pub fn result_of(&mut self, accumulator: &mut dyn Accumulator) -> Result<Value> {
         match accumulator.cost() {
-            ..LIGHT => accumulator.result(self),
+            ..LIGHT_COST => accumulator.result(self),
             cost => self.costly(cost, move |call| checked(accumulator.result(call)?)),
         }
     }
@@ -72,7 +72,7 @@ impl Call<'_> {
     #[cold]
     #[inline(never)]
     fn costly<T: Send>(&mut self, cost: usize, work: impl FnOnce(&mut Call) -> Result<T> + Send) -> Result<T> {
-        if self.function.is_exempt() { work(self) } else { cost::paced(cost, || work(self)) }
+        if self.function.is_exempt() { work(self) } else { cost::run_by_cost(cost, || work(self)) }
     }
 }
 

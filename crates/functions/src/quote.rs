@@ -34,7 +34,7 @@ fn literal(text: Option<&str>) -> Result<String> {
     let prefix = if text.contains('\\') { "E" } else { "" };
     let mut quoted = format!("{prefix}'");
     for piece in text.split_inclusive(['\'', '\\']) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         quoted.push_str(piece);
         quoted.extend(piece.chars().next_back().filter(|last| matches!(last, '\'' | '\\')));
     }
@@ -77,7 +77,7 @@ fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
         Some(value) => call.arg_types[position].def().to_text(value, call.env).map(Some),
     };
     while let Some((plain, rest)) = specifiers.rest.split_once('%') {
-        call.env.breathe()?;
+        call.env.yield_point()?;
         out.push_str(plain);
         specifiers.rest = rest;
         if specifiers.eat('%') {
@@ -97,10 +97,10 @@ fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
             (_, Some(name)) => syntax::quote_identifier(&name).into(),
             (_, None) => bail!(NULL_VALUE_NOT_ALLOWED, "null values cannot be formatted as an SQL identifier"),
         };
-        let padding = (crate::Width::Int4.check(width.abs())? as usize).saturating_sub(text.chars().count());
+        let padding = (crate::IntWidth::Int4.check(width.abs())? as usize).saturating_sub(text.chars().count());
         check_size(out.len() + text.len() + padding)?;
         let (before, after) = if on_left || width < 0 { (0, padding) } else { (padding, 0) };
-        types::cost::off_worker_if_heavy(text.len() + padding, || {
+        types::cost::offload_if_heavy(text.len() + padding, || {
             out.extend(std::iter::repeat_n(' ', before));
             out.push_str(&text);
             out.extend(std::iter::repeat_n(' ', after));

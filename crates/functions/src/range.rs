@@ -67,7 +67,7 @@ pub(crate) static TABLES: &[&[Function]] = &[
         immutable "multirange_minus" operator "-" (a: ANYMULTIRANGE, b: ANYMULTIRANGE) -> ANYMULTIRANGE { difference(a, b)? }
         immutable "range_merge" (a: ANYRANGE, b: ANYRANGE) -> ANYRANGE { hull(&union(a, b)) }
         immutable "range_merge" (set: ANYMULTIRANGE) -> ANYRANGE { hull(set) }
-        immutable "multirange" (range: ANYRANGE) -> ANYMULTIRANGE { Range::gather(range_type(range), owned(range)) }
+        immutable "multirange" (range: ANYRANGE) -> ANYMULTIRANGE { Range::to_multirange(range_type(range), owned(range)) }
         immutable "unnest" (set: ANYMULTIRANGE) -> ANYRANGE rows { Vec::from(spans(set)).into_iter().map(Ok) }
     },
     &[
@@ -120,7 +120,7 @@ fn construct_multirange(call: &mut Call, args: &[&Value]) -> Result<Value> {
         bail!(NULL_VALUE_NOT_ALLOWED, "multirange values cannot contain null members");
     }
     let range = call.result_type.range().expect("the result is a multirange");
-    Ok(Range::gather(range.def(), args.iter().flat_map(|arg| owned(arg))))
+    Ok(Range::to_multirange(range.def(), args.iter().flat_map(|arg| owned(arg))))
 }
 
 /// The ranges, none of them empty, that make up a range or a multirange.
@@ -153,7 +153,7 @@ fn upper(set: &Value) -> Option<&Bound> {
 }
 
 fn order(a: Option<&Bound>, b: Option<&Bound>, set: &Value) -> Option<Ordering> {
-    Some(Range::empty(range_type(set)).order(a?, b?))
+    Some(Range::empty(range_type(set)).compare_bounds(a?, b?))
 }
 
 fn precedes(a: &Value, b: &Value) -> bool {
@@ -161,14 +161,14 @@ fn precedes(a: &Value, b: &Value) -> bool {
 }
 
 fn meets(a: &Value, b: &Value) -> bool {
-    upper(a).zip(lower(b)).is_some_and(|(upper, lower)| Range::empty(range_type(a)).meet(upper, lower))
+    upper(a).zip(lower(b)).is_some_and(|(upper, lower)| Range::empty(range_type(a)).are_adjacent(upper, lower))
 }
 
 /// The spans of `set` that reach `from` and begin no later than `to`.
 fn between<'a>(set: &'a Value, from: &'a Bound, to: &'a Bound) -> impl Iterator<Item = &'a [Bound; 2]> {
     let (comparator, spans) = (Range::empty(range_type(set)), spans(set));
-    let first = spans.partition_point(|span| comparator.order(&bounds(span)[1], from).is_lt());
-    spans[first..].iter().map(bounds).take_while(move |[lower, _]| comparator.order(lower, to).is_le())
+    let first = spans.partition_point(|span| comparator.compare_bounds(&bounds(span)[1], from).is_lt());
+    spans[first..].iter().map(bounds).take_while(move |[lower, _]| comparator.compare_bounds(lower, to).is_le())
 }
 
 fn holds(set: &Value, point: &Value) -> bool {
@@ -185,7 +185,7 @@ fn contains(whole: &Value, part: &Value) -> bool {
 }
 
 fn union(a: &Value, b: &Value) -> Value {
-    Range::gather(range_type(a), owned(a).chain(owned(b)))
+    Range::to_multirange(range_type(a), owned(a).chain(owned(b)))
 }
 
 /// The parts of `set` that lie within the windows, as a multirange.
@@ -193,12 +193,12 @@ fn clipped<'a>(set: &Value, windows: impl Iterator<Item = &'a [Bound; 2]>) -> Re
     let (comparator, mut parts) = (Range::empty(range_type(set)), Vec::new());
     for [from, to] in windows {
         for [lower, upper] in between(set, from, to) {
-            let lower = std::cmp::max_by(from, lower, |a, b| comparator.order(a, b));
-            let upper = std::cmp::min_by(upper, to, |a, b| comparator.order(a, b));
+            let lower = std::cmp::max_by(from, lower, |a, b| comparator.compare_bounds(a, b));
+            let upper = std::cmp::min_by(upper, to, |a, b| comparator.compare_bounds(a, b));
             parts.push(Range::new(comparator.def, lower.clone(), upper.clone())?);
         }
     }
-    Ok(Range::gather(comparator.def, parts))
+    Ok(Range::to_multirange(comparator.def, parts))
 }
 
 fn intersection(a: &Value, b: &Value) -> Result<Value> {
@@ -249,7 +249,7 @@ impl Accumulator for Union {
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
-        Ok(self.def.map(|def| Range::gather(def, self.ranges.iter().cloned())).into())
+        Ok(self.def.map(|def| Range::to_multirange(def, self.ranges.iter().cloned())).into())
     }
 }
 

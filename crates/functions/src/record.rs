@@ -48,7 +48,7 @@ macro_rules! array_comparisons {
 }
 
 /// Comparisons that replace the general ones for arrays of anonymous records, whose field types may turn out to differ.
-pub static RECORD_ARRAYS: &[Function] = array_comparisons! {
+pub static RECORD_ARRAY_COMPARISONS: &[Function] = array_comparisons! {
     "eq" "=" false is_eq;
     "ne" "<>" false is_ne;
     "lt" "<" true is_lt;

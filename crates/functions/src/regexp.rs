@@ -55,7 +55,7 @@ static BUILTINS: &[Function] = builtins! {
         nth_group(call, string, pattern, flags, start, n, subexpr)?.map(|span| &string[span])
     }
     immutable "regexp_match" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY {
-        compile_non_global(call, pattern, flags)?.find(string, 0, true, &|| call.env.breathe())?.map(|found| groups(string, &found))
+        compile_non_global(call, pattern, flags)?.find(string, 0, true, &|| call.env.yield_point())?.map(|found| groups(string, &found))
     }
     immutable "regexp_matches" [call] (string: TEXT, pattern: TEXT, flags: TEXT = "''") -> TEXT_ARRAY rows {
         let (regex, global) = compile_with_options(call, pattern, flags)?;
@@ -110,7 +110,7 @@ fn compile_non_global(call: &Call, pattern: &str, options: &str) -> Result<Arc<R
 }
 
 fn is_match(call: &Call, text: &str, pattern: &str, options: &str) -> Result<bool> {
-    compile_non_global(call, pattern, options)?.is_match(text, &|| call.env.breathe())
+    compile_non_global(call, pattern, options)?.is_match(text, &|| call.env.yield_point())
 }
 
 /// The byte offset of the character `start`, counted from 1. It is past the end if `start` lies beyond the text.
@@ -133,7 +133,7 @@ fn matches(
         if from > text.len() {
             return None;
         }
-        let yield_point = || call.env.breathe();
+        let yield_point = || call.env.yield_point();
         let found = yield_point().and_then(|()| regex.find(text, from, with_groups, &yield_point)).transpose()?;
         from = match found.as_ref().map(whole) {
             Ok(span) if span.is_empty() => span.end + text[span.end..].chars().next().map_or(1, char::len_utf8),
@@ -164,7 +164,7 @@ fn groups(text: &str, found: &Captures) -> Value {
 }
 
 fn first_group<'a>(call: &Call, text: &'a str, pattern: &str) -> Result<Option<&'a str>> {
-    let found = compile_non_global(call, pattern, "")?.find(text, 0, true, &|| call.env.breathe())?;
+    let found = compile_non_global(call, pattern, "")?.find(text, 0, true, &|| call.env.yield_point())?;
     Ok(found.and_then(|found| found[usize::from(found.len() > 1)].clone()).map(|span| &text[span]))
 }
 

@@ -5,7 +5,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use base::{Oid, Result};
 use types::oid::*;
-use types::{Category, Type, Value};
+use types::{Type, TypeCategory, Value};
 
 use crate::{Body, Call, CastContext, Function, range_constructors};
 
@@ -48,7 +48,7 @@ impl Registry {
 
 static INDEX: LazyLock<RwLock<&'static Registry>> = LazyLock::new(|| {
     // Interned definitions may be freed, so the index keeps copies.
-    let _lease = types::Lease::take();
+    let _lease = types::EpochGuard::take();
     let copy = |function: &Function| Function { args: function.args.to_vec().leak(), ..*function };
     let constructors =
         types::all().iter().map(|def| &*Vec::from_iter(range_constructors(def.ty()).iter().map(copy)).leak());
@@ -93,7 +93,7 @@ pub fn operators(symbol: &str) -> &'static [&'static Function] {
 }
 
 /// The form of a builtin with a variadic `"any"` that takes those arguments as an array.
-pub fn spreading(function: &Function) -> Option<&'static Function> {
+pub fn variadic_array_form(function: &Function) -> Option<&'static Function> {
     if function.is_builtin() { index().spreading.get(function.name) } else { None }
 }
 
@@ -145,7 +145,7 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     if let Some(&(context, function)) = index().casts.get(&(from.oid, to.oid)) {
         return Some(Cast { context, method: CastMethod::Function(function) });
     }
-    if from.oid == RECORD && to.def().category == Category::Composite {
+    if from.oid == RECORD && to.def().category == TypeCategory::Composite {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Fields });
     }
     if to.range().is_some_and(|range| range.oid == from.oid) {
@@ -159,10 +159,10 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
     // A `reg*` type is an OID underneath, and casts to and from integers as `oid` does.
-    let as_oid = |ty: Type| if ty.def().names_objects() { OID } else { ty.oid };
+    let as_oid = |ty: Type| if ty.def().is_reg_type() { OID } else { ty.oid };
     match (from.oid, to.oid) {
         (REGPROC, REGPROCEDURE) | (REGPROCEDURE, REGPROC) | (REGOPER, REGOPERATOR) | (REGOPERATOR, REGOPER) => {}
-        _ if from.def().names_objects() && to.def().names_objects() => return None,
+        _ if from.def().is_reg_type() && to.def().is_reg_type() => return None,
         _ => {}
     }
     if as_oid(from) == OID && as_oid(to) == OID {
@@ -178,8 +178,8 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
         return cast(from, to).map(|each| Cast { method: CastMethod::Elements, ..each });
     }
     let context = match (from.def().category, to.def().category) {
-        (_, Category::String) => CastContext::Assignment,
-        (Category::String, _) => CastContext::Explicit,
+        (_, TypeCategory::String) => CastContext::Assignment,
+        (TypeCategory::String, _) => CastContext::Explicit,
         _ => return None,
     };
     Some(Cast { context, method: CastMethod::ViaText })

@@ -4,7 +4,7 @@ use base::{Result, error};
 use types::Numeric;
 
 use crate::number::numeric_to_int;
-use crate::{Function, Width, builtins};
+use crate::{Function, IntWidth, builtins};
 
 const UNITS: [&str; 6] = ["bytes", "kB", "MB", "GB", "TB", "PB"];
 
@@ -21,7 +21,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         if number.parse::<f64>().or(number.trim_ascii().parse()).is_err() {
             return Err(invalid());
         }
-        numeric_to_int(&Numeric::parse(number)?.times(&(1i64 << (10 * power)).into())?, Width::Int8)?
+        numeric_to_int(&Numeric::parse(number)?.times(&(1i64 << (10 * power)).into())?, IntWidth::Int8)?
     }
 };
 

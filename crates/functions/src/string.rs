@@ -7,7 +7,7 @@ use types::string::{char_offset, clip_name, unpadded};
 use types::{Env, Text, Type, TypeDef, Value, check_size};
 
 use crate::like::{like, with_escape};
-use crate::{Call, Function, Width, builtins};
+use crate::{Call, Function, IntWidth, builtins};
 
 /// How much text is processed between two yield points.
 const PIECE_BYTES: usize = 1024;
@@ -52,13 +52,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "char_length" (text: BPCHAR) -> INT4 { length(unpadded(text)) }
     immutable "character_length" (text: BPCHAR) -> INT4 { length(unpadded(text)) }
     immutable "textlen" (text: TEXT) -> INT4 { length(text) }
-    immutable "bit_length" (text: TEXT) -> INT4 { Width::Int4.check(text.len() as i64 * 8)? }
+    immutable "bit_length" (text: TEXT) -> INT4 { IntWidth::Int4.check(text.len() as i64 * 8)? }
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4) -> TEXT { overlay(text, new, start, length(new))? }
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4, count: INT4) -> TEXT { overlay(text, new, start, count)? }
     immutable "translate" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT {
         let mut replacements = BTreeMap::new();
         for (old, new) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {
-            call.env.breathe()?;
+            call.env.yield_point()?;
             replacements.entry(old).or_insert(new);
         }
         collect(text.chars().filter_map(|c| replacements.get(&c).copied().unwrap_or(Some(c))), call.env)?
@@ -144,7 +144,7 @@ pub(crate) fn collect(chars: impl Iterator<Item = char>, env: &dyn Env) -> Resul
     let mut text = String::with_capacity(chars.size_hint().0);
     for (i, c) in (1..).zip(chars) {
         if i % PIECE_BYTES == 0 {
-            env.breathe()?;
+            env.yield_point()?;
             check_size(text.len())?;
         }
         text.push(c);
@@ -158,7 +158,7 @@ fn repeat(text: &str, times: usize, env: &dyn Env) -> Result<String> {
     let piece = text.repeat(times.min(PIECE_BYTES.div_ceil(text.len().max(1))));
     let mut repeated = String::with_capacity(len);
     while repeated.len() < len {
-        env.breathe()?;
+        env.yield_point()?;
         repeated.push_str(&piece[..piece.len().min(len - repeated.len())]);
     }
     Ok(repeated)
@@ -169,12 +169,12 @@ fn replace(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<String> {
         return Ok(text.to_owned());
     }
     // A result that is too large is refused before any of it is made.
-    let count = text.matches(from).try_fold(0, |count, _| env.breathe().map(|()| count + 1))?;
+    let count = text.matches(from).try_fold(0, |count, _| env.yield_point().map(|()| count + 1))?;
     let len = text.len() - count * from.len() + count * to.len();
     check_size(len)?;
     let mut replaced = String::with_capacity(len);
     for (i, kept) in text.split(from).enumerate() {
-        env.breathe()?;
+        env.yield_point()?;
         replaced.extend([if i == 0 { "" } else { to }, kept]);
     }
     Ok(replaced)
@@ -183,16 +183,16 @@ fn replace(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<String> {
 fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env) -> Result<&'a str> {
     let mut members = BTreeSet::new();
     for c in set.chars() {
-        env.breathe()?;
+        env.yield_point()?;
         members.insert(c);
     }
     let is_member = |c| members.contains(&c);
     while start && let Some(rest) = text.strip_prefix(is_member) {
-        env.breathe()?;
+        env.yield_point()?;
         text = rest;
     }
     while end && let Some(rest) = text.strip_suffix(is_member) {
-        env.breathe()?;
+        env.yield_point()?;
         text = rest;
     }
     Ok(text)
@@ -250,18 +250,18 @@ pub(crate) fn join<'a>(
 ) -> Result<Value> {
     let mut joined = Vec::new();
     for (i, (def, item)) in items.filter(|(_, item)| !item.is_null()).enumerate() {
-        env.breathe()?;
+        env.yield_point()?;
         let separator = if i == 0 { "" } else { separator };
         let least = if let Value::Text(text) = item { text.len() } else { 0 };
         check_size(joined.len() + separator.len() + least)?;
-        if separator.len() > types::cost::LIGHT {
-            runtime::breathe_soon();
+        if separator.len() > types::cost::LIGHT_COST {
+            runtime::yield_soon();
         }
         joined.extend_from_slice(separator.as_bytes());
         def.print(item, env, &mut joined)?;
         check_size(joined.len())?;
     }
-    types::cost::paced(joined.len(), || Text::from_utf8(joined)).map(Value::Text)
+    types::cost::run_by_cost(joined.len(), || Text::from_utf8(joined)).map(Value::Text)
 }
 
 fn pad(text: &str, width: i64, fill: &str, on_left: bool, env: &dyn Env) -> Result<String> {

@@ -101,7 +101,7 @@ pub(crate) fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
 }
 
 fn setting_if_any(name: &str, env: &dyn Env) -> Result<Option<String>> {
-    env.admit_reading(name).map(|()| env.setting(name))
+    env.check_setting_visible(name).map(|()| env.setting(name))
 }
 
 fn setting(name: &str, env: &dyn Env) -> Result<String> {

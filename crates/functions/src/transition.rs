@@ -4,14 +4,14 @@ use base::{Result, error};
 use types::{Array, Numeric, Type, Value};
 
 use crate::statistics::{CoMoments, Moments};
-use crate::{Arithmetic, Function, Width, builtins};
+use crate::{Arithmetic, Function, IntWidth, builtins};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "int2_sum" (sum: INT8?, n: INT2?) -> INT8 { sum.into_iter().chain(n).reduce(i64::wrapping_add) }
     immutable "int4_sum" (sum: INT8?, n: INT4?) -> INT8 { sum.into_iter().chain(n).reduce(i64::wrapping_add) }
-    immutable "int8inc_any" (count: INT8, _value: ANY) -> INT8 { Arithmetic::Add.apply(count, 1, Width::Int8)? }
+    immutable "int8inc_any" (count: INT8, _value: ANY) -> INT8 { Arithmetic::Add.apply(count, 1, IntWidth::Int8)? }
     immutable "int8inc_float8_float8" (count: INT8, _y: FLOAT8, _x: FLOAT8) -> INT8 {
-        Arithmetic::Add.apply(count, 1, Width::Int8)?
+        Arithmetic::Add.apply(count, 1, IntWidth::Int8)?
     }
     immutable "int2_avg_accum" (state: INT8_ARRAY, n: INT2) -> INT8_ARRAY { count_in(state, n)? }
     immutable "int4_avg_accum" (state: INT8_ARRAY, n: INT4) -> INT8_ARRAY { count_in(state, n)? }

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use base::{Error, Result, bail};
 use types::Value;
-use types::datetime::{Civil, DAY, UNIX_EPOCH_DAYS, clock, is_infinite};
+use types::datetime::{CivilDate, DAY, UNIX_EPOCH_DAYS, clock, is_infinite};
 
 use crate::{Function, builtins};
 
 const UNIX_EPOCH: i64 = -UNIX_EPOCH_DAYS * DAY;
 /// Version 1 counts from here.
-const GREGORIAN_EPOCH: i64 = Civil::new(1582, 10, 15).days() * DAY;
+const GREGORIAN_EPOCH: i64 = CivilDate::new(1582, 10, 15).days() * DAY;
 /// Version 7 has twelve bits for the fraction of a millisecond.
 const TICKS_PER_MILLISECOND: i64 = 1 << 12;
 

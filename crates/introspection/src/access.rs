@@ -29,7 +29,7 @@ pub(crate) fn acl(catalog: &Catalog, acl: &catalog::Acl) -> Option<Array> {
 }
 
 /// The grantor, the grantee, and each privilege of an `aclitem` with whether it may be passed on.
-pub fn explode(catalog: &Catalog, item: &str) -> Result<Vec<(Oid, Oid, &'static str, bool)>> {
+pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<(Oid, Oid, &'static str, bool)>> {
     let mut is_quoted = false;
     let parts: Vec<_> = item
         .split(|character| {

@@ -1,7 +1,7 @@
 //! What comes with the server: access methods, operator classes, languages and collations.
 
 use base::Oid;
-use catalog::{Available, Catalog, IndexMethod, Object, OperatorClass, oids};
+use catalog::{AvailableExtension, Catalog, IndexMethod, Object, OperatorClass, oids};
 use types::{Collation, CollationSpec};
 
 use crate::declare::{NO_OID, NULL, letter, virtual_table};
@@ -23,7 +23,7 @@ virtual_table! {
 }
 
 pub fn classes(catalog: &Catalog) -> impl Iterator<Item = (&'static OperatorClass, Oid)> {
-    OperatorClass::all().iter().filter_map(|class| Some((class, catalog.home_of(class.extension)?)))
+    OperatorClass::all().iter().filter_map(|class| Some((class, catalog.extension_schema(class.extension)?)))
 }
 
 virtual_table! {
@@ -70,12 +70,12 @@ virtual_table! {
 
 virtual_table! {
     PG_EXTENSION = table "pg_extension" 3079, keys [];
-    |catalog, _| for (it, version) in Available::ALL.iter().filter_map(|it| Some((catalog.extension(it.oid)?, it.version))) => {
+    |catalog, _| for (it, version) in AvailableExtension::ALL.iter().filter_map(|it| Some((catalog.extension(it.oid)?, it.version))) => {
         oid: OID = it.oid,
         extname: NAME = &*it.name,
         extowner: OID = it.owner,
         extnamespace: OID = it.schema,
-        extrelocatable: BOOL = it.oid != Available::PLPGSQL,
+        extrelocatable: BOOL = it.oid != AvailableExtension::PLPGSQL,
         extversion: TEXT = version,
         extconfig: OID_ARRAY = NULL,
         extcondition: TEXT_ARRAY = NULL,

@@ -2,8 +2,8 @@
 
 use base::Oid;
 use catalog::{
-    Catalog, Constraint, ConstraintKind, Deferral, Event, Firing, ForeignKey, KeyAction, Object, Standing, Table,
-    Timing, Trigger,
+    Catalog, Constraint, ConstraintKind, ConstraintValidity, Deferral, Event, ForeignKey, Object, ReferentialAction,
+    Table, Timing, Trigger, TriggerEnabled,
 };
 use types::{Array, Type};
 
@@ -18,7 +18,7 @@ fn constraints<'a>(
 ) -> impl Iterator<Item = (&'a Object, Option<&'a Table>, &'a Constraint)> {
     let owners = match key {
         Key::Oid("confrelid", parent) if parent != NO_OID => {
-            catalog.users_of(parent).filter_map(|user| catalog.object(user)).collect()
+            catalog.dependents_of(parent).filter_map(|user| catalog.object(user)).collect()
         }
         Key::Oid(_, NO_OID) => Key::All.relations(catalog),
         _ => key.relations(catalog),
@@ -47,7 +47,7 @@ fn columns(catalog: &Catalog, table: &Table, constraint: &Constraint) -> Option<
     }
 }
 
-fn action(key: Option<&ForeignKey>, which: fn(&ForeignKey) -> KeyAction) -> i32 {
+fn action(key: Option<&ForeignKey>, which: fn(&ForeignKey) -> ReferentialAction) -> i32 {
     letter(key.map_or(b' ', |key| b"arcnd"[which(key) as usize]))
 }
 
@@ -76,7 +76,7 @@ virtual_table! {
         condeferrable: BOOL = it.deferral != Deferral::NotDeferrable,
         condeferred: BOOL = it.deferral == Deferral::InitiallyDeferred,
         conenforced: BOOL = it.is_enforced(),
-        convalidated: BOOL = it.standing == Standing::Valid,
+        convalidated: BOOL = it.standing == ConstraintValidity::Valid,
         conrelid: OID = table.map_or(NO_OID, |table| table.oid),
         contypid: OID = table.map_or(owner.oid(), |_| NO_OID),
         conindid: OID = it.index().or(it.foreign_key().map(|key| key.index)).unwrap_or(NO_OID),
@@ -133,10 +133,10 @@ virtual_table! {
         tgfoid: OID = it.function,
         tgtype: INT2 = trigger_type(it),
         tgenabled: CHAR = letter(match it.firing {
-            Firing::Origin => b'O',
-            Firing::Replica => b'R',
-            Firing::Always => b'A',
-            Firing::Never => b'D',
+            TriggerEnabled::Origin => b'O',
+            TriggerEnabled::Replica => b'R',
+            TriggerEnabled::Always => b'A',
+            TriggerEnabled::Never => b'D',
         }),
         tgisinternal: BOOL = false,
         tgconstrrelid: OID = it.from_table.unwrap_or(NO_OID),

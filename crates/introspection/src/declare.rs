@@ -33,7 +33,7 @@ macro_rules! virtual_table {
                 let ($catalog, $key) = (scan.catalog, $crate::declare::Key::from(scan.key));
                 $(let $engine = scan.engine;)?
                 for $row in $rows {
-                    scan.env.breathe()?;
+                    scan.env.yield_point()?;
                     $($(let $env = &mut *scan.env;)?)?
                     let mut wanted = scan.wanted.iter();
                     let mut is_wanted = || wanted.next() == Some(&true);
@@ -79,7 +79,7 @@ impl<'a> Key<'a> {
     pub fn relations(self, catalog: &'a Catalog) -> Vec<&'a Object> {
         match self {
             Key::All => catalog.objects().collect(),
-            Key::Oid(_, oid) => catalog.owner_of(oid).into_iter().collect(),
+            Key::Oid(_, oid) => catalog.containing_object(oid).into_iter().collect(),
             Key::Name(name) => catalog.relations_named(name).collect(),
         }
     }

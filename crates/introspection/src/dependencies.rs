@@ -1,7 +1,7 @@
 //! What refers to objects of any kind: dependencies and comments. Both name an object by its catalog, its OID and a column.
 
 use base::Oid;
-use catalog::{Address, Available, Catalog, Comment, Dependency, Object, Part, Rows, oids};
+use catalog::{Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, RelationKind, oids};
 
 use crate::declare::{Key, NO_OID, letter, virtual_table};
 use crate::{access, builtin_objects, cluster, constraints, pg_type, relations, routines};
@@ -40,22 +40,22 @@ impl ObjectAddress {
 
     /// A composite type as a whole is known as a type, and not as a relation.
     fn of(catalog: &Catalog, Address { object: oid, part }: Address) -> Option<ObjectAddress> {
-        Some(match (catalog.owner_of(oid)?, part) {
+        Some(match (catalog.containing_object(oid)?, part) {
             (owner, _) if owner.oid() != oid => ObjectAddress::whole(&pg_type::PG_TYPE, oid),
-            (Object::Table(table), Part::Whole) if matches!(table.rows, Rows::Composite) => {
+            (Object::Table(table), ObjectPart::Whole) if matches!(table.rows, RelationKind::Composite) => {
                 ObjectAddress::whole(&pg_type::PG_TYPE, table.row_type)
             }
-            (object, Part::Whole) => ObjectAddress { class: class_of(object), oid, column: 0 },
-            (_, Part::Column(position)) => {
+            (object, ObjectPart::Whole) => ObjectAddress { class: class_of(object), oid, column: 0 },
+            (_, ObjectPart::Column(position)) => {
                 ObjectAddress { column: position as i32 + 1, ..ObjectAddress::whole(&relations::PG_CLASS, oid) }
             }
-            (_, Part::Default(position)) => ObjectAddress::whole(
+            (_, ObjectPart::Default(position)) => ObjectAddress::whole(
                 &relations::PG_ATTRDEF,
                 catalog.table(oid)?.columns[position].default.as_ref()?.oid,
             ),
-            (_, Part::Constraint(oid)) => ObjectAddress::whole(&constraints::PG_CONSTRAINT, oid),
-            (_, Part::Policy(oid)) => ObjectAddress::whole(&crate::hierarchy::PG_POLICY, oid),
-            (_, Part::Trigger(oid)) => ObjectAddress::whole(&constraints::PG_TRIGGER, oid),
+            (_, ObjectPart::Constraint(oid)) => ObjectAddress::whole(&constraints::PG_CONSTRAINT, oid),
+            (_, ObjectPart::Policy(oid)) => ObjectAddress::whole(&crate::hierarchy::PG_POLICY, oid),
+            (_, ObjectPart::Trigger(oid)) => ObjectAddress::whole(&constraints::PG_TRIGGER, oid),
         })
     }
 }
@@ -74,31 +74,31 @@ fn translate(
     let to = ObjectAddress::of(catalog, on)?;
     let kind = if is_automatic { b'a' } else { b'n' };
     let is_identity = |Address { object, part }| match part {
-        Part::Column(position) | Part::Default(position) => {
+        ObjectPart::Column(position) | ObjectPart::Default(position) => {
             catalog.table(object).is_some_and(|it| it.columns[position].is_identity())
         }
         _ => false,
     };
     Some(match (object, dependent.part) {
         (Object::Comment(_), _) => return None,
-        (Object::Table(_), Part::Whole) if on.object == dependent.object => (to, from, b'i'),
+        (Object::Table(_), ObjectPart::Whole) if on.object == dependent.object => (to, from, b'i'),
         (Object::Index(index), _) if index.parent == Some(on.object) => (from, to, b'P'),
-        (Object::Table(table), Part::Constraint(_) | Part::Trigger(_))
+        (Object::Table(table), ObjectPart::Constraint(_) | ObjectPart::Trigger(_))
             if is_automatic && table.partition_of() == Some(on.object) =>
         {
             (from, to, b'P')
         }
-        (Object::Table(_), Part::Default(_)) if is_identity(dependent) => return None,
-        (Object::Table(table), Part::Whole) if table.sequence().is_some() && is_identity(on) => (from, to, b'i'),
-        (Object::Table(table), Part::Whole)
+        (Object::Table(_), ObjectPart::Default(_)) if is_identity(dependent) => return None,
+        (Object::Table(table), ObjectPart::Whole) if table.sequence().is_some() && is_identity(on) => (from, to, b'i'),
+        (Object::Table(table), ObjectPart::Whole)
             if let Some(query) = table.query().filter(|query| query.uses.contains(&on)) =>
         {
             (ObjectAddress::whole(&relations::PG_REWRITE, query.oid), to, kind)
         }
-        (Object::Table(_), Part::Constraint(_)) if is_automatic && catalog.index(on.object).is_some() => {
+        (Object::Table(_), ObjectPart::Constraint(_)) if is_automatic && catalog.index(on.object).is_some() => {
             (to, from, b'i')
         }
-        (Object::Table(_), Part::Constraint(_)) if matches!(on.part, Part::Trigger(_)) => (from, to, b'i'),
+        (Object::Table(_), ObjectPart::Constraint(_)) if matches!(on.part, ObjectPart::Trigger(_)) => (from, to, b'i'),
         // What an exclusion constraint computes from is needed by its index.
         (Object::Index(index), _) if !is_automatic && !index.exclusion.is_empty() => {
             (from, to, if on.object == index.table { b'a' } else { b'n' })
@@ -106,7 +106,7 @@ fn translate(
         (Object::Index(index), _) if let Some(served) = catalog.table(index.table)?.constraint_of(index.oid) => {
             (ObjectAddress::whole(&constraints::PG_CONSTRAINT, served.oid), to, kind)
         }
-        (Object::UserType(_), Part::Whole) if is_automatic => (from, to, b'i'),
+        (Object::UserType(_), ObjectPart::Whole) if is_automatic => (from, to, b'i'),
         _ => (from, to, kind),
     })
 }
@@ -118,7 +118,7 @@ fn internal_dependencies(object: &Object) -> Vec<DependRow> {
     let mut depend_rows = Vec::from_iter(object.type_oids().map(|[element, array]| (ty(array), ty(element), b'i')));
     match object {
         Object::Table(table) => {
-            let (row, is_composite) = (ty(table.row_type), matches!(table.rows, Rows::Composite));
+            let (row, is_composite) = (ty(table.row_type), matches!(table.rows, RelationKind::Composite));
             if row.oid != NO_OID {
                 depend_rows.push(if is_composite { (own, row, b'i') } else { (row, own, b'i') });
             }
@@ -137,7 +137,7 @@ fn internal_dependencies(object: &Object) -> Vec<DependRow> {
             );
             for (position, column) in table.live_columns().filter(|(_, column)| !column.is_identity()) {
                 let on = ObjectAddress { column: position as i32 + 1, ..own };
-                let kind = if column.is_computed() { b'i' } else { b'a' };
+                let kind = if column.is_generated() { b'i' } else { b'a' };
                 depend_rows.extend(
                     column
                         .default
@@ -172,11 +172,13 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
                 .map(|table| (table, oid, function.and_then(|it| it.extension))),
         );
     }
-    all.extend(Available::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))));
+    all.extend(
+        AvailableExtension::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))),
+    );
     all.extend(builtin_objects::classes(catalog).flat_map(|(it, _)| {
         [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
     }));
-    all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(Available::UNACCENT)));
+    all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
     let row = |(table, oid, extension): (_, _, Option<Oid>)| {
         Some((
             ObjectAddress::whole(table, oid),
@@ -191,13 +193,13 @@ fn depend_rows(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     let mut objects: Vec<&Object> = match key {
         Key::Oid(column, oid) => {
             let owner = catalog
-                .owner_of(oid)
+                .containing_object(oid)
                 .map(|owner| if let Object::Index(index) = owner { index.table } else { owner.oid() });
             let near =
                 owner.into_iter().flat_map(|owner| catalog.indexes_of(owner).map(|index| index.oid).chain([owner]));
             let row_type = catalog.table(owner.unwrap_or_default()).map(|table| table.row_type);
             let used = if column == "refobjid" { [Some(oid), owner, row_type] } else { [None; 3] };
-            let users = used.into_iter().flatten().flat_map(|used| catalog.users_of(used));
+            let users = used.into_iter().flatten().flat_map(|used| catalog.dependents_of(used));
             near.chain(users).filter_map(|oid| catalog.object(oid)).collect()
         }
         _ => catalog.own_objects().collect(),
@@ -262,9 +264,9 @@ fn comments<'a>(
 ) -> impl Iterator<Item = (ObjectAddress, &'a Comment)> {
     let all: Vec<_> = match key {
         Key::Oid(_, oid) => catalog
-            .owner_of(oid)
+            .containing_object(oid)
             .into_iter()
-            .flat_map(|it| catalog.users_of(it.oid()))
+            .flat_map(|it| catalog.dependents_of(it.oid()))
             .filter_map(|it| catalog.comment(it))
             .collect(),
         _ => catalog

@@ -1,7 +1,7 @@
 //! Inheritance, partitioning and row-level security.
 
 use base::Oid;
-use catalog::{Catalog, Event, IndexMethod, Object, PolicyScope, Strategy, Table};
+use catalog::{Catalog, Event, IndexMethod, Object, PartitionStrategy, PolicyScope, Table};
 use types::Type;
 
 use crate::declare::{Key, NO_OID, array, letter, vector, virtual_table};
@@ -12,7 +12,9 @@ use crate::relations::{attribute_numbers, operator_classes};
 /// The rows of `pg_inherits`: a child, a parent, the parent's number, and whether a DETACH is pending.
 fn inheritances(catalog: &Catalog, key: Key) -> Vec<(Oid, Oid, i32, bool)> {
     let children = match key {
-        Key::Oid("inhparent", parent) => catalog.users_of(parent).filter_map(|user| catalog.object(user)).collect(),
+        Key::Oid("inhparent", parent) => {
+            catalog.dependents_of(parent).filter_map(|user| catalog.object(user)).collect()
+        }
         _ => key.relations(catalog),
     };
     let ties = |child: &Object| match child {
@@ -38,9 +40,9 @@ virtual_table! {
     }
 }
 
-fn key_index(table: &Table) -> Option<(&Table, Strategy, catalog::Index)> {
+fn key_index(table: &Table) -> Option<(&Table, PartitionStrategy, catalog::Index)> {
     let strategy = table.partition_key.as_ref()?.strategy;
-    let method = if strategy == Strategy::Hash { IndexMethod::Hash } else { IndexMethod::Btree };
+    let method = if strategy == PartitionStrategy::Hash { IndexMethod::Hash } else { IndexMethod::Btree };
     Some((table, strategy, catalog::Index { method, ..table.key_as_index() }))
 }
 

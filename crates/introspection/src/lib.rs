@@ -23,7 +23,7 @@ mod text_search;
 mod usage;
 mod user_types;
 
-pub use access::{acl_array, explode};
+pub use access::{acl_array, acl_explode};
 use catalog::{Table, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;

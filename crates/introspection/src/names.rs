@@ -2,7 +2,7 @@
 
 use crate::text_search;
 use base::{Oid, Result, bail, error};
-use catalog::Available;
+use catalog::AvailableExtension;
 use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
 use types::{ObjectKind, Type};
@@ -147,10 +147,11 @@ impl Names {
                 catalog.object(oid).filter(|it| matches!(it.name_space(), NameSpace::Relations(_)))?,
             ),
             ObjectKind::Type if types::lookup(oid).is_some() => {
-                self.hidden_extension_schema(Available::of_type(oid)).is_none()
+                self.hidden_extension_schema(AvailableExtension::of_type(oid)).is_none()
             }
             ObjectKind::Type => {
-                let object = catalog.owner_of(oid).filter(|it| it.type_oids().is_some_and(|own| own.contains(&oid)))?;
+                let object =
+                    catalog.containing_object(oid).filter(|it| it.type_oids().is_some_and(|own| own.contains(&oid)))?;
                 let mut unhidden = path
                     .iter()
                     .take_while(|&&schema| schema != oids::PG_CATALOG || types::by_name(object.name()).is_none());
@@ -172,7 +173,7 @@ impl Names {
     }
 
     /// The name of something built in, which may come with an extension.
-    pub fn extended(&self, extension: Option<Oid>, name: &str) -> String {
+    pub fn builtin_name(&self, extension: Option<Oid>, name: &str) -> String {
         self.spelled(false, self.hidden_extension_schema(extension).unwrap_or_default(), name)
     }
 
@@ -196,8 +197,9 @@ impl Names {
     pub fn of(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
         let catalog = &self.catalog;
         let usual = |object: &Object| Some(self.spelled(self.is_visible(kind, oid)?, object.schema()?, object.name()));
-        let listed =
-            |routine: &Routine| Vec::from_iter(routine.inputs().map(|input| self.type_name(input.ty.bare()))).join(",");
+        let listed = |routine: &Routine| {
+            Vec::from_iter(routine.inputs().map(|input| self.type_name(input.ty.without_typmod()))).join(",")
+        };
         match kind {
             ObjectKind::Relation => usual(catalog.object(oid)?),
             ObjectKind::Type if let Some(def) = types::lookup(oid) => Some(self.type_name(def.ty())),
@@ -206,7 +208,7 @@ impl Names {
                 .find(|it| it.oid == oid)
                 .map(|it| self.spelled(self.path.contains(&it.schema), it.schema, &it.name)),
             ObjectKind::Type => catalog
-                .owner_of(oid)
+                .containing_object(oid)
                 .and_then(|it| Some(usual(it)? + if it.type_oids()?[1] == oid { "[]" } else { "" })),
             ObjectKind::Function => {
                 let routine = routines::routine(catalog, oid)?;
@@ -264,7 +266,10 @@ impl Names {
         // The collated variant of a builtin type is not built in itself.
         match types::lookup(ty.oid).is_some() {
             true => {
-                match self.hidden_extension_schema(Available::of_type(ty.oid)).and_then(|it| self.catalog.schema(it)) {
+                match self
+                    .hidden_extension_schema(AvailableExtension::of_type(ty.oid))
+                    .and_then(|it| self.catalog.schema(it))
+                {
                     Some(schema) => format!("{}.{}", quote_identifier(&schema.name), ty.full_name()),
                     None => ty.full_name(),
                 }
@@ -286,7 +291,7 @@ impl deparser::Names for Names {
     fn of_function(&self, function: &functions::Function) -> String {
         if let Some(routine) = self.catalog.routine(function.oid) {
             return self.routine_name(routine);
-        } else if !function.result.def().is_builtin() && function.result.def().category == types::Category::Range {
+        } else if !function.result.def().is_builtin() && function.result.def().category == types::TypeCategory::Range {
             // The constructors of a range type have its name.
             return self.type_name(function.result);
         } else if function.name.starts_with("_pg_") {
@@ -296,7 +301,7 @@ impl deparser::Names for Names {
                 function.name,
             );
         }
-        let home = self.catalog.home_of(function.extension).unwrap_or(oids::PG_CATALOG);
+        let home = self.catalog.extension_schema(function.extension).unwrap_or(oids::PG_CATALOG);
         let takes_the_same =
             |routine: &Routine| routine.inputs().map(|input| input.ty.oid).eq(function.args.iter().map(|ty| ty.oid));
         let mut earlier = self.path.iter().take_while(|&&schema| schema != home);

@@ -2,7 +2,7 @@
 
 use base::Oid;
 use catalog::{Object, oids};
-use types::{Category, Kind, TypeDef, oid};
+use types::{TypeCategory, TypeDef, TypeKind, oid};
 
 use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
 use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
@@ -53,13 +53,13 @@ pub fn collation(def: &TypeDef) -> Oid {
 
 fn kind(def: &TypeDef) -> u8 {
     match def.kind {
-        Kind::Base if matches!(scalar_of(def).category, Category::Pseudo | Category::Unknown) => b'p',
-        Kind::Base => b'b',
-        Kind::Row { .. } => b'c',
-        Kind::Enum(_) => b'e',
-        Kind::Domain(_) => b'd',
-        Kind::Range { .. } => b'r',
-        Kind::Multirange(_) => b'm',
+        TypeKind::Base if matches!(scalar_of(def).category, TypeCategory::Pseudo | TypeCategory::Unknown) => b'p',
+        TypeKind::Base => b'b',
+        TypeKind::Row { .. } => b'c',
+        TypeKind::Enum(_) => b'e',
+        TypeKind::Domain(_) => b'd',
+        TypeKind::Range { .. } => b'r',
+        TypeKind::Multirange(_) => b'm',
     }
 }
 
@@ -70,7 +70,7 @@ virtual_table! {
     }) => {
         oid: OID = def.oid,
         typname: NAME = def.name,
-        typnamespace: OID = definer.and_then(Object::schema).or(catalog.home_of(catalog::Available::of_type(def.oid))),
+        typnamespace: OID = definer.and_then(Object::schema).or(catalog.extension_schema(catalog::AvailableExtension::of_type(def.oid))),
         typowner: OID = match definer {
             Some(Object::Table(table)) => table.owner,
             Some(Object::UserType(defined)) => defined.owner,
@@ -79,7 +79,7 @@ virtual_table! {
         typlen: INT2 = def.len,
         typbyval: BOOL = is_by_value(def),
         typtype: CHAR = letter(kind(def)),
-        typcategory: CHAR = letter(if def.oid == oid::RECORD_ARRAY { Category::Pseudo } else { def.category } as u8),
+        typcategory: CHAR = letter(if def.oid == oid::RECORD_ARRAY { TypeCategory::Pseudo } else { def.category } as u8),
         typispreferred: BOOL = def.preferred,
         typisdefined: BOOL = true,
         typdelim: CHAR = letter(b','),

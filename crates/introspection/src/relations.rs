@@ -3,7 +3,7 @@
 use base::Oid;
 use catalog::{
     Catalog, Column, ConstraintKind, Generated, Index, IndexKey, IndexState, KeyValue, NameSpace, Object, Persistence,
-    ReplicaIdentity, Rows, Table, oids,
+    RelationKind, ReplicaIdentity, Table, oids,
 };
 use types::{Array, Type, Value};
 
@@ -47,10 +47,10 @@ impl<'a> Relation<'a> {
             _ if self.table.is_partitioned() => b'p',
             (Some(_), _) => b'i',
             _ if self.table.materialized.is_some() => b'm',
-            (None, Rows::Virtual(table)) if table.is_view => b'v',
-            (None, Rows::View(_)) => b'v',
-            (None, Rows::Composite) => b'c',
-            (None, Rows::Sequence(_)) => b'S',
+            (None, RelationKind::Virtual(table)) if table.is_view => b'v',
+            (None, RelationKind::View(_)) => b'v',
+            (None, RelationKind::Composite) => b'c',
+            (None, RelationKind::Sequence(_)) => b'S',
             (None, _) => b'r',
         }
     }

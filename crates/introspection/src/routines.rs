@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use base::Oid;
 use catalog::{CastMethod, Catalog, NameSpace, Object, ParameterMode, Routine, RoutineBody, Volatility, oids};
 use functions::{Body, Function};
-use types::{Array, Kind, Type, TypeDef, oid};
+use types::{Array, Type, TypeDef, TypeKind, oid};
 
 use crate::access::acl;
 use crate::builtin_objects::{INTERNAL, PLPGSQL, SQL};
@@ -29,17 +29,17 @@ fn io_stem(def: &TypeDef) -> String {
         "oid", "oidvector", "text", "tid", "unknown", "varchar", "xid", "xid8",
     ];
     let stem = match (def.kind, def.oid) {
-        (Kind::Row { .. }, _) => "record",
-        (Kind::Enum(_), _) => "enum",
-        (Kind::Domain(_), _) => "domain",
-        (Kind::Range { .. }, _) => "range",
-        (Kind::Multirange(_), _) => "multirange",
+        (TypeKind::Row { .. }, _) => "record",
+        (TypeKind::Enum(_), _) => "enum",
+        (TypeKind::Domain(_), _) => "domain",
+        (TypeKind::Range { .. }, _) => "range",
+        (TypeKind::Multirange(_), _) => "multirange",
         _ if def.name.starts_with('_') => "array",
         (_, oid::MONEY) => "cash",
         (_, oid::REFCURSOR) => "text",
         _ => def.name,
     };
-    if JOINED.contains(&stem) || def.names_objects() { stem.to_owned() } else { format!("{stem}_") }
+    if JOINED.contains(&stem) || def.is_reg_type() { stem.to_owned() } else { format!("{stem}_") }
 }
 
 /// `suffix` is `in`, `out`, `recv` or `send`. A domain is written as its base type is.
@@ -125,12 +125,12 @@ pub fn extension_of(routine: Oid) -> Option<Oid> {
 
 /// The schema of a routine. `None` if it comes with an extension that has not been created.
 pub fn schema_of(catalog: &Catalog, routine: &Routine) -> Option<Oid> {
-    extension_of(routine.oid).map_or(Some(routine.schema), |extension| catalog.home_of(Some(extension)))
+    extension_of(routine.oid).map_or(Some(routine.schema), |extension| catalog.extension_schema(Some(extension)))
 }
 
 /// An operator has the OID of its function.
 pub fn operators(catalog: &Catalog) -> impl Iterator<Item = (Oid, &'static str, &'static Function)> {
-    all_operators().filter(|it| catalog.home_of(it.2.extension).is_some())
+    all_operators().filter(|it| catalog.extension_schema(it.2.extension).is_some())
 }
 
 fn all_operators() -> impl Iterator<Item = (Oid, &'static str, &'static Function)> {
@@ -291,7 +291,7 @@ virtual_table! {
     |catalog, _| for (oid, symbol, function) in operators(catalog) => {
         oid: OID = oid,
         oprname: NAME = symbol,
-        oprnamespace: OID = catalog.home_of(function.extension),
+        oprnamespace: OID = catalog.extension_schema(function.extension),
         oprowner: OID = oids::BOOTSTRAP_ROLE,
         oprkind: CHAR = letter(if function.args.len() == 2 { b'b' } else { b'l' }),
         oprcanmerge: BOOL = symbol == "=",
@@ -322,8 +322,8 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
         types::all()
             .iter()
             .map(|def| def.ty())
-            .filter(|ty| ty.element().is_none() && ty.def().category != types::Category::Pseudo)
-            .filter(|ty| catalog::Available::of_type(ty.oid).is_none())
+            .filter(|ty| ty.element().is_none() && ty.def().category != types::TypeCategory::Pseudo)
+            .filter(|ty| catalog::AvailableExtension::of_type(ty.oid).is_none())
     };
     let builtin = scalars().flat_map(move |from| {
         scalars().filter(move |to| *to != from).filter_map(move |to| Some((from, to, functions::cast(from, to)?)))

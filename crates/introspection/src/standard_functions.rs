@@ -2,7 +2,7 @@
 
 use base::Oid;
 use functions::{Function, builtins};
-use syntax::{Category, Keyword};
+use syntax::{Keyword, KeywordCategory};
 use types::{Record, Type, Value, oid};
 
 pub static BUILTINS: &[Function] = builtins! {
@@ -36,7 +36,7 @@ pub static BUILTINS: &[Function] = builtins! {
     }
     stable "pg_available_extensions" [call] () -> RECORD ["name": NAME, "default_version": TEXT, "comment": TEXT] rows {
         let def = call.result_type.def();
-        catalog::Available::ALL.iter()
+        catalog::AvailableExtension::ALL.iter()
             .map(move |it| Ok(Record { def, values: [it.name, it.version, it.summary].map(Value::from).to_vec() }.into()))
     }
     stable "pg_options_to_table" [call] (options: TEXT_ARRAY)
@@ -92,10 +92,10 @@ fn base_type_field(attribute: &Record, own: &str, ty: &Record, of_domain: &str) 
 
 fn keyword(word: Keyword) -> Vec<Value> {
     let (code, category) = match word.category() {
-        Category::Unreserved => (b'U', "unreserved"),
-        Category::ColumnName => (b'C', "unreserved (cannot be function or type name)"),
-        Category::TypeOrFunctionName => (b'T', "reserved (can be function or type name)"),
-        Category::Reserved => (b'R', "reserved"),
+        KeywordCategory::Unreserved => (b'U', "unreserved"),
+        KeywordCategory::ColumnName => (b'C', "unreserved (cannot be function or type name)"),
+        KeywordCategory::TypeOrFunctionName => (b'T', "reserved (can be function or type name)"),
+        KeywordCategory::Reserved => (b'R', "reserved"),
     };
     let label = if word.is_bare_label() { "can be bare label" } else { "requires AS" };
     vec![word.as_str().into(), i32::from(code).into(), word.is_bare_label().into(), category.into(), label.into()]

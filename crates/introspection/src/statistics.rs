@@ -54,7 +54,7 @@ virtual_table! {
 
 virtual_table! {
     PG_STAT_WAL = view "pg_stat_wal" 12305, keys [];
-    |_, _, engine| for Stats { log, .. } in [engine.stats()] => {
+    |_, _, engine| for Stats { wal: log, .. } in [engine.stats()] => {
         wal_records: INT8 = count(&log.records),
         wal_fpi: INT8 = NULL,
         wal_bytes: NUMERIC = Numeric::from(count(&log.bytes)),
@@ -94,7 +94,7 @@ struct Io {
     syncs: Option<i64>,
 }
 
-fn io_rows(Stats { pool, log, .. }: Stats) -> [Io; 5] {
+fn io_rows(Stats { pool, wal: log, .. }: Stats) -> [Io; 5] {
     let counted = |counter| Some(count(counter));
     let writer = |backend_type, context, cause: WriteCause| Io {
         backend_type,

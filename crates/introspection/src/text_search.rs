@@ -1,7 +1,7 @@
 //! The configurations, the dictionaries and the parser of text search.
 
 use base::Oid;
-use catalog::{Available, Catalog, oids};
+use catalog::{AvailableExtension, Catalog, oids};
 use search::{LANGUAGES, Language, PARSER, TokenKind, UNACCENT};
 use types::ObjectKind;
 
@@ -19,7 +19,7 @@ pub fn objects(catalog: &Catalog, kind: ObjectKind) -> Vec<Named> {
     if kind != ObjectKind::SearchDictionary {
         return LANGUAGES.iter().map(|it| builtin(it.configuration, it.name.to_owned())).collect();
     }
-    let unaccent = catalog.extension(Available::UNACCENT).map(|it| Named {
+    let unaccent = catalog.extension(AvailableExtension::UNACCENT).map(|it| Named {
         oid: UNACCENT,
         schema: it.schema,
         name: it.name.clone(),

@@ -2,12 +2,12 @@
 //! nothing counts is NULL.
 
 use base::TreeId;
-use storage::{Engine, Tally};
+use storage::{Engine, UsageCounter};
 
 use crate::declare::{NULL, call_builtin, virtual_table};
 
-fn total(engine: &Engine, tree: Option<TreeId>, what: Tally) -> i64 {
-    tree.and_then(|tree| engine.tree(tree).ok()).map_or(0, |tree| tree.total(what) as i64)
+fn total(engine: &Engine, tree: Option<TreeId>, what: UsageCounter) -> i64 {
+    tree.and_then(|tree| engine.tree(tree).ok()).map_or(0, |tree| tree.usage(what) as i64)
 }
 
 virtual_table! {
@@ -16,16 +16,16 @@ virtual_table! {
         relid: OID = table.oid,
         schemaname: NAME = catalog.schema(table.schema).map(|schema| &*schema.name),
         relname: NAME = &*table.name,
-        seq_scan: INT8 = total(engine, table.tree(), Tally::Scans),
+        seq_scan: INT8 = total(engine, table.tree(), UsageCounter::Scans),
         last_seq_scan: TIMESTAMPTZ = NULL,
-        seq_tup_read: INT8 = total(engine, table.tree(), Tally::Read),
-        idx_scan: INT8 = catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), Tally::Scans)).reduce(|a, b| a + b),
+        seq_tup_read: INT8 = total(engine, table.tree(), UsageCounter::Read),
+        idx_scan: INT8 = catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), UsageCounter::Scans)).reduce(|a, b| a + b),
         last_idx_scan: TIMESTAMPTZ = NULL,
         idx_tup_fetch: INT8 =
-            catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), Tally::Read)).reduce(|a, b| a + b),
-        n_tup_ins: INT8 = total(engine, table.tree(), Tally::Inserted),
-        n_tup_upd: INT8 = total(engine, table.tree(), Tally::Updated),
-        n_tup_del: INT8 = total(engine, table.tree(), Tally::Deleted),
+            catalog.indexes_of(table.oid).map(|it| total(engine, Some(it.tree), UsageCounter::Read)).reduce(|a, b| a + b),
+        n_tup_ins: INT8 = total(engine, table.tree(), UsageCounter::Inserted),
+        n_tup_upd: INT8 = total(engine, table.tree(), UsageCounter::Updated),
+        n_tup_del: INT8 = total(engine, table.tree(), UsageCounter::Deleted),
         n_tup_hot_upd: INT8 = NULL,
         n_tup_newpage_upd: INT8 = NULL,
         n_live_tup: INT8 = call_builtin(env, "pg_stat_get_live_tuples", &[&table.oid.into()])?,
@@ -58,9 +58,9 @@ virtual_table! {
         schemaname: NAME = catalog.schema(table.schema).map(|schema| &*schema.name),
         relname: NAME = &*table.name,
         indexrelname: NAME = &*index.name,
-        idx_scan: INT8 = total(engine, Some(index.tree), Tally::Scans),
+        idx_scan: INT8 = total(engine, Some(index.tree), UsageCounter::Scans),
         last_idx_scan: TIMESTAMPTZ = NULL,
-        idx_tup_read: INT8 = total(engine, Some(index.tree), Tally::Read),
+        idx_tup_read: INT8 = total(engine, Some(index.tree), UsageCounter::Read),
         idx_tup_fetch: INT8 = NULL,
     }
 }

@@ -1,6 +1,6 @@
 //! `pg_enum` and `pg_range`, and the types that `pg_type` lists.
 
-use catalog::{Available, Catalog, NameSpace, Object, Shape};
+use catalog::{AvailableExtension, Catalog, NameSpace, Object, UserTypeKind};
 use types::Type;
 
 use crate::declare::{Key, NO_OID, virtual_table};
@@ -11,7 +11,7 @@ pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Obj
     let defined = |object: &'a Object| {
         object.type_oids().into_iter().flatten().filter_map(move |oid| Some((object.defined_type(oid)?, Some(object))))
     };
-    let exists = |ty: &Type| catalog.home_of(Available::of_type(ty.oid)).is_some();
+    let exists = |ty: &Type| catalog.extension_schema(AvailableExtension::of_type(ty.oid)).is_some();
     let builtin = types::all().iter().map(|def| def.ty()).filter(exists).map(|ty| (ty, None));
     match key {
         Key::All => builtin.chain(catalog.objects().flat_map(defined)).collect(),
@@ -19,7 +19,7 @@ pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Obj
             catalog
                 .type_of(oid)
                 .filter(exists)
-                .map(|ty| (ty, if ty.def().is_builtin() { None } else { catalog.owner_of(oid) })),
+                .map(|ty| (ty, if ty.def().is_builtin() { None } else { catalog.containing_object(oid) })),
         ),
         Key::Name(name) => {
             let spaces = catalog.schemas().flat_map(|it| [NameSpace::Types(it.oid), NameSpace::Relations(it.oid)]);
@@ -47,7 +47,7 @@ virtual_table! {
 
 fn ranges(catalog: &Catalog) -> impl Iterator<Item = (Type, Type)> {
     let defined =
-        catalog.user_types().filter(|it| matches!(it.shape, Shape::Range { .. })).filter_map(|it| it.ty().ok());
+        catalog.user_types().filter(|it| matches!(it.shape, UserTypeKind::Range { .. })).filter_map(|it| it.ty().ok());
     types::all().iter().map(|def| def.ty()).chain(defined).filter_map(|range| Some((range, range.subtype()?)))
 }
 

@@ -4,7 +4,7 @@ use functions::Function;
 use types::Collation;
 use types::{Type, Value};
 
-use crate::written::Notation;
+use crate::source_form::Notation;
 use crate::{ColumnId, Query};
 
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub enum ExprKind {
     /// A cast that prints the value as text and parses that as the new type (PostgreSQL's `CoerceViaIO`).
     CastViaText(Box<Expr>),
     /// Pads, rounds or checks a value for the typmod of this expression's type, such as the 10 of `varchar(10)`.
-    Fit {
+    ApplyTypmod {
         value: Box<Expr>,
         explicit: bool,
     },
@@ -76,7 +76,7 @@ pub enum ExprKind {
     },
     Coalesce(Vec<Expr>),
     /// GREATEST or LEAST.
-    Extreme {
+    MinMax {
         greatest: bool,
         args: Vec<Expr>,
     },
@@ -145,7 +145,7 @@ pub enum SubqueryKind {
 
 impl Expr {
     pub fn new(kind: ExprKind, ty: Type) -> Expr {
-        Expr { kind, ty, notation: Notation::Usual }
+        Expr { kind, ty, notation: Notation::Standard }
     }
 
     #[must_use]
@@ -170,7 +170,7 @@ impl Expr {
     }
 
     /// The conjunction of any number of conditions, or nothing if there are none.
-    pub fn all(mut conditions: Vec<Expr>) -> Option<Expr> {
+    pub fn conjunction(mut conditions: Vec<Expr>) -> Option<Expr> {
         if conditions.len() > 1 { Some(Expr::new(ExprKind::And(conditions), Type::BOOL)) } else { conditions.pop() }
     }
 
@@ -202,12 +202,12 @@ impl Expr {
     }
 
     /// Whether it calls a set-returning function.
-    pub fn is_set(&self) -> bool {
+    pub fn is_set_returning(&self) -> bool {
         matches!(self.kind, ExprKind::Call { function: Function { body: functions::Body::Set(_), .. }, .. })
     }
 
     /// The expression under any casts that change nothing.
-    pub fn unlabelled(&self) -> &Expr {
+    pub fn strip_relabel(&self) -> &Expr {
         let mut expr = self;
         while let ExprKind::Relabel(inner) = &expr.kind {
             expr = inner;
@@ -227,7 +227,7 @@ impl Expr {
 
     /// Rewrites IS DISTINCT FROM or NULLIF as a CASE that calls the equality operator, and returns that operator too. The
     /// CASE computes the operands more than once. Any other expression gives `None`.
-    pub fn spelled_out(&self) -> Option<(&'static Function, Expr)> {
+    pub fn expand_to_case(&self) -> Option<(&'static Function, Expr)> {
         let (&ExprKind::IsDistinct { equals, ref args } | &ExprKind::NullIf { equals, ref args }) = &self.kind else {
             return None;
         };
@@ -247,7 +247,7 @@ impl Expr {
     }
 
     /// The value under any COLLATE.
-    pub fn uncollated(&self) -> &Expr {
+    pub fn strip_collate(&self) -> &Expr {
         let mut value = self;
         while let Some((inner, _)) = value.as_collate() {
             value = inner;
@@ -256,14 +256,14 @@ impl Expr {
     }
 
     pub fn as_column(&self) -> Option<ColumnId> {
-        match self.unlabelled().kind {
+        match self.strip_relabel().kind {
             ExprKind::Column(id) => Some(id),
             _ => None,
         }
     }
 
     pub fn as_const(&self) -> Option<&Value> {
-        match &self.unlabelled().kind {
+        match &self.strip_relabel().kind {
             ExprKind::Const(value) => Some(value),
             _ => None,
         }

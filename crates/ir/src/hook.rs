@@ -8,7 +8,7 @@
 use base::Oid;
 use catalog::{Deferral, Event};
 
-use crate::{Computed, Expr};
+use crate::{ComputedColumn, Expr};
 
 /// The hooks for one kind of change (insert, update or delete) to one table. Each list is in firing order.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +18,7 @@ pub struct Hooks {
     /// Each of these may replace the new row, or skip the change. On a view they are the INSTEAD OF triggers.
     pub before_row: Vec<Hook>,
     /// The new row's generated columns, if they must be computed after the `before_row` hooks have changed the row.
-    pub generated: Vec<Computed>,
+    pub generated: Vec<ComputedColumn>,
     pub after_row: Vec<Hook>,
     pub after_statement: Vec<Hook>,
 }
@@ -26,7 +26,7 @@ pub struct Hooks {
 /// One trigger, bound to the rows of the statement that fires it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
-    pub reaction: Reaction,
+    pub trigger_event: TriggerEvent,
     pub deferral: Deferral,
     pub condition: Option<Expr>,
     /// Old and new values of the columns that the hook watches. Unless this is empty, the hook fires only if a pair differs.
@@ -36,39 +36,39 @@ pub struct Hook {
 
 /// Identifies the work that a change to `table` calls for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reaction {
+pub struct TriggerEvent {
     pub table: Oid,
     pub event: Event,
-    pub duty: Duty,
+    pub kind: TriggerEventKind,
     /// The OIDs of the trigger and of the constraint. Each is zero if there is none.
     pub trigger: Oid,
     pub constraint: Oid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Duty {
+pub enum TriggerEventKind {
     /// Calls a FOR EACH ROW trigger. The arguments are the old and the new row.
     RowTrigger,
     StatementTrigger,
     /// Adds the old and the new row to the transition tables.
-    Transition,
+    CaptureTransition,
     /// Checks that the row which a foreign key references exists. The arguments are the row's id and the key.
-    FindParent,
+    CheckForeignKey,
     /// Applies a foreign key's ON DELETE or ON UPDATE action to the referencing rows. The arguments are the old key, and in
     /// an update the new one.
-    TendChildren,
+    ReferentialAction,
     /// Checks a deferrable unique index for a conflicting row. The arguments are the row's id and the key.
-    FindRival,
+    RecheckUnique,
 }
 
-impl Duty {
-    pub const ALL: [Duty; 6] = [
-        Duty::RowTrigger,
-        Duty::StatementTrigger,
-        Duty::Transition,
-        Duty::FindParent,
-        Duty::TendChildren,
-        Duty::FindRival,
+impl TriggerEventKind {
+    pub const ALL: [TriggerEventKind; 6] = [
+        TriggerEventKind::RowTrigger,
+        TriggerEventKind::StatementTrigger,
+        TriggerEventKind::CaptureTransition,
+        TriggerEventKind::CheckForeignKey,
+        TriggerEventKind::ReferentialAction,
+        TriggerEventKind::RecheckUnique,
     ];
 }
 

@@ -18,11 +18,11 @@ mod expr;
 mod hook;
 mod logic;
 mod query;
+pub mod source_form;
 mod statement;
 mod walk;
 mod window;
 mod write;
-pub mod written;
 
 pub use expr::*;
 pub use hook::*;

@@ -123,12 +123,12 @@ impl<'a> Formula<'a> {
 
 /// A side of a comparison, without the casts and collations that leave its value as it is. The comparison has its own order.
 fn compared_value(mut side: &Expr) -> &Expr {
-    while let ExprKind::Call { function, args } = &side.unlabelled().kind
+    while let ExprKind::Call { function, args } = &side.strip_relabel().kind
         && std::ptr::eq(*function, functions::COLLATE)
     {
         side = &args[0];
     }
-    side.unlabelled()
+    side.strip_relabel()
 }
 
 fn negated(comparison: Comparison) -> Comparison {
@@ -144,7 +144,7 @@ fn negated(comparison: Comparison) -> Comparison {
 
 /// The items of an array constant or an `ARRAY[...]`, if it is short enough to expand.
 fn list_items(array: &Expr) -> Option<Vec<Operand<'_>>> {
-    match &array.unlabelled().kind {
+    match &array.strip_relabel().kind {
         ExprKind::Const(Value::Array(array)) if array.items.len() <= MAX_LIST_ITEMS => {
             Some(array.items.iter().map(Operand::Constant).collect())
         }
@@ -245,16 +245,16 @@ fn rules_out_null(test: &Formula, subject: &Expr) -> bool {
 
 /// Whether `expr` is NULL wherever `subject` is.
 fn is_strict_in(expr: &Expr, subject: &Expr) -> bool {
-    if expr.unlabelled() == subject.unlabelled() {
+    if expr.strip_relabel() == subject.strip_relabel() {
         return true;
     } else if base::stack::check().is_err() {
         return false;
     }
-    match &expr.unlabelled().kind {
+    match &expr.strip_relabel().kind {
         ExprKind::Call { function, args } => function.strict && args.iter().any(|arg| is_strict_in(arg, subject)),
-        ExprKind::CastViaText(value) | ExprKind::Fit { value, .. } | ExprKind::CastArray { array: value, .. } => {
-            is_strict_in(value, subject)
-        }
+        ExprKind::CastViaText(value)
+        | ExprKind::ApplyTypmod { value, .. }
+        | ExprKind::CastArray { array: value, .. } => is_strict_in(value, subject),
         _ => false,
     }
 }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use catalog::Table;
 use functions::Function;
 
-use crate::written;
+use crate::source_form;
 use crate::{ColumnId, Command, Expr, Window};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Query {
-    pub with: Vec<CommonTable>,
+    pub with: Vec<Cte>,
     pub body: Body,
     /// The result: columns that the body defines.
     pub output: Vec<ColumnId>,
@@ -22,7 +22,7 @@ pub struct Query {
     /// Whether the rows that tie with the last one pass the limit too.
     pub with_ties: bool,
     /// The original spelling. It is recorded only when a definition is bound for the deparser.
-    pub written: Option<Arc<written::Clauses>>,
+    pub written: Option<Arc<source_form::Clauses>>,
 }
 
 impl Query {
@@ -43,7 +43,7 @@ impl Query {
 
 /// A common table expression (CTE): one entry of WITH.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CommonTable {
+pub struct Cte {
     /// Identifies the CTE within its statement.
     pub number: usize,
     pub name: String,
@@ -54,7 +54,7 @@ pub struct CommonTable {
     /// How many times the CTE is referenced, not counting its own recursive reference.
     pub references: usize,
     /// The original spelling. It is recorded only when a definition is bound for the deparser.
-    pub written: Option<Arc<written::CommonClauses>>,
+    pub written: Option<Arc<source_form::CteClauses>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +70,7 @@ pub struct SetOperation {
     pub all: bool,
     pub columns: Vec<ColumnId>,
     /// Two, or for a UNION any larger number.
-    pub branches: Vec<Branch>,
+    pub branches: Vec<SetOperand>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,7 +81,7 @@ pub enum SetOperator {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Branch {
+pub struct SetOperand {
     pub query: Query,
     /// The query's output, cast to the types of the operation's columns.
     pub values: Vec<Expr>,
@@ -95,15 +95,15 @@ pub struct Select {
     pub grouping: Option<Grouping>,
     pub windows: Vec<Window>,
     /// The calls of set-returning functions outside FROM. Each comes after the calls whose results it reads.
-    pub sets: Vec<Computed>,
+    pub set_returning_calls: Vec<ComputedColumn>,
     /// The select list, then what only ORDER BY and DISTINCT ON need. Each has an id of its own, even a plain column.
-    pub targets: Vec<Computed>,
+    pub targets: Vec<ComputedColumn>,
     pub distinct: Distinct,
 }
 
 /// An expression, and the column that holds its result.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Computed {
+pub struct ComputedColumn {
     pub id: ColumnId,
     pub expr: Expr,
 }
@@ -134,7 +134,7 @@ pub struct GroupingSets {
     /// One for each key: its value, or NULL in a set that lacks it.
     pub columns: Vec<ColumnId>,
     /// The result of each call of GROUPING, and the keys that it asks about.
-    pub tests: Vec<(ColumnId, Vec<usize>)>,
+    pub grouping_calls: Vec<(ColumnId, Vec<usize>)>,
 }
 
 /// An ordered-set aggregate has the keys of its `order_by` among its `args` too, after the direct ones.
@@ -188,7 +188,7 @@ pub enum FromItem {
     },
     Functions(TableFunctions),
     /// A reference to a CTE. Within the CTE's own recursion, it reads the working table: the rows of the previous iteration.
-    Common {
+    Cte {
         number: usize,
         name: String,
         columns: Vec<ColumnId>,
@@ -224,9 +224,9 @@ pub struct TableRef {
     /// The row's id, as `tid`. Virtual tables have none to give.
     pub row_id: ColumnId,
     /// `xmin`: the low half of the id of the row's last writer.
-    pub writer: ColumnId,
+    pub xmin: ColumnId,
     /// `tableoid`: the table that holds the row. It is present only if the reference includes the table's descendants.
-    pub member: Option<ColumnId>,
+    pub table_oid: Option<ColumnId>,
     /// The conditions of row-level security. They run before any condition that is not leakproof.
     pub policies: Vec<Expr>,
     /// The conditions of the views that a write goes through, innermost first, if one of them is a security barrier. They run
@@ -240,16 +240,16 @@ pub struct TableRef {
 
 impl TableRef {
     /// Whether it has conditions that must run before any that could leak a row's values.
-    pub fn is_screened(&self) -> bool {
+    pub fn has_security_conditions(&self) -> bool {
         !self.policies.is_empty() || !self.barrier.is_empty()
     }
     /// The name of the column `id`, if that is one of this table's system columns.
     pub fn system_column(&self, id: ColumnId) -> Option<&'static str> {
         if id == self.row_id {
             Some("ctid")
-        } else if id == self.writer {
+        } else if id == self.xmin {
             Some("xmin")
-        } else if Some(id) == self.member {
+        } else if Some(id) == self.table_oid {
             Some("tableoid")
         } else {
             None
@@ -257,13 +257,13 @@ impl TableRef {
     }
 
     pub fn system_columns(&self) -> impl Iterator<Item = ColumnId> + use<> {
-        [self.row_id, self.writer].into_iter().chain(self.member)
+        [self.row_id, self.xmin].into_iter().chain(self.table_oid)
     }
 }
 
 /// An index's key expressions and predicate, bound to the columns of one [`TableRef`].
 #[derive(Clone, Debug, PartialEq)]
-pub struct IndexTerms {
+pub struct IndexExprs {
     pub keys: Vec<Expr>,
     /// A partial index has only the rows for which this is true.
     pub predicate: Option<Expr>,

@@ -44,8 +44,8 @@ impl Columns {
             alias: alias.into(),
             columns,
             row_id,
-            writer,
-            member: None,
+            xmin: writer,
+            table_oid: None,
             only: false,
             policies: Vec::new(),
             barrier: Vec::new(),
@@ -54,17 +54,18 @@ impl Columns {
     }
 
     /// Views the same rows as rows of `relative`, a parent or child table. Only the columns that `row` lacks get new ids.
-    pub fn seen_as(&mut self, row: &TableRef, relative: &Arc<Table>) -> TableRef {
-        let column = |(position, column): (usize, &catalog::Column)| match row.table.counterpart(relative, position) {
-            Some(own) => row.columns[own],
-            None => self.add(&column.name, column.ty),
-        };
+    pub fn translate_table_ref(&mut self, row: &TableRef, relative: &Arc<Table>) -> TableRef {
+        let column =
+            |(position, column): (usize, &catalog::Column)| match row.table.corresponding_column(relative, position) {
+                Some(own) => row.columns[own],
+                None => self.add(&column.name, column.ty),
+            };
         let columns = relative.columns.iter().enumerate().map(column).collect();
         TableRef {
             table: Arc::clone(relative),
             alias: row.alias.clone(),
             columns,
-            member: None,
+            table_oid: None,
             policies: Vec::new(),
             barrier: Vec::new(),
             ..*row
@@ -72,8 +73,8 @@ impl Columns {
     }
 
     /// Makes a table reference include the table's descendants, by giving it a `tableoid` column.
-    pub fn add_member(&mut self, row: &mut TableRef) {
-        row.member = Some(self.add("tableoid", Type::OID));
+    pub fn add_table_oid(&mut self, row: &mut TableRef) {
+        row.table_oid = Some(self.add("tableoid", Type::OID));
     }
 
     /// Sets the type of a column that started as `unknown`, once a use has decided it.
@@ -82,7 +83,7 @@ impl Columns {
     }
 
     /// Whether anything reads a column that is seldom wanted. Such a column has the type `unknown` until its first use.
-    pub fn is_settled(&self, id: ColumnId) -> bool {
+    pub fn is_used(&self, id: ColumnId) -> bool {
         self[id].ty != Type::UNKNOWN
     }
 
@@ -118,12 +119,12 @@ pub struct Statement {
     /// The views and sequences that were expanded, which its plan must lock too.
     pub views: Vec<Oid>,
     /// The permission error that binding found. It is raised when the statement runs, and not when it is prepared.
-    pub denial: Option<base::Error>,
+    pub permission_error: Option<base::Error>,
 }
 
 /// Expressions over the row of one table, with no subquery. They are computed in order, and the column of a
 /// [`Let`](crate::ExprKind::Let) keeps its value for those that follow.
-pub struct RowValues {
+pub struct RowExprs {
     pub columns: Columns,
     pub row: TableRef,
     pub values: Vec<Expr>,

@@ -22,12 +22,12 @@ macro_rules! walkers {
                     | ExprKind::And(args)
                     | ExprKind::Or(args)
                     | ExprKind::Coalesce(args)
-                    | ExprKind::Extreme { args, .. }
+                    | ExprKind::MinMax { args, .. }
                     | ExprKind::Array(args)
                     | ExprKind::Row(args) => args.into_iter().try_for_each(visit),
                     ExprKind::Relabel(arg)
                     | ExprKind::CastViaText(arg)
-                    | ExprKind::Fit { value: arg, .. }
+                    | ExprKind::ApplyTypmod { value: arg, .. }
                     | ExprKind::Field { record: arg, .. }
                     | ExprKind::Not(arg)
                     | ExprKind::IsNull(arg)
@@ -155,7 +155,7 @@ macro_rules! walkers {
                     (&$($mut)? grouping.having).into_iter().try_for_each(&mut *visit)?;
                 }
                 (&$($mut)? self.windows).into_iter().try_for_each(|window| window.$exprs(visit))?;
-                let computed = (&$($mut)? self.sets).into_iter().chain(&$($mut)? self.targets);
+                let computed = (&$($mut)? self.set_returning_calls).into_iter().chain(&$($mut)? self.targets);
                 computed.into_iter().try_for_each(|column| visit(&$($mut)? column.expr))
             }
         }
@@ -181,7 +181,7 @@ macro_rules! walkers {
             pub fn $exprs(&$($mut)? self, visit: &mut dyn FnMut(&$($mut)? Expr) -> Result<()>) -> Result<()> {
                 base::stack::check()?;
                 match self {
-                    FromItem::Table(_) | FromItem::Common { .. } => Ok(()),
+                    FromItem::Table(_) | FromItem::Cte { .. } => Ok(()),
                     FromItem::Subquery { query, .. } => query.$exprs(visit),
                     FromItem::Functions(functions) => {
                         (&$($mut)? functions.calls).into_iter().try_for_each(|function| visit(&$($mut)? function.call))

@@ -3,11 +3,11 @@
 use base::Oid;
 use catalog::Event;
 
-use crate::{ColumnId, CommonTable, Computed, Expr, FromItem, Hooks, Query, TableRef};
+use crate::{ColumnId, ComputedColumn, Cte, Expr, FromItem, Hooks, Query, TableRef};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    pub with: Vec<CommonTable>,
+    pub with: Vec<Cte>,
     /// The row as it was. Where a row is inserted, all of this is NULL.
     pub old: TableRef,
     /// The row as it is written. Where a row is deleted, all of this is NULL.
@@ -19,15 +19,15 @@ pub struct Write {
     pub hooks: Vec<Hooks>,
     /// If the target is a view with INSTEAD OF triggers, the query that defines the columns of `old`.
     pub view_rows: Option<FromItem>,
-    pub returning: Vec<Computed>,
+    pub returning: Vec<ComputedColumn>,
     /// Set if this write applies to one partition or child table the rows that a write to an ancestor routes to it.
-    pub delegated: Option<Delegated>,
+    pub routed: Option<RoutedInput>,
 }
 
 /// What a write to a table hierarchy asks of one partition or child. The ancestor's plan computes each row, and routes it to
 /// the table that holds it or is to hold it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Errand {
+pub enum RoutedWrite {
     Insert,
     Upsert {
         arbiters: Vec<Oid>,
@@ -37,14 +37,14 @@ pub enum Errand {
     Update(Vec<usize>),
     Delete,
     /// The first half of row movement: deletes a row that an update moves to another partition.
-    Leave,
+    MoveOut,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Delegated {
+pub struct RoutedInput {
     /// The columns that receive the ancestor's new row, one for each of the ancestor's columns.
-    pub given: Vec<ColumnId>,
-    pub errand: Errand,
+    pub parent_columns: Vec<ColumnId>,
+    pub operation: RoutedWrite,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,7 @@ pub enum Change {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Assignments {
     /// Subexpressions that several of the values read, such as the row of `SET (a, b) = (SELECT ...)`.
-    pub shared: Vec<Computed>,
+    pub shared: Vec<ComputedColumn>,
     /// Positions in the table with their values, cast to the column's type and modifier. Defaults are among them.
     /// Any other column is NULL in an insert, and unchanged in an update.
     pub values: Vec<(usize, Expr)>,
@@ -98,7 +98,7 @@ pub struct OnConflict {
     pub arbiters: Vec<Oid>,
     /// Whether the clause has a conflict target. Without one, a partition's own unique indexes are arbiters too.
     pub is_inferred: bool,
-    pub undecided: Option<UndecidedArbiters>,
+    pub undecided: Option<ConditionalArbiters>,
     /// `None` for DO NOTHING.
     pub update: Option<ConflictUpdate>,
 }
@@ -106,7 +106,7 @@ pub struct OnConflict {
 /// Partial indexes that are arbiters only if `known` implies their predicates once the statement's parameters have values. It
 /// is an error to run with no arbiter at all.
 #[derive(Clone, Debug, PartialEq)]
-pub struct UndecidedArbiters {
+pub struct ConditionalArbiters {
     /// The WHERE of the conflict target.
     pub known: Expr,
     pub predicates: Vec<(Oid, Expr)>,
@@ -134,16 +134,16 @@ pub struct Merge {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MergeArm {
-    pub when: Matching,
+    pub when: MergeMatch,
     pub condition: Option<Expr>,
     pub action: MergeAction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Matching {
+pub enum MergeMatch {
     Matched,
-    OnlySource,
-    OnlyTarget,
+    NotMatchedByTarget,
+    NotMatchedBySource,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -199,7 +199,7 @@ impl Writer<'_> {
 
     /// `separator` stands between the entries of the outermost container.
     pub fn value(&mut self, value: &Value, ty: Type, separator: &str) -> Result<()> {
-        self.env.breathe()?;
+        self.env.yield_point()?;
         let def = ty.def().base();
         match (value, def.oid) {
             (Value::Null, _) => self.put("null"),

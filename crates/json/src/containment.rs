@@ -6,7 +6,7 @@
 
 use base::Result;
 use functions::{Function, builtins};
-use types::json::{Jsonb, Shape};
+use types::json::{JsonType, Jsonb};
 use types::{Array, Env, Value};
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
@@ -28,7 +28,7 @@ pub(crate) fn strings(array: &Array) -> impl Iterator<Item = &str> {
 fn has(document: &Value, key: &str) -> Result<bool> {
     let json = Jsonb::of(document);
     for item in json.elements().chain([json]) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if item.as_str() == Some(key) {
             return Ok(true);
         }
@@ -48,13 +48,13 @@ fn has_key_that(document: &Value, keys: &Array, exists: bool) -> Result<bool> {
 
 fn document_contains(whole: &Value, part: &Value, env: &dyn Env) -> Result<bool> {
     let (whole, part) = (Jsonb::of(whole), Jsonb::of(part));
-    let is_element = whole.shape() == Shape::Array && part.shape().is_scalar();
+    let is_element = whole.json_type() == JsonType::Array && part.json_type().is_scalar();
     if is_element { some_element_contains(whole, part, env) } else { contains(whole, part, env) }
 }
 
 fn some_element_contains(array: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
     for element in array.elements() {
-        env.breathe()?;
+        env.yield_point()?;
         if contains(element, part, env)? {
             return Ok(true);
         }
@@ -63,10 +63,10 @@ fn some_element_contains(array: Jsonb, part: Jsonb, env: &dyn Env) -> Result<boo
 }
 
 fn contains(whole: Jsonb, part: Jsonb, env: &dyn Env) -> Result<bool> {
-    match part.shape() {
-        shape if shape != whole.shape() => return Ok(false),
-        Shape::Array | Shape::Object => base::stack::check()?,
-        Shape::Number => return Ok(whole.view() == part.view()),
+    match part.json_type() {
+        shape if shape != whole.json_type() => return Ok(false),
+        JsonType::Array | JsonType::Object => base::stack::check()?,
+        JsonType::Number => return Ok(whole.view() == part.view()),
         _ => return Ok(whole.bytes() == part.bytes()),
     }
     let elements = part.elements().map(|element| some_element_contains(whole, element, env));

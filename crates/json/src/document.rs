@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base::{Result, bail};
 use types::Value;
-use types::json::{self, JsonText, Jsonb, Shape};
+use types::json::{self, JsonText, JsonType, Jsonb};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Json<'a> {
@@ -25,19 +25,19 @@ impl<'a> Json<'a> {
         Ok(Json::of(value))
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn shape(self) -> JsonType {
         match self {
-            Json::Text(json) => json.shape(),
-            Json::Binary(json) => json.shape(),
+            Json::Text(json) => json.json_type(),
+            Json::Binary(json) => json.json_type(),
         }
     }
 
     /// Fails unless the value is of this JSON type. `action` completes the message "cannot ...".
-    pub fn require(self, shape: Shape, action: &str) -> Result<Self> {
+    pub fn require(self, shape: JsonType, action: &str) -> Result<Self> {
         match self.shape() {
             found if found == shape => Ok(self),
-            Shape::Array => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an array"),
-            Shape::Object => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an object"),
+            JsonType::Array => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an array"),
+            JsonType::Object => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an object"),
             _ => bail!(INVALID_PARAMETER_VALUE, "cannot {action} a scalar"),
         }
     }
@@ -46,7 +46,7 @@ impl<'a> Json<'a> {
     pub fn elements(self) -> Box<dyn Iterator<Item = Json<'a>> + 'a> {
         match self {
             Json::Text(json) => {
-                Box::new(json.entries().take_while(move |_| json.shape() == Shape::Array).map(Json::Text))
+                Box::new(json.entries().take_while(move |_| json.json_type() == JsonType::Array).map(Json::Text))
             }
             Json::Binary(json) => Box::new(json.elements().map(Json::Binary)),
         }
@@ -55,7 +55,7 @@ impl<'a> Json<'a> {
     /// An object's members. Any other value has none.
     pub fn members(self) -> Box<dyn Iterator<Item = Result<(Cow<'a, str>, Json<'a>)>> + 'a> {
         match self {
-            Json::Text(json) if json.shape() == Shape::Object => {
+            Json::Text(json) if json.json_type() == JsonType::Object => {
                 let mut entries = json.entries();
                 let pairs = std::iter::from_fn(move || entries.next().zip(entries.next()));
                 Box::new(pairs.map(|(key, value)| Ok((key.unquoted()?, Json::Text(value)))))
@@ -72,7 +72,7 @@ impl<'a> Json<'a> {
         }
         let mut found = None;
         for member in self.members() {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let (name, value) = member?;
             if name == key {
                 found = Some(value);
@@ -110,7 +110,7 @@ impl<'a> Json<'a> {
 
     /// As `->>` gives it.
     pub fn to_text(self) -> Result<Value> {
-        if self.shape() == Shape::Null {
+        if self.shape() == JsonType::Null {
             Ok(Value::Null)
         } else {
             Ok(match self.unquoted()? {

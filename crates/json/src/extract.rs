@@ -2,8 +2,8 @@
 
 use base::{Result, bail};
 use functions::{Call, CastMethod, Function, builtins};
-use types::cost::gather;
-use types::json::{self, Jsonb, Shape, View};
+use types::cost::collect_values;
+use types::json::{self, JsonType, Jsonb, JsonbView};
 use types::{Array, Record, Type, Value};
 
 use crate::document::{Json, parse_index, printed};
@@ -32,14 +32,14 @@ macro_rules! extractors {
             }
             immutable (concat!($prefix, "_typeof")) (json: $json) -> TEXT { Json::of(json).shape().name() }
             immutable (concat!($prefix, "_array_length")) (json: $json) -> INT4 {
-                match Json::of(json).require(Shape::Array, "get array length of")? {
+                match Json::of(json).require(JsonType::Array, "get array length of")? {
                     Json::Binary(array) => array.len() as i64,
                     array => array.elements().count() as i64,
                 }
             }
             immutable (concat!($prefix, "_object_keys")) (json: $json) -> TEXT rows {
-                let object = Json::decodable(json)?.require(Shape::Object, concat!("call ", $prefix, "_object_keys on"))?;
-                rows(gather(object.members().map(|member| Ok(Value::text(&*member?.0))))?)
+                let object = Json::decodable(json)?.require(JsonType::Object, concat!("call ", $prefix, "_object_keys on"))?;
+                rows(collect_values(object.members().map(|member| Ok(Value::text(&*member?.0))))?)
             }
             immutable (concat!($prefix, "_each")) [call] (from_json: $json) -> RECORD ["key": TEXT, "value": $json] rows {
                 rows(each(call, from_json, |value| Ok(value.into()))?)
@@ -48,12 +48,12 @@ macro_rules! extractors {
                 rows(each(call, from_json, |value| value.to_text())?)
             }
             immutable (concat!($prefix, "_array_elements")) (from_json: $json) -> $json ["value": $json] rows {
-                let array = Json::of(from_json).require(Shape::Array, "extract elements from")?;
-                rows(gather(array.elements().map(|element| Ok(element.into())))?)
+                let array = Json::of(from_json).require(JsonType::Array, "extract elements from")?;
+                rows(collect_values(array.elements().map(|element| Ok(element.into())))?)
             }
             immutable (concat!($prefix, "_array_elements_text")) (from_json: $json) -> TEXT ["value": TEXT] rows {
-                let array = Json::decodable(from_json)?.require(Shape::Array, "extract elements from")?;
-                rows(gather(array.elements().map(Json::to_text))?)
+                let array = Json::decodable(from_json)?.require(JsonType::Array, "extract elements from")?;
+                rows(collect_values(array.elements().map(Json::to_text))?)
             }
         }
     };
@@ -88,14 +88,14 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
     for step in &path.items {
         let (Some(json), Value::Text(step)) = (reached, step) else { return Ok(None) };
         if let Json::Text(text) = json
-            && text.source().len() > types::cost::LIGHT
+            && text.source().len() > types::cost::LIGHT_COST
         {
             // Each step reads the whole of what it steps into.
-            runtime::breathe_soon();
-            runtime::breathe()?;
+            runtime::yield_soon();
+            runtime::yield_point()?;
         }
         reached = match json.shape() {
-            Shape::Array => parse_index(step).and_then(|index| json.element(index)),
+            JsonType::Array => parse_index(step).and_then(|index| json.element(index)),
             _ => json.member(step)?,
         };
     }
@@ -103,9 +103,9 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
 }
 
 fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Result<Vec<Value>> {
-    let object = Json::decodable(object)?.require(Shape::Object, &format!("call {} on", call.function.name))?;
+    let object = Json::decodable(object)?.require(JsonType::Object, &format!("call {} on", call.function.name))?;
     let def = call.result_type.def();
-    gather(object.members().map(|member| {
+    collect_values(object.members().map(|member| {
         let (key, value) = member?;
         Ok(Record { def, values: vec![Value::text(&*key), convert(value)?] }.into())
     }))
@@ -114,10 +114,10 @@ fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Resu
 fn scalar(call: &mut Call, document: &Value) -> Result<Value> {
     let (json, to) = (Jsonb::of(document), call.result_type);
     match json.view() {
-        View::Null => Ok(Value::Null),
-        View::Boolean(value) if to == Type::BOOL => Ok(value.into()),
-        View::Number(number) if to != Type::BOOL => convert(call, number.into(), Type::NUMERIC, to),
-        _ => bail!(INVALID_PARAMETER_VALUE, "cannot cast jsonb {} to type {to}", json.shape().name()),
+        JsonbView::Null => Ok(Value::Null),
+        JsonbView::Boolean(value) if to == Type::BOOL => Ok(value.into()),
+        JsonbView::Number(number) if to != Type::BOOL => convert(call, number.into(), Type::NUMERIC, to),
+        _ => bail!(INVALID_PARAMETER_VALUE, "cannot cast jsonb {} to type {to}", json.json_type().name()),
     }
 }
 

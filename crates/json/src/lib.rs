@@ -11,7 +11,7 @@ mod extract;
 mod modify;
 mod path;
 mod populate;
-pub mod standard;
+pub mod sql_json;
 pub mod table;
 
 use functions::Function;

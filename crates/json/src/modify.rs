@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use base::{Error, Result, bail, error};
 use functions::{Function, builtins, unlisted};
-use types::json::{self, Builder, Jsonb, Shape};
+use types::json::{self, JsonType, Jsonb, JsonbBuilder};
 use types::{Array, Value, oid};
 
 use crate::containment::strings;
@@ -18,7 +18,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         without(from_json, |name| keys.contains(name))?
     }
     immutable "jsonb_delete" operator "-" (json: JSONB, index: INT4) -> JSONB {
-        Json::of(json).require(Shape::Array, "delete by index from")?;
+        Json::of(json).require(JsonType::Array, "delete by index from")?;
         change(json, &[index.to_string().into()], Change::Delete, Jsonb::NULL)?
     }
     immutable "jsonb_delete_path" operator "#-" (json: JSONB, path: TEXT_ARRAY) -> JSONB {
@@ -77,29 +77,29 @@ fn flat(array: &Array) -> Result<&Array> {
 }
 
 fn concatenate(sides: [Jsonb; 2]) -> Result<Value> {
-    Builder::build(|out| {
-        if sides.iter().all(|side| side.shape() == Shape::Object) {
+    JsonbBuilder::build(|out| {
+        if sides.iter().all(|side| side.json_type() == JsonType::Object) {
             return object_of(sides.into_iter().flat_map(Jsonb::members), out);
         }
-        let lone = |side: Jsonb<'_>| side.shape() != Shape::Array;
+        let lone = |side: Jsonb<'_>| side.json_type() != JsonType::Array;
         array_of(sides.into_iter().flat_map(|side| side.elements().chain(lone(side).then_some(side))), out)
     })
 }
 
-fn object_of<'a>(members: impl Iterator<Item = (&'a str, Jsonb<'a>)>, out: &mut Builder) -> Result<()> {
+fn object_of<'a>(members: impl Iterator<Item = (&'a str, Jsonb<'a>)>, out: &mut JsonbBuilder) -> Result<()> {
     out.object(|out| {
         for (key, value) in members {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             out.member(key, value);
         }
         Ok(())
     })
 }
 
-pub(crate) fn array_of<'a>(elements: impl Iterator<Item = Jsonb<'a>>, out: &mut Builder) -> Result<()> {
+pub(crate) fn array_of<'a>(elements: impl Iterator<Item = Jsonb<'a>>, out: &mut JsonbBuilder) -> Result<()> {
     out.array(|out| {
         for element in elements {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             types::check_size(out.len_bytes() + element.bytes().len())?;
             out.value(element);
         }
@@ -109,9 +109,9 @@ pub(crate) fn array_of<'a>(elements: impl Iterator<Item = Jsonb<'a>>, out: &mut 
 
 fn without(document: &Value, is_unwanted: impl Fn(&str) -> bool) -> Result<Value> {
     let json = Jsonb::of(document);
-    Builder::build(|out| match json.shape() {
-        Shape::Object => object_of(json.members().filter(|(key, _)| !is_unwanted(key)), out),
-        Shape::Array => array_of(json.elements().filter(|element| !element.as_str().is_some_and(&is_unwanted)), out),
+    JsonbBuilder::build(|out| match json.json_type() {
+        JsonType::Object => object_of(json.members().filter(|(key, _)| !is_unwanted(key)), out),
+        JsonType::Array => array_of(json.elements().filter(|element| !element.as_str().is_some_and(&is_unwanted)), out),
         _ => bail!(INVALID_PARAMETER_VALUE, "cannot delete from scalar"),
     })
 }
@@ -120,9 +120,9 @@ fn stripped(document: &Value, in_arrays: bool) -> Result<String> {
     fn put(json: Json, in_arrays: bool, out: &mut Vec<u8>) -> Result<()> {
         base::stack::check()?;
         let brackets = match json.shape() {
-            Shape::Object => b"{}",
-            Shape::Array => b"[]",
-            Shape::String => return json::put_string(&json.unquoted()?, out),
+            JsonType::Object => b"{}",
+            JsonType::Array => b"[]",
+            JsonType::String => return json::put_string(&json.unquoted()?, out),
             _ => {
                 out.extend_from_slice(json.source()?.as_bytes());
                 return Ok(());
@@ -132,10 +132,10 @@ fn stripped(document: &Value, in_arrays: bool) -> Result<String> {
         let start = out.len();
         let members = json.members().map(|member| member.map(|(key, value)| (Some(key), value)));
         for entry in members.chain(json.elements().map(|element| Ok((None, element)))) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             types::check_size(out.len())?;
             let (key, value) = entry?;
-            if value.shape() == Shape::Null && (key.is_some() || in_arrays) {
+            if value.shape() == JsonType::Null && (key.is_some() || in_arrays) {
                 continue;
             }
             if out.len() > start {
@@ -170,13 +170,13 @@ enum Change {
 
 fn change(document: &Value, path: &[Value], how: Change, new: Jsonb) -> Result<Value> {
     let json = Jsonb::of(document);
-    if json.shape().is_scalar() && how != Change::Assign {
+    if json.json_type().is_scalar() && how != Change::Assign {
         let verb = if how == Change::Delete { "delete" } else { "set" };
         bail!(INVALID_PARAMETER_VALUE, "cannot {verb} path in scalar");
     } else if path.is_empty() || json.is_empty() && matches!(how, Change::Delete | Change::Set { creates: false }) {
         return Ok(document.clone());
     }
-    Builder::build(|out| Editor { path, how, new }.copy(json, 0, out))
+    JsonbBuilder::build(|out| Editor { path, how, new }.copy(json, 0, out))
 }
 
 /// Copies a document, and makes one change at the end of a path on the way.
@@ -191,14 +191,14 @@ fn cannot_replace() -> Error {
 }
 
 impl Editor<'_> {
-    fn copy(&self, json: Jsonb, level: usize, out: &mut Builder) -> Result<()> {
+    fn copy(&self, json: Jsonb, level: usize, out: &mut JsonbBuilder) -> Result<()> {
         base::stack::check()?;
         let Value::Text(step) = &self.path[level] else {
             bail!(NULL_VALUE_NOT_ALLOWED, "path element at position {} is null", level + 1)
         };
-        match json.shape() {
-            Shape::Object => out.object(|out| self.copy_members(json, step, level, out)),
-            Shape::Array => out.array(|out| self.copy_elements(json, step, level, out)),
+        match json.json_type() {
+            JsonType::Object => out.object(|out| self.copy_members(json, step, level, out)),
+            JsonType::Array => out.array(|out| self.copy_elements(json, step, level, out)),
             _ if self.how == Change::Assign => {
                 Err(cannot_replace().detail("The path assumes key is a composite object, but it is a scalar value."))
             }
@@ -223,7 +223,7 @@ impl Editor<'_> {
     }
 
     /// Writes what is to be at `level`, in place of `old`.
-    fn descend(&self, old: Option<Jsonb>, level: usize, out: &mut Builder) -> Result<()> {
+    fn descend(&self, old: Option<Jsonb>, level: usize, out: &mut JsonbBuilder) -> Result<()> {
         let Some(next) = self.path.get(level + 1) else {
             out.value(self.new);
             return Ok(());
@@ -232,7 +232,7 @@ impl Editor<'_> {
         self.copy(old.unwrap_or_else(empty), level + 1, out)
     }
 
-    fn copy_members(&self, object: Jsonb, key: &str, level: usize, out: &mut Builder) -> Result<()> {
+    fn copy_members(&self, object: Jsonb, key: &str, level: usize, out: &mut JsonbBuilder) -> Result<()> {
         for (other, value) in object.members() {
             if other != key {
                 out.member(other, value);
@@ -251,7 +251,7 @@ impl Editor<'_> {
         }
     }
 
-    fn copy_elements(&self, array: Jsonb, step: &str, level: usize, out: &mut Builder) -> Result<()> {
+    fn copy_elements(&self, array: Jsonb, step: &str, level: usize, out: &mut JsonbBuilder) -> Result<()> {
         let (position, len) = (level + 1, array.len() as i64);
         let Some(index) = parse_index(step) else {
             bail!(INVALID_TEXT_REPRESENTATION, "path element at position {position} is not an integer: \"{step}\"")
@@ -277,7 +277,7 @@ impl Editor<'_> {
             (None, Change::Assign) => {
                 types::check_size(at as usize * size_of::<usize>())?;
                 for _ in len..at {
-                    runtime::breathe()?;
+                    runtime::yield_point()?;
                     out.value(Jsonb::NULL);
                 }
                 self.descend(None, level, out)?;

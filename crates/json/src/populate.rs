@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use base::{Error, Result, bail, error};
 use functions::{Call, Function, builtins};
-use types::json::Shape;
+use types::json::JsonType;
 use types::{Array, Dimension, Env, Record, Type, Value, oid};
 
 use crate::document::Json;
@@ -75,15 +75,15 @@ fn row(json: Json, ty: Type, base: Option<&Value>, env: &mut dyn Env) -> Result<
 fn row_set(call: &mut Call, json: Option<&Value>, base: Option<&Value>) -> Result<Vec<Value>> {
     let ty = row_type(call, call.result_type, base)?;
     let Some(json) = json else { return Ok(Vec::new()) };
-    let array = Json::decodable(json)?.require(Shape::Array, &format!("call {} on", call.function.name))?;
-    types::cost::gather(array.elements().map(|element| row(element, ty, base, call.env)))
+    let array = Json::decodable(json)?.require(JsonType::Array, &format!("call {} on", call.function.name))?;
+    types::cost::collect_values(array.elements().map(|element| row(element, ty, base, call.env)))
 }
 
 /// Leaves the constraints of domains to the caller.
 fn field(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Value> {
     match json.shape() {
-        Shape::Null => Ok(Value::Null),
-        Shape::String if !matches!(ty.base().oid, oid::JSON | oid::JSONB) => from_text(&json.unquoted()?, ty, env),
+        JsonType::Null => Ok(Value::Null),
+        JsonType::String if !matches!(ty.base().oid, oid::JSON | oid::JSONB) => from_text(&json.unquoted()?, ty, env),
         _ => value(json, ty, old, env),
     }
 }
@@ -91,7 +91,7 @@ fn field(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Val
 /// Converts JSON to a type. Unlike in [`field`], a scalar is read from its JSON text, quotes and all.
 pub(crate) fn value(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) -> Result<Value> {
     base::stack::check()?;
-    env.breathe()?;
+    env.yield_point()?;
     let ty = ty.base();
     match (json, ty.element()) {
         (_, Some(element)) => array(json, element, env),
@@ -103,7 +103,7 @@ pub(crate) fn value(json: Json, ty: Type, old: Option<&Value>, env: &dyn Env) ->
 
 pub(crate) fn from_text(text: &str, ty: Type, env: &dyn Env) -> Result<Value> {
     let mut value = ty.parse(text, env)?;
-    ty.def().fit(&mut value, ty.typmod, false).map(|()| value)
+    ty.def().apply_typmod(&mut value, ty.typmod, false).map(|()| value)
 }
 
 fn composite(json: Json, ty: Type, base: Option<&Value>, env: &dyn Env) -> Result<Value> {
@@ -128,8 +128,8 @@ impl Member<'_> {
 fn members<'a>(json: Json<'a>, ty: Type, base: Option<&'a Value>, env: &dyn Env) -> Result<Vec<Member<'a>>> {
     let fields = ty.fields().unwrap_or_default();
     let mut found: HashMap<_, _> = fields.iter().map(|field| (field.name, None)).collect();
-    for member in json.require(Shape::Object, "call populate_composite on")?.members() {
-        env.breathe()?;
+    for member in json.require(JsonType::Object, "call populate_composite on")?.members() {
+        env.yield_point()?;
         let (name, value) = member?;
         if let Some(wanted) = found.get_mut(&*name) {
             *wanted = Some(value);
@@ -143,18 +143,18 @@ fn members<'a>(json: Json<'a>, ty: Type, base: Option<&'a Value>, env: &dyn Env)
 /// The first element at each level says how many dimensions there are.
 fn array(json: Json, element: Type, env: &dyn Env) -> Result<Value> {
     let firsts = std::iter::successors(Some(json), |outer| outer.elements().next());
-    let depth = firsts.take_while(|first| first.shape() == Shape::Array).take(types::MAX_DIMENSIONS + 1).count();
+    let depth = firsts.take_while(|first| first.shape() == JsonType::Array).take(types::MAX_DIMENSIONS + 1).count();
     let (mut level, mut dims) = (vec![json], Vec::new());
     for _ in 0..depth.max(1) {
         let (mut inner, mut len) = (Vec::new(), None);
         for part in level {
             let start = inner.len();
             for element in part.elements() {
-                env.breathe()?;
+                env.yield_point()?;
                 types::check_size(size_of_val(&inner[..]))?;
                 inner.push(element);
             }
-            if part.shape() != Shape::Array {
+            if part.shape() != JsonType::Array {
                 bail!(INVALID_TEXT_REPRESENTATION, "expected JSON array");
             } else if *len.get_or_insert(inner.len() - start) != inner.len() - start {
                 return Err(ragged());
@@ -165,7 +165,7 @@ fn array(json: Json, element: Type, env: &dyn Env) -> Result<Value> {
     }
     let array = Array::filled(element.def(), dims, &Value::Null)?;
     drop(array.items);
-    let items = types::cost::gather(level.into_iter().map(|json| field(json, element, None, env)))?;
+    let items = types::cost::collect_values(level.into_iter().map(|json| field(json, element, None, env)))?;
     Ok(Array { items, ..array }.into())
 }
 

@@ -11,7 +11,7 @@ use types::{Array, Env, Record, TypeDef, Value};
 
 use crate::path::{self, Evaluator, Item, PathError, Variables};
 use crate::rows;
-use crate::standard::variables;
+use crate::sql_json::variables;
 
 unlisted! {
     /// `depths` says how deeply each of the paths is nested.

@@ -28,13 +28,14 @@ pub trait Monitor: TransactionAccess {
     /// Whether the current role may see what the sessions of another do.
     fn may_watch(&self, role: Oid) -> bool {
         let (catalog, own) = (self.catalog(), self.role());
-        catalog.acts_as(own, role) || catalog.acts_as(own, oids::READ_ALL_STATS)
+        catalog.has_privileges_of(own, role) || catalog.has_privileges_of(own, oids::READ_ALL_STATS)
     }
 
     fn may_signal(&self, pid: i32) -> bool {
         let (catalog, own) = (self.catalog(), self.role());
         self.backends().role_of(pid).is_none_or(|theirs| {
-            let is_entitled = catalog.acts_as(own, theirs) || catalog.acts_as(own, oids::SIGNAL_BACKEND);
+            let is_entitled =
+                catalog.has_privileges_of(own, theirs) || catalog.has_privileges_of(own, oids::SIGNAL_BACKEND);
             catalog.is_superuser(own) || (is_entitled && !catalog.is_superuser(theirs))
         })
     }

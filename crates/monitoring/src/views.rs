@@ -7,7 +7,7 @@ use base::{Oid, Result};
 use catalog::VirtualTable;
 use functions::{Hosted, builtins};
 use runtime::Wait;
-use storage::{LockInfo, LockTag, Tally};
+use storage::{LockInfo, LockTag, UsageCounter};
 use types::{Array, PlainEnv, Type, Value};
 
 use crate::backends::Backend;
@@ -43,8 +43,8 @@ fn database_counts(monitor: &mut dyn Monitor, database: Oid) -> Vec<u64> {
     let (catalog, engine) = (monitor.catalog().seen_from(database), monitor.txn().engine());
     let trees = Vec::from_iter(catalog.own_objects().filter_map(|object| engine.tree(object.storage()?.0).ok()));
     let mut counts = monitor.backends().counts(Some(database)).to_vec();
-    for tally in [Tally::Read, Tally::Inserted, Tally::Updated, Tally::Deleted] {
-        counts.push(trees.iter().map(|tree| tree.total(tally)).sum());
+    for tally in [UsageCounter::Read, UsageCounter::Inserted, UsageCounter::Updated, UsageCounter::Deleted] {
+        counts.push(trees.iter().map(|tree| tree.usage(tally)).sum());
     }
     let damage = trees.iter().map(|tree| tree.damage());
     let last = damage.clone().filter_map(|it| it.last?.duration_since(UNIX_EPOCH).ok()).max();

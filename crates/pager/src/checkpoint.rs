@@ -51,7 +51,7 @@ impl BufferPool {
     /// atomic change of its flags.
     pub fn plan_checkpoint(&self, with_unlogged: bool) -> CheckpointPlan {
         // With no batch under way, every page that is not on its file is dirty.
-        let _writer = self.writer.enter();
+        let _writer = self.writer.lock();
         let is_wanted = |file: &&Arc<PageFile>| match file.spec.durability {
             Durability::Logged => true,
             Durability::Unlogged => with_unlogged,
@@ -87,14 +87,14 @@ impl BufferPool {
         let Some(queue) = unfinished.min_by(|a, b| a.progress().total_cmp(&b.progress())) else { return Ok(false) };
         let batch = &queue.pages[queue.done..];
         let batch = &batch[..batch.len().min(pages).min(BATCH_PAGES)];
-        self.write_pages(&mut self.writer.enter(), batch, Cause::Checkpoint, CHECKPOINT)?;
+        self.write_pages(&mut self.writer.lock(), batch, Cause::Checkpoint, CHECKPOINT)?;
         queue.done += batch.len();
         Ok(true)
     }
 
     /// Makes every write so far durable, and returns the first epoch of images that recovery from this checkpoint needs.
     pub fn sync_checkpoint(&self, plan: CheckpointPlan) -> Result<u64> {
-        let mut writer = self.writer.enter();
+        let mut writer = self.writer.lock();
         // A page whose write has failed may be torn, and its image is about to go, so it is written again first.
         let failed: Vec<_> = writer.failed.iter().copied().collect();
         failed

@@ -227,7 +227,7 @@ impl BufferPool {
     /// an epoch now needs.
     pub fn remove_images_before(&self, epoch: u64) {
         let directory = &self.options.double_write_directory;
-        let last_len = self.writer.enter().images.last_len;
+        let last_len = self.writer.lock().images.last_len;
         let epochs = list_epochs(&*self.vfs, directory).unwrap_or_default();
         let spare = directory.join(SPARE);
         // Any that stay behind go with the next checkpoint.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::SystemTime;
 
 use base::{Error, Result, bail};
-use runtime::{Gate, Mutex};
+use runtime::{Mutex, TaskMutex};
 use vfs::{Advice, File, Open};
 
 use crate::frames::PageId;
@@ -57,7 +57,7 @@ pub struct PageFile {
     pub(crate) fresh_from: AtomicU32,
     exists: AtomicBool,
     handle: Mutex<Option<Arc<dyn File>>>,
-    opening: Gate<()>,
+    opening: TaskMutex<()>,
     damage: Mutex<Damage>,
     is_condemned: AtomicBool,
     is_closed: AtomicBool,
@@ -125,7 +125,7 @@ impl BufferPool {
             fresh_from: AtomicU32::new(pages),
             exists: AtomicBool::new(pages > 0),
             handle: Mutex::default(),
-            opening: Gate::default(),
+            opening: TaskMutex::default(),
             damage: Mutex::default(),
             is_condemned: AtomicBool::new(false),
             is_closed: AtomicBool::new(false),
@@ -154,14 +154,14 @@ impl BufferPool {
     /// Forgets a file that nobody uses any more, and removes it from the disk.
     pub fn remove(&self, file: &PageFile) {
         {
-            let mut writer = self.writer.enter();
+            let mut writer = self.writer.lock();
             self.files.lock().by_number.remove(&file.number);
             writer.forget(file.number);
         }
         for page in 0..file.pages() {
             self.discard(file, PageNo(page));
         }
-        let _opening = file.opening.enter();
+        let _opening = file.opening.lock();
         let handle = file.handle.lock().take();
         if file.exists.swap(false, SeqCst) {
             // The last close frees the file's blocks, which takes a while.
@@ -178,7 +178,7 @@ impl BufferPool {
             bail!(PROGRAM_LIMIT_EXCEEDED, "cannot extend file \"{}\" beyond 32 TB", file.spec.path.display());
         }
         let handle = self.handle(file, true)?;
-        let _opening = file.opening.enter();
+        let _opening = file.opening.lock();
         if !file.has_room_for(page) {
             let from = PageNo(Some(file.reserved.load(Relaxed)).filter(|&from| from > UNBACKED_PAGES).unwrap_or(0));
             let to = PageNo(page.0 + (page.0 / 8).clamp(*GROWTH_PAGES.start(), *GROWTH_PAGES.end()));
@@ -211,7 +211,7 @@ impl BufferPool {
         if let Some(handle) = cached() {
             return Ok(handle);
         }
-        let _opening = file.opening.enter();
+        let _opening = file.opening.lock();
         if let Some(handle) = cached() {
             return Ok(handle);
         }

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use base::{Error, Lsn, Result};
-use runtime::{Exclusive, Latch, Shared, Version};
+use runtime::{Exclusive, Latch, LatchVersion, Shared};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap_anonymous, munmap};
 
 use crate::{Access, HEADER_BYTES, PAGE_BYTES, Page, PageNo};
@@ -301,7 +301,7 @@ impl Deref for ExclusivePage<'_> {
 #[derive(Clone, Copy)]
 pub struct Peek<'a> {
     frame: &'a Frame,
-    version: Version,
+    version: LatchVersion,
     bytes: NonNull<Page>,
 }
 

@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock, Weak};
 
 use base::{Error, Result};
-use runtime::{Gate, Mutex, Padded, Service, Signal, Wait, waiting};
+use runtime::{Mutex, Padded, Service, Signal, TaskMutex, Wait, waiting};
 use vfs::{Advice, Vfs};
 
 pub use checkpoint::CheckpointPlan;
@@ -123,9 +123,9 @@ pub struct BufferPool {
     files: Mutex<Files>,
     /// Files that hold a descriptor, oldest first.
     open_files: Mutex<VecDeque<Weak<PageFile>>>,
-    writer: Gate<Writer>,
+    writer: TaskMutex<Writer>,
     /// The WAL that BP3 waits for. It is absent while recovery replays WAL, which is durable already.
-    wal: OnceLock<Arc<wal::Log>>,
+    wal: OnceLock<Arc<wal::Wal>>,
     loaded: Padded<Signal>,
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
     is_out_of_space: AtomicBool,
@@ -146,7 +146,7 @@ impl BufferPool {
         let pool = Arc::new(BufferPool {
             frames: Frames::new(options.frames)?,
             replacement: Replacement::new(options.frames),
-            writer: Gate::new(Writer::new(&vfs, &options)?),
+            writer: TaskMutex::new(Writer::new(&vfs, &options)?),
             files: Mutex::default(),
             open_files: Mutex::default(),
             wal: OnceLock::new(),
@@ -168,12 +168,12 @@ impl BufferPool {
     }
 
     /// Attaches the running WAL. From now on a page may be ahead of what is durable, so BP3 must be enforced.
-    pub fn attach_wal(&self, wal: Arc<wal::Log>) {
+    pub fn attach_wal(&self, wal: Arc<wal::Wal>) {
         self.wal.get_or_init(|| wal);
     }
 
     #[inline]
-    pub fn wal(&self) -> Option<&wal::Log> {
+    pub fn wal(&self) -> Option<&wal::Wal> {
         self.wal.get().map(|wal| &**wal)
     }
 
@@ -362,7 +362,7 @@ impl BufferPool {
         };
         let is_read = self.handle(file, false).ok().and_then(read).is_some();
         for (number, copy) in (first.0..).map(PageNo).zip(pages) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             // A copy with a wrong checksum may have been read while the page was being written, so it is taken from the
             // pool instead.
             if !is_read || copy[..4] != file.checksum(number, copy) {

@@ -101,9 +101,9 @@ fn a_page_is_written_only_after_its_wal() {
     // Simulated time keeps the WAL's idle flush from coming first.
     let main = move || {
         let directory =
-            wal::Folder { vfs: Arc::new(disk), path: "/data/wal".into(), segment_bytes: 64 << 10, identity: 7 };
+            wal::WalDirectory { vfs: Arc::new(disk), path: "/data/wal".into(), segment_bytes: 64 << 10, identity: 7 };
         let options = wal::Options { buffer_bytes: 0, threads: 1, spare_bytes: 0 };
-        let wal = wal::Log::start(directory, Lsn(0), 1, options).unwrap();
+        let wal = wal::Wal::start(directory, Lsn(0), 1, options).unwrap();
         pool.attach_wal(wal.clone());
         wal.make_room(wal::Purpose::Change).unwrap();
         runtime::pause(std::time::Duration::from_millis(50));
@@ -115,7 +115,7 @@ fn a_page_is_written_only_after_its_wal() {
         assert!(wal.durable() >= lsn);
         wal.stop();
     };
-    assert_eq!(runtime::Simulation::new(1).run(main, || {}), runtime::Ending::Finished);
+    assert_eq!(runtime::Simulation::new(1).run(main, || {}), runtime::SimulationEnd::Finished);
 }
 
 #[test]

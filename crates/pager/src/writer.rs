@@ -73,7 +73,7 @@ impl BufferPool {
 
     #[cold]
     fn check_space_again(&self) -> Result<()> {
-        self.writer.enter().images.reserve_ahead(self.frames.len())?;
+        self.writer.lock().images.reserve_ahead(self.frames.len())?;
         self.is_out_of_space.store(false, Relaxed);
         Ok(())
     }
@@ -85,7 +85,7 @@ impl BufferPool {
             return Ok(());
         }
         pages.sort_unstable();
-        self.write_pages(&mut self.writer.enter(), &pages, cause, DIRTY)
+        self.write_pages(&mut self.writer.lock(), &pages, cause, DIRTY)
     }
 
     /// Writes those of `pages` that are dirty and have the `required` flag.

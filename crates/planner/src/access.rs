@@ -1,7 +1,7 @@
 //! Chooses how to read one table. Any column that is not the table's counts as a value known before the scan starts.
 
 use base::Result;
-use catalog::{Rows, VirtualTable};
+use catalog::{RelationKind, VirtualTable};
 use ir::{Expr, ExprKind, SortKey, TableRef};
 use types::Type;
 
@@ -31,10 +31,10 @@ impl Planner<'_> {
         conditions: Vec<Expr>,
         wanted: Wanted<'_>,
     ) -> Result<(Node, bool)> {
-        if table.is_screened() {
+        if table.has_security_conditions() {
             let (table, early, late) = self.screened(table, &conditions)?;
             return self.access(&table, early, wanted).map(|(node, is_ordered)| (node.filtered(late), is_ordered));
-        } else if table.member.is_some() {
+        } else if table.table_oid.is_some() {
             return self.scan_family(table, &conditions, wanted, false).map(|found| found.expect("any scan will do"));
         }
         if let Some((mut node, is_ordered)) = self.search_table(table, &conditions, wanted)? {
@@ -45,7 +45,7 @@ impl Planner<'_> {
         }
         let (scan, rows) = (Scan::new(table.clone()), self.table_rows(&table.table)?);
         let node = match table.table.rows {
-            Rows::Virtual(_) => Node::leaf(Op::VirtualScan { scan, key: None }, rows, rows * cost::DESCENT),
+            RelationKind::Virtual(_) => Node::leaf(Op::VirtualScan { scan, key: None }, rows, rows * cost::DESCENT),
             _ => Node::leaf(
                 Op::SeqScan(scan),
                 rows,
@@ -53,7 +53,7 @@ impl Planner<'_> {
             ),
         };
         let mut node = self.restricted(node, conditions)?;
-        if matches!(table.table.rows, Rows::Virtual(_)) && node.outer_reads()?.is_empty() {
+        if matches!(table.table.rows, RelationKind::Virtual(_)) && node.outer_reads()?.is_empty() {
             node.rows = node.rows.max(rows * cost::VIRTUAL_TABLE_SHARE);
         }
         Ok((node, false))
@@ -89,17 +89,17 @@ impl Planner<'_> {
         conditions: &[Expr],
         wanted: Wanted<'_>,
     ) -> Result<Option<(Node, bool)>> {
-        if table.is_screened() {
+        if table.has_security_conditions() {
             let (table, early, late) = self.screened(table, conditions)?;
             return Ok(self
                 .search_table(&table, &early, wanted)?
                 .map(|(node, is_ordered)| (node.filtered(late), is_ordered)));
-        } else if table.member.is_some() {
+        } else if table.table_oid.is_some() {
             return self.scan_family(table, conditions, wanted, true);
         }
         let usable = restrictions(table, conditions, self.occasion.facts)?;
         let found = match table.table.rows {
-            Rows::Virtual(definition) => virtual_search(table, definition, &usable, conditions),
+            RelationKind::Virtual(definition) => virtual_search(table, definition, &usable, conditions),
             _ => row_id_search(table, &usable),
         };
         if found.is_some() || table.table.tree().is_none() {

@@ -231,12 +231,13 @@ impl Op {
                 columns.extend(window.partition_by.iter().chain(window.order_by.iter().map(|key| &key.column)));
                 columns.extend(window.calls.iter().flat_map(|call| call.args.iter().chain(&call.filter)));
             }
-            Op::LockRows { tables, .. } => columns
-                .extend(tables.iter().flat_map(|table| table.source.member.into_iter().chain([table.source.row_id]))),
+            Op::LockRows { tables, .. } => columns.extend(
+                tables.iter().flat_map(|table| table.source.table_oid.into_iter().chain([table.source.row_id])),
+            ),
             Op::FamilyScan(family) => columns.extend(family.order.iter().map(|key| key.column)),
             Op::Write(write) => {
                 columns.insert(write.old.source.row_id);
-                columns.extend(write.old.source.member);
+                columns.extend(write.old.source.table_oid);
                 match &write.method {
                     Method::Always(action) => columns.extend(action.store.iter().flat_map(|store| &store.row.columns)),
                     Method::Merge { source_presence, .. } => columns.extend([source_presence]),

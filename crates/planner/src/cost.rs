@@ -41,7 +41,7 @@ pub fn penalty(enabled: bool) -> f64 {
 }
 
 pub fn array_length(array: &Expr) -> f64 {
-    match &array.unlabelled().kind {
+    match &array.strip_relabel().kind {
         ExprKind::Array(items) => items.len() as f64,
         ExprKind::Const(Value::Array(array)) => array.items.len() as f64,
         _ => 10.0,

@@ -1,7 +1,7 @@
 //! Subqueries in FROM: merged into their parent if they can be, and otherwise handed its conditions.
 
 use base::Result;
-use ir::{Body, ColumnId, Columns, Computed, Distinct, Expr, ExprKind, FromItem, Query, Select, SetOperator};
+use ir::{Body, ColumnId, Columns, ComputedColumn, Distinct, Expr, ExprKind, FromItem, Query, Select, SetOperator};
 
 use crate::Planner;
 use crate::analyze::{has_subquery, is_volatile, reads, substitute};
@@ -34,8 +34,10 @@ fn locks_rows(query: &Query) -> Result<bool> {
 /// Its SELECT, if that gives one row for each row of its FROM and WHERE.
 pub fn plain_select(query: &Query) -> Option<&Select> {
     let Query { body: Body::Select(select), limit: None, offset: None, .. } = query else { return None };
-    let is_plain =
-        query.with.is_empty() && select.grouping.is_none() && select.windows.is_empty() && select.sets.is_empty();
+    let is_plain = query.with.is_empty()
+        && select.grouping.is_none()
+        && select.windows.is_empty()
+        && select.set_returning_calls.is_empty();
     is_plain.then_some(select)
 }
 
@@ -63,7 +65,7 @@ impl Planner<'_> {
         while let Some(item) = pending.pop() {
             match item {
                 FromItem::Join(join) => pending.extend([&join.left, &join.right]),
-                item => is_nested |= matches!(item, FromItem::Subquery { .. } | FromItem::Common { .. }),
+                item => is_nested |= matches!(item, FromItem::Subquery { .. } | FromItem::Cte { .. }),
             }
         }
         for target in select.targets.iter().filter(|target| !is_leaf(&target.expr)) {
@@ -107,7 +109,7 @@ impl Planner<'_> {
         let mut copies = Vec::new();
         for (id, actual) in declared.into_iter().zip(output).filter(|(id, actual)| id != actual) {
             self.parts.replacements.remove(&id);
-            copies.push(Computed { id, expr: self.columns.read(actual) });
+            copies.push(ComputedColumn { id, expr: self.columns.read(actual) });
         }
         Ok(node.project(copies).filtered(remaining))
     }
@@ -158,7 +160,7 @@ fn push_into(query: &mut Query, condition: &Expr, columns: &Columns) -> Result<b
                     return Ok(false);
                 }
             }
-            if !select.sets.is_empty() {
+            if !select.set_returning_calls.is_empty() {
                 return Ok(false);
             }
             let expr_of =

@@ -40,7 +40,7 @@ pub(crate) fn value_of<'a>(
     arguments: Option<&'a [Value]>,
     env: &mut dyn Env,
 ) -> Result<Option<Cow<'a, Value>>> {
-    match (&expr.unlabelled().kind, arguments) {
+    match (&expr.strip_relabel().kind, arguments) {
         (ExprKind::Const(value), _) => return Ok(Some(Cow::Borrowed(value))),
         (&ExprKind::Param(number), _) => return Ok(arguments.and_then(|values| values.get(number)).map(Cow::Borrowed)),
         (ExprKind::Column(_), _) => return Ok(None),
@@ -137,12 +137,12 @@ impl Planner<'_> {
     fn statistics(&mut self, expr: &Expr) -> Result<Option<Arc<Statistics>>> {
         let origin = expr.as_column().and_then(|column| self.origin(column));
         let Some((mut table, mut position, is_family)) =
-            origin.map(|(it, position)| (Arc::clone(&it.table), position, it.member.is_some()))
+            origin.map(|(it, position)| (Arc::clone(&it.table), position, it.table_oid.is_some()))
         else {
             return Ok(None);
         };
         if is_family && let Some(model) = self.outline(&table)?.model {
-            (position, table) = (model.counterpart(&table, position).unwrap_or(position), model);
+            (position, table) = (model.corresponding_column(&table, position).unwrap_or(position), model);
         }
         let Some(tree) = table.tree().filter(|_| same_key_form(table.columns[position].ty, expr.ty)) else {
             return Ok(None);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use catalog::Table;
-use ir::{ColumnId, Columns, Command, Computed, Errand, Expr, ExprKind, Statement, StatementKind, TableRef};
+use ir::{ColumnId, Columns, Command, ComputedColumn, Expr, ExprKind, RoutedWrite, Statement, StatementKind, TableRef};
 use storage::{LockMode, LockTag};
 use types::{Type, Value};
 
@@ -72,7 +72,7 @@ impl FamilyScan {
     /// The columns that a member must fill.
     pub fn outputs(&self) -> Vec<ColumnId> {
         let Scan { source, needed, needs_writer, .. } = &self.scan;
-        let system = source.system_columns().filter(|&id| id != source.writer || *needs_writer);
+        let system = source.system_columns().filter(|&id| id != source.xmin || *needs_writer);
         let mut all = ColumnSet::from_iter(needed.iter().map(|&position| source.columns[position]).chain(system));
         all.extend(self.order.iter().map(|key| key.column));
         all.into_iter().collect()
@@ -89,21 +89,26 @@ impl FamilyScan {
         let catalog = host.catalog().clone();
         let mut planner =
             Planner::new(&catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
-        let (own, source) = (&self.scan.source, planner.columns.seen_as(&self.scan.source, table));
-        let source = TableRef { member: own.member.filter(|_| table.is_partitioned()), ..source };
+        let (own, source) = (&self.scan.source, planner.columns.translate_table_ref(&self.scan.source, table));
+        let source = TableRef { table_oid: own.table_oid.filter(|_| table.is_partitioned()), ..source };
         planner.use_table(&source, self.mode)?;
         let wanted = Wanted { order: &self.order, limit: self.limit };
         let (node, is_ordered) = planner.access(&source, self.conditions.clone(), wanted)?;
         let node = if is_ordered { node } else { crate::query::sorted(node, self.order.clone(), None) };
-        let name = |id| Computed { id, expr: Expr::constant(table.oid.into(), Type::OID) };
-        let node = node.project(own.member.filter(|_| source.member.is_none()).map(name).into_iter().collect());
+        let name = |id| ComputedColumn { id, expr: Expr::constant(table.oid.into(), Type::OID) };
+        let node = node.project(own.table_oid.filter(|_| source.table_oid.is_none()).map(name).into_iter().collect());
         let plan = planner.finish(StatementKind::Select, node, self.outputs(), None)?;
         Ok(Plan { parameters: parameters.to_vec(), ..plan })
     }
 }
 
 /// The plan of a member's part in a write. Its root is that write.
-pub fn plan_errand(host: &mut dyn Host, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &Errand) -> Result<Plan> {
+pub fn plan_errand(
+    host: &mut dyn Host,
+    ancestor: &Arc<Table>,
+    member: &Arc<Table>,
+    errand: &RoutedWrite,
+) -> Result<Plan> {
     let Statement { command, columns, .. } = host.bind_errand(ancestor, member, errand)?;
     let (catalog, kind, Command::Write(write)) = (host.catalog().clone(), command.kind(), command) else {
         unreachable!("an errand is a write")
@@ -128,7 +133,7 @@ impl Planner<'_> {
             let (own, schema_of) = (self.host.schemas(true), |table: &Table| self.catalog.schema(table.schema));
             let is_own =
                 |table: &&Arc<Table>| schema_of(table).is_some_and(|it| !it.is_temporary() || own.contains(&it.name));
-            Family::Heirs(self.catalog.family_of(table.oid).into_iter().filter(is_own).cloned().collect())
+            Family::Heirs(self.catalog.with_descendants(table.oid).into_iter().filter(is_own).cloned().collect())
         };
         Ok(Arc::clone(self.parts.families.entry(table.oid).or_insert(Arc::new(family))))
     }
@@ -140,9 +145,9 @@ impl Planner<'_> {
         let (family, catalog) = (self.family(table)?, self.catalog);
         let members = family.tables();
         let sample = members.iter().step_by(members.len().div_ceil(SAMPLED_MEMBERS).max(1));
-        let leaves = sample
-            .clone()
-            .flat_map(|member| if member.is_partitioned() { catalog.family_of(member.oid) } else { vec![member] });
+        let leaves = sample.clone().flat_map(|member| {
+            if member.is_partitioned() { catalog.with_descendants(member.oid) } else { vec![member] }
+        });
         let txn = self.host.txn();
         let pages = |leaf: &Table| {
             leaf.tree().and_then(|tree| txn.engine().tree(tree).ok()).map_or(0, |tree| tree.pages()).max(1)
@@ -164,14 +169,14 @@ impl Planner<'_> {
 
     /// The expressions of a partitioned table's key, over a mention of it or of a descendant.
     pub(crate) fn partition_key(&mut self, parent: &Arc<Table>, row: &TableRef) -> Result<Vec<Expr>> {
-        let row = self.columns.seen_as(row, parent);
+        let row = self.columns.translate_table_ref(row, parent);
         Ok(self.index_use(&Arc::new(parent.key_as_index()), &row)?.terms.keys)
     }
 
     /// What keeps a row within a partition, at each level above it.
     pub(crate) fn fits(&mut self, row: &TableRef) -> Result<Vec<Fit>> {
         let (mut fits, mut partition) = (Vec::new(), &row.table);
-        for parent in self.catalog.partitioned_above(&row.table) {
+        for parent in self.catalog.partition_ancestors(&row.table) {
             let map = Arc::new(PartitionMap::around(self.catalog, parent, partition)?);
             fits.push(Fit { key: self.partition_key(parent, row)?, map, partition: partition.oid });
             partition = parent;
@@ -202,7 +207,7 @@ impl Planner<'_> {
         let (mut rows, mut cost, mut is_ordered, mut is_search) =
             (cost::MIN_TABLE_ROWS as f64, cost::DESCENT, false, false);
         if let Some(model) = model {
-            let row = self.columns.seen_as(table, &model);
+            let row = self.columns.translate_table_ref(table, &model);
             let (node, in_order) = self.access(&row, handed.clone(), wanted)?;
             is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_)));
             (rows, cost, is_ordered) = (node.rows, node.cost, in_order && !wanted.order.is_empty());
@@ -245,7 +250,7 @@ impl Planner<'_> {
         &mut self,
         table: &TableRef,
         condition: &Expr,
-        operands: &mut Vec<Computed>,
+        operands: &mut Vec<ComputedColumn>,
     ) -> Result<Option<Expr>> {
         let own = &columns_of(table).collect();
         let (mut rewritten, mut computed, mut is_possible) = (condition.clone(), Vec::new(), !is_volatile(condition)?);
@@ -259,7 +264,7 @@ impl Planner<'_> {
             })?;
         }
         is_possible &= !crate::analyze::has_subquery(&rewritten)?
-            && table.member.is_none_or(|id| reads(&rewritten).is_ok_and(|read| !read.contains(&id)));
+            && table.table_oid.is_none_or(|id| reads(&rewritten).is_ok_and(|read| !read.contains(&id)));
         operands.extend(computed.into_iter().filter(|_| is_possible));
         Ok(is_possible.then_some(rewritten))
     }

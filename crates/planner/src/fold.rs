@@ -12,7 +12,7 @@ use crate::analyze::called;
 
 pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
     base::stack::check()?;
-    runtime::breathe()?;
+    runtime::yield_point()?;
     crate::mixed_times::widen_operands(expr);
     let folded = match &mut expr.kind {
         ExprKind::Const(_)
@@ -27,7 +27,7 @@ pub fn fold(expr: &mut Expr, env: &mut dyn Env) -> Result<()> {
         ExprKind::Let { column, value, body } => {
             fold(value, env)?;
             let inline =
-                matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_));
+                matches!(value.strip_relabel().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_));
             if inline {
                 body.walk_mut(&mut |node| {
                     if node.kind == ExprKind::Column(*column) {
@@ -66,7 +66,7 @@ fn fold_operands(expr: &mut Expr, env: &mut dyn Env) -> Result<Option<Expr>> {
         Ok(())
     })?;
     let immutable = match &expr.kind {
-        _ if expr.is_set() => false,
+        _ if expr.is_set_returning() => false,
         ExprKind::Call { function, .. } if function.strict && any_null => return Ok(Some(Expr::null(expr.ty))),
         // Text forms can depend on settings.
         ExprKind::CastViaText(_) => false,

@@ -75,7 +75,7 @@ fn defined_by(sources: &[Source]) -> ColumnSet {
 
 pub fn function_rows(calls: &[TableFunction]) -> f64 {
     let rows = |function: &TableFunction| match &function.call.kind {
-        ExprKind::Call { function: called, args } if function.call.is_set() => {
+        ExprKind::Call { function: called, args } if function.call.is_set_returning() => {
             match (called.name, &args.iter().map(Expr::as_const).collect::<Vec<_>>()[..]) {
                 ("generate_series", &[Some(&Value::Int(first)), Some(&Value::Int(last))]) => {
                     last as f64 - first as f64 + 1.0
@@ -130,7 +130,7 @@ impl Scope {
         let mut steps = Vec::new();
         for source in &self.sources {
             if let Source::Attached(_, _, on) = source
-                && let Some(on) = Expr::all(on.clone())
+                && let Some(on) = Expr::conjunction(on.clone())
                 && !reads(&on)?.is_disjoint(changed)
             {
                 let nullable = source.defined();
@@ -190,7 +190,7 @@ fn factor(condition: Expr, found: &mut Vec<Expr>) -> Result<()> {
         found.push(condition);
         return Ok(());
     }
-    let rest = |arm: &Expr| Expr::all(arm.conjuncts().filter(|part| !common.contains(part)).cloned().collect());
+    let rest = |arm: &Expr| Expr::conjunction(arm.conjuncts().filter(|part| !common.contains(part)).cloned().collect());
     let rest = arms.iter().map(rest).collect::<Option<Vec<_>>>();
     found.extend(common);
     found.extend(rest.map(|arms| Expr::new(ExprKind::Or(arms), condition.ty)));
@@ -209,7 +209,7 @@ impl Planner<'_> {
         from.into_iter().try_for_each(|item| self.add_item(item, scope, nullable))?;
         let mut plain = filter.map(conjuncts).unwrap_or_default();
         scope.subqueries.extend(plain.extract_if(.., |condition| tested_subquery(condition).is_some()));
-        scope.conditions.extend(self.conditions(Expr::all(plain))?);
+        scope.conditions.extend(self.conditions(Expr::conjunction(plain))?);
         Ok(())
     }
 
@@ -282,7 +282,7 @@ impl Planner<'_> {
                 return self.merge(*query, scope, nullable);
             }
             FromItem::Subquery { query, .. } => Source::Derived(query),
-            FromItem::Common { number, columns, alias, .. } => match self.parts.common_tables[&number].clone() {
+            FromItem::Cte { number, columns, alias, .. } => match self.parts.common_tables[&number].clone() {
                 Common::Shared { index, rows } => {
                     Source::Planned(Box::new(self.common_scan(index, rows, columns, alias)))
                 }
@@ -336,6 +336,6 @@ impl Planner<'_> {
         let mut scope = Scope::default();
         self.add_item(item, &mut scope, true)?;
         self.settle_subqueries(&mut scope, false)?;
-        Ok(Operand { scope, presence: presence.filter(|&column| self.columns.is_settled(column)) })
+        Ok(Operand { scope, presence: presence.filter(|&column| self.columns.is_used(column)) })
     }
 }

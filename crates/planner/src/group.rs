@@ -1,7 +1,9 @@
 //! Plans GROUP BY and aggregates.
 
 use base::Result;
-use ir::{AggregateCall, Computed, Expr, ExprKind, Grouping, GroupingSets, SortKey, SortOrder, Subscript, TableRef};
+use ir::{
+    AggregateCall, ComputedColumn, Expr, ExprKind, Grouping, GroupingSets, SortKey, SortOrder, Subscript, TableRef,
+};
 use types::{Array, Type, Value};
 
 use crate::access::Wanted;
@@ -14,7 +16,7 @@ use crate::{Planner, cost};
 /// A grouping whose expressions are ready, and whose computed keys have columns.
 pub struct Grouped {
     grouping: Grouping,
-    named_keys: Vec<Computed>,
+    named_keys: Vec<ComputedColumn>,
 }
 
 impl Planner<'_> {
@@ -48,7 +50,7 @@ impl Planner<'_> {
             }
             if is_early && grouping.sets.is_none() { &mut scope.conditions } else { &mut having }.push(condition);
         }
-        grouping.having = Expr::all(having);
+        grouping.having = Expr::conjunction(having);
 
         let mut named_keys = Vec::new();
         for key in &mut grouping.keys {
@@ -71,7 +73,7 @@ impl Planner<'_> {
         &mut self,
         scope: Scope,
         grouped: Grouped,
-        set_calls: &mut Vec<Computed>,
+        set_calls: &mut Vec<ComputedColumn>,
     ) -> Result<Node> {
         let Grouped { grouping: Grouping { keys, sets, aggregates, having }, named_keys } = grouped;
         let having = having.map(crate::analyze::conjuncts).unwrap_or_default();
@@ -105,7 +107,7 @@ impl Planner<'_> {
 
     /// Repeats each row for each set, and groups by the set's number and its keys.
     fn by_sets(&mut self, input: Node, keys: Vec<Expr>, sets: GroupingSets, calls: Vec<AggregateCall>) -> Result<Node> {
-        let GroupingSets { sets, columns, tests } = sets;
+        let GroupingSets { sets, columns, grouping_calls: tests } = sets;
         let number = self.columns.add("set", Type::INT4);
         let test = |(id, asked): (_, Vec<usize>)| {
             let bits = |set: &Vec<usize>| {
@@ -115,7 +117,7 @@ impl Planner<'_> {
             answers.dims[0].lower = 0;
             let array = Box::new(Expr::constant(answers.into(), Type::INT4_ARRAY));
             let subscripts = vec![Subscript::Index(Expr::column(number, Type::INT4))];
-            Computed { id, expr: Expr::new(ExprKind::Subscript { array, subscripts }, Type::INT4) }
+            ComputedColumn { id, expr: Expr::new(ExprKind::Subscript { array, subscripts }, Type::INT4) }
         };
         let tests = tests.into_iter().map(test).collect();
         let (rows, count) = (self.groups(&keys, input.rows)?, sets.len() as f64);

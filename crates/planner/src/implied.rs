@@ -15,7 +15,7 @@ const MAX_CLASS: usize = 10;
 pub fn by_or(condition: &Expr, is_own: &dyn Fn(&ColumnSet) -> bool) -> Result<Option<Expr>> {
     let ExprKind::Or(arms) = &condition.kind else { return Ok(None) };
     let own_parts = |arm: &Expr| {
-        Expr::all(arm.conjuncts().filter(|part| reads(part).is_ok_and(|read| is_own(&read))).cloned().collect())
+        Expr::conjunction(arm.conjuncts().filter(|part| reads(part).is_ok_and(|read| is_own(&read))).cloned().collect())
     };
     let implied =
         arms.iter().map(own_parts).collect::<Option<_>>().map(|arms| Expr::new(ExprKind::Or(arms), condition.ty));
@@ -44,7 +44,9 @@ pub fn widened(expr: &Expr) -> Option<&Expr> {
 
 pub fn cast(value: Expr, to: Type) -> Expr {
     match functions::cast(value.ty, to).map(|cast| cast.method) {
-        Some(CastMethod::Function(function)) => Expr::new(ExprKind::Call { function, args: vec![value] }, to.bare()),
+        Some(CastMethod::Function(function)) => {
+            Expr::new(ExprKind::Call { function, args: vec![value] }, to.without_typmod())
+        }
         _ => value,
     }
 }
@@ -62,7 +64,7 @@ pub fn narrowed(bound: &Expr, narrow: Type, is_lower: bool) -> Expr {
         call("-", vec![local, span])
     };
     let args = [-48, 0, 48].map(shifted).into();
-    cast(Expr::new(ExprKind::Extreme { greatest: !is_lower, args }, Type::TIMESTAMP), narrow)
+    cast(Expr::new(ExprKind::MinMax { greatest: !is_lower, args }, Type::TIMESTAMP), narrow)
 }
 
 /// Columns that equalities make equal, each from another source.
@@ -163,11 +165,11 @@ fn only_word(pattern: &str) -> Option<&str> {
 pub fn only_match(condition: &Expr, column: ir::ColumnId) -> Option<Expr> {
     let ExprKind::Call { function, args } = &condition.kind else { return None };
     let ([text, pattern], Some("~")) = (&args[..], function.operator) else { return None };
-    let may_be_word = match &pattern.unlabelled().kind {
+    let may_be_word = match &pattern.strip_relabel().kind {
         ExprKind::Const(Value::Text(known)) => only_word(known).is_some(),
         kind => matches!(kind, ExprKind::Param(_)),
     };
-    (may_be_word && text.unlabelled().as_column() == Some(column))
+    (may_be_word && text.strip_relabel().as_column() == Some(column))
         .then(|| Expr::new(ExprKind::Call { function: ONLY_WORD, args: vec![pattern.clone()] }, Type::TEXT))
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base::Result;
 use catalog::Index;
 use functions::Comparison;
-use ir::{Expr, ExprKind, IndexTerms, Quantifier, SortKey, SortOrder, TableRef};
+use ir::{Expr, ExprKind, IndexExprs, Quantifier, SortKey, SortOrder, TableRef};
 
 use crate::analyze::{ColumnSet, columns_of, comparison_of, is_volatile, reads, same_key_form};
 use crate::plan::{IndexAccess, IndexUse, KeyBound, KeyMatch, KeyRange, KeySearch, Node, Op, Scan};
@@ -71,17 +71,17 @@ impl Candidate {
 
 impl Planner<'_> {
     pub(crate) fn index_use(&mut self, index: &Arc<Index>, row: &TableRef) -> Result<IndexUse> {
-        let IndexTerms { keys, predicate } = self.host.index_terms(&mut self.columns, index, row)?;
+        let IndexExprs { keys, predicate } = self.host.index_terms(&mut self.columns, index, row)?;
         let terms =
-            IndexTerms { keys: self.prepare_all(keys)?, predicate: predicate.map(|it| self.prepare(it)).transpose()? };
+            IndexExprs { keys: self.prepare_all(keys)?, predicate: predicate.map(|it| self.prepare(it)).transpose()? };
         Ok(IndexUse { index: Arc::clone(index), terms })
     }
 
     /// Whether no two rows have the same values of these expressions.
     pub(crate) fn is_unique_by(&mut self, table: &TableRef, exprs: &[Expr]) -> Result<bool> {
-        let has_heirs = table.member.is_some() && !table.table.is_partitioned();
+        let has_heirs = table.table_oid.is_some() && !table.table.is_partitioned();
         for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique() && !has_heirs) {
-            let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+            let IndexExprs { keys, predicate } = self.index_use(index, table)?.terms;
             if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
                 return Ok(true);
             }
@@ -116,7 +116,7 @@ impl Planner<'_> {
         table: &TableRef,
         conditions: &[Expr],
     ) -> Result<Option<(Vec<Expr>, Used)>> {
-        let IndexTerms { keys, predicate } = self.index_use(index, table)?.terms;
+        let IndexExprs { keys, predicate } = self.index_use(index, table)?.terms;
         conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
         let mut proofs = Used::new();
         for needed in predicate.iter().flat_map(Expr::conjuncts) {
@@ -133,7 +133,7 @@ impl Planner<'_> {
     fn ask_about(&mut self, condition: &Expr, keys: &[Expr], predicate: Option<&Expr>) -> Result<()> {
         let mut facts = Vec::new();
         if let Some((text, Expr { kind: ExprKind::Param(number), .. })) =
-            implied::like(condition).map(|(a, b)| (a, b.unlabelled()))
+            implied::like(condition).map(|(a, b)| (a, b.strip_relabel()))
         {
             facts.extend(keys.iter().any(|key| is_same_key(key, text)).then_some(Fact::HasPrefix(*number)));
         }
@@ -155,13 +155,13 @@ impl Planner<'_> {
 
 /// A cast that keeps the value can still change how it is compared, as from `varchar` to `char(n)`.
 pub fn is_same_key(key: &Expr, subject: &Expr) -> bool {
-    key.unlabelled() == subject.unlabelled() && same_key_form(key.ty, subject.ty)
+    key.strip_relabel() == subject.strip_relabel() && same_key_form(key.ty, subject.ty)
 }
 
 /// Whether `expr` would be `term` if the `needed` facts held.
 fn unify(term: &Expr, expr: &Expr, needed: &mut Vec<Fact>) -> Result<bool> {
     base::stack::check()?;
-    match (&term.unlabelled().kind, &expr.unlabelled().kind) {
+    match (&term.strip_relabel().kind, &expr.strip_relabel().kind) {
         (ExprKind::Const(value), &ExprKind::Param(number)) => needed.push(Fact::Equals(number, value.clone())),
         (ExprKind::Call { function: a, args: terms }, ExprKind::Call { function: b, args })
             if a == b && terms.len() == args.len() =>
@@ -199,7 +199,7 @@ pub fn restrictions<'a>(table: &TableRef, conditions: &'a [Expr], facts: &[Fact]
                 found(left, Restriction::Match(KeyMatch::AnyOf((**array).clone())));
             }
             _ if let Some((text, pattern)) = implied::like(expr) => {
-                let is_given = matches!(pattern.unlabelled().kind, ExprKind::Param(number) if facts.contains(&Fact::HasPrefix(number)));
+                let is_given = matches!(pattern.strip_relabel().kind, ExprKind::Param(number) if facts.contains(&Fact::HasPrefix(number)));
                 if is_given || pattern.as_const().is_some_and(implied::has_prefix) {
                     let [lower, upper] = implied::by_prefix(pattern);
                     found(text, bound(true, lower, true, false));

@@ -1,6 +1,6 @@
 //! Finds the conditions that an inverted index can tell something of.
 
-use ::search::inverted::{Class, Column, commuted};
+use ::search::inverted::{InvertedColumn, InvertedOpClass, commuted};
 use base::Result;
 use ir::{Expr, ExprKind, TableRef};
 
@@ -19,7 +19,7 @@ impl Planner<'_> {
             let Some((keys, _)) = self.applicable(index, table, conditions)? else { continue };
             let (own, mut tests): (ColumnSet, _) = (columns_of(table).collect(), Vec::new());
             for ((number, key), declared) in (0..).zip(&keys).zip(&index.keys) {
-                let column = Column { number, class: Class::of(declared.class.as_deref(), key.ty) };
+                let column = InvertedColumn { number, class: InvertedOpClass::of(declared.class.as_deref(), key.ty) };
                 for test in conditions.iter().filter_map(|condition| token_test(column, key, condition)) {
                     if reads(&test.operand)?.is_disjoint(&own) && !is_volatile(&test.operand)? {
                         tests.push(test);
@@ -64,15 +64,15 @@ impl Planner<'_> {
     }
 }
 
-fn token_test(column: Column, key: &Expr, condition: &Expr) -> Option<TokenTest> {
+fn token_test(column: InvertedColumn, key: &Expr, condition: &Expr) -> Option<TokenTest> {
     let ExprKind::Call { function, args } = &condition.kind else { return None };
     let (symbol, [left, right]) = (function.operator?, &args[..]) else { return None };
     // Texts that differ may be equal under such a collation.
     let loose = |side: &Expr| side.ty.derivation().collation().filter(|it| !it.spec().deterministic);
     let is_key = |subject: &Expr| match column.class {
-        Class::Scalar(_) => condition.comparison().is_some() && is_same_key(key, subject),
-        Class::Elements(_) => key.unlabelled() == subject.unlabelled() && loose(key) == loose(subject),
-        _ => key.unlabelled() == subject.unlabelled() && args.iter().all(|side| loose(side).is_none()),
+        InvertedOpClass::Scalar(_) => condition.comparison().is_some() && is_same_key(key, subject),
+        InvertedOpClass::Elements(_) => key.strip_relabel() == subject.strip_relabel() && loose(key) == loose(subject),
+        _ => key.strip_relabel() == subject.strip_relabel() && args.iter().all(|side| loose(side).is_none()),
     };
     let (operator, operand) =
         if is_key(left) { (symbol, right) } else { (commuted(symbol).filter(|_| is_key(right))?, left) };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use base::Result;
 use functions::Comparison;
-use ir::{ColumnId, Computed, Expr, TableRef};
+use ir::{ColumnId, ComputedColumn, Expr, TableRef};
 
 use crate::access::Wanted;
 use crate::analyze::{ColumnSet, is_volatile, join_key, reads};
@@ -105,7 +105,7 @@ impl Planner<'_> {
             1 => self.plan_source(sources.remove(0), per_row, wanted)?,
             _ => self.join_all(sources, per_row, wanted)?,
         };
-        Ok((Expr::all(gates).into_iter().fold(node, |node, gate| node.under(Op::Gate(gate), 0.0)), ordered))
+        Ok((Expr::conjunction(gates).into_iter().fold(node, |node, gate| node.under(Op::Gate(gate), 0.0)), ordered))
     }
 
     fn plan_source(&mut self, source: Source, conditions: Vec<Expr>, wanted: Wanted<'_>) -> Result<(Node, bool)> {
@@ -295,10 +295,10 @@ impl Planner<'_> {
                 return hash_join(kind, left, marked(node, presence), conditions, (build_left, merges));
             }
             (_, Some(inner)) => (inner, None),
-            _ if is_lateral => (node, Expr::all(conditions)),
+            _ if is_lateral => (node, Expr::conjunction(conditions)),
             _ => {
                 let reusable = node.outer_reads()?.is_empty();
-                (materialized(node, reusable), Expr::all(conditions))
+                (materialized(node, reusable), Expr::conjunction(conditions))
             }
         };
         Ok(Node::over(
@@ -329,7 +329,7 @@ fn add_implied(sources: &[Source], layout: &Layout, conditions: &mut Vec<Expr>) 
 }
 
 fn marked(node: Node, presence: Option<ColumnId>) -> Node {
-    node.project(presence.into_iter().map(|id| Computed { id, expr: Expr::bool(true) }).collect())
+    node.project(presence.into_iter().map(|id| ComputedColumn { id, expr: Expr::bool(true) }).collect())
 }
 
 fn hash_join(
@@ -358,7 +358,7 @@ fn hash_join(
         JoinKind::Anti if build_left => JoinKind::RightAnti,
         kind => kind,
     };
-    let (condition, probe_columns, build_columns) = (Expr::all(rest), Vec::new(), Vec::new());
+    let (condition, probe_columns, build_columns) = (Expr::conjunction(rest), Vec::new(), Vec::new());
     let join = HashJoin { kind, keys, merges, condition, probe_columns, build_columns, reusable };
     Ok(Node::over(vec![probe, build], Op::HashJoin(join)))
 }

@@ -48,7 +48,7 @@ pub use explain::{
 };
 pub use family::plan_errand;
 pub use fold::fold;
-use ir::{ColumnId, Columns, Command, Expr, IndexTerms, Statement, StatementKind, TableRef};
+use ir::{ColumnId, Columns, Command, Expr, IndexExprs, Statement, StatementKind, TableRef};
 pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
 pub use plan::Plan;
 use plan::{CommonPlan, Node, Op, Subplan};
@@ -63,12 +63,17 @@ pub trait Host: TransactionAccess {
     fn work_mem_bytes(&self) -> usize;
 
     /// Binds what an index holds, over the mention `row` of its table.
-    fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms>;
+    fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexExprs>;
 
     /// Binds the columns of a mention of a table that are computed when they are read.
-    fn virtual_columns(&mut self, columns: &mut Columns, row: &TableRef) -> Result<Vec<ir::Computed>>;
+    fn virtual_columns(&mut self, columns: &mut Columns, row: &TableRef) -> Result<Vec<ir::ComputedColumn>>;
 
-    fn bind_errand(&mut self, ancestor: &Arc<Table>, member: &Arc<Table>, errand: &ir::Errand) -> Result<Statement>;
+    fn bind_errand(
+        &mut self,
+        ancestor: &Arc<Table>,
+        member: &Arc<Table>,
+        errand: &ir::RoutedWrite,
+    ) -> Result<Statement>;
 }
 
 /// What is switched off is still used where there is no other way.
@@ -90,7 +95,7 @@ pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Res
 
 fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasion: Occasion<'_>) -> Result<Plan> {
     let original = statement.clone();
-    let Statement { command, columns, parameters, output: described, views, denial } = statement;
+    let Statement { command, columns, parameters, output: described, views, permission_error: denial } = statement;
     let (kind, mut planner) = (command.kind(), Planner::new(catalog, host, occasion, columns));
     planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
     let (root, output) = planner.plan_command(command)?;
@@ -235,7 +240,7 @@ impl<'a> Planner<'a> {
             return Ok(());
         }
         let is_present = self.columns.read(mention.row_id).is_null().negated();
-        for ir::Computed { id, expr } in self.host.virtual_columns(&mut self.columns, mention)? {
+        for ir::ComputedColumn { id, expr } in self.host.virtual_columns(&mut self.columns, mention)? {
             self.parts.virtual_columns.insert(id, if nullable { expr.only_if(is_present.clone()) } else { expr });
         }
         Ok(())
@@ -256,7 +261,7 @@ impl<'a> Planner<'a> {
 
     /// Those of its descendants too, if it stands for them.
     fn mention_rows(&mut self, mention: &TableRef) -> Result<f64> {
-        match mention.member.map(|_| self.outline(&mention.table)).transpose()? {
+        match mention.table_oid.map(|_| self.outline(&mention.table)).transpose()? {
             Some(family::Outline { model: Some(model), scale, .. }) => Ok(self.table_rows(&model)? * scale),
             _ => self.table_rows(&mention.table),
         }
@@ -272,12 +277,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The column that holds `expr`: itself if it is one, or else a new one that is added to `computed`.
-    fn column_of(&mut self, expr: Expr, computed: &mut Vec<ir::Computed>) -> ColumnId {
+    fn column_of(&mut self, expr: Expr, computed: &mut Vec<ir::ComputedColumn>) -> ColumnId {
         if let ir::ExprKind::Column(id) = expr.kind {
             return id;
         }
         let id = self.columns.add("key", expr.ty);
-        computed.push(ir::Computed { id, expr });
+        computed.push(ir::ComputedColumn { id, expr });
         id
     }
 }
@@ -289,6 +294,6 @@ fn builtin(name: &str, args: &[types::Type]) -> &'static functions::Function {
 }
 
 fn call(name: &str, args: Vec<Expr>) -> Expr {
-    let function = builtin(name, &args.iter().map(|arg| arg.ty.bare()).collect::<Vec<_>>());
+    let function = builtin(name, &args.iter().map(|arg| arg.ty.without_typmod()).collect::<Vec<_>>());
     Expr::new(ir::ExprKind::Call { function, args }, function.result)
 }

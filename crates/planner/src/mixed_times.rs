@@ -22,9 +22,9 @@ pub fn widen_operands(expr: &mut Expr) {
     let wide = if function.args.contains(&Type::TIMESTAMPTZ) { Type::TIMESTAMPTZ } else { Type::TIMESTAMP };
     let side = usize::from(function.args[0] == wide);
     let widening = if has_array && side == 1 {
-        functions::WIDEN_ITEMS.iter().find(|it| it.result.element() == Some(wide))
+        functions::SATURATING_ARRAY_CASTS.iter().find(|it| it.result.element() == Some(wide))
     } else {
-        functions::WIDEN.iter().find(|it| it.args == [function.args[side]] && it.result == wide)
+        functions::SATURATING_CASTS.iter().find(|it| it.args == [function.args[side]] && it.result == wide)
     };
     let widening = widening.expect("each pair of these types has a widening");
     *operands[side] =

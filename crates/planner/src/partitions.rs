@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use base::Result;
-use catalog::{Catalog, Edge, PartitionBound, Strategy, Table};
+use catalog::{Catalog, PartitionBound, PartitionStrategy, RangeBound, Table};
 use smallvec::SmallVec;
 use types::{Type, Value};
 
@@ -27,7 +27,7 @@ pub struct PartitionMap {
 
 #[derive(Debug)]
 enum Layout {
-    Ranges(Vec<[Vec<Edge<Value>>; 2]>),
+    Ranges(Vec<[Vec<RangeBound<Value>>; 2]>),
     /// Each value with its partition, in order. NULL comes last.
     Lists(Vec<(Value, usize)>),
     /// The modulus and the remainder of each partition.
@@ -35,10 +35,10 @@ enum Layout {
 }
 
 /// Over as many columns as the shorter has.
-pub fn compare_ends(types: &[Type], a: &[Edge<Value>], b: &[Edge<Value>]) -> Ordering {
-    let rank = |edge: &Edge<Value>| matches!(edge, Edge::Max) as i8 - matches!(edge, Edge::Min) as i8;
+pub fn compare_ends(types: &[Type], a: &[RangeBound<Value>], b: &[RangeBound<Value>]) -> Ordering {
+    let rank = |edge: &RangeBound<Value>| matches!(edge, RangeBound::Max) as i8 - matches!(edge, RangeBound::Min) as i8;
     let mut orders = types.iter().zip(a).zip(b).map(|((ty, a), b)| match (a, b) {
-        (Edge::At(a), Edge::At(b)) => ty.def().compare(a, b),
+        (RangeBound::At(a), RangeBound::At(b)) => ty.def().compare(a, b),
         _ => rank(a).cmp(&rank(b)),
     });
     orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
@@ -95,8 +95,8 @@ impl PartitionMap {
         }
         lists.sort_by(|a, b| compare(&a.0, &b.0));
         let layout = match parent.partition_key.as_ref().map(|key| key.strategy) {
-            Some(Strategy::List) => Layout::Lists(lists),
-            Some(Strategy::Hash) => Layout::Hashes(hashes),
+            Some(PartitionStrategy::List) => Layout::Lists(lists),
+            Some(PartitionStrategy::Hash) => Layout::Hashes(hashes),
             _ => Layout::Ranges(ranges),
         };
         Ok(PartitionMap { tables, types, layout, default })
@@ -108,11 +108,11 @@ impl PartitionMap {
     }
 
     /// Over as many columns as `key` has.
-    fn compare(&self, end: &[Edge<Value>], key: &[&Value]) -> Ordering {
+    fn compare(&self, end: &[RangeBound<Value>], key: &[&Value]) -> Ordering {
         let mut orders = self.types.iter().zip(end).zip(key).map(|((ty, edge), value)| match edge {
-            Edge::Min => Ordering::Less,
-            Edge::At(edge) => ty.def().compare(edge, value),
-            Edge::Max => Ordering::Greater,
+            RangeBound::Min => Ordering::Less,
+            RangeBound::At(edge) => ty.def().compare(edge, value),
+            RangeBound::Max => Ordering::Greater,
         });
         orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
     }
@@ -180,7 +180,7 @@ impl PartitionMap {
                 let ((least, has_least), (greatest, has_greatest)) = (probe(lower), probe(upper));
                 let (least, greatest) = (Key::from_iter(&least), Key::from_iter(&greatest));
                 let first = ranges.partition_point(|[_, to]| match self.compare(to, &least) {
-                    Ordering::Equal => !has_least || matches!(to.get(least.len()), None | Some(Edge::Min)),
+                    Ordering::Equal => !has_least || matches!(to.get(least.len()), None | Some(RangeBound::Min)),
                     order => order.is_lt(),
                 });
                 let is_within = |order: Ordering| order.is_lt() || (order.is_eq() && has_greatest);

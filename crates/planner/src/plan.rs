@@ -11,8 +11,8 @@ use base::{Oid, TreeId};
 use catalog::{Index, Table};
 use functions::Function;
 use ir::{
-    AggregateCall, Check, ColumnId, Columns, Computed, Expr, Frame, IndexTerms, Matching, OutputColumn, Quantifier,
-    SortKey, StatementKind, TableFunctions, TableRef,
+    AggregateCall, Check, ColumnId, Columns, ComputedColumn, Expr, Frame, IndexExprs, MergeMatch, OutputColumn,
+    Quantifier, SortKey, StatementKind, TableFunctions, TableRef,
 };
 use storage::{LockMode, Tree};
 use types::Type;
@@ -139,7 +139,7 @@ pub enum Op {
     },
     /// Reads its input only if the condition holds.
     Gate(Expr),
-    Project(Vec<Computed>),
+    Project(Vec<ComputedColumn>),
     /// The second input runs again for each row of the first, so only the first's rows can be kept without a partner.
     NestedLoop {
         kind: JoinKind,
@@ -278,7 +278,7 @@ pub struct InvertedAccess {
 /// `column operator operand`, which is what `condition` says.
 #[derive(Clone, Debug)]
 pub struct TokenTest {
-    pub column: ::search::inverted::Column,
+    pub column: ::search::inverted::InvertedColumn,
     pub operator: &'static str,
     pub operand: Expr,
     pub condition: Expr,
@@ -307,7 +307,7 @@ pub struct FamilyScan {
     pub family: Arc<Family>,
     pub mode: LockMode,
     /// Computed first, for all that follows to read.
-    pub operands: Vec<Computed>,
+    pub operands: Vec<ComputedColumn>,
     /// If there are any, only the partitions that one of them finds are read.
     pub searches: Vec<KeySearch>,
     /// For each member to apply, as it does the order.
@@ -373,7 +373,7 @@ pub struct Write {
     /// Whether its input has no row of the table twice.
     pub meets_rows_once: bool,
     pub hooks: Vec<ir::Hooks>,
-    pub delegated: Option<ir::Delegated>,
+    pub delegated: Option<ir::RoutedInput>,
     pub recheck: Vec<Recheck>,
 }
 
@@ -398,14 +398,14 @@ pub enum Method {
 #[derive(Clone, Debug)]
 pub struct ConflictUpdate {
     /// Copies the row that was not inserted.
-    pub excluded: Vec<Computed>,
+    pub excluded: Vec<ComputedColumn>,
     pub filter: Option<Expr>,
     pub action: Action,
 }
 
 #[derive(Clone, Debug)]
 pub struct MergeArm {
-    pub when: Matching,
+    pub when: MergeMatch,
     pub condition: Option<Expr>,
     pub action: Option<Action>,
 }
@@ -423,7 +423,7 @@ pub struct Action {
 pub struct Store {
     /// Its columns are the registers that hold the row once `values` have been computed.
     pub row: TableRef,
-    pub values: Vec<Computed>,
+    pub values: Vec<ComputedColumn>,
     pub checks: Vec<Check>,
     pub fits: Vec<Fit>,
     /// The positions of the columns that an update assigns.
@@ -439,7 +439,7 @@ pub struct Store {
 #[derive(Clone, Debug)]
 pub struct IndexUse {
     pub index: Arc<Index>,
-    pub terms: IndexTerms,
+    pub terms: IndexExprs,
 }
 
 /// A step in judging, at READ COMMITTED, the newest version of a row beside the partners that its old version had.
@@ -448,7 +448,7 @@ pub enum Recheck {
     Require(Expr),
     /// An outer join's condition, and the columns of its nullable side.
     NullUnless(Expr, Vec<ColumnId>),
-    Compute(Computed),
+    Compute(ComputedColumn),
 }
 
 impl Plan {
@@ -512,7 +512,7 @@ impl Node {
             self.cost += self.rows * crate::cost::EXPRESSION * conditions.len() as f64;
             self.rows = (self.rows * share).max(1.0);
             conditions.splice(..0, self.filter.take().map(crate::analyze::conjuncts).unwrap_or_default());
-            self.filter = Expr::all(conditions);
+            self.filter = Expr::conjunction(conditions);
         }
         self
     }
@@ -521,7 +521,7 @@ impl Node {
         matches!(&self.op, Op::IndexScan(_, access) if access.single)
     }
 
-    pub(crate) fn project(self, columns: Vec<Computed>) -> Node {
+    pub(crate) fn project(self, columns: Vec<ComputedColumn>) -> Node {
         if columns.is_empty() { self } else { self.under(Op::Project(columns), crate::cost::EXPRESSION) }
     }
 }

@@ -8,8 +8,8 @@ use crate::analyze::{ColumnSet, called, columns_of, comparison_of, reads};
 
 impl Planner<'_> {
     pub(crate) fn prepare_policies(&mut self, table: &mut TableRef) -> Result<()> {
-        table.policies = self.conditions(Expr::all(std::mem::take(&mut table.policies)))?;
-        table.barrier = self.conditions(Expr::all(std::mem::take(&mut table.barrier)))?;
+        table.policies = self.conditions(Expr::conjunction(std::mem::take(&mut table.policies)))?;
+        table.barrier = self.conditions(Expr::conjunction(std::mem::take(&mut table.barrier)))?;
         Ok(())
     }
 

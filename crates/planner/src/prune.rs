@@ -16,7 +16,7 @@ impl Planner<'_> {
     /// Visits nodes against the flow of data, so `needed` has all that is read later when each is reached.
     fn prune_node(&self, node: &mut Node, needed: &mut ColumnSet) -> Result<()> {
         base::stack::check()?;
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if let (Op::SeqScan(scan) | Op::IndexScan(scan, _), Some(filter)) = (&mut node.op, &node.filter) {
             let tested = reads(filter)?;
             let columns = scan.source.columns.iter().enumerate();
@@ -81,7 +81,7 @@ impl Planner<'_> {
 }
 
 fn prune_scan(scan: &mut Scan, needed: &ColumnSet) {
-    scan.needs_writer = needed.contains(&scan.source.writer);
+    scan.needs_writer = needed.contains(&scan.source.xmin);
     let live = scan.source.table.live_columns().map(|(position, _)| position);
     scan.needed = live.filter(|&position| needed.contains(&scan.source.columns[position])).collect();
 }

@@ -44,7 +44,8 @@ pub fn respects_equality(condition: &Expr, column: ColumnId, ty: Type) -> Result
 
 /// Whether no row can make the condition raise an error.
 pub fn cannot_fail(condition: &Expr) -> bool {
-    let is_leaf =
-        |side: &Expr| matches!(side.unlabelled().kind, ExprKind::Column(_) | ExprKind::Const(_) | ExprKind::Param(_));
+    let is_leaf = |side: &Expr| {
+        matches!(side.strip_relabel().kind, ExprKind::Column(_) | ExprKind::Const(_) | ExprKind::Param(_))
+    };
     condition.comparison().is_some_and(|(_, left, right)| is_leaf(left) && is_leaf(right))
 }

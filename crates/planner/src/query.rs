@@ -1,7 +1,7 @@
 //! Plans one query: its sources, then grouping, windows, order, DISTINCT, row locks, the select list and limits.
 
 use base::Result;
-use ir::{Body, ColumnId, Computed, Distinct, Expr, ExprKind, Query, Select, SortKey, SortOrder};
+use ir::{Body, ColumnId, ComputedColumn, Distinct, Expr, ExprKind, Query, Select, SortKey, SortOrder};
 use types::{Type, Value};
 
 use crate::access::Wanted;
@@ -51,7 +51,8 @@ impl Planner<'_> {
     }
 
     fn plan_select(&mut self, select: Select, mut order: Vec<SortKey>, cut: Cut) -> Result<Node> {
-        let Select { from, filter, grouping, mut windows, mut sets, mut targets, distinct } = select;
+        let Select { from, filter, grouping, mut windows, set_returning_calls: mut sets, mut targets, distinct } =
+            select;
         let mut scope = Scope::default();
         let is_summarizing = grouping.is_some() || !windows.is_empty() || distinct != Distinct::No;
         let outer = std::mem::replace(&mut self.parts.is_summarizing, is_summarizing);
@@ -71,7 +72,7 @@ impl Planner<'_> {
 
         // What the sort and DISTINCT do not need is computed after them, for fewer rows.
         let is_key = |id| order.iter().any(|key| key.column == id) || distinct.iter().flatten().any(|&key| key == id);
-        let keys: Vec<Computed> = targets.extract_if(.., |target| is_key(target.id)).collect();
+        let keys: Vec<ComputedColumn> = targets.extract_if(.., |target| is_key(target.id)).collect();
         let lock = lock_rows(&scope, &keys)?;
         let (mut node, mut ordered) = match grouped {
             Some(grouped) => (self.plan_grouping(scope, grouped, &mut sets)?, false),
@@ -124,7 +125,7 @@ impl Planner<'_> {
     }
 
     /// Lets each target that is a plain column share that column's register, and gives the others.
-    pub(crate) fn drop_copies(&mut self, mut targets: Vec<Computed>) -> Vec<Computed> {
+    pub(crate) fn drop_copies(&mut self, mut targets: Vec<ComputedColumn>) -> Vec<ComputedColumn> {
         targets.retain(|target| match target.expr.kind {
             // A copy under another collation compares otherwise, so it keeps a column of its own.
             ExprKind::Column(id)
@@ -148,7 +149,7 @@ pub fn sorted(node: Node, keys: Vec<SortKey>, bound: Option<ColumnId>) -> Node {
 }
 
 /// The step that locks the scope's rows, if any are to be. `computed` have been derived from them before it.
-pub fn lock_rows(scope: &Scope, computed: &[Computed]) -> Result<Option<Op>> {
+pub fn lock_rows(scope: &Scope, computed: &[ComputedColumn]) -> Result<Option<Op>> {
     let tables: Vec<_> = scope.locked_tables().cloned().collect();
     if tables.is_empty() {
         return Ok(None);

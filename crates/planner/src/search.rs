@@ -72,7 +72,7 @@ impl Search<'_> {
         for _ in 1..count {
             let mut best = BTreeMap::<_, Partial>::new();
             for plan in &plans {
-                runtime::breathe()?;
+                runtime::yield_point()?;
                 for side in self.next_sides(plan.set) {
                     for step in self.steps(planner, plan, side)? {
                         let (set, is_ordered) =

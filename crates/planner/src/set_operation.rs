@@ -1,7 +1,7 @@
 //! Plans UNION, INTERSECT and EXCEPT. All are an append, and most a grouping above it.
 
 use base::Result;
-use ir::{AggregateCall, Branch, ColumnId, Computed, Expr, ExprKind, SetOperation, SetOperator};
+use ir::{AggregateCall, ColumnId, ComputedColumn, Expr, ExprKind, SetOperand, SetOperation, SetOperator};
 use types::{Type, Value};
 
 use crate::plan::{Node, Op};
@@ -9,9 +9,10 @@ use crate::{Planner, builtin, call};
 
 impl Planner<'_> {
     /// Leaves the branch's row in `columns`.
-    pub(crate) fn plan_branch(&mut self, branch: Branch, columns: &[ColumnId]) -> Result<Node> {
+    pub(crate) fn plan_branch(&mut self, branch: SetOperand, columns: &[ColumnId]) -> Result<Node> {
         let (node, _) = self.plan_query(branch.query)?;
-        let values = columns.iter().zip(self.prepare_all(branch.values)?).map(|(&id, expr)| Computed { id, expr });
+        let values =
+            columns.iter().zip(self.prepare_all(branch.values)?).map(|(&id, expr)| ComputedColumn { id, expr });
         Ok(node.project(values.collect()))
     }
 
@@ -30,7 +31,8 @@ impl Planner<'_> {
         }
 
         let is_first = self.columns.add("side", Type::BOOL);
-        let marked = |(node, side): (Node, bool)| node.project(vec![Computed { id: is_first, expr: Expr::bool(side) }]);
+        let marked =
+            |(node, side): (Node, bool)| node.project(vec![ComputedColumn { id: is_first, expr: Expr::bool(side) }]);
         inputs = inputs.into_iter().zip([true, false]).map(marked).collect();
         let counts = [self.columns.read(is_first), self.columns.read(is_first).negated()].map(|side| AggregateCall {
             id: self.columns.add("count", Type::INT8),
@@ -46,14 +48,14 @@ impl Planner<'_> {
         let copies = match operator {
             SetOperator::Except if !all => return Ok(node.filtered_to(vec![call("=", vec![second, number(0)])], 0.5)),
             SetOperator::Except => call("-", vec![first, second]),
-            _ => Expr::new(ExprKind::Extreme { greatest: false, args: vec![first, second] }, Type::INT8),
+            _ => Expr::new(ExprKind::MinMax { greatest: false, args: vec![first, second] }, Type::INT8),
         };
         if !all {
             return Ok(node.filtered_to(vec![call(">", vec![copies, number(0)])], 0.5));
         }
         let (rows, id) = (node.rows, self.columns.add("copy", Type::INT8));
-        let repeated =
-            self.expand_sets(node, vec![Computed { id, expr: call("generate_series", vec![number(1), copies]) }])?;
+        let repeated = self
+            .expand_sets(node, vec![ComputedColumn { id, expr: call("generate_series", vec![number(1), copies]) }])?;
         Ok(Node { rows, ..repeated })
     }
 }

@@ -11,7 +11,7 @@ use base::Result;
 use catalog::Table;
 use runtime::Instant;
 use storage::Tree;
-use types::{Handle, Order, Pins, Value, row};
+use types::{DefinitionId, Order, Pins, Value, row};
 
 const SAMPLE_ROWS: usize = 1000;
 /// Larger values are counted, and not kept.
@@ -21,7 +21,7 @@ const MAX_SIZE_CHANGE: f64 = 1.5;
 
 pub(crate) struct Statistics {
     /// The column's type when it was sampled. The sample outlives the statement, so it pins what it points at.
-    ty: Handle,
+    ty: DefinitionId,
     _pins: Pins,
     order: Order,
     /// Without NULLs.
@@ -70,7 +70,7 @@ impl Statistics {
         }
         let value_in = |row: &[u8]| -> Result<Value> {
             let mut slot = [Value::Null];
-            let is_stored = row::decode(row, &[row::Wanted { column, register: 0, def }], &mut slot)? > column;
+            let is_stored = row::decode(row, &[row::ColumnToDecode { column, register: 0, def }], &mut slot)? > column;
             let [value] = if is_stored { slot } else { [table.columns[column].missing.clone()] };
             Ok(value)
         };

@@ -55,7 +55,7 @@ impl Planner<'_> {
         if kind == SubqueryKind::Row {
             let row = Expr::new(ExprKind::Row(output.iter().map(|&id| self.columns.read(id)).collect()), expr.ty);
             output = vec![self.columns.add("row", expr.ty)];
-            root = root.project(vec![ir::Computed { id: output[0], expr: row }]);
+            root = root.project(vec![ir::ComputedColumn { id: output[0], expr: row }]);
         }
         let defined = root.defined();
         let mut outer = root.outer_reads()?;
@@ -122,7 +122,7 @@ fn keep_only_existence(query: &mut Query) {
     };
     if query.offset.is_none()
         && select.windows.is_empty()
-        && select.sets.is_empty()
+        && select.set_returning_calls.is_empty()
         && select.grouping.as_ref().is_none_or(only_groups)
     {
         (select.targets, select.grouping, select.distinct) = (Vec::new(), None, Distinct::No);

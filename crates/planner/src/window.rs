@@ -1,7 +1,7 @@
 //! Plans window functions, and set-returning functions outside FROM.
 
 use base::Result;
-use ir::{Computed, SortKey, SortOrder, TableFunction, TableFunctions};
+use ir::{ComputedColumn, SortKey, SortOrder, TableFunction, TableFunctions};
 
 use crate::analyze::{ColumnSet, add_reads, reads};
 use crate::plan::{Node, Op, Window, WindowCall};
@@ -9,7 +9,7 @@ use crate::query::sorted;
 use crate::{Planner, cost};
 
 /// Takes out the calls that give the `read` columns, and those that they read in turn.
-pub fn take_sets_read(calls: &mut Vec<Computed>, mut read: ColumnSet) -> Result<Vec<Computed>> {
+pub fn take_sets_read(calls: &mut Vec<ComputedColumn>, mut read: ColumnSet) -> Result<Vec<ComputedColumn>> {
     for call in calls.iter().rev() {
         if read.contains(&call.id) {
             add_reads(&call.expr, &mut read)?;
@@ -20,13 +20,13 @@ pub fn take_sets_read(calls: &mut Vec<Computed>, mut read: ColumnSet) -> Result<
 
 impl Planner<'_> {
     /// The calls of one depth advance together, and those that read them come in a step above.
-    pub(crate) fn expand_sets(&mut self, mut node: Node, mut pending: Vec<Computed>) -> Result<Node> {
+    pub(crate) fn expand_sets(&mut self, mut node: Node, mut pending: Vec<ComputedColumn>) -> Result<Node> {
         while !pending.is_empty() {
             let (waiting, mut calls): (ColumnSet, _) = (pending.iter().map(|call| call.id).collect(), Vec::new());
-            for Computed { id, expr } in std::mem::take(&mut pending) {
+            for ComputedColumn { id, expr } in std::mem::take(&mut pending) {
                 match reads(&expr)?.is_disjoint(&waiting) {
                     true => calls.push(TableFunction { call: expr, columns: vec![id], expands: false }),
-                    false => pending.push(Computed { id, expr }),
+                    false => pending.push(ComputedColumn { id, expr }),
                 }
             }
             let rows = node.rows * crate::from::function_rows(&calls);
@@ -41,7 +41,7 @@ impl Planner<'_> {
         &mut self,
         input: Node,
         mut windows: Vec<ir::Window>,
-        set_calls: &mut Vec<Computed>,
+        set_calls: &mut Vec<ComputedColumn>,
         order: &[SortKey],
     ) -> Result<(Node, bool)> {
         let mut read = ColumnSet::new();

@@ -1,7 +1,7 @@
 //! Plans the entries of WITH, and the scans that read them.
 
 use base::{Error, Result};
-use ir::{Body, ColumnId, Command, CommonTable, Query};
+use ir::{Body, ColumnId, Command, Cte, Query};
 use types::Type;
 
 use crate::derived::has_effects;
@@ -28,9 +28,9 @@ pub fn around(node: Node, commons: Vec<usize>) -> Node {
 
 impl Planner<'_> {
     /// Gives the common plans that it has added.
-    pub(crate) fn plan_with(&mut self, tables: Vec<CommonTable>) -> Result<Vec<usize>> {
+    pub(crate) fn plan_with(&mut self, tables: Vec<Cte>) -> Result<Vec<usize>> {
         let mut added = Vec::new();
-        for CommonTable { number, name, command, recursive, materialized, references, .. } in tables {
+        for Cte { number, name, command, recursive, materialized, references, .. } in tables {
             let changes_rows = matches!(command, Command::Write(_));
             let (mut root, output) = match command {
                 Command::Select(_) if references == 0 => continue,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use base::{Oid, Result, error};
 use catalog::{Event, IndexState, Table};
 use ir::{
-    Assignments, Change, Check, CheckKind, ColumnId, Computed, Expr, ExprKind, FromItem, Hooks, InsertSource, Matching,
-    MergeAction, OnConflict, StatementKind, TableRef, UndecidedArbiters,
+    Assignments, Change, Check, CheckKind, ColumnId, ComputedColumn, ConditionalArbiters, Expr, ExprKind, FromItem,
+    Hooks, InsertSource, MergeAction, MergeMatch, OnConflict, StatementKind, TableRef,
 };
 use storage::LockMode;
 
@@ -51,7 +51,8 @@ fn share_assigned_columns(arms: &mut [MergeArm]) {
 
 impl Planner<'_> {
     pub(crate) fn plan_write(&mut self, write: ir::Write) -> Result<(Node, Vec<ColumnId>)> {
-        let ir::Write { with, mut old, new, change, checks, mut hooks, view_rows, mut returning, delegated } = write;
+        let ir::Write { with, mut old, new, change, checks, mut hooks, view_rows, mut returning, routed: delegated } =
+            write;
         let commons = self.plan_with(with)?;
         (self.parts.writes, self.parts.changes_rows) = (true, true);
         self.use_table(&old, LockMode::RowExclusive)?;
@@ -60,16 +61,16 @@ impl Planner<'_> {
         self.prepare_policies(&mut old)?;
         let is_rewritten = hooks.iter().any(|it| !it.before_row.is_empty() || !it.generated.is_empty());
         let has_one_action = !is_rewritten
-            && old.member.is_none()
+            && old.table_oid.is_none()
             && !matches!(change, Change::Merge(_) | Change::Insert { on_conflict: Some(_), .. });
         self.parts.reacts |= !hooks.is_empty()
-            || old.member.is_some()
+            || old.table_oid.is_some()
             || self.catalog.indexes_of(old.table.oid).any(|index| index.deferrable);
         // COPY reads a value of a domain before the plan gets it, and the domain's checks may call routines.
         self.parts.looks_back |= old.table.columns.iter().any(|column| column.ty.def().has_domain);
         let meets_rows_once =
             matches!(&change, Change::Update { from, .. } | Change::Delete { using: from, .. } if from.is_empty());
-        let given = delegated.as_ref().map(|it| it.given.clone());
+        let given = delegated.as_ref().map(|it| it.parent_columns.clone());
         let mut target = Target { old, new, checks, has_one_action, is_rewritten, view_rows, given };
         let (kind, (input, recheck), method) = match change {
             Change::Insert { source, values, on_conflict } => {
@@ -166,7 +167,7 @@ impl Planner<'_> {
             (0..insert.indexes.len()).filter(|&at| arbiters.contains(&insert.indexes[at].index.oid)).collect();
         let plan = |ir::ConflictUpdate { excluded, filter, values }| {
             self.use_virtual_columns(&excluded, false)?;
-            let copy = |(&id, &new): (&ColumnId, &ColumnId)| Computed { id, expr: self.columns.read(new) };
+            let copy = |(&id, &new): (&ColumnId, &ColumnId)| ComputedColumn { id, expr: self.columns.read(new) };
             let excluded = excluded.columns.iter().zip(&target.new.columns).map(copy).collect();
             let filter = filter.map(|filter| self.prepare(filter)).transpose()?;
             self.update(target, values).map(|action| Box::new(ConflictUpdate { excluded, filter, action }))
@@ -175,7 +176,10 @@ impl Planner<'_> {
     }
 
     /// Those that the arguments make arbiters. So the plan has a variant for each set of values that `known` reads.
-    fn decide_arbiters(&mut self, UndecidedArbiters { mut known, predicates }: UndecidedArbiters) -> Result<Vec<Oid>> {
+    fn decide_arbiters(
+        &mut self,
+        ConditionalArbiters { mut known, predicates }: ConditionalArbiters,
+    ) -> Result<Vec<Oid>> {
         known.walk_mut(&mut |node| {
             if let ExprKind::Param(number) = node.kind {
                 self.parts.decisive_arguments.push(number);
@@ -195,7 +199,8 @@ impl Planner<'_> {
     fn plan_merge(&mut self, target: &mut Target, merge: ir::Merge) -> Result<(Node, Method)> {
         let ir::Merge { source, condition, arms, source_presence, action: label } = merge;
         let keeps = |side| arms.iter().any(|arm| arm.when == side && arm.action != MergeAction::Nothing);
-        let (keeps_source, keeps_target) = (keeps(Matching::OnlySource), keeps(Matching::OnlyTarget));
+        let (keeps_source, keeps_target) =
+            (keeps(MergeMatch::NotMatchedByTarget), keeps(MergeMatch::NotMatchedBySource));
         let mut source = {
             let mut scope = Scope::default();
             self.flatten(vec![source], None, &mut scope, keeps_target)?;
@@ -218,7 +223,7 @@ impl Planner<'_> {
                 source.scope.sources.append(&mut table.scope.sources);
                 source.scope.conditions.extend(table.scope.conditions.into_iter().chain(on));
             }
-            let present = Computed { id: source_presence, expr: Expr::bool(true) };
+            let present = ComputedColumn { id: source_presence, expr: Expr::bool(true) };
             self.plan_scope(source.scope, Wanted::default())?.0.project(vec![present])
         };
         let arm = |ir::MergeArm { when, condition, action }| {
@@ -233,7 +238,7 @@ impl Planner<'_> {
             Ok(MergeArm { when, condition: condition.map(|condition| self.prepare(condition)).transpose()?, action })
         };
         let mut arms: Vec<_> = arms.into_iter().map(arm).collect::<Result<_>>()?;
-        if target.old.member.is_some() {
+        if target.old.table_oid.is_some() {
             share_assigned_columns(&mut arms);
         }
         Ok((input, Method::Merge { arms, condition, source_presence, label }))
@@ -291,7 +296,7 @@ impl Planner<'_> {
         }
         let assigned = store.assigned.iter().map(|&position| store.row.columns[position]).collect();
         // A descendant's trigger may change any column too.
-        let is_rewritten = target.is_rewritten || target.old.member.is_some();
+        let is_rewritten = target.is_rewritten || target.old.table_oid.is_some();
         store.fits.retain(|fit| {
             is_rewritten || fit.key.iter().any(|key| !reads(key).is_ok_and(|read| read.is_disjoint(&assigned)))
         });
@@ -312,7 +317,7 @@ impl Planner<'_> {
         for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }
-        let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| Computed { id, expr }).collect();
+        let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| ComputedColumn { id, expr }).collect();
         values.extend(if target.has_one_action { self.drop_copies(columns) } else { columns });
         let event = if is_update { Event::Update } else { Event::Insert };
         let checks = target.checks.iter().filter(|check| !matches!(check.kind, CheckKind::Policy(own) if own != event));
@@ -327,7 +332,7 @@ impl Planner<'_> {
         }
         let (table, mut row) = (&target.new.table, target.new.clone());
         let routes = row
-            .member
+            .table_oid
             .map(|_| Ok::<_, base::Error>((self.family(table)?, self.partition_key(table, &row)?)))
             .transpose()?;
         row.columns.iter_mut().for_each(|id| *id = self.register_of(*id));

@@ -116,7 +116,7 @@ impl Interpreter<'_, '_> {
 
     /// Runs the body once. `None` if the loop goes on.
     pub fn run_iteration(&mut self, loop_body: &mut LoopBody) -> Result<Option<Flow>> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let position = self.position;
         let flow = self.statements(loop_body.body)?;
         self.position = position;

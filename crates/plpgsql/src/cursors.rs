@@ -2,7 +2,7 @@
 
 use base::{Result, bail};
 use commands::CursorOptions;
-use syntax::ast::Motion;
+use syntax::ast::FetchDirection;
 use types::{Type, Value};
 
 use crate::control::{Flow, LoopBody};
@@ -62,7 +62,7 @@ impl Interpreter<'_, '_> {
     pub fn fetch(
         &mut self,
         cursor: Slot,
-        motion: Motion,
+        motion: FetchDirection,
         count: Option<SnippetId>,
         into: &[AssignTarget],
     ) -> Result<()> {
@@ -70,9 +70,9 @@ impl Interpreter<'_, '_> {
         let motion =
             match (motion, count.map(|count| self.integer(count, "relative or absolute cursor position")).transpose()?)
             {
-                (Motion::Across(sign), Some(count)) => Motion::Across(sign * count),
-                (Motion::Absolute(_), Some(count)) => Motion::Absolute(count),
-                (Motion::Relative(_), Some(count)) => Motion::Relative(count),
+                (FetchDirection::Count(sign), Some(count)) => FetchDirection::Count(sign * count),
+                (FetchDirection::Absolute(_), Some(count)) => FetchDirection::Absolute(count),
+                (FetchDirection::Relative(_), Some(count)) => FetchDirection::Relative(count),
                 (motion, None) => motion,
             };
         let (count, row_type) = self.host.fetch_nested(&name, motion, (!into.is_empty()).then_some(&mut rows))?;
@@ -115,7 +115,7 @@ impl Interpreter<'_, '_> {
         let mut is_first = true;
         let flow = self.repeat(loop_body, |interpreter| {
             if rows.is_empty() {
-                row_type = interpreter.host.fetch_nested(name, Motion::Across(batch_rows), Some(&mut rows))?.1;
+                row_type = interpreter.host.fetch_nested(name, FetchDirection::Count(batch_rows), Some(&mut rows))?.1;
                 rows.reverse();
             }
             let (row, is_first) = (rows.pop(), std::mem::take(&mut is_first));

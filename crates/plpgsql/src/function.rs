@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use binder::{OnConflict, Transition};
+use binder::{TransitionTable, VariableConflict};
 use catalog::{Event, Routine, RoutineBody, Table, Trigger, Volatility};
-use commands::Sql;
+use commands::Spi;
 use types::{Array, Record, Type, Value};
 
 use crate::interpreter::{FunctionState, Interpreter, Receiver};
@@ -45,12 +45,12 @@ pub(crate) struct Definition {
     pub returns_set: bool,
     pub is_procedure: bool,
     pub is_read_only: bool,
-    pub on_conflict: OnConflict,
-    pub transitions: Vec<Transition>,
+    pub on_conflict: VariableConflict,
+    pub transitions: Vec<TransitionTable>,
 }
 
 /// Finds what is wrong with a body before it is called: its syntax, and the types of its variables.
-pub fn check(host: &mut dyn Sql, routine: &Routine) -> Result<()> {
+pub fn check(host: &mut dyn Spi, routine: &Routine) -> Result<()> {
     let stand_in = |ty: Type| match ty.def().name {
         _ if !ty.def().is_polymorphic() => ty,
         name if name.ends_with("multirange") => Type::INT4MULTIRANGE,
@@ -67,12 +67,12 @@ pub fn check(host: &mut dyn Sql, routine: &Routine) -> Result<()> {
 }
 
 impl Function {
-    pub fn new(host: &mut dyn Sql, routine: &Routine, arg_types: &[Type], result: Type) -> Result<Function> {
+    pub fn new(host: &mut dyn Spi, routine: &Routine, arg_types: &[Type], result: Type) -> Result<Function> {
         if routine.result == Type::TRIGGER {
             bail!(FEATURE_NOT_SUPPORTED, "trigger functions can only be called as triggers");
         }
         let mut function = Function::with_types(host, routine, result, &mut |declared, argument| match argument {
-            Some(position) if arg_types[position] != Type::UNKNOWN => Ok(arg_types[position].bare()),
+            Some(position) if arg_types[position] != Type::UNKNOWN => Ok(arg_types[position].without_typmod()),
             _ => binder::resolve_polymorphic(routine, arg_types, declared),
         })?;
         // The binder has given all the arguments that can have a collation the same one.
@@ -84,7 +84,7 @@ impl Function {
 
     /// `actual` gives the type of a parameter, from the declared one and its place among the arguments.
     fn with_types(
-        host: &mut dyn Sql,
+        host: &mut dyn Spi,
         routine: &Routine,
         result: Type,
         actual: &mut dyn FnMut(Type, Option<usize>) -> Result<Type>,
@@ -116,19 +116,19 @@ impl Function {
         Ok(function)
     }
 
-    pub fn for_trigger(host: &mut dyn Sql, routine: &Routine, table: &Table, trigger: &Trigger) -> Result<Function> {
+    pub fn for_trigger(host: &mut dyn Spi, routine: &Routine, table: &Table, trigger: &Trigger) -> Result<Function> {
         let mut function = Function::with_rows(host, routine, table.ty()?)?;
-        function.definition.transitions = Transition::all_of(trigger, table)?;
+        function.definition.transitions = TransitionTable::all_of(trigger, table)?;
         Ok(function)
     }
 
-    fn with_rows(host: &mut dyn Sql, routine: &Routine, row: Type) -> Result<Function> {
+    fn with_rows(host: &mut dyn Spi, routine: &Routine, row: Type) -> Result<Function> {
         let variables = [("new", row), ("old", row)].into_iter().chain(TRIGGER_VARIABLES);
         Function::of_routine(host, routine, variables.map(|(name, ty)| (vec![name.to_owned()], ty)).collect(), row)
     }
 
     fn of_routine(
-        host: &mut dyn Sql,
+        host: &mut dyn Spi,
         routine: &Routine,
         variables: Vec<(Vec<String>, Type)>,
         result: Type,
@@ -147,7 +147,7 @@ impl Function {
     }
 
     /// The block of a DO.
-    pub fn inline(host: &mut dyn Sql, body: &str) -> Result<Function> {
+    pub fn inline(host: &mut dyn Spi, body: &str) -> Result<Function> {
         let frame = RoutineContext { name: "inline_code_block".to_owned(), is_void: true, ..RoutineContext::default() };
         let function = Function::compile(host, body, frame, Type::VOID)?;
         if host.setting("check_function_bodies").as_deref() == Some("on") {
@@ -156,7 +156,7 @@ impl Function {
         Ok(function)
     }
 
-    fn compile(host: &mut dyn Sql, body: &str, mut frame: RoutineContext, result: Type) -> Result<Function> {
+    fn compile(host: &mut dyn Spi, body: &str, mut frame: RoutineContext, result: Type) -> Result<Function> {
         frame.variables.push((vec!["found".to_owned()], Type::BOOL));
         let program = parser::parse(body, &frame)?;
         let by_setting = || parser::conflict_named(&host.setting("plpgsql.variable_conflict").unwrap_or_default());
@@ -189,7 +189,7 @@ impl Function {
     /// `receive` gets the result, or each of a set.
     pub fn call(
         &mut self,
-        host: &mut dyn Sql,
+        host: &mut dyn Spi,
         arguments: &[&Value],
         may_commit: bool,
         receive: Receiver,
@@ -205,7 +205,7 @@ impl Function {
     /// Takes the old row and the new, and gives the one that the function returns.
     pub fn fire(
         &mut self,
-        host: &mut dyn Sql,
+        host: &mut dyn Spi,
         table: &Table,
         trigger: &Trigger,
         event: Event,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Error, Result, bail};
 use binder::{Variable, Variables};
-use commands::{Caller, Nested, Outline, Sql};
+use commands::{CallFrame, Description, NestedStatement, Spi};
 use executor::Sink;
 use types::{Derivation, Type, Value};
 
@@ -26,7 +26,7 @@ pub(crate) struct FunctionState {
     /// The collation of the call's arguments, which variables have unless they name another.
     pub collation: Derivation,
     /// The compiled conversions from one type to another.
-    pub conversions: Vec<(Type, Type, expr::Formula)>,
+    pub conversions: Vec<(Type, Type, expr::UnaryExpr)>,
     /// One for each snippet that has run. It is taken out while it does.
     statements: Vec<Option<Box<PreparedSnippet>>>,
 }
@@ -49,7 +49,7 @@ impl FunctionState {
 
 /// A piece of SQL with the values of its variables.
 pub(crate) struct PreparedSnippet {
-    pub nested: Nested,
+    pub nested: NestedStatement,
     pub values: Vec<Value>,
 }
 
@@ -63,7 +63,7 @@ pub(crate) struct Position {
 }
 
 pub(crate) struct Interpreter<'a, 'r> {
-    pub host: &'a mut dyn Sql,
+    pub host: &'a mut dyn Spi,
     pub definition: &'a Definition,
     pub state: &'a mut FunctionState,
     pub may_commit: bool,
@@ -76,7 +76,7 @@ pub(crate) struct Interpreter<'a, 'r> {
 
 impl<'a, 'r> Interpreter<'a, 'r> {
     pub fn new(
-        host: &'a mut dyn Sql,
+        host: &'a mut dyn Spi,
         definition: &'a Definition,
         state: &'a mut FunctionState,
         may_commit: bool,
@@ -117,8 +117,8 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         (self.receive)(value, self.host)
     }
 
-    pub fn caller(&self) -> Caller {
-        Caller {
+    pub fn caller(&self) -> CallFrame {
+        CallFrame {
             signature: Arc::clone(&self.definition.signature),
             line: self.position.line,
             doing: self.position.activity,
@@ -168,10 +168,10 @@ impl<'a, 'r> Interpreter<'a, 'r> {
             let list = snippet.names.iter().map(variable).collect();
             let transitions = definition.transitions.clone();
             let variables = Variables { list, transitions, on_conflict: Some(definition.on_conflict) };
-            let nested = Nested {
+            let nested = NestedStatement {
                 is_read_only: definition.is_read_only,
                 is_for_cursor: snippet.is_for_cursor,
-                ..Nested::new(&snippet.text, variables.into())
+                ..NestedStatement::new(&snippet.text, variables.into())
             };
             Box::new(PreparedSnippet { nested, values: Vec::new() })
         });
@@ -200,7 +200,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         let (arena, is_read_only) = (syntax::Arena::new(), self.definition.is_read_only);
         let script = syntax::parse(&arena, &text).map_err(Error::without_offset)?;
         let statement = |text: &str| PreparedSnippet {
-            nested: Nested { is_read_only, ..Nested::new(text, Arc::clone(&variables)) },
+            nested: NestedStatement { is_read_only, ..NestedStatement::new(text, Arc::clone(&variables)) },
             values: values.clone(),
         };
         if script.statements.iter().any(
@@ -218,7 +218,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         work(self, &mut statement(last.text))
     }
 
-    pub fn prepare<'s>(&mut self, statement: &'s mut PreparedSnippet) -> Result<&'s mut Outline> {
+    pub fn prepare<'s>(&mut self, statement: &'s mut PreparedSnippet) -> Result<&'s mut Description> {
         self.host.prepare_nested(&mut statement.nested)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::oids;
-use types::{Kind, Record, Type, TypeDef, Value};
+use types::{Record, Type, TypeDef, TypeKind, Value};
 
 use crate::interpreter::Interpreter;
 
@@ -18,7 +18,7 @@ pub(crate) fn is_outdated(def: &TypeDef, ty: Type) -> bool {
 
 /// The place of each field among all the attributes that the type has had.
 fn places(def: &TypeDef) -> Vec<usize> {
-    let Kind::Row { fields, dropped } = def.kind else { return Vec::new() };
+    let TypeKind::Row { fields, dropped } = def.kind else { return Vec::new() };
     (0..fields.len() + dropped.len()).filter(|place| !dropped.contains(place)).collect()
 }
 

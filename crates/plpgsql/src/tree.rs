@@ -1,8 +1,8 @@
 //! A parsed body. Names of variables and labels have been resolved.
 
 use base::{Severity, SqlState};
-use binder::OnConflict;
-use syntax::ast::Motion;
+use binder::VariableConflict;
+use syntax::ast::FetchDirection;
 
 /// A position in [`Program::variables`].
 pub type Slot = usize;
@@ -15,7 +15,7 @@ pub struct Program {
     pub variables: Vec<Variable>,
     pub snippets: Vec<Snippet>,
     pub body: Statement,
-    pub on_conflict: Option<OnConflict>,
+    pub on_conflict: Option<VariableConflict>,
     pub prints_strict_parameters: bool,
 }
 
@@ -122,7 +122,7 @@ pub enum StatementKind {
     /// With no targets, a MOVE. `count` replaces the number of the motion, and keeps its sign.
     Fetch {
         cursor: Slot,
-        motion: Motion,
+        motion: FetchDirection,
         count: Option<SnippetId>,
         into: Vec<AssignTarget>,
     },

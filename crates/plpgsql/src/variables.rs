@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use commands::Sql;
+use commands::Spi;
 use storage::LockMode;
 use syntax::ast::QualifiedName;
-use types::{Category, Derivation, Record, Type, Value};
+use types::{Derivation, Record, Type, TypeCategory, Value};
 
 use crate::interpreter::{FunctionState, Interpreter};
 use crate::row_layout::is_outdated;
@@ -23,12 +23,12 @@ fn is_row(ty: Type) -> bool {
 
 fn field_of(ty: Type, variable: &str, name: &str) -> Result<(usize, Type)> {
     let found = ty.base().fields().unwrap_or_default().iter().enumerate().find(|(_, field)| field.name == name);
-    found.map(|(position, field)| (position, field.ty)).ok_or_else(|| binder::lacks_field(variable, ty, name))
+    found.map(|(position, field)| (position, field.ty)).ok_or_else(|| binder::missing_field_error(variable, ty, name))
 }
 
 impl FunctionState {
     /// Looks the types up, unless the catalog is as it was.
-    pub fn resolve_types(&mut self, host: &mut dyn Sql, program: &Program) -> Result<()> {
+    pub fn resolve_types(&mut self, host: &mut dyn Spi, program: &Program) -> Result<()> {
         let version = Some(host.catalog_txn().0.version());
         if self.catalog_version == version {
             return Ok(());
@@ -42,7 +42,7 @@ impl FunctionState {
             {
                 ty = ty.collated(self.collation)?;
             }
-            if ty.def().category == Category::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
+            if ty.def().category == TypeCategory::Pseudo && ![Type::RECORD, Type::RECORD_ARRAY].contains(&ty) {
                 bail!(FEATURE_NOT_SUPPORTED, "variable \"{}\" has pseudo-type {ty}", variable.name);
             }
             self.types.push(ty);
@@ -51,7 +51,7 @@ impl FunctionState {
         Ok(())
     }
 
-    fn resolve(&self, host: &mut dyn Sql, program: &Program, declared: &DeclaredType) -> Result<Type> {
+    fn resolve(&self, host: &mut dyn Spi, program: &Program, declared: &DeclaredType) -> Result<Type> {
         match declared {
             DeclaredType::Known(ty) if ty.def().is_builtin() || *ty == Type::RECORD => Ok(*ty),
             DeclaredType::Known(ty) if ty.fields().is_some() => Ok(host.catalog().type_of(ty.oid).unwrap_or(*ty)),
@@ -85,10 +85,11 @@ impl FunctionState {
 }
 
 /// Opens the relation of a `%TYPE` or `%ROWTYPE`. A composite type will do too.
-fn open_relation(host: &mut dyn Sql, parts: &[String]) -> Result<Arc<catalog::Table>> {
+fn open_relation(host: &mut dyn Spi, parts: &[String]) -> Result<Arc<catalog::Table>> {
     let name = qualified(parts);
-    let (schemas, (catalog, txn)) = (binder::schemas_for(host, catalog::Family::Relation, &name)?, host.catalog_txn());
-    match catalog.open(txn, LockMode::AccessShare, |catalog| catalog.find_relation(&schemas, name.name))? {
+    let (schemas, (catalog, txn)) =
+        (binder::schemas_for(host, catalog::NameKind::Relation, &name)?, host.catalog_txn());
+    match catalog.find_and_lock(txn, LockMode::AccessShare, |catalog| catalog.find_relation(&schemas, name.name))? {
         Some(catalog::Object::Table(table)) => Ok(table),
         _ => Err(binder::missing_relation(&name)),
     }
@@ -127,7 +128,7 @@ impl Interpreter<'_, '_> {
         let position = known.unwrap_or(conversions.len());
         if known.is_none() {
             let (bound, columns) = binder::bind_conversion(self.host, from, to)?;
-            conversions.push((from, to, expr::Formula::new(&bound, columns)?));
+            conversions.push((from, to, expr::UnaryExpr::new(&bound, columns)?));
         }
         conversions[position].2.apply(&value, self.host)
     }
@@ -245,7 +246,7 @@ impl Interpreter<'_, '_> {
             }
             return Ok(());
         }
-        let function = functions::parts::SET_ITEM;
+        let function = functions::special_forms::SET_ITEM;
         let functions::Body::Scalar(set) = function.body else { unreachable!("it gives one array") };
         let call: &mut functions::Call = &mut functions::Call {
             env: self.host,

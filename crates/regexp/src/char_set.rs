@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use crate::Flags;
-use ctype::Class;
-use ctype::Letters;
+use ctype::CharClass;
+use ctype::Ctype;
 
 #[derive(Default)]
 pub(crate) struct CharSet {
     pub ranges: Vec<RangeInclusive<u32>>,
     /// Each with whether it stands for its members, or for all other characters.
-    pub classes: Vec<(Class, bool)>,
+    pub classes: Vec<(CharClass, bool)>,
     pub negated: bool,
     pub flags: Flags,
     /// A bitmap of the ASCII characters that are in the set.
@@ -33,8 +33,12 @@ impl CharSet {
     fn decide(&self, c: char) -> bool {
         let Flags { letters, ignore_case, newline_stops, .. } = self.flags;
         let in_ranges = |c: char| self.ranges.iter().any(|range| range.contains(&c.into()));
-        let in_class = |&(class, members): &(Class, bool)| {
-            let class = if ignore_case && matches!(class, Class::Lower | Class::Upper) { Class::Alpha } else { class };
+        let in_class = |&(class, members): &(CharClass, bool)| {
+            let class = if ignore_case && matches!(class, CharClass::Lower | CharClass::Upper) {
+                CharClass::Alpha
+            } else {
+                class
+            };
             letters.is(class, c) == members
         };
         let is_listed =
@@ -47,10 +51,10 @@ impl CharSet {
 ///
 /// As in PostgreSQL, it is the pattern's characters whose case is changed, and not the text's. The two differ for a
 /// mapping that has no way back: the pattern İ matches the text i, but the pattern i does not match the text İ.
-fn other_cases(letters: Letters, c: char) -> impl Iterator<Item = char> {
+fn other_cases(letters: Ctype, c: char) -> impl Iterator<Item = char> {
     /// Such mappings, in the order of what they give. No letter beyond the first plane has one.
     static ONE_WAY: LazyLock<Vec<(char, char)>> = LazyLock::new(|| {
-        let cases = |c| [Letters::Simple.lower_char(c), Letters::Simple.upper_char(c)];
+        let cases = |c| [Ctype::Simple.lower_char(c), Ctype::Simple.upper_char(c)];
         let pairs = ('\0'..='\u{FFFF}').flat_map(|from| cases(from).map(|to| (from, to)));
         let mut pairs = Vec::from_iter(pairs.filter(|&(from, to)| from != to && !cases(to).contains(&from)));
         pairs.sort_by_key(|&(_, to)| to);

@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use base::{Error, Result, error};
-use ctype::Letters;
+use ctype::Ctype;
 use nfa::{Nfa, Subexpr};
 use pike_vm::PikeVm;
 
@@ -48,7 +48,7 @@ pub struct Flags {
     pub newline_anchors: bool,
     /// Blanks and comments in the pattern mean nothing.
     pub expanded: bool,
-    pub letters: Letters,
+    pub letters: Ctype,
 }
 
 impl Flags {

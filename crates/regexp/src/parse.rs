@@ -6,7 +6,7 @@ use base::Result;
 
 use crate::char_set::CharSet;
 use crate::{Flags, Flavor, invalid};
-use ctype::Class;
+use ctype::CharClass;
 
 const MAX_PATTERN_BYTES: usize = 1 << 17;
 const MAX_COUNT: u32 = 255;
@@ -65,7 +65,7 @@ pub(crate) struct Parsed {
 
 enum Escape {
     Char(u32),
-    Class(Class, bool),
+    Class(CharClass, bool),
     Node(Node),
 }
 
@@ -300,9 +300,9 @@ impl Parser<'_> {
             (Flavor::Basic, '>') => return anchor(Anchor::WordEnd),
             (Flavor::Basic, '1'..='9') => return self.back_reference(c as u32 - '0' as u32),
             _ if !self.is(Flavor::Advanced) || !c.is_ascii_alphanumeric() => Some(c.into()),
-            (_, 'd' | 'D') => return Ok(Escape::Class(Class::Digit, c == 'd')),
-            (_, 's' | 'S') => return Ok(Escape::Class(Class::Space, c == 's')),
-            (_, 'w' | 'W') => return Ok(Escape::Class(Class::Word, c == 'w')),
+            (_, 'd' | 'D') => return Ok(Escape::Class(CharClass::Digit, c == 'd')),
+            (_, 's' | 'S') => return Ok(Escape::Class(CharClass::Space, c == 's')),
+            (_, 'w' | 'W') => return Ok(Escape::Class(CharClass::Word, c == 'w')),
             (_, 'A') => return anchor(Anchor::TextStart),
             (_, 'Z') => return anchor(Anchor::TextEnd),
             (_, 'm') => return anchor(Anchor::WordStart),
@@ -375,22 +375,22 @@ impl Parser<'_> {
     }
 }
 
-fn class_named(name: &str) -> Option<Class> {
+fn class_named(name: &str) -> Option<CharClass> {
     Some(match name {
-        "alnum" => Class::Alnum,
-        "alpha" => Class::Alpha,
-        "ascii" => Class::Ascii,
-        "blank" => Class::Blank,
-        "cntrl" => Class::Control,
-        "digit" => Class::Digit,
-        "graph" => Class::Graph,
-        "lower" => Class::Lower,
-        "print" => Class::Print,
-        "punct" => Class::Punct,
-        "space" => Class::Space,
-        "upper" => Class::Upper,
-        "word" => Class::Word,
-        "xdigit" => Class::HexDigit,
+        "alnum" => CharClass::Alnum,
+        "alpha" => CharClass::Alpha,
+        "ascii" => CharClass::Ascii,
+        "blank" => CharClass::Blank,
+        "cntrl" => CharClass::Control,
+        "digit" => CharClass::Digit,
+        "graph" => CharClass::Graph,
+        "lower" => CharClass::Lower,
+        "print" => CharClass::Print,
+        "punct" => CharClass::Punct,
+        "space" => CharClass::Space,
+        "upper" => CharClass::Upper,
+        "word" => CharClass::Word,
+        "xdigit" => CharClass::HexDigit,
         _ => return None,
     })
 }

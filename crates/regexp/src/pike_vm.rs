@@ -22,7 +22,7 @@ use crate::Regex;
 use crate::YieldPoint;
 use crate::nfa::{Fragment, Label, State};
 use crate::parse::{Anchor, Preference};
-use ctype::Class;
+use ctype::CharClass;
 
 const STEPS_PER_YIELD: u64 = 1 << 12;
 
@@ -67,7 +67,7 @@ impl<'a> PikeVm<'a> {
     pub fn count_step(&mut self) -> Result<()> {
         self.steps += 1;
         if self.steps.is_multiple_of(STEPS_PER_YIELD) {
-            runtime::breathe_soon();
+            runtime::yield_soon();
             (self.yield_point)()
         } else {
             Ok(())
@@ -130,7 +130,7 @@ impl<'a> PikeVm<'a> {
 
     fn holds(&self, anchor: Anchor, at: usize) -> bool {
         let (before, after) = self.text.split_at(at);
-        let is_word = |c| self.regex.flags.letters.is(Class::Word, c);
+        let is_word = |c| self.regex.flags.letters.is(CharClass::Word, c);
         let words = || (before.ends_with(is_word), after.starts_with(is_word));
         match anchor {
             Anchor::TextStart => before.is_empty(),

@@ -171,7 +171,7 @@ pub fn set_deadline(deadline: Option<Deadline>) -> Option<Deadline> {
 /// A cooperative yield point, like PostgreSQL's `CHECK_FOR_INTERRUPTS`. Call it in each round of a long loop. It yields
 /// about every millisecond, and reports interruptions.
 #[inline]
-pub fn breathe() -> Result<()> {
+pub fn yield_point() -> Result<()> {
     let left = CALLS_UNTIL_CHECK.get() - 1;
     if left > 0 {
         CALLS_UNTIL_CHECK.set(left);
@@ -182,7 +182,7 @@ pub fn breathe() -> Result<()> {
 
 /// Makes the next [`yield_point`] look at the clock. Call it for a round that is far slower than most. It never parks.
 #[inline]
-pub fn breathe_soon() {
+pub fn yield_soon() {
     CALLS_UNTIL_CHECK.set(1);
 }
 
@@ -227,7 +227,7 @@ pub fn interleave() {
 
 /// Always false, except in a simulation, which uses it to take the paths that only a race between threads leads to.
 #[inline]
-pub fn by_chance() -> bool {
+pub fn simulated_race() -> bool {
     sim::wants_switch() == Some(true)
 }
 

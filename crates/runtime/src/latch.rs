@@ -41,7 +41,7 @@ pub struct Latch {
 
 /// What an optimistic reader saw before it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version(u64);
+pub struct LatchVersion(u64);
 
 /// Where threads sleep. Latches share them by address.
 #[derive(Default)]
@@ -121,19 +121,19 @@ impl Latch {
 
     /// Begins an optimistic read, once no writer is inside. It writes nothing.
     #[inline]
-    pub fn version(&self) -> Version {
+    pub fn version(&self) -> LatchVersion {
         let mut word = self.word.load(Acquire);
         if word & WRITER != 0 {
             word = self.wait_until(|word| word & WRITER == 0);
         }
-        Version(word / WRITER)
+        LatchVersion(word / WRITER)
     }
 
     /// Whether everything read since [`Latch::version`] was undisturbed.
     #[inline]
-    pub fn is_still(&self, version: Version) -> bool {
+    pub fn is_still(&self, version: LatchVersion) -> bool {
         fence(Acquire);
-        Version(self.word.load(Relaxed) / WRITER) == version
+        LatchVersion(self.word.load(Relaxed) / WRITER) == version
     }
 
     #[inline]

@@ -26,16 +26,16 @@ mod worker_pool;
 
 pub use blocking::{OFFLOADS, blocking, offload};
 pub use context::{
-    breathe, breathe_soon, by_chance, check_interrupts, current, fatal, in_coroutine, interleave, park,
-    park_interruptibly, park_until, pause, set_deadline, sleep, yield_now,
+    check_interrupts, current, fatal, in_coroutine, interleave, park, park_interruptibly, park_until, pause,
+    set_deadline, simulated_race, sleep, yield_now, yield_point, yield_soon,
 };
-pub use latch::{Exclusive, LATCH_SLEEPS, Latch, Shared, Version};
+pub use latch::{Exclusive, LATCH_SLEEPS, Latch, LatchVersion, Shared};
 pub use service::{Service, spawn};
-pub use sim::{Ending, Simulation};
+pub use sim::{Simulation, SimulationEnd};
 pub use socket::{Input, Socket, connection_lost};
 pub use stacks::Buffers;
-pub use sync::{Alarm, Gate, GateGuard, Mutex, MutexGuard, Padded, Signal};
-pub use task::{Deadline, Quota, Task};
+pub use sync::{Alarm, Mutex, MutexGuard, Padded, Signal, TaskMutex, TaskMutexGuard};
+pub use task::{Deadline, Task, TempFileQuota};
 pub use time::{Instant, now};
 pub use wait::{Wait, waiting};
 pub use worker::worker_index;

@@ -25,7 +25,7 @@ pub struct Simulation {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum SimulationEnd {
     /// The first task returned.
     Finished,
     /// It was cut off as planned.
@@ -79,7 +79,7 @@ impl Simulation {
 
     /// Runs `main` and whatever it [spawns](crate::spawn). Tasks that are left are unwound, so their destructors run:
     /// cut the disk off first if those must have no effect.
-    pub fn run(mut self, main: impl FnOnce() + 'static, before_unwinding: impl FnOnce()) -> Ending {
+    pub fn run(mut self, main: impl FnOnce() + 'static, before_unwinding: impl FnOnce()) -> SimulationEnd {
         struct Leave;
         impl Drop for Leave {
             fn drop(&mut self) {
@@ -95,7 +95,7 @@ impl Simulation {
         let mut scheduler = Scheduler::default();
         let ending = (0..self.crash_after_steps).find_map(|_| scheduler.step(&mut self.rng, self.time_limit));
         before_unwinding();
-        ending.unwrap_or(Ending::Crashed)
+        ending.unwrap_or(SimulationEnd::Crashed)
     }
 }
 
@@ -107,12 +107,12 @@ struct Scheduler {
 }
 
 impl Scheduler {
-    fn step(&mut self, rng: &mut Rng, time_limit: Duration) -> Option<Ending> {
+    fn step(&mut self, rng: &mut Rng, time_limit: Duration) -> Option<SimulationEnd> {
         for body in with_state(|state| std::mem::take(&mut state.spawned)) {
             self.admit(body);
         }
         if self.advance_time(rng) > Instant(0) + time_limit {
-            return Some(Ending::Stuck);
+            return Some(SimulationEnd::Stuck);
         }
         let index = {
             let mut ready = self.ready_queue.ready.lock();
@@ -120,8 +120,8 @@ impl Scheduler {
             ready.swap_remove(chosen)
         };
         self.resume(index);
-        let halted = with_state(|state| state.halted.take()).map(Ending::Halted);
-        halted.or_else(|| self.tasks[0].coroutine.is_none().then_some(Ending::Finished))
+        let halted = with_state(|state| state.halted.take()).map(SimulationEnd::Halted);
+        halted.or_else(|| self.tasks[0].coroutine.is_none().then_some(SimulationEnd::Finished))
     }
 
     fn admit(&mut self, body: Body) {
@@ -225,23 +225,23 @@ pub(crate) fn halt(error: &Error) -> bool {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::{Gate, Service};
+    use crate::{Service, TaskMutex};
 
     fn order_of_entry(seed: u64) -> Vec<u32> {
-        let order = Arc::new(Gate::new(Vec::new()));
+        let order = Arc::new(TaskMutex::new(Vec::new()));
         let shared = order.clone();
         let main = move || {
             let enter = |number| {
                 let order = shared.clone();
                 crate::spawn("test", move || {
-                    let mut inside = order.enter();
+                    let mut inside = order.lock();
                     crate::blocking(|| inside.push(number));
                 })
             };
             (0..8).map(enter).collect::<Result<Vec<_>, _>>().unwrap().into_iter().for_each(Service::join);
         };
-        assert_eq!(Simulation::new(seed).run(main, || {}), Ending::Finished);
-        order.enter().clone()
+        assert_eq!(Simulation::new(seed).run(main, || {}), SimulationEnd::Finished);
+        order.lock().clone()
     }
 
     #[test]
@@ -253,6 +253,6 @@ mod tests {
 
     #[test]
     fn a_lost_wake_up_is_reported() {
-        assert_eq!(Simulation::new(1).run(crate::park, || {}), Ending::Stuck);
+        assert_eq!(Simulation::new(1).run(crate::park, || {}), SimulationEnd::Stuck);
     }
 }

@@ -148,7 +148,7 @@ impl Alarm {
 }
 
 /// A mutex that may be held across parks, and whose waiters park. It is a ticket lock, so they enter in order.
-pub struct Gate<T> {
+pub struct TaskMutex<T> {
     state: parking_lot::Mutex<GateState<T>>,
     opened: Signal,
 }
@@ -160,35 +160,35 @@ struct GateState<T> {
     serving: u64,
 }
 
-pub struct GateGuard<'a, T> {
-    gate: &'a Gate<T>,
+pub struct TaskMutexGuard<'a, T> {
+    gate: &'a TaskMutex<T>,
     value: Option<T>,
 }
 
-impl<T> Gate<T> {
+impl<T> TaskMutex<T> {
     pub fn new(value: T) -> Self {
         let state = GateState { value: Some(value), next_ticket: 0, serving: 0 };
-        Gate { state: parking_lot::Mutex::new(state), opened: Signal::default() }
+        TaskMutex { state: parking_lot::Mutex::new(state), opened: Signal::default() }
     }
 
-    pub fn enter(&self) -> GateGuard<'_, T> {
+    pub fn lock(&self) -> TaskMutexGuard<'_, T> {
         let ticket = {
             let mut state = self.state.lock();
             state.next_ticket += 1;
             state.next_ticket - 1
         };
         self.opened.wait_until(|| self.state.lock().serving == ticket);
-        GateGuard { gate: self, value: self.state.lock().value.take() }
+        TaskMutexGuard { gate: self, value: self.state.lock().value.take() }
     }
 }
 
-impl<T: Default> Default for Gate<T> {
+impl<T: Default> Default for TaskMutex<T> {
     fn default() -> Self {
-        Gate::new(T::default())
+        TaskMutex::new(T::default())
     }
 }
 
-impl<T> Deref for GateGuard<'_, T> {
+impl<T> Deref for TaskMutexGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -196,13 +196,13 @@ impl<T> Deref for GateGuard<'_, T> {
     }
 }
 
-impl<T> DerefMut for GateGuard<'_, T> {
+impl<T> DerefMut for TaskMutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
         self.value.as_mut().expect("the guard owns the value")
     }
 }
 
-impl<T> Drop for GateGuard<'_, T> {
+impl<T> Drop for TaskMutexGuard<'_, T> {
     fn drop(&mut self) {
         let mut state = self.gate.state.lock();
         state.value = self.value.take();

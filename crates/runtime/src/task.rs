@@ -34,11 +34,11 @@ struct Inner {
     deadline: Mutex<Option<Deadline>>,
     /// The index in `Wait::ALL` of what the task waits for, plus one, or zero.
     wait: AtomicU8,
-    disk: Quota,
+    disk: TempFileQuota,
 }
 
 /// How many bytes a task has in files of its own, and how many it may have.
-pub struct Quota {
+pub struct TempFileQuota {
     pub used: AtomicU64,
     pub limit: AtomicU64,
 }
@@ -60,7 +60,7 @@ impl Task {
             due: AtomicU64::new(Instant::NEVER.0),
             deadline: Mutex::new(None),
             wait: AtomicU8::new(0),
-            disk: Quota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
+            disk: TempFileQuota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
         }))
     }
 
@@ -99,7 +99,7 @@ impl Task {
         }
     }
 
-    pub fn disk(&self) -> &Quota {
+    pub fn disk(&self) -> &TempFileQuota {
         &self.0.disk
     }
 

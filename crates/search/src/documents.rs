@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use base::{Result, bail};
 use functions::{Function, builtins};
-use types::json::{Jsonb, Shape};
-use types::search::{Position, Vector, Weight};
+use types::json::{JsonType, Jsonb};
+use types::search::{Position, TsVector, Weight};
 use types::{Env, Value};
 
 use crate::language::Language;
@@ -44,7 +44,7 @@ pub(crate) fn of_texts<T: AsRef<str>>(
     for text in texts {
         let (mut count, mut has_lexemes) = (0, false);
         for word in language.words(text.as_ref()) {
-            env.breathe()?;
+            env.yield_point()?;
             // A vector holds far fewer, which `build` would find only at the end.
             types::check_size(found.len() * ENTRY_BYTES)?;
             count = word.position;
@@ -57,7 +57,7 @@ pub(crate) fn of_texts<T: AsRef<str>>(
         }
         offset += count + usize::from(has_lexemes);
     }
-    Vector::build(found.into_iter().map(|(word, positions)| (word.into(), positions)))
+    TsVector::build(found.into_iter().map(|(word, positions)| (word.into(), positions)))
 }
 
 /// A piece of a JSON document, in the order of its text.
@@ -79,7 +79,7 @@ pub(crate) fn pieces(json: &Value) -> Result<Vec<Piece>> {
     let mut rest = if let Value::Text(text) = json { text } else { types::string::validate(&printed)? }.trim_start();
     let mut found = Vec::new();
     while let Some(first) = rest.chars().next() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         types::check_size(size_of_val(&found[..]))?;
         let mut is_escaped = false;
         let closes = |c| {
@@ -111,8 +111,10 @@ pub(crate) fn pieces(json: &Value) -> Result<Vec<Piece>> {
 fn of_json(language: &'static Language, json: &Value, kinds: Option<&Value>, env: &dyn Env) -> Result<Value> {
     const KINDS: [&str; 5] = ["key", "string", "numeric", "boolean", "all"];
     let mut wanted = [false, kinds.is_none(), false, false, false];
-    for kind in
-        kinds.map(Jsonb::of).into_iter().flat_map(|it| it.elements().chain((it.shape() != Shape::Array).then_some(it)))
+    for kind in kinds
+        .map(Jsonb::of)
+        .into_iter()
+        .flat_map(|it| it.elements().chain((it.json_type() != JsonType::Array).then_some(it)))
     {
         match KINDS.iter().position(|known| kind.as_str().is_some_and(|name| name.eq_ignore_ascii_case(known))) {
             Some(position) => wanted[position] = true,

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use base::{Result, bail, error};
 use functions::{Call, Function, builtins};
-use types::search::{Operator, Query, Term};
+use types::search::{Operator, Term, TsQuery};
 use types::{Env, Type, Value};
 
 use crate::documents::{Piece, pieces};
@@ -38,7 +38,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 };
 
 /// The headline of a text or a JSON document. In JSON, each string gets its own.
-fn of_any(call: &Call, language: &'static Language, document: &Value, query: &Query, options: &str) -> Result<Value> {
+fn of_any(call: &Call, language: &'static Language, document: &Value, query: &TsQuery, options: &str) -> Result<Value> {
     let options = Options::parse(options, call.env)?;
     let headline = |text: &str| Highlighter::new(language, text, query, &options, call.env)?.headline();
     if call.result_type == Type::TEXT {
@@ -46,7 +46,7 @@ fn of_any(call: &Call, language: &'static Language, document: &Value, query: &Qu
     }
     let mut json = Vec::new();
     for piece in pieces(document)? {
-        call.env.breathe()?;
+        call.env.yield_point()?;
         match piece {
             Piece::Key(key) => types::json::put_string(&key, &mut json)?,
             Piece::String(text) => types::json::put_string(&headline(&text)?, &mut json)?,
@@ -144,7 +144,7 @@ impl Document for &[Word<'_>] {
 struct Highlighter<'a> {
     tokens: Vec<Word<'a>>,
     is_hit: Vec<bool>,
-    query: &'a Query<'a>,
+    query: &'a TsQuery<'a>,
     options: &'a Options,
     env: &'a dyn Env,
 }
@@ -153,7 +153,7 @@ impl<'a> Highlighter<'a> {
     fn new(
         language: &'static Language,
         text: &'a str,
-        query: &'a Query,
+        query: &'a TsQuery,
         options: &'a Options,
         env: &'a dyn Env,
     ) -> Result<Self> {
@@ -161,7 +161,7 @@ impl<'a> Highlighter<'a> {
         let mut is_hit = Vec::new();
         let terms = Vec::from_iter(query.terms());
         for token in language.words(text) {
-            env.breathe()?;
+            env.yield_point()?;
             types::check_size(size_of_val(&tokens[..]))?;
             is_hit.push(token.lexeme.as_ref().is_some_and(|it| terms.iter().any(|term| term.matches(it))));
             tokens.push(token);
@@ -211,22 +211,24 @@ impl<'a> Highlighter<'a> {
 
     /// The query in conjunctive form: an excerpt must contain one span from each list. A span is the first and the last
     /// position of a match of a term or a phrase. `None` if the document does not match.
-    fn requirements(&self, query: &Query) -> Result<Option<Vec<Vec<[usize; 2]>>>> {
+    fn requirements(&self, query: &TsQuery) -> Result<Option<Vec<Vec<[usize; 2]>>>> {
         base::stack::check()?;
         Ok(match query {
-            Query::Not(inner) => self.requirements(inner)?.is_none().then(Vec::new),
-            Query::Pair(Operator::And, sides) => {
+            TsQuery::Not(inner) => self.requirements(inner)?.is_none().then(Vec::new),
+            TsQuery::Binary(Operator::And, sides) => {
                 self.requirements(&sides[0])?.zip(self.requirements(&sides[1])?).map(|(a, b)| [a, b].concat())
             }
-            Query::Pair(Operator::Or, sides) => match (self.requirements(&sides[0])?, self.requirements(&sides[1])?) {
-                (Some(a), Some(b)) if !a.is_empty() && !b.is_empty() && a.len() * b.len() <= self.tokens.len() => {
-                    let either = |(a, b): (&Vec<_>, &Vec<_>)| {
-                        Vec::from_iter(std::collections::BTreeSet::from_iter(a.iter().chain(b).copied()))
-                    };
-                    Some(a.iter().flat_map(|a| b.iter().map(move |b| (a, b))).map(either).collect())
+            TsQuery::Binary(Operator::Or, sides) => {
+                match (self.requirements(&sides[0])?, self.requirements(&sides[1])?) {
+                    (Some(a), Some(b)) if !a.is_empty() && !b.is_empty() && a.len() * b.len() <= self.tokens.len() => {
+                        let either = |(a, b): (&Vec<_>, &Vec<_>)| {
+                            Vec::from_iter(std::collections::BTreeSet::from_iter(a.iter().chain(b).copied()))
+                        };
+                        Some(a.iter().flat_map(|a| b.iter().map(move |b| (a, b))).map(either).collect())
+                    }
+                    (a, b) => a.into_iter().chain(b).max_by_key(|it| !it.is_empty()),
                 }
-                (a, b) => a.into_iter().chain(b).max_by_key(|it| !it.is_empty()),
-            },
+            }
             _ => locate(query, &&self.tokens[..])?.filter(|positions| positions.exist()).map(|positions| {
                 if positions.is_inverted {
                     return Vec::new();
@@ -245,7 +247,7 @@ impl<'a> Highlighter<'a> {
         while let Some(ends) = required.iter().map(|all| next_end(all, start)).collect::<Option<Vec<_>>>()
             && let Some(&end) = ends.iter().max()
         {
-            self.env.breathe()?;
+            self.env.yield_point()?;
             let last_start = |all: &Vec<[usize; 2]>| {
                 all[..all.partition_point(|it| it[0] <= end)].iter().rfind(|it| it[1] <= end).map(|it| it[0])
             };
@@ -323,7 +325,7 @@ impl<'a> Highlighter<'a> {
         }
         candidates.sort_by_key(|(piece, words)| (std::cmp::Reverse(self.hits(piece)), *words));
         for (piece, words) in candidates {
-            self.env.breathe()?;
+            self.env.yield_point()?;
             if chosen.len() < self.options.max_fragments
                 && chosen.iter().all(|other| other.end <= piece.start || piece.end <= other.start)
             {

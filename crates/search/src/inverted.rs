@@ -17,10 +17,10 @@
 use std::ops::Bound;
 
 use base::Result;
-use types::cost::off_worker_if_heavy;
-use types::json::{Jsonb, Shape};
+use types::cost::offload_if_heavy;
+use types::json::{JsonType, Jsonb};
 use types::key::KeyColumn;
-use types::search::{Operator, Query, Vector};
+use types::search::{Operator, TsQuery, TsVector};
 use types::{Env, Order, Type, Value, oid};
 
 use crate::trigrams::{self, Threshold, Trigram};
@@ -29,7 +29,7 @@ const MAX_TOKEN_BYTES: usize = 256;
 
 /// An operator class: how values are turned into tokens, and which operators those can serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub enum InvertedOpClass {
     /// The items of an array that has this order.
     Elements(Order),
     /// The paths to the scalars of `jsonb` or `hstore`, and with `has_keys` its outermost keys too.
@@ -44,45 +44,49 @@ pub enum Class {
 
 /// The tokens that a row must have if it is to match a condition.
 #[derive(Debug, PartialEq)]
-pub enum Need {
+pub enum TokenQuery {
     /// The tokens cannot narrow the search, so every row must be checked.
-    Nothing,
+    FullScan,
     /// A key in this range. Each bound stands for all the keys that start with it.
     Keys(Bound<Vec<u8>>, Bound<Vec<u8>>),
-    All(Vec<Need>),
-    AtLeast(usize, Vec<Need>),
+    All(Vec<TokenQuery>),
+    AtLeast(usize, Vec<TokenQuery>),
 }
 
 /// One column of an index.
 #[derive(Clone, Copy, Debug)]
-pub struct Column {
+pub struct InvertedColumn {
     pub number: u8,
-    pub class: Class,
+    pub class: InvertedOpClass,
 }
 
-impl Class {
+impl InvertedOpClass {
     /// `name` is that of an operator class other than the type's default.
-    pub fn of(name: Option<&str>, ty: Type) -> Class {
+    pub fn of(name: Option<&str>, ty: Type) -> InvertedOpClass {
         match (name, ty.base().oid) {
-            (Some("gin_trgm_ops" | "gist_trgm_ops"), _) => Class::Trigrams,
-            (_, oid::JSONB | oid::HSTORE) => Class::Paths { has_keys: name != Some("jsonb_path_ops") },
-            (_, oid::TSVECTOR) => Class::Lexemes,
+            (Some("gin_trgm_ops" | "gist_trgm_ops"), _) => InvertedOpClass::Trigrams,
+            (_, oid::JSONB | oid::HSTORE) => InvertedOpClass::Paths { has_keys: name != Some("jsonb_path_ops") },
+            (_, oid::TSVECTOR) => InvertedOpClass::Lexemes,
             _ if ty.base().element().is_some() => {
                 // Under a deterministic collation only identical texts are equal, so their bytes serve as tokens.
-                Class::Elements(Order::Array.collated(ty.def().collation().filter(|it| !it.spec().deterministic)))
+                InvertedOpClass::Elements(
+                    Order::Array.collated(ty.def().collation().filter(|it| !it.spec().deterministic)),
+                )
             }
-            _ => Class::Scalar(ty.def().order),
+            _ => InvertedOpClass::Scalar(ty.def().order),
         }
     }
 
     /// Whether an index of this class can narrow a search for `value operator operand`.
     pub fn serves(self, operator: &str) -> bool {
         match self {
-            Class::Elements(_) => matches!(operator, "@>" | "<@" | "&&" | "="),
-            Class::Paths { has_keys } => operator == "@>" || (has_keys && matches!(operator, "?" | "?|" | "?&")),
-            Class::Lexemes => matches!(operator, "@@" | "@@@"),
-            Class::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
-            Class::Scalar(_) => matches!(operator, "=" | "<" | "<=" | ">" | ">="),
+            InvertedOpClass::Elements(_) => matches!(operator, "@>" | "<@" | "&&" | "="),
+            InvertedOpClass::Paths { has_keys } => {
+                operator == "@>" || (has_keys && matches!(operator, "?" | "?|" | "?&"))
+            }
+            InvertedOpClass::Lexemes => matches!(operator, "@@" | "@@@"),
+            InvertedOpClass::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
+            InvertedOpClass::Scalar(_) => matches!(operator, "=" | "<" | "<=" | ">" | ">="),
         }
     }
 }
@@ -135,9 +139,9 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
     while let Some((path, json)) = pending.pop() {
         pending.extend(json.elements().map(|element| (path, element)));
         pending.extend(json.members().map(|(key, value)| (fnv(path, key.as_bytes()), value)));
-        let hash = match json.shape() {
-            Shape::Array | Shape::Object => continue,
-            Shape::Number => fnv(path, &key_form(Order::Jsonb, &json.into())),
+        let hash = match json.json_type() {
+            JsonType::Array | JsonType::Object => continue,
+            JsonType::Number => fnv(path, &key_form(Order::Jsonb, &json.into())),
             _ => fnv(path, json.bytes()),
         };
         found.push([&b"p"[..], &hash.to_be_bytes()].concat());
@@ -146,13 +150,13 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
 }
 
 /// Concatenates the index keys of a row, sorted and without duplicates.
-pub fn pack<'a>(values: impl Iterator<Item = (Column, &'a Value)>, packed: &mut Vec<u8>) {
+pub fn pack<'a>(values: impl Iterator<Item = (InvertedColumn, &'a Value)>, packed: &mut Vec<u8>) {
     let (mut keys, mut cost) = (Vec::new(), 0);
     for (column, value) in values {
         cost += value.cost();
-        off_worker_if_heavy(cost, || column.add_keys(value, &mut keys));
+        offload_if_heavy(cost, || column.add_keys(value, &mut keys));
     }
-    *packed = off_worker_if_heavy(cost, move || {
+    *packed = offload_if_heavy(cost, move || {
         keys.sort_unstable();
         keys.dedup();
         keys.concat()
@@ -166,7 +170,7 @@ pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-impl Column {
+impl InvertedColumn {
     /// The prefix that is shared by the keys of all tokens that start with `token`. The bytes 0 and 1 are escaped.
     fn key_prefix(self, token: &[u8]) -> Vec<u8> {
         let token = &token[..token.len().min(MAX_TOKEN_BYTES)];
@@ -189,80 +193,89 @@ impl Column {
     fn add_keys(self, value: &Value, keys: &mut Vec<Vec<u8>>) {
         let tokens = match self.class {
             _ if value.is_null() => Vec::new(),
-            Class::Elements(order) => {
+            InvertedOpClass::Elements(order) => {
                 let tokens = Vec::from_iter(elements(order, value));
                 if tokens.is_empty() { vec![Vec::new()] } else { tokens }
             }
-            Class::Paths { has_keys } => {
+            InvertedOpClass::Paths { has_keys } => {
                 let json = Jsonb::of(value);
                 let names =
                     json.members().map(|(key, _)| key).chain(json.elements().chain([json]).filter_map(Jsonb::as_str));
                 if has_keys { names.map(key_token).chain(paths(value)).collect() } else { paths(value) }
             }
-            Class::Lexemes => Vector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
-            Class::Trigrams => trigrams::indexed(value.as_str()).into_iter().map(trigram_token).collect(),
-            Class::Scalar(order) => vec![key_form(order, value)],
+            InvertedOpClass::Lexemes => TsVector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
+            InvertedOpClass::Trigrams => trigrams::indexed(value.as_str()).into_iter().map(trigram_token).collect(),
+            InvertedOpClass::Scalar(order) => vec![key_form(order, value)],
         };
         keys.extend(tokens.iter().map(|token| self.key(token)));
     }
 
-    fn each(self, tokens: impl IntoIterator<Item = Vec<u8>>) -> Vec<Need> {
+    fn each(self, tokens: impl IntoIterator<Item = Vec<u8>>) -> Vec<TokenQuery> {
         tokens.into_iter().map(|token| with_prefix(self.key(&token))).collect()
     }
 
     /// The token query for `value operator operand`. The class must [serve](Class::serves) the operator.
-    pub fn need(self, operator: &str, operand: &Value, env: &dyn Env) -> Result<Need> {
+    pub fn token_query(self, operator: &str, operand: &Value, env: &dyn Env) -> Result<TokenQuery> {
         let names =
             || operand.as_array().items.iter().filter(|item| !item.is_null()).map(|item| key_token(item.as_str()));
         let of_trigrams = |trigrams: Vec<Trigram>| self.each(trigrams.into_iter().map(trigram_token));
         Ok(match (self.class, operator) {
-            _ if operand.is_null() => Need::AtLeast(1, Vec::new()),
-            (Class::Elements(order), "&&") => Need::AtLeast(1, self.each(elements(order, operand))),
-            (Class::Elements(order), "<@") => Need::AtLeast(1, self.each(elements(order, operand).chain([Vec::new()]))),
-            (Class::Elements(order), _) => Need::All(self.each(elements(order, operand))),
-            (Class::Paths { .. }, "?") => with_prefix(self.key(&key_token(operand.as_str()))),
-            (Class::Paths { .. }, "?|") => Need::AtLeast(1, self.each(names())),
-            (Class::Paths { .. }, "?&") => Need::All(self.each(names())),
-            (Class::Paths { .. }, _) => Need::All(self.each(paths(operand))),
-            (Class::Lexemes, _) => self.tsquery_tokens(&Query::of(operand)?)?,
-            (Class::Trigrams, "~~" | "~~*") => Need::All(of_trigrams(trigrams::of_like(operand.as_str()))),
-            (Class::Trigrams, "~" | "~*") => Need::All(of_trigrams(trigrams::of_regex(operand.as_str()))),
-            (Class::Trigrams, "=") => Need::All(of_trigrams(trigrams::of(operand.as_str())?)),
-            (Class::Trigrams, _) => {
+            _ if operand.is_null() => TokenQuery::AtLeast(1, Vec::new()),
+            (InvertedOpClass::Elements(order), "&&") => TokenQuery::AtLeast(1, self.each(elements(order, operand))),
+            (InvertedOpClass::Elements(order), "<@") => {
+                TokenQuery::AtLeast(1, self.each(elements(order, operand).chain([Vec::new()])))
+            }
+            (InvertedOpClass::Elements(order), _) => TokenQuery::All(self.each(elements(order, operand))),
+            (InvertedOpClass::Paths { .. }, "?") => with_prefix(self.key(&key_token(operand.as_str()))),
+            (InvertedOpClass::Paths { .. }, "?|") => TokenQuery::AtLeast(1, self.each(names())),
+            (InvertedOpClass::Paths { .. }, "?&") => TokenQuery::All(self.each(names())),
+            (InvertedOpClass::Paths { .. }, _) => TokenQuery::All(self.each(paths(operand))),
+            (InvertedOpClass::Lexemes, _) => self.tsquery_tokens(&TsQuery::of(operand)?)?,
+            (InvertedOpClass::Trigrams, "~~" | "~~*") => {
+                TokenQuery::All(of_trigrams(trigrams::of_like(operand.as_str())))
+            }
+            (InvertedOpClass::Trigrams, "~" | "~*") => {
+                TokenQuery::All(of_trigrams(trigrams::of_regex(operand.as_str())))
+            }
+            (InvertedOpClass::Trigrams, "=") => TokenQuery::All(of_trigrams(trigrams::of(operand.as_str())?)),
+            (InvertedOpClass::Trigrams, _) => {
                 // No similarity measure exceeds the share of the operand's trigrams that the value has, so a match has at
                 // least this many.
                 let threshold = [Threshold::Whole, Threshold::Word, Threshold::StrictWord][operator.len() - 1].get(env);
                 let all = of_trigrams(trigrams::of(operand.as_str())?);
                 let least = (threshold * all.len() as f64 * (1.0 - f64::from(f32::EPSILON))).ceil() as usize;
-                if threshold > 0.0 { Need::AtLeast(least.max(1), all) } else { Need::Nothing }
+                if threshold > 0.0 { TokenQuery::AtLeast(least.max(1), all) } else { TokenQuery::FullScan }
             }
-            (Class::Scalar(order), _) => {
+            (InvertedOpClass::Scalar(order), _) => {
                 let key = Bound::Included(self.key(&key_form(order, operand)));
                 let whole = Bound::Included(vec![self.number]);
                 let [has_lower, has_upper] = ['<', '>'].map(|symbol| !operator.starts_with(symbol));
-                Need::Keys(if has_lower { key.clone() } else { whole.clone() }, if has_upper { key } else { whole })
+                TokenQuery::Keys(
+                    if has_lower { key.clone() } else { whole.clone() },
+                    if has_upper { key } else { whole },
+                )
             }
         })
     }
 
-    fn tsquery_tokens(self, query: &Query) -> Result<Need> {
+    fn tsquery_tokens(self, query: &TsQuery) -> Result<TokenQuery> {
         base::stack::check()?;
         Ok(match query {
-            Query::Empty => Need::AtLeast(1, Vec::new()),
-            Query::Term(term) => with_prefix(if term.is_prefix {
+            TsQuery::Empty => TokenQuery::AtLeast(1, Vec::new()),
+            TsQuery::Term(term) => with_prefix(if term.is_prefix {
                 self.key_prefix(term.word.as_bytes())
             } else {
                 self.key(term.word.as_bytes())
             }),
-            Query::Not(_) => Need::Nothing,
-            Query::Pair(operator, sides) => {
+            TsQuery::Not(_) => TokenQuery::FullScan,
+            TsQuery::Binary(operator, sides) => {
                 let both = vec![self.tsquery_tokens(&sides[0])?, self.tsquery_tokens(&sides[1])?];
-                if *operator == Operator::Or { Need::AtLeast(1, both) } else { Need::All(both) }
+                if *operator == Operator::Or { TokenQuery::AtLeast(1, both) } else { TokenQuery::All(both) }
             }
         })
     }
 }
 
-fn with_prefix(key_prefix: Vec<u8>) -> Need {
-    Need::Keys(Bound::Included(key_prefix.clone()), Bound::Included(key_prefix))
+fn with_prefix(key_prefix: Vec<u8>) -> TokenQuery {
+    TokenQuery::Keys(Bound::Included(key_prefix.clone()), Bound::Included(key_prefix))
 }

@@ -153,7 +153,7 @@ impl Language {
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        let lower = types::Letters::Simple.lower(word);
+        let lower = types::Ctype::Simple.lower(word);
         if lower.is_empty() || stop_words.contains(&*lower) {
             return None;
         }
@@ -190,7 +190,7 @@ fn require_parser(is_known: bool) -> Result<()> {
 }
 
 fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> Result<functions::Rows> {
-    let records = types::cost::gather(rows.map(|values| Ok(Record { def: ty.def(), values }.into())))?;
+    let records = types::cost::collect_values(rows.map(|values| Ok(Record { def: ty.def(), values }.into())))?;
     Ok(Box::new(records.into_iter().map(Ok)))
 }
 

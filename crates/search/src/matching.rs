@@ -5,7 +5,7 @@
 
 use base::Result;
 use functions::{Function, builtins};
-use types::search::{Lexeme, Operator, Query, Term, Vector};
+use types::search::{Lexeme, Operator, Term, TsQuery, TsVector};
 use types::{Env, Value};
 
 use crate::language::Language;
@@ -14,10 +14,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_match_vq" operator "@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
     immutable "ts_match_qv" operator "@@" (query: TSQUERY, vector: TSVECTOR) -> BOOL { matches(&query, &vector)? }
     immutable "ts_match_vq" operator "@@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
-    stable "ts_match_tq" operator "@@" [call] (text: TEXT, query: TSQUERY) -> BOOL { matches(&query, &Vector::of(&vector_of(text, call.env)?))? }
+    stable "ts_match_tq" operator "@@" [call] (text: TEXT, query: TSQUERY) -> BOOL { matches(&query, &TsVector::of(&vector_of(text, call.env)?))? }
     stable "ts_match_tt" operator "@@" [call] (text: TEXT, words: TEXT) -> BOOL {
         let query = crate::queries::plain(Language::current(call.env)?, words, Operator::And)?;
-        matches(&query, &Vector::of(&vector_of(text, call.env)?))?
+        matches(&query, &TsVector::of(&vector_of(text, call.env)?))?
     }
 };
 
@@ -30,11 +30,11 @@ pub(crate) trait Document {
     fn find(&self, term: &Term) -> Option<Vec<usize>>;
 }
 
-pub(crate) fn lexemes_of<'a>(vector: Vector<'a>, term: &'a Term) -> impl Iterator<Item = Lexeme<'a>> {
+pub(crate) fn lexemes_of<'a>(vector: TsVector<'a>, term: &'a Term) -> impl Iterator<Item = Lexeme<'a>> {
     vector.lexemes().skip_while(|lexeme| *lexeme.word < *term.word).take_while(|lexeme| term.matches(lexeme.word))
 }
 
-impl Document for Vector<'_> {
+impl Document for TsVector<'_> {
     fn find(&self, term: &Term) -> Option<Vec<usize>> {
         let mut found = Vec::new();
         for lexeme in lexemes_of(*self, term) {
@@ -49,16 +49,16 @@ impl Document for Vector<'_> {
     }
 }
 
-pub(crate) fn matches(query: &Query, document: &dyn Document) -> Result<bool> {
+pub(crate) fn matches(query: &TsQuery, document: &dyn Document) -> Result<bool> {
     base::stack::check()?;
-    runtime::breathe()?;
+    runtime::yield_point()?;
     Ok(match query {
-        Query::Empty => false,
-        Query::Term(term) => document.find(term).is_none_or(|positions| !positions.is_empty()),
-        Query::Not(inner) => !matches(inner, document)?,
-        Query::Pair(Operator::And, sides) => matches(&sides[0], document)? && matches(&sides[1], document)?,
-        Query::Pair(Operator::Or, sides) => matches(&sides[0], document)? || matches(&sides[1], document)?,
-        Query::Pair(Operator::Phrase(_), _) => locate(query, document)?.is_some_and(|positions| positions.exist()),
+        TsQuery::Empty => false,
+        TsQuery::Term(term) => document.find(term).is_none_or(|positions| !positions.is_empty()),
+        TsQuery::Not(inner) => !matches(inner, document)?,
+        TsQuery::Binary(Operator::And, sides) => matches(&sides[0], document)? && matches(&sides[1], document)?,
+        TsQuery::Binary(Operator::Or, sides) => matches(&sides[0], document)? || matches(&sides[1], document)?,
+        TsQuery::Binary(Operator::Phrase(_), _) => locate(query, document)?.is_some_and(|positions| positions.exist()),
     })
 }
 
@@ -84,18 +84,18 @@ impl MatchPositions {
 }
 
 /// The positions at which a query matches. `None` if that depends on positions that a stripped document lacks.
-pub(crate) fn locate(query: &Query, document: &dyn Document) -> Result<Option<MatchPositions>> {
+pub(crate) fn locate(query: &TsQuery, document: &dyn Document) -> Result<Option<MatchPositions>> {
     base::stack::check()?;
-    runtime::breathe()?;
+    runtime::yield_point()?;
     let (operator, left, right) = match query {
-        Query::Empty => return Ok(Some(MatchPositions::default())),
-        Query::Term(term) => {
+        TsQuery::Empty => return Ok(Some(MatchPositions::default())),
+        TsQuery::Term(term) => {
             return Ok(document.find(term).map(|ends| MatchPositions { ends, ..MatchPositions::default() }));
         }
-        Query::Not(inner) => {
+        TsQuery::Not(inner) => {
             return Ok(locate(inner, document)?.map(|it| MatchPositions { is_inverted: !it.is_inverted, ..it }));
         }
-        Query::Pair(operator, sides) => (*operator, locate(&sides[0], document)?, locate(&sides[1], document)?),
+        TsQuery::Binary(operator, sides) => (*operator, locate(&sides[0], document)?, locate(&sides[1], document)?),
     };
     let absent = [&left, &right].map(|side| side.as_ref().is_some_and(|positions| !positions.exist()));
     if absent == [true; 2] || (operator != Operator::Or && absent.contains(&true)) {

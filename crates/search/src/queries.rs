@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 use functions::{Function, builtins};
-use types::search::{MAX_DISTANCE, Operator, Query, Size, Term};
+use types::search::{MAX_DISTANCE, NodeCounter, Operator, Term, TsQuery};
 use types::{Env, Value};
 
 use crate::language::Language;
@@ -30,8 +30,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "tsq_mcontained" operator "<@" (a: TSQUERY, b: TSQUERY) -> BOOL { has_all_terms(&b, &a) }
     immutable "numnode" (query: TSQUERY) -> INT4 { query.nodes().count() as i32 }
     immutable "querytree" [call] (query: TSQUERY) -> TEXT {
-        match (query == Query::Empty, indexable(query)?) {
-            (false, Query::Empty) => "T".to_owned(),
+        match (query == TsQuery::Empty, indexable(query)?) {
+            (false, TsQuery::Empty) => "T".to_owned(),
             (_, rest) => types::Type::TSQUERY.def().to_text(&rest.value()?, call.env)?,
         }
     }
@@ -40,65 +40,70 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 const NEXT: Operator = Operator::Phrase(1);
 
 /// Joins two queries with an operator. An empty side is left out.
-pub(crate) fn join<'a>(operator: Operator, left: Query<'a>, right: Query<'a>) -> Query<'a> {
+pub(crate) fn join<'a>(operator: Operator, left: TsQuery<'a>, right: TsQuery<'a>) -> TsQuery<'a> {
     match (left, right) {
-        (Query::Empty, only) | (only, Query::Empty) => only,
-        (left, right) => Query::pair(operator, left, right),
+        (TsQuery::Empty, only) | (only, TsQuery::Empty) => only,
+        (left, right) => TsQuery::binary(operator, left, right),
     }
 }
 
-pub(crate) fn negated(query: Query) -> Query {
-    if query == Query::Empty { query } else { Query::Not(Box::new(query)) }
+pub(crate) fn negated(query: TsQuery) -> TsQuery {
+    if query == TsQuery::Empty { query } else { TsQuery::Not(Box::new(query)) }
 }
 
-fn has_all_terms(whole: &Query, part: &Query) -> bool {
+fn has_all_terms(whole: &TsQuery, part: &TsQuery) -> bool {
     let words = std::collections::BTreeSet::from_iter(whole.terms().map(|term| &term.word));
     part.terms().all(|term| words.contains(&term.word))
 }
 
 /// What is left without the negated parts.
-fn indexable(query: Query) -> Result<Query> {
+fn indexable(query: TsQuery) -> Result<TsQuery> {
     base::stack::check()?;
-    let Query::Pair(operator, sides) = query else {
-        return Ok(if let Query::Not(_) = query { Query::Empty } else { query });
+    let TsQuery::Binary(operator, sides) = query else {
+        return Ok(if let TsQuery::Not(_) = query { TsQuery::Empty } else { query });
     };
     let [left, right] = sides.map(indexable);
     Ok(match (left?, right?) {
-        (Query::Empty, _) | (_, Query::Empty) if operator == Operator::Or => Query::Empty,
+        (TsQuery::Empty, _) | (_, TsQuery::Empty) if operator == Operator::Or => TsQuery::Empty,
         (left, right) => join(operator, left, right),
     })
 }
 
 /// The lexemes of a term's text, joined by an operator.
-fn expand(language: &'static Language, term: &Term, operator: Operator, size: &mut Size) -> Result<Query<'static>> {
-    let (mut query, mut last) = (Query::Empty, 0);
+fn expand(
+    language: &'static Language,
+    term: &Term,
+    operator: Operator,
+    size: &mut NodeCounter,
+) -> Result<TsQuery<'static>> {
+    let (mut query, mut last) = (TsQuery::Empty, 0);
     for word in language.words(&term.word) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let (position, Some(word)) = (word.position, word.lexeme) else { continue };
         size.grow()?;
         let operator =
             if operator == NEXT { Operator::Phrase((position - last).min(MAX_DISTANCE) as u16) } else { operator };
-        query = join(operator, query, Query::Term(Term { word: word.into(), ..*term }));
+        query = join(operator, query, TsQuery::Term(Term { word: word.into(), ..*term }));
         last = position;
     }
     Ok(query)
 }
 
-pub(crate) fn plain(language: &'static Language, text: &str, operator: Operator) -> Result<Query<'static>> {
-    expand(language, &Term { word: text.into(), weights: 0, is_prefix: false }, operator, &mut Size::default())
+pub(crate) fn plain(language: &'static Language, text: &str, operator: Operator) -> Result<TsQuery<'static>> {
+    expand(language, &Term { word: text.into(), weights: 0, is_prefix: false }, operator, &mut NodeCounter::default())
 }
 
-fn parse_with_operators(language: &'static Language, text: &str) -> Result<Query<'static>> {
-    Query::parse(text, &mut |term, size| expand(language, &term, NEXT, size))
+fn parse_with_operators(language: &'static Language, text: &str) -> Result<TsQuery<'static>> {
+    TsQuery::parse(text, &mut |term, size| expand(language, &term, NEXT, size))
 }
 
 /// Words and quoted phrases, with `or` and `-`. Whatever else could be an operator is ignored.
-fn parse_websearch(language: &'static Language, text: &str) -> Result<Query<'static>> {
+fn parse_websearch(language: &'static Language, text: &str) -> Result<TsQuery<'static>> {
     let is_ignored = |c: char| c.is_whitespace() || "!&|()<".contains(c);
     // The result is `alternatives | required`, where `required` is the AND of the operands since the last `or`.
-    let (mut alternatives, mut required) = (Query::Empty, Query::Empty);
+    let (mut alternatives, mut required) = (TsQuery::Empty, TsQuery::Empty);
     let mut negations = 0;
-    let mut size = Size::default();
+    let mut size = NodeCounter::default();
     let (mut rest, mut follows_operand) = (text.trim_start_matches(is_ignored), false);
     while !rest.is_empty() {
         size.grow()?;
@@ -133,9 +138,9 @@ fn parse_websearch(language: &'static Language, text: &str) -> Result<Query<'sta
     Ok(join(Operator::Or, alternatives, required))
 }
 
-fn finish(query: Query, env: &mut dyn Env) -> Result<Value> {
+fn finish(query: TsQuery, env: &mut dyn Env) -> Result<Value> {
     let (query, _) = without_stop_words(query)?;
-    if query == Query::Empty {
+    if query == TsQuery::Empty {
         let notice = error!(
             SUCCESSFUL_COMPLETION,
             "text-search query contains only stop words or doesn't contain lexemes, ignored"
@@ -147,23 +152,23 @@ fn finish(query: Query, env: &mut dyn Env) -> Result<Value> {
 
 /// Removes stop words, and widens phrase distances to make up for them: `a <-> the <-> b` becomes `a <2> b`. Also returns the
 /// distances that were lost at the query's two ends, for an enclosing phrase to add.
-fn without_stop_words(query: Query) -> Result<(Query, [usize; 2])> {
+fn without_stop_words(query: TsQuery) -> Result<(TsQuery, [usize; 2])> {
     base::stack::check()?;
     let (operator, [left, right]) = match query {
-        Query::Not(inner) => return without_stop_words(*inner).map(|(inner, lost)| (negated(inner), lost)),
-        Query::Pair(operator, sides) => (operator, sides.map(without_stop_words)),
+        TsQuery::Not(inner) => return without_stop_words(*inner).map(|(inner, lost)| (negated(inner), lost)),
+        TsQuery::Binary(operator, sides) => (operator, sides.map(without_stop_words)),
         leaf => return Ok((leaf, [0; 2])),
     };
     let ((left, [before, after_left]), (right, [before_right, after])) = (left?, right?);
     let own = if let Operator::Phrase(distance) = operator { Some(usize::from(distance)) } else { None };
     Ok(match (left, right, own) {
-        (Query::Empty, Query::Empty, _) => (Query::Empty, [own.map_or(0, |own| before + own + after); 2]),
-        (Query::Empty, right, _) => (right, [own.map_or(0, |own| before + own) + before_right, after]),
-        (left, Query::Empty, _) => (left, [before, after_left + own.map_or(0, |own| own + after)]),
+        (TsQuery::Empty, TsQuery::Empty, _) => (TsQuery::Empty, [own.map_or(0, |own| before + own + after); 2]),
+        (TsQuery::Empty, right, _) => (right, [own.map_or(0, |own| before + own) + before_right, after]),
+        (left, TsQuery::Empty, _) => (left, [before, after_left + own.map_or(0, |own| own + after)]),
         (left, right, Some(own)) => (
-            Query::pair(Operator::Phrase((after_left + own + before_right).min(MAX_DISTANCE) as u16), left, right),
+            TsQuery::binary(Operator::Phrase((after_left + own + before_right).min(MAX_DISTANCE) as u16), left, right),
             [before, after],
         ),
-        (left, right, None) => (Query::pair(operator, left, right), [0; 2]),
+        (left, right, None) => (TsQuery::binary(operator, left, right), [0; 2]),
     })
 }

@@ -13,7 +13,7 @@
 
 use base::{Result, bail};
 use functions::{Function, builtins};
-use types::search::{Lexeme, Operator, Position, Query, Term, Vector, Weight};
+use types::search::{Lexeme, Operator, Position, Term, TsQuery, TsVector, Weight};
 use types::{Array, Env};
 
 use crate::matching::{Document, lexemes_of, matches};
@@ -62,7 +62,7 @@ fn weights(given: &Array) -> Result<Weights> {
 
 /// The divisors that a normalization asks for, in order. `log_of_length` differs between the two ranks.
 fn divisors(
-    vector: Vector,
+    vector: TsVector,
     method: i64,
     log_of_length: fn(f64) -> f64,
     spread: Option<f64>,
@@ -79,13 +79,13 @@ fn divisors(
     all.into_iter().filter(move |&(bit, divisor)| method & bit != 0 && divisor > 0.0).map(|(_, divisor)| divisor)
 }
 
-fn rank(weights: Weights, vector: Vector, query: &Query, method: i64) -> Result<f64> {
+fn rank(weights: Weights, vector: TsVector, query: &TsQuery, method: i64) -> Result<f64> {
     let mut terms = Vec::from_iter(query.terms());
     terms.sort_by_key(|term| (term.word.len(), &term.word));
     terms.dedup_by_key(|term| &term.word);
     let raw = match query {
         _ if terms.is_empty() || vector.lexemes().next().is_none() => return Ok(0.0),
-        Query::Pair(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => {
+        TsQuery::Binary(Operator::And | Operator::Phrase(_), _) if terms.len() > 1 => {
             by_proximity(weights, vector, &terms)?
         }
         _ => by_frequency(weights, vector, &terms)?,
@@ -102,12 +102,12 @@ fn positions(lexeme: Lexeme) -> Vec<Position> {
     lexeme.positions().collect()
 }
 
-fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
+fn by_frequency(weights: Weights, vector: TsVector, terms: &[&Term]) -> Result<f32> {
     /// The sum of the reciprocals of all squares.
     const LIMIT: f64 = 1.644_934_066_85;
     let mut rank = 0.0f32;
     for lexeme in terms.iter().flat_map(|term| lexemes_of(vector, term)) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let mut sum = 0.0f32;
         // The heaviest occurrence counts in full, wherever it comes.
         let (mut max_weight, mut its_square) = (-1.0f32, 1.0f32);
@@ -123,16 +123,16 @@ fn by_frequency(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32
     Ok(rank / terms.len() as f32)
 }
 
-fn by_proximity(weights: Weights, vector: Vector, terms: &[&Term]) -> Result<f32> {
+fn by_proximity(weights: Weights, vector: TsVector, terms: &[&Term]) -> Result<f32> {
     let proximity = |distance: usize| {
         if distance > 100 { 1e-30 } else { (1.0 / (1.005 + 0.05 * (distance as f64 / 1.5 - 2.0).exp())) as f32 }
     };
     let (mut rank, mut earlier) = (None::<f32>, Vec::<Lexeme>::new());
     for term in terms {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         for lexeme in lexemes_of(vector, term) {
             for &other in &earlier {
-                runtime::breathe()?;
+                runtime::yield_point()?;
                 let is_unplaced = lexeme.positions().len() == 0 || other.positions().len() == 0;
                 for (a, b) in
                     positions(lexeme).into_iter().flat_map(|a| positions(other).into_iter().map(move |b| (a, b)))
@@ -169,10 +169,10 @@ impl Document for Extent<'_> {
     }
 }
 
-fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, env: &dyn Env) -> Result<f64> {
+fn cover_density(weights: Weights, vector: TsVector, query: &TsQuery, method: i64, env: &dyn Env) -> Result<f64> {
     let mut found = Vec::new();
     for (term, lexeme) in query.terms().flat_map(|term| lexemes_of(vector, term).map(move |lexeme| (term, lexeme))) {
-        env.breathe()?;
+        env.yield_point()?;
         types::check_size(size_of_val(&found[..]))?;
         found.extend(lexeme.positions().filter(|at| term.admits(at.weight())).map(|at| (at, lexeme.word)));
     }
@@ -180,7 +180,7 @@ fn cover_density(weights: Weights, vector: Vector, query: &Query, method: i64, e
     found.dedup();
     let first_match = |stretches: &mut dyn Iterator<Item = (usize, usize)>| -> Result<_> {
         for (first, last) in stretches {
-            env.breathe()?;
+            env.yield_point()?;
             if matches(query, &Extent(&found[first..=last]))? {
                 return Ok(Some((first, last)));
             }

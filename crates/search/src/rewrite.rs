@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use base::Result;
 use functions::{Function, builtins};
-use types::search::{Operator, Query, Size, Term};
+use types::search::{NodeCounter, Operator, Term, TsQuery};
 
 use crate::queries::{join, negated};
 
@@ -12,8 +12,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_rewrite" (query: TSQUERY, target: TSQUERY, substitute: TSQUERY) -> TSQUERY {
         match (Node::of(&query, true)?, Node::of(&target, true)?) {
             (Some(whole), Some(target)) => {
-                let replaced = whole.replaced(&target, &Node::of(&substitute, false)?, &mut Size::default())?;
-                replaced.map_or(Ok(Query::Empty), Node::query)?.value()?
+                let replaced = whole.replaced(&target, &Node::of(&substitute, false)?, &mut NodeCounter::default())?;
+                replaced.map_or(Ok(TsQuery::Empty), Node::query)?.value()?
             }
             _ => query.value()?,
         }
@@ -35,14 +35,14 @@ fn checksum(word: &str) -> i32 {
 }
 
 impl<'a> Node<'a> {
-    fn of(query: &Query<'a>, is_canonical: bool) -> Result<Option<Node<'a>>> {
+    fn of(query: &TsQuery<'a>, is_canonical: bool) -> Result<Option<Node<'a>>> {
         base::stack::check()?;
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let (operator, sides) = match query {
-            Query::Empty => return Ok(None),
-            Query::Term(term) => return Ok(Some(Node::Term(term.clone()))),
-            Query::Not(inner) => (None, std::slice::from_ref(&**inner)),
-            Query::Pair(operator, sides) => (Some(*operator), &sides[..]),
+            TsQuery::Empty => return Ok(None),
+            TsQuery::Term(term) => return Ok(Some(Node::Term(term.clone()))),
+            TsQuery::Not(inner) => (None, std::slice::from_ref(&**inner)),
+            TsQuery::Binary(operator, sides) => (Some(*operator), &sides[..]),
         };
         let is_set = is_canonical && matches!(operator, Some(Operator::And | Operator::Or));
         let mut operands = Vec::new();
@@ -81,7 +81,12 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn replaced(self, target: &Node, substitute: &Option<Node<'a>>, size: &mut Size) -> Result<Option<Node<'a>>> {
+    fn replaced(
+        self,
+        target: &Node,
+        substitute: &Option<Node<'a>>,
+        size: &mut NodeCounter,
+    ) -> Result<Option<Node<'a>>> {
         size.grow()?;
         if self.compare(target).is_eq() {
             for _ in 0..substitute.as_ref().map_or(0, Node::count) {
@@ -107,10 +112,10 @@ impl<'a> Node<'a> {
         Ok(if kept.len() <= usize::from(operator.is_some()) { kept.pop() } else { Some(Node::Group(operator, kept)) })
     }
 
-    fn query(self) -> Result<Query<'a>> {
+    fn query(self) -> Result<TsQuery<'a>> {
         base::stack::check()?;
         let (operator, operands) = match self {
-            Node::Term(term) => return Ok(Query::Term(term)),
+            Node::Term(term) => return Ok(TsQuery::Term(term)),
             Node::Group(operator, operands) => (operator, operands),
         };
         let mut queries = operands.into_iter().map(Node::query).collect::<Result<Vec<_>>>()?;

@@ -4,7 +4,7 @@
 //! similarity of two texts is the Jaccard index of their sets. "cat" and "cats" share 3 of 6 trigrams, which is 0.5.
 
 use base::Result;
-use types::{Env, Letters};
+use types::{Ctype, Env};
 
 pub type Trigram = [char; 3];
 
@@ -13,7 +13,7 @@ const DOT_ABOVE: char = '\u{307}';
 
 fn padded(word: &str, [at_start, at_end]: [bool; 2]) -> impl Iterator<Item = Trigram> {
     let blanks = |count| std::iter::repeat_n(' ', count);
-    let lower = word.chars().map(|c| Letters::Simple.lower_char(c));
+    let lower = word.chars().map(|c| Ctype::Simple.lower_char(c));
     let chars = blanks(2 * usize::from(at_start)).chain(lower).chain(blanks(at_end.into()));
     let windows = chars.scan([' '; 3], |window, c| {
         *window = [window[1], window[2], c];
@@ -41,7 +41,7 @@ fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
 pub fn of(text: &str) -> Result<Vec<Trigram>> {
     let (mut found, mut room) = (Vec::new(), BATCH_TRIGRAMS);
     for trigram in in_order(text) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         // A long text repeats itself, so the repeats are dropped as they pile up.
         if found.len() == room {
             found = distinct(found);
@@ -59,7 +59,7 @@ pub(crate) fn caseless(c: char) -> char {
     match c {
         // In Lithuanian, the lower case of their capitals is an i with combining marks.
         'ì' | 'í' | 'ĩ' => 'i',
-        _ => Letters::Simple.lower_char(Letters::Simple.upper_char(c)),
+        _ => Ctype::Simple.lower_char(Ctype::Simple.upper_char(c)),
     }
 }
 
@@ -143,7 +143,7 @@ pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env)
     let mut sequence = Vec::<Occurrence>::new();
     for word in words(text) {
         for (at, trigram) in padded(word, [true; 2]).enumerate() {
-            env.breathe()?;
+            env.yield_point()?;
             types::check_size(size_of_val(&sequence[..]))?;
             let is_sought = sought.binary_search(&trigram).is_ok();
             sequence.push(Occurrence {
@@ -158,7 +158,7 @@ pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env)
     for start in (0..sequence.len()).filter(|&start| sequence[start].may_start) {
         let (mut common, mut count) = (0, 0);
         for &Occurrence { id, is_sought, may_end, .. } in &sequence[start..] {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if std::mem::replace(&mut seen_from[id], start) != start {
                 (common, count) = (common + usize::from(is_sought), count + 1);
             }
@@ -200,7 +200,7 @@ mod tests {
     use std::collections::BTreeSet;
 
     use types::letters::Case;
-    use types::{Collation, Lease};
+    use types::{Collation, EpochGuard};
 
     use super::*;
 
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn an_index_finds_whatever_matches_without_regard_to_case() {
-        let _lease = Lease::take();
+        let _lease = EpochGuard::take();
         let cased =
             ('\u{1}'..='\u{1FFFF}').filter(|c| c.to_lowercase().chain(c.to_uppercase()).any(|other| other != *c));
         let with_marks =
@@ -234,7 +234,7 @@ mod tests {
             }
         }
         for c in pieces.iter().filter_map(|piece| piece.parse::<char>().ok()) {
-            for other in [Letters::Simple.lower_char(c), Letters::Simple.upper_char(c)] {
+            for other in [Ctype::Simple.lower_char(c), Ctype::Simple.upper_char(c)] {
                 let pattern = format!("ab{c}cd");
                 assert_found(&format!("ab{other}cd"), &pattern, of_regex(&pattern));
             }

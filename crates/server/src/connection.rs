@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::link::{Link, Wire};
+use crate::link::{ClientSocket, Link};
 use base::{Error, Result, Severity, SqlState, error};
 use runtime::{Buffers, Connection, Deadline, Input, Instant, Rest, Socket, Task};
 use session::Setting;
@@ -18,7 +18,7 @@ use crate::handshake::{Handshake, Outcome};
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
 /// How many milliseconds an error in a pipeline waits for a Sync or a Flush. One that overtakes the statements which the
 /// client is still sending surfaces at the wrong call in drivers such as psycopg.
-const ERROR_NAPS: u32 = 20;
+const ERROR_DELAY_MILLIS: u32 = 20;
 
 pub(crate) struct ClientConnection {
     shared: Arc<Shared>,
@@ -30,7 +30,7 @@ pub(crate) struct ClientConnection {
     /// The start of a message whose end has not arrived.
     incomplete: Vec<u8>,
     /// When the connection ends if the client stays silent, or has still not logged in.
-    patience: Option<Deadline>,
+    idle_deadline: Option<Deadline>,
 }
 
 enum Phase {
@@ -52,7 +52,7 @@ impl ClientConnection {
             tls: None,
             arrived_at: runtime::now(),
             incomplete: Vec::new(),
-            patience,
+            idle_deadline: patience,
         }
     }
 
@@ -69,7 +69,7 @@ impl ClientConnection {
         task.check_fatal().map(|()| *pid)
     }
 
-    fn turn(&mut self, socket: &mut Wire, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
+    fn turn(&mut self, socket: &mut ClientSocket, Buffers { input, output }: &mut Buffers) -> Result<Flow> {
         let is_new = self.identity.is_none();
         let pid = self.check_in()?;
         if is_new && self.shared.cluster.configuration().settings.logs_login("receipt") {
@@ -83,7 +83,7 @@ impl ClientConnection {
             match socket.try_read(input) {
                 Input::Arrived => batches += 1,
                 Input::Drained
-                    if naps < ERROR_NAPS
+                    if naps < ERROR_DELAY_MILLIS
                         && !output.is_empty()
                         && matches!(&self.phase, Phase::Ready(it) if it.has_unasked_error()) =>
                 {
@@ -104,9 +104,9 @@ impl ClientConnection {
         if let Phase::Ready(exchange) = &mut self.phase {
             exchange.send_notifications(&mut crate::reply::Reply::new(socket, &[], output));
             exchange.session.release_definitions();
-            self.patience = if batches > 0 { exchange.session.idle_deadline() } else { self.patience };
+            self.idle_deadline = if batches > 0 { exchange.session.idle_deadline() } else { self.idle_deadline };
         }
-        if let Some(patience) = self.patience.filter(|patience| runtime::now() >= patience.at) {
+        if let Some(patience) = self.idle_deadline.filter(|patience| runtime::now() >= patience.at) {
             return Err((patience.error)());
         }
         self.flush(socket, output)?;
@@ -119,7 +119,13 @@ impl ClientConnection {
     }
 
     /// Consumes every whole message of `input`.
-    fn answer(&mut self, pid: i32, socket: &mut Wire, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
+    fn answer(
+        &mut self,
+        pid: i32,
+        socket: &mut ClientSocket,
+        input: &mut Vec<u8>,
+        output: &mut Vec<u8>,
+    ) -> Result<Flow> {
         loop {
             let handshake = match &mut self.phase {
                 Phase::Ready(exchange) => return exchange.answer(socket, input, output),
@@ -143,14 +149,14 @@ impl ClientConnection {
         }
     }
 
-    fn flush(&mut self, socket: &mut Wire, output: &mut Vec<u8>) -> Result<()> {
+    fn flush(&mut self, socket: &mut ClientSocket, output: &mut Vec<u8>) -> Result<()> {
         if let (Phase::Ready(exchange), false) = (&mut self.phase, output.is_empty()) {
-            exchange.session.pass_durability_gate();
+            exchange.session.wait_until_durable();
         }
         crate::reply::send(socket, output)
     }
 
-    fn close(&mut self, error: Option<Error>, socket: &mut Wire, output: &mut Vec<u8>) {
+    fn close(&mut self, error: Option<Error>, socket: &mut ClientSocket, output: &mut Vec<u8>) {
         let error =
             error.filter(|error| error.code != SqlState::CONNECTION_FAILURE).map(|it| it.severity(Severity::Fatal));
         match (mem::replace(&mut self.phase, Phase::Handshake(Box::default())), &error) {
@@ -168,7 +174,7 @@ impl ClientConnection {
             _ => {}
         }
         if let Some(error) = error {
-            backend::report(&error, output);
+            backend::error_or_notice(&error, output);
         }
         // The client may well have gone. It stays registered until now, so that a shutdown can end this wait.
         let _ = crate::reply::send(socket, output);
@@ -195,11 +201,11 @@ fn queue_for_login(shared: &Shared, place: (Instant, i32)) {
 
 impl Connection for ClientConnection {
     fn serve(&mut self, socket: &mut Socket, buffers: &mut Buffers) -> Rest {
-        let mut wire = Wire { socket, tls: self.tls.take() };
+        let mut wire = ClientSocket { socket, tls: self.tls.take() };
         match self.turn(&mut wire, buffers) {
             Ok(Flow::Continue) => {
                 self.tls = wire.tls;
-                Rest::Until(self.patience.map_or(Instant::NEVER, |patience| patience.at))
+                Rest::Until(self.idle_deadline.map_or(Instant::NEVER, |patience| patience.at))
             }
             ending => {
                 self.close(ending.err(), &mut wire, &mut buffers.output);

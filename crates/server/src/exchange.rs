@@ -11,8 +11,8 @@ use base::{Error, Result, Severity};
 use session::{Client, Session};
 use types::Encoding;
 use types::string::validate;
-use wire::backend::{self, Signal};
-use wire::frontend::{self, Frame, Message, Target};
+use wire::backend::{self, EmptyMessage};
+use wire::frontend::{self, Frame, Message, StatementOrPortal};
 
 use crate::reply::Reply;
 
@@ -55,7 +55,7 @@ impl Exchange {
             }
             self.respond(frame, &mut reply)?;
             if reply.is_full() {
-                self.session.pass_durability_gate();
+                self.session.wait_until_durable();
                 reply.flush()?;
             }
             if let Some(after_copy) = reply.take_input_after_copy() {
@@ -94,7 +94,7 @@ impl Exchange {
             self.session.release_definitions();
             self.send_notifications(reply);
             self.session.report_settings(|name, value| reply.worded(|out| backend::parameter_status(name, value, out)));
-            backend::ready(self.session.show_waiting() as u8, reply.out);
+            backend::ready_for_query(self.session.show_waiting() as u8, reply.out);
         }
         Ok(())
     }
@@ -106,28 +106,28 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
         Message::Query(text) => session.run_script(&decode(text, encoding)?, reply)?,
         Message::Parse { name, text, types } => {
             session.prepare(&decode(name, encoding)?, &decode(text, encoding)?, &types.iter().collect::<Vec<_>>())?;
-            reply.signal(Signal::ParseComplete);
+            reply.signal(EmptyMessage::ParseComplete);
         }
         Message::Bind { portal, statement, arguments, results } => {
             session.bind(&decode(portal, encoding)?, &decode(statement, encoding)?, arguments, results.iter())?;
-            reply.signal(Signal::BindComplete);
+            reply.signal(EmptyMessage::BindComplete);
         }
-        Message::Describe(Target::Statement, name) => {
+        Message::Describe(StatementOrPortal::Statement, name) => {
             let (parameters, columns) = session.describe_statement(&decode(name, encoding)?)?;
             backend::parameter_description(parameters.iter().map(|def| def.oid), reply.out);
             reply.describe(columns, &[]);
         }
-        Message::Describe(Target::Portal, name) => {
+        Message::Describe(StatementOrPortal::Portal, name) => {
             let (columns, binary) = session.describe_portal(&decode(name, encoding)?)?;
             reply.describe(columns, binary);
         }
         Message::Execute { portal, max_rows } => session.execute(&decode(portal, encoding)?, max_rows, reply)?,
         Message::Close(target, name) => {
             match target {
-                Target::Statement => session.close_statement(&decode(name, encoding)?),
-                Target::Portal => session.close_portal(&decode(name, encoding)?),
+                StatementOrPortal::Statement => session.close_statement(&decode(name, encoding)?),
+                StatementOrPortal::Portal => session.close_portal(&decode(name, encoding)?),
             }
-            reply.signal(Signal::CloseComplete);
+            reply.signal(EmptyMessage::CloseComplete);
         }
         Message::Sync => session.sync()?,
         Message::FunctionCall => return Err(Error::unsupported("the fast-path function call")),

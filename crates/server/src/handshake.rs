@@ -4,10 +4,10 @@ use base::{Result, bail, error};
 use session::{Login, Session};
 use types::string::{clip_name, validate};
 use wire::backend::{self, Authentication};
-use wire::frontend::{self, Frame, Opening};
+use wire::frontend::{self, Frame, StartupPacket};
 
 use crate::Shared;
-use crate::link::Wire;
+use crate::link::ClientSocket;
 use crate::rules::{Method, Request};
 use crate::scram::Binding;
 use crate::scram::{self, Challenge, Verifier};
@@ -18,7 +18,7 @@ const TLS_HANDSHAKE: u8 = 0x16;
 
 #[derive(Default)]
 pub(crate) struct Handshake {
-    step: Step,
+    step: HandshakeState,
     login: Login,
     minor: u16,
     was_asked_for_tls: bool,
@@ -31,7 +31,7 @@ pub(crate) struct Handshake {
 }
 
 #[derive(Default)]
-enum Step {
+enum HandshakeState {
     #[default]
     Opening,
     Mechanism(Verifier),
@@ -51,18 +51,18 @@ impl Handshake {
     pub fn advance(
         &mut self,
         shared: &Shared,
-        wire: &Wire,
+        wire: &ClientSocket,
         pid: i32,
         input: &mut &[u8],
         out: &mut Vec<u8>,
     ) -> Result<Outcome> {
         loop {
             match self.step {
-                Step::Opening if input.first() == Some(&TLS_HANDSHAKE) && wire.tls.is_none() => {
+                HandshakeState::Opening if input.first() == Some(&TLS_HANDSHAKE) && wire.tls.is_none() => {
                     self.is_direct = true;
                     return Ok(self.offer_tls(shared, wire)?.unwrap_or(Outcome::Finished));
                 }
-                Step::Opening => match frontend::split_opening(input)? {
+                HandshakeState::Opening => match frontend::split_startup_packet(input)? {
                     None => return Ok(Outcome::NeedsInput),
                     // Direct TLS needs ALPN, or a client of another protocol could be led to talk to us.
                     Some(_) if self.is_direct && wire.tls.as_ref().is_some_and(|tls| tls.alpn_protocol().is_none()) => {
@@ -71,7 +71,7 @@ impl Handshake {
                             "received direct SSL connection request without ALPN protocol negotiation extension"
                         )
                     }
-                    Some(Opening::Ssl) => match self.offer_tls(shared, wire)? {
+                    Some(StartupPacket::Ssl) => match self.offer_tls(shared, wire)? {
                         // Bytes that arrived before the encryption began may have been put there by anyone.
                         Some(_) if !input.is_empty() => {
                             bail!(PROTOCOL_VIOLATION, "received unencrypted data after SSL request")
@@ -82,26 +82,26 @@ impl Handshake {
                         }
                         None => out.push(b'N'),
                     },
-                    Some(Opening::Gss) => ask_once(&mut self.was_asked_for_gss).map(|()| out.push(b'N'))?,
-                    Some(Opening::Cancel { pid, secret }) => {
+                    Some(StartupPacket::Gss) => ask_once(&mut self.was_asked_for_gss).map(|()| out.push(b'N'))?,
+                    Some(StartupPacket::Cancel { pid, secret }) => {
                         shared.cluster.backends.cancel(pid, |own| crate::scram::equal_in_constant_time(own, secret));
                         return Ok(Outcome::Finished);
                     }
-                    Some(Opening::Startup { minor, parameters }) => {
+                    Some(StartupPacket::Startup { minor, parameters }) => {
                         self.start(shared, wire, minor, &parameters, out)?
                     }
                 },
-                Step::Mechanism(_) | Step::Proof(_) => match frontend::split(input, false)? {
+                HandshakeState::Mechanism(_) | HandshakeState::Proof(_) => match frontend::split(input, false)? {
                     None => return Ok(Outcome::NeedsInput),
                     Some(Frame { kind: b'X', .. }) => return Ok(Outcome::Finished),
                     Some(frame) => self.authenticate(frame, out)?,
                 },
-                Step::Authenticated => return self.log_in(shared, wire, pid, out).map(Outcome::LoggedIn),
+                HandshakeState::Authenticated => return self.log_in(shared, wire, pid, out).map(Outcome::LoggedIn),
             }
         }
     }
 
-    fn offer_tls(&mut self, shared: &Shared, wire: &Wire) -> Result<Option<Outcome>> {
+    fn offer_tls(&mut self, shared: &Shared, wire: &ClientSocket) -> Result<Option<Outcome>> {
         ask_once(&mut self.was_asked_for_tls)?;
         let is_tcp = wire.socket.ends().is_some();
         let (Some(tls), true) = (shared.access.tls.load_full(), is_tcp) else { return Ok(None) };
@@ -112,7 +112,7 @@ impl Handshake {
     fn start(
         &mut self,
         shared: &Shared,
-        wire: &Wire,
+        wire: &ClientSocket,
         minor: u16,
         parameters: &[(&[u8], &[u8])],
         out: &mut Vec<u8>,
@@ -145,7 +145,7 @@ impl Handshake {
         self.choose_method(shared, wire, out).map(|step| self.step = step)
     }
 
-    fn choose_method(&mut self, shared: &Shared, wire: &Wire, out: &mut Vec<u8>) -> Result<Step> {
+    fn choose_method(&mut self, shared: &Shared, wire: &ClientSocket, out: &mut Vec<u8>) -> Result<HandshakeState> {
         let Login { ref user, ref database, endpoints, .. } = self.login;
         let addresses = endpoints.map(|ends| (ends.client.ip(), ends.server.ip()));
         let is_member_of = &|group: &str| shared.cluster.is_member(user, group);
@@ -155,9 +155,9 @@ impl Handshake {
         self.method = method;
         self.login.is_barred_from_backups = !method.is_some_and(|method| rules.admit_backup(&request, method));
         match method {
-            Some(Method::Trust) => Ok(Step::Authenticated),
+            Some(Method::Trust) => Ok(HandshakeState::Authenticated),
             Some(Method::Peer) if wire.socket.peer_user().and_then(system_user).as_ref() == Some(user) => {
-                Ok(Step::Authenticated)
+                Ok(HandshakeState::Authenticated)
             }
             Some(Method::Peer) => {
                 bail!(INVALID_AUTHORIZATION_SPECIFICATION, "Peer authentication failed for user \"{user}\"")
@@ -167,7 +167,7 @@ impl Handshake {
                     Authentication::Sasl { mechanisms: &scram::MECHANISMS[usize::from(self.binding.is_none())..] },
                     out,
                 );
-                Ok(Step::Mechanism(shared.passwords.verifier(user, shared.cluster.credentials(user))))
+                Ok(HandshakeState::Mechanism(shared.passwords.verifier(user, shared.cluster.credentials(user))))
             }
             Some(Method::Reject) | None => {
                 let verdict = if method.is_some() { "pg_hba.conf rejects connection" } else { "no pg_hba.conf entry" };
@@ -185,7 +185,7 @@ impl Handshake {
 
     fn authenticate(&mut self, frame: Frame, out: &mut Vec<u8>) -> Result<()> {
         self.step = match std::mem::take(&mut self.step) {
-            Step::Mechanism(verifier) => {
+            HandshakeState::Mechanism(verifier) => {
                 let (mechanism, client_first) = frame.sasl_initial_response()?;
                 let binding =
                     match (scram::MECHANISMS.iter().position(|known| known.as_bytes() == mechanism), &self.binding) {
@@ -197,21 +197,21 @@ impl Handshake {
                 let (challenge, reply) =
                     Challenge::new(verifier, binding, validate(client_first)?, &scram::random_token()?)?;
                 backend::authentication(Authentication::SaslContinue(&reply), out);
-                Step::Proof(challenge)
+                HandshakeState::Proof(challenge)
             }
-            Step::Proof(challenge) => {
+            HandshakeState::Proof(challenge) => {
                 let Some(reply) = challenge.verify(validate(frame.body)?)? else {
                     bail!(INVALID_PASSWORD, "password authentication failed for user \"{}\"", self.login.user);
                 };
                 backend::authentication(Authentication::SaslFinal(&reply), out);
-                Step::Authenticated
+                HandshakeState::Authenticated
             }
-            Step::Opening | Step::Authenticated => unreachable!("no password is awaited"),
+            HandshakeState::Opening | HandshakeState::Authenticated => unreachable!("no password is awaited"),
         };
         Ok(())
     }
 
-    fn log_in(&mut self, shared: &Shared, wire: &Wire, pid: i32, out: &mut Vec<u8>) -> Result<Box<Session>> {
+    fn log_in(&mut self, shared: &Shared, wire: &ClientSocket, pid: i32, out: &mut Vec<u8>) -> Result<Box<Session>> {
         let (settings, Login { user, database, .. }) = (&shared.cluster.configuration().settings, &self.login);
         if settings.logs_login("authentication") {
             tracing::info!(pid, user, method = self.method.map(Method::name), "connection authenticated");
@@ -232,8 +232,8 @@ impl Handshake {
         let mut session = Box::new(Session::open(&shared.cluster, std::mem::take(&mut self.login), pid)?);
         session.report_settings(|name, value| backend::parameter_status(name, value, out));
         shared.cluster.backends.allow_cancel(pid, secret);
-        backend::key_data(pid, secret, out);
-        backend::ready(session.status() as u8, out);
+        backend::backend_key_data(pid, secret, out);
+        backend::ready_for_query(session.status() as u8, out);
         Ok(session)
     }
 }

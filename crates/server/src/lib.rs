@@ -22,7 +22,7 @@ pub use addresses::listen_on;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use base::Result;
 pub use listener::Listeners;
-use rules::Rules;
+use rules::HbaRules;
 use runtime::{Instant, Mutex, Task, Workers};
 pub use scram::random_token;
 use session::Cluster;
@@ -49,18 +49,18 @@ struct Shared {
 
 /// What a reload replaces.
 struct Access {
-    rules: ArcSwap<Rules>,
+    rules: ArcSwap<HbaRules>,
     tls: ArcSwapOption<Tls>,
 }
 
 impl Access {
     fn follow(cluster: &Cluster, nearby: &'static str, has_remote_address: bool) -> Result<Arc<Access>> {
         let settings = &cluster.configuration().settings;
-        let (rules, tls) = (Rules::load(settings, nearby)?, Tls::load(settings, has_remote_address)?);
+        let (rules, tls) = (HbaRules::load(settings, nearby)?, Tls::load(settings, has_remote_address)?);
         let access = Arc::new(Access { rules: ArcSwap::from_pointee(rules), tls: ArcSwapOption::from_pointee(tls) });
         let own = Arc::clone(&access);
         cluster.on_reload(move |settings| {
-            match Rules::load(settings, nearby) {
+            match HbaRules::load(settings, nearby) {
                 Ok(rules) => own.rules.store(rules.into()),
                 Err(error) => tracing::error!("the rules for clients stay as they were: {error}"),
             }

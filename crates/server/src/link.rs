@@ -17,12 +17,12 @@ pub(crate) trait Link {
     fn write_all(&mut self, bytes: &[u8]) -> Result<()>;
 }
 
-pub(crate) struct Wire<'a> {
+pub(crate) struct ClientSocket<'a> {
     pub socket: &'a mut Socket,
     pub tls: Option<Box<ServerConnection>>,
 }
 
-impl Wire<'_> {
+impl ClientSocket<'_> {
     /// `early` is the start of the handshake, if that has been read already.
     pub fn encrypt(&mut self, config: Arc<ServerConfig>, early: &[u8], plain: &mut Vec<u8>) -> Result<()> {
         let tls =
@@ -73,7 +73,7 @@ fn send_records(tls: &mut ServerConnection, socket: &mut Socket) -> Result<()> {
     socket.write_all(&records)
 }
 
-impl Link for Wire<'_> {
+impl Link for ClientSocket<'_> {
     #[inline]
     fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {
         let Some(tls) = &mut self.tls else { return self.socket.try_read(buffer) };

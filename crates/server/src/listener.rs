@@ -134,7 +134,7 @@ fn turn_away(socket: OwnedFd) {
         .detail("The server is near its limit on open files.");
     tracing::error!(code = error.code.as_str(), detail = error.detail, "{error}");
     let mut report = Vec::new();
-    wire::backend::report(&error.severity(Severity::Fatal), &mut report);
+    wire::backend::error_or_notice(&error.severity(Severity::Fatal), &mut report);
     // The client may have gone.
     let _ = send(socket, &report, SendFlags::NOSIGNAL);
 }

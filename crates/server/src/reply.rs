@@ -4,7 +4,7 @@ use crate::link::Link;
 use base::{Error, Result, Severity, bail, error};
 use session::{Client, Column, Completion};
 use types::{Encoding, Env, Value};
-use wire::backend::{self, Field, Signal};
+use wire::backend::{self, EmptyMessage, FieldDescription};
 use wire::frontend::{self, Message};
 
 use crate::transcode;
@@ -39,8 +39,8 @@ impl<'a> Reply<'a> {
         Reply { socket, out, unread, encoding: Encoding::utf8(), copy_input: None }
     }
 
-    pub fn signal(&mut self, signal: Signal) {
-        backend::signal(signal, self.out);
+    pub fn signal(&mut self, signal: EmptyMessage) {
+        backend::empty_message(signal, self.out);
     }
 
     /// Writes one message that holds text.
@@ -53,8 +53,8 @@ impl<'a> Reply<'a> {
     }
 
     pub fn describe(&mut self, columns: Option<&[Column]>, binary: &[bool]) {
-        let Some(columns) = columns else { return self.signal(Signal::NoData) };
-        let fields = columns.iter().enumerate().map(|(i, column)| Field {
+        let Some(columns) = columns else { return self.signal(EmptyMessage::NoData) };
+        let fields = columns.iter().enumerate().map(|(i, column)| FieldDescription {
             name: &column.name,
             origin: column.origin.unwrap_or_default(),
             type_oid: column.def.oid,
@@ -96,8 +96,8 @@ impl Client for Reply<'_> {
 
     fn complete(&mut self, completion: Completion) {
         match completion {
-            Completion::Empty => self.signal(Signal::EmptyQuery),
-            Completion::Suspended => self.signal(Signal::PortalSuspended),
+            Completion::Empty => self.signal(EmptyMessage::EmptyQuery),
+            Completion::Suspended => self.signal(EmptyMessage::PortalSuspended),
             Completion::Tag(words) => backend::command_complete(words, None, self.out),
             Completion::Count(words, rows) => {
                 backend::command_complete(words, Some(itoa::Buffer::new().format(rows)), self.out);
@@ -106,7 +106,7 @@ impl Client for Reply<'_> {
     }
 
     fn notice(&mut self, notice: &Error) {
-        self.worded(|out| backend::report(notice, out));
+        self.worded(|out| backend::error_or_notice(notice, out));
     }
 
     fn is_full(&self) -> bool {
@@ -157,7 +157,7 @@ impl Client for Reply<'_> {
     fn write_copy_data(&mut self, data: Option<&[u8]>) {
         match data {
             Some(data) => backend::copy_data(data, self.out),
-            None => self.signal(Signal::CopyDone),
+            None => self.signal(EmptyMessage::CopyDone),
         }
     }
 }

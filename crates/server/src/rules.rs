@@ -26,7 +26,7 @@ impl Method {
     }
 }
 
-pub(crate) struct Rules(Vec<Rule>);
+pub(crate) struct HbaRules(Vec<Rule>);
 
 struct Rule {
     /// `None` for a Unix socket.
@@ -67,21 +67,21 @@ pub(crate) struct Request<'a> {
     pub is_member_of: &'a dyn Fn(&str) -> bool,
 }
 
-impl Rules {
+impl HbaRules {
     /// With no file, clients on this machine go by the method `nearby`, and others need TLS and a password. But once there
     /// has been a file, its absence is an error: it may have kept out those whom the defaults admit.
-    pub fn load(settings: &Settings, nearby: &str) -> Result<Rules> {
+    pub fn load(settings: &Settings, nearby: &str) -> Result<HbaRules> {
         let (path, marker) =
             (settings.path(Setting::HbaFile), settings.path(Setting::DataDirectory).join(HBA_MARKER_FILE));
         let is_expected = !settings.is_default(Setting::HbaFile) || marker.exists() || path.symlink_metadata().is_ok();
         if settings.get(Setting::HbaFile).as_str().is_empty() || !is_expected {
-            return Ok(Rules::parse(&default_rules(nearby)).expect("the default rules are valid"));
+            return Ok(HbaRules::parse(&default_rules(nearby)).expect("the default rules are valid"));
         }
         let bytes = fs::read(&path).map_err(|cause| {
             Error::io(format_args!("read \"{}\"", path.display()), &cause)
                 .hint("To go by the default rules, set hba_file = ''.")
         })?;
-        let rules = Rules::parse(&String::from_utf8_lossy(&bytes))
+        let rules = HbaRules::parse(&String::from_utf8_lossy(&bytes))
             .map_err(|(line, fault)| error!(CONFIG_FILE_ERROR, "line {line} of \"{}\": {fault}", path.display()))?;
         if !marker.exists() {
             base::write_private_file(&marker, b"")
@@ -90,7 +90,7 @@ impl Rules {
         Ok(rules)
     }
 
-    fn parse(text: &str) -> Result<Rules, (usize, String)> {
+    fn parse(text: &str) -> Result<HbaRules, (usize, String)> {
         let (mut rules, mut lines) = (Vec::new(), (1..).zip(text.trim_start_matches('\u{FEFF}').lines()));
         while let Some((number, first)) = lines.next() {
             let mut line = first.to_owned();
@@ -100,7 +100,7 @@ impl Rules {
             }
             rules.extend(Rule::parse(fields(&line)).map_err(|fault| (number, fault))?);
         }
-        if rules.is_empty() { Err((1, "the file has no rules".to_owned())) } else { Ok(Rules(rules)) }
+        if rules.is_empty() { Err((1, "the file has no rules".to_owned())) } else { Ok(HbaRules(rules)) }
     }
 
     pub fn method_for(&self, request: &Request) -> Option<Method> {
@@ -249,7 +249,7 @@ mod tests {
 
     #[test]
     fn by_default_a_remote_client_needs_tls_and_a_password() {
-        let rules = Rules::parse(&default_rules("trust")).unwrap();
+        let rules = HbaRules::parse(&default_rules("trust")).unwrap();
         for (address, is_encrypted, expected) in [
             ("127.0.0.1", false, Some(Trust)),
             ("::ffff:127.0.0.1", false, Some(Trust)),
@@ -268,7 +268,7 @@ mod tests {
     fn the_first_rule_that_matches_decides() {
         let text = "\u{FEFF}# note\r\nlocal sameuser all peer\r\nhost \"all\", shop \\\r\n +staff 10.1.0.0/16 trust # note\r\n\
             hostnossl all all 10.0.0.0 255.0.0.0 reject\r\nhost replication all all trust\r\nhostssl all \"a b\" ::/0 md5";
-        let rules = Rules::parse(text).unwrap();
+        let rules = HbaRules::parse(text).unwrap();
         for (address, is_encrypted, user, database, expected) in [
             ("", false, "ann", "ann", Some(Peer)),
             ("", false, "ann", "shop", None),
@@ -302,7 +302,7 @@ mod tests {
             ("local replication bob peer", false),
             ("local replication all reject", false),
         ] {
-            let rules = Rules::parse(&format!("local all all peer\n{line}")).unwrap();
+            let rules = HbaRules::parse(&format!("local all all peer\n{line}")).unwrap();
             assert_eq!(rules.admit_backup(&request, Peer), expected, "{line}");
         }
     }
@@ -319,7 +319,7 @@ mod tests {
             "hostssl all all all cert",
         ] {
             assert_eq!(
-                Rules::parse(&format!("local all all trust\n{bad}")).err().map(|fault| fault.0),
+                HbaRules::parse(&format!("local all all trust\n{bad}")).err().map(|fault| fault.0),
                 Some(2),
                 "{bad}"
             );

@@ -23,10 +23,10 @@ pub use storage::ArchiveState;
 pub use system::backups::HBA_MARKER_FILE;
 
 use crate::context::Context;
-use crate::plans::Runner;
+use crate::plans::PlanHandle;
 use crate::plans::cache::Cache;
 use crate::protocol::extended::Portals;
-use crate::protocol::statement::Statement;
+use crate::protocol::statement::PreparedStatement;
 pub use cluster::health::Health;
 pub use cluster::metrics::Metric;
 pub use cluster::upgrade::Upgrade;
@@ -38,17 +38,17 @@ const LOCAL_CACHE_BYTES: usize = 8 << 10;
 
 pub struct Session {
     cx: Context,
-    unnamed: Option<Arc<Statement>>,
+    unnamed: Option<Arc<PreparedStatement>>,
     portals: Portals,
     /// By text and parameter types, for drivers that send Parse every time.
-    parsed: Cache<Arc<Statement>>,
+    parsed: Cache<Arc<PreparedStatement>>,
     /// By the shape of a simple query. A runner is out of its slot while it runs.
-    shaped: Cache<Option<Box<Runner>>>,
-    shape: syntax::Shape,
+    shaped: Cache<Option<Box<PlanHandle>>>,
+    shape: syntax::Fingerprint,
     /// Scratch space for a key of `parsed`.
     key: Vec<u8>,
     /// What the last Parse bound, for a Bind that comes right after it.
-    draft: Option<(Arc<Statement>, Box<plans::Draft>)>,
+    draft: Option<(Arc<PreparedStatement>, Box<plans::BoundStatement>)>,
 }
 
 impl Session {
@@ -60,7 +60,7 @@ impl Session {
             portals: Portals::default(),
             parsed: Cache::new(LOCAL_CACHE_BYTES),
             shaped: Cache::new(LOCAL_CACHE_BYTES),
-            shape: syntax::Shape::default(),
+            shape: syntax::Fingerprint::default(),
             key: Vec::new(),
             draft: None,
         })
@@ -72,7 +72,7 @@ impl Session {
             self.cx.log_event("disconnection", None, Some(types::datetime::clock() - self.cx.activity.started_at));
         }
         self.close_without_waiting();
-        self.cx.pass_durability_gate();
+        self.cx.wait_until_durable();
     }
 
     fn close_without_waiting(&mut self) {
@@ -96,9 +96,9 @@ impl Session {
 
     /// Waits until a crash could no longer take back anything that the output so far shows.
     #[inline]
-    pub fn pass_durability_gate(&mut self) {
-        if std::mem::take(&mut self.cx.output_is_gated) {
-            self.cx.pass_durability_gate();
+    pub fn wait_until_durable(&mut self) {
+        if std::mem::take(&mut self.cx.output_needs_durability) {
+            self.cx.wait_until_durable();
         }
     }
 

@@ -7,8 +7,8 @@ use base::{Error, Result, SqlState, bail};
 use storage::Archiving;
 use types::Value;
 
-use super::file::{self, Entry, Place};
-use super::table::{Scope, Setting, TABLE};
+use super::file::{self, Entry, SourceLine};
+use super::table::{Setting, SettingContext, TABLE};
 use super::{Id, Settings, find, unchangeable, unrecognized};
 
 const ALTERED: &str = "postgresql.auto.conf";
@@ -29,7 +29,7 @@ const RESTRICTIONS: [(&str, &[&str]); 8] = [
 
 #[derive(Clone)]
 pub struct Sources {
-    pub folder: PathBuf,
+    pub data_directory: PathBuf,
     /// Names and values.
     pub overrides: Vec<(String, String)>,
 }
@@ -40,7 +40,7 @@ pub struct Configuration {
     /// The settings that applications define, whose names have a dot.
     pub custom: BTreeMap<String, String>,
     /// Where each setting was given, by its index in the table. `None` is the command line.
-    pub(crate) origins: BTreeMap<usize, Option<Place>>,
+    pub(crate) origins: BTreeMap<usize, Option<SourceLine>>,
     /// The settings that a restart would change.
     pub(crate) pending: Vec<usize>,
     pub warnings: Vec<String>,
@@ -89,14 +89,17 @@ impl Configuration {
         let (mut loaded, mut entries) = (Configuration::defaults(), Vec::new());
         let given =
             sources.overrides.iter().rfind(|(name, _)| find(&name.replace('-', "_")) == Some(Id::ConfigFile as usize));
-        let main = given
-            .map_or_else(|| sources.folder.join(loaded.settings.get(Id::ConfigFile).as_str()), |(_, path)| path.into());
+        let main = given.map_or_else(
+            || sources.data_directory.join(loaded.settings.get(Id::ConfigFile).as_str()),
+            |(_, path)| path.into(),
+        );
         loaded.has_main_file = main.exists();
         file::read(&main, given.is_none() && !needs_main_file, 0, &mut entries)?;
-        file::read(&sources.folder.join(ALTERED), true, 0, &mut entries)?;
+        file::read(&sources.data_directory.join(ALTERED), true, 0, &mut entries)?;
         entries.into_iter().try_for_each(|entry| loaded.take_entry(entry))?;
         sources.overrides.iter().try_for_each(|(name, text)| loaded.assign(&name.replace('-', "_"), text, None))?;
-        let (storage, folder) = (loaded.settings.storage(), std::path::absolute(&sources.folder).unwrap_or_default());
+        let (storage, folder) =
+            (loaded.settings.storage(), std::path::absolute(&sources.data_directory).unwrap_or_default());
         let pages = |bytes: u64| Value::Int((bytes / storage::PAGE_BYTES as u64) as i64);
         loaded.settings.0[Id::TransactionBuffers as usize] = pages(storage.effective_commit_log_bytes());
         loaded.settings.0[Id::WalBuffers as usize] = pages(storage.effective_wal_buffer_bytes());
@@ -128,14 +131,14 @@ impl Configuration {
         Ok(())
     }
 
-    fn assign(&mut self, name: &str, text: &str, origin: Option<Place>) -> Result<()> {
+    fn assign(&mut self, name: &str, text: &str, origin: Option<SourceLine>) -> Result<()> {
         let Some(index) = find(name) else {
             super::require_custom(name)?;
             self.custom.insert(name.to_ascii_lowercase(), text.to_owned());
             return Ok(());
         };
         let value = TABLE[index].kind.read(name, text)?;
-        if matches!(TABLE[index].scope, Scope::Fixed | Scope::Transaction | Scope::Identity)
+        if matches!(TABLE[index].scope, SettingContext::Fixed | SettingContext::Transaction | SettingContext::Identity)
             && value != self.settings.0[index]
         {
             return Err(unchangeable(name, ""));
@@ -151,8 +154,9 @@ impl Configuration {
     }
 
     /// Keeps what only a restart can change. `at_start` is as it was loaded then.
-    pub fn succeed(&mut self, at_start: &Settings, running: &Settings) {
-        for (index, setting) in TABLE.iter().enumerate().filter(|(_, setting)| setting.scope == Scope::Server) {
+    pub fn keep_restart_settings(&mut self, at_start: &Settings, running: &Settings) {
+        for (index, setting) in TABLE.iter().enumerate().filter(|(_, setting)| setting.scope == SettingContext::Server)
+        {
             if std::mem::replace(&mut self.settings.0[index], running.0[index].clone()) != at_start.0[index] {
                 self.pending.push(index);
                 self.warnings.push(format!("\"{}\" will change only with a restart", setting.name));
@@ -165,7 +169,7 @@ impl Sources {
     /// The data directory's [`base::fingerprint`] and [`base::mount_id`].
     pub fn home(&self) -> Result<[String; 2]> {
         // The directory itself may be the root of a file system, and those are all alike.
-        let log = self.folder.join("log");
+        let log = self.data_directory.join("log");
         let home = || Ok([base::fingerprint(&log)?, base::mount_id(&log)?]);
         home().map_err(|cause| Error::io(format_args!("look at \"{}\"", log.display()), &cause))
     }
@@ -176,7 +180,10 @@ impl Sources {
             match find(name).map(|index| (index, TABLE[index].scope)) {
                 Some((index, scope))
                     if [Id::ConfigFile, Id::AllowAlterSystem].map(|id| id as usize).contains(&index)
-                        || matches!(scope, Scope::Fixed | Scope::Transaction | Scope::Identity) =>
+                        || matches!(
+                            scope,
+                            SettingContext::Fixed | SettingContext::Transaction | SettingContext::Identity
+                        ) =>
                 {
                     return Err(unchangeable(name, ""));
                 }
@@ -187,7 +194,7 @@ impl Sources {
                 _ => value.map_or(Ok(()), |value| Configuration::defaults().assign(name, value, None))?,
             }
         }
-        let (path, mut entries) = (self.folder.join(ALTERED), Vec::new());
+        let (path, mut entries) = (self.data_directory.join(ALTERED), Vec::new());
         name.map_or(Ok(()), |_| file::read(&path, true, 0, &mut entries))?;
         let kept = entries.iter().filter(|entry| name.is_some_and(|name| !name.eq_ignore_ascii_case(&entry.name)));
         let lines = kept

@@ -9,12 +9,12 @@ use syntax::read_quoted;
 const MAX_INCLUDE_DEPTH: usize = 10;
 
 #[derive(Clone)]
-pub struct Place {
+pub struct SourceLine {
     pub file: PathBuf,
     pub line: usize,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "line {} of \"{}\"", self.line, self.file.display())
     }
@@ -23,7 +23,7 @@ impl fmt::Display for Place {
 pub(crate) struct Entry {
     pub name: String,
     pub value: String,
-    pub place: Place,
+    pub place: SourceLine,
 }
 
 /// Adds the entries of a file, and of those that it includes.
@@ -37,7 +37,7 @@ pub(crate) fn read(file: &Path, is_optional: bool, depth: usize, entries: &mut V
         // A comment may be in any encoding.
         let text = String::from_utf8_lossy(raw);
         let is_garbled = |value: &str| value.contains(char::REPLACEMENT_CHARACTER) && text.as_bytes() != raw;
-        let place = Place { file: file.into(), line };
+        let place = SourceLine { file: file.into(), line };
         if text.trim_start().chars().next().is_none_or(|first| first == '#') {
             continue;
         }

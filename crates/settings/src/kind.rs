@@ -5,7 +5,7 @@ use types::Value;
 use types::scalar::parse_bool;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum SettingType {
     Bool,
     Int {
         min: i64,
@@ -64,7 +64,7 @@ impl Unit {
     }
 }
 
-impl Kind {
+impl SettingType {
     pub fn read(self, name: &str, text: &str) -> Result<Value> {
         let invalid = || error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{text}\"");
         let outside = |[value, min, max]: [String; 3]| {
@@ -74,18 +74,18 @@ impl Kind {
             )
         };
         match self {
-            Kind::Bool => parse_bool(text)
+            SettingType::Bool => parse_bool(text)
                 .map(Value::Bool)
                 .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "parameter \"{name}\" requires a Boolean value")),
-            Kind::Int { min, max, unit } => match unit.read(text).ok_or_else(invalid)? {
+            SettingType::Int { min, max, unit } => match unit.read(text).ok_or_else(invalid)? {
                 count if (min..=max).contains(&count) => Ok(count.into()),
                 count => Err(outside([count, min, max].map(|count| format!("{count}{}", unit.label)))),
             },
-            Kind::Real { min, max } => match text.trim().parse::<f64>().map_err(|_| invalid())? {
+            SettingType::Real { min, max } => match text.trim().parse::<f64>().map_err(|_| invalid())? {
                 number if (min..=max).contains(&number) => Ok(number.into()),
                 number => Err(outside([number, min, max].map(|number| number.to_string()))),
             },
-            Kind::Choice(choices, unsupported) => {
+            SettingType::Choice(choices, unsupported) => {
                 let find = |list: &[&str], word: &str| list.iter().position(|choice| choice.eq_ignore_ascii_case(word));
                 let as_switch = || find(choices, if parse_bool(text)? { "on" } else { "off" });
                 match find(choices, text).or_else(as_switch) {
@@ -96,8 +96,8 @@ impl Kind {
                     None => Err(invalid().hint(format!("Available values: {}.", choices.join(", ")))),
                 }
             }
-            Kind::Text(check) | Kind::List(check) => check(text).map(Value::from),
-            Kind::Names => {
+            SettingType::Text(check) | SettingType::List(check) => check(text).map(Value::from),
+            SettingType::Names => {
                 split_names(text).map(|_| text.into()).ok_or_else(|| invalid().detail("List syntax is invalid."))
             }
         }
@@ -105,11 +105,11 @@ impl Kind {
 
     pub fn show(self, value: &Value) -> String {
         match self {
-            Kind::Bool => if value.as_bool() { "on" } else { "off" }.to_owned(),
-            Kind::Int { unit, .. } => unit.show(value.as_int()),
-            Kind::Real { .. } => value.as_float().to_string(),
-            Kind::Choice(choices, _) => choices[value.as_int() as usize].to_owned(),
-            Kind::Text(_) | Kind::List(_) | Kind::Names => value.as_str().to_owned(),
+            SettingType::Bool => if value.as_bool() { "on" } else { "off" }.to_owned(),
+            SettingType::Int { unit, .. } => unit.show(value.as_int()),
+            SettingType::Real { .. } => value.as_float().to_string(),
+            SettingType::Choice(choices, _) => choices[value.as_int() as usize].to_owned(),
+            SettingType::Text(_) | SettingType::List(_) | SettingType::Names => value.as_str().to_owned(),
         }
     }
 }

@@ -15,13 +15,13 @@ use std::time::Duration;
 use base::{Error, Result, Severity, bail, error};
 pub use configuration::{Configuration, Sources};
 pub use file::flattened;
-use kind::Kind;
+use kind::SettingType;
 use std::sync::Arc;
 use syntax::ast::SetValue;
 pub use table::Id;
-use table::{Scope, TABLE};
+use table::{SettingContext, TABLE};
 use types::datetime::{IntervalStyle, Zone};
-use types::{Format, Value};
+use types::{FormatSettings, Value};
 pub use view::manual_table;
 
 /// Transactions beyond `max_connections`, for start-up and upkeep.
@@ -70,14 +70,14 @@ impl Settings {
 
     #[inline]
     pub fn choice(&self, id: Id) -> &'static str {
-        let Kind::Choice(choices, _) = TABLE[id as usize].kind else { unreachable!("the setting is a choice") };
+        let SettingType::Choice(choices, _) = TABLE[id as usize].kind else { unreachable!("the setting is a choice") };
         choices[self.get(id).as_int() as usize]
     }
 
     /// In bytes or microseconds. A negative value counts as zero.
     #[inline]
     pub fn amount(&self, id: Id) -> u64 {
-        let Kind::Int { unit, .. } = TABLE[id as usize].kind else { unreachable!("the setting is a number") };
+        let SettingType::Int { unit, .. } = TABLE[id as usize].kind else { unreachable!("the setting is a number") };
         (self.get(id).as_int().max(0) * unit.size) as u64
     }
 
@@ -164,10 +164,10 @@ impl Settings {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(self.planner())
     }
 
-    pub fn format(&self) -> Format {
+    pub fn format(&self) -> FormatSettings {
         use IntervalStyle::*;
         let (date_style, date_order) = formats::date_style_of(self.get(Id::DateStyle).as_str()).unwrap_or_default();
-        Format {
+        FormatSettings {
             date_style: date_style.unwrap_or_default(),
             date_order: date_order.unwrap_or_default(),
             interval_style: [Postgres, Verbose, SqlStandard, Iso8601][self.get(Id::IntervalStyle).as_int() as usize],
@@ -184,7 +184,7 @@ impl Settings {
     }
 
     /// Whether `client_min_messages` lets a notice through.
-    pub fn admits(&self, severity: Severity) -> bool {
+    pub fn is_sent_to_client(&self, severity: Severity) -> bool {
         let least = match self.choice(Id::ClientMinMessages) {
             "error" => Severity::Error,
             "warning" => Severity::Warning,
@@ -218,15 +218,15 @@ pub struct SessionSettings {
 
 /// The values of the settings that belong to one transaction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Modes {
+pub struct TransactionModes {
     pub isolation: i64,
     pub read_only: bool,
     pub deferrable: bool,
 }
 
-impl Modes {
+impl TransactionModes {
     /// READ COMMITTED, with writes.
-    pub const PLAIN: Modes = Modes { isolation: 1, read_only: false, deferrable: false };
+    pub const PLAIN: TransactionModes = TransactionModes { isolation: 1, read_only: false, deferrable: false };
 }
 
 struct Change {
@@ -288,7 +288,7 @@ impl SessionSettings {
     }
 
     pub fn is_privileged(name: &str) -> bool {
-        find(name).is_some_and(|index| TABLE[index].scope == Scope::Privileged)
+        find(name).is_some_and(|index| TABLE[index].scope == SettingContext::Privileged)
     }
 
     pub fn is_confidential(name: &str) -> bool {
@@ -296,7 +296,7 @@ impl SessionSettings {
     }
 
     /// Makes the values so far those that RESET goes back to.
-    pub fn settle(&mut self) {
+    pub fn make_initial(&mut self) {
         self.pinned = self.changes.iter().map(|change| change.index).collect();
         self.commit();
         self.initial = self.current.clone();
@@ -333,11 +333,11 @@ impl SessionSettings {
     /// Joins the items of a SET into one value.
     pub fn flatten(name: &str, items: &[SetValue]) -> Result<Option<String>> {
         let kind = find(name).map(|index| TABLE[index].kind);
-        if items.len() > 1 && !matches!(kind, Some(Kind::List(_) | Kind::Names)) {
+        if items.len() > 1 && !matches!(kind, Some(SettingType::List(_) | SettingType::Names)) {
             bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument");
         }
         let spelled = items.iter().map(|item| match (item, kind) {
-            (SetValue::Text(name), Some(Kind::Names)) => syntax::quote_identifier(name),
+            (SetValue::Text(name), Some(SettingType::Names)) => syntax::quote_identifier(name),
             _ => item.as_str().into(),
         });
         Ok((!items.is_empty()).then(|| spelled.collect::<Vec<_>>().join(", ")))
@@ -347,12 +347,14 @@ impl SessionSettings {
     pub fn set(&mut self, name: &str, text: Option<&str>, local: bool) -> Result<()> {
         let index = self.index_of(name).map_or_else(|| self.add_custom(name), Ok)?;
         let value = match (TABLE.get(index), text) {
-            (Some(setting), _) if setting.scope == Scope::Fixed => return Err(unchangeable(setting.name, "")),
-            (Some(setting), _) if setting.scope == Scope::Server => {
+            (Some(setting), _) if setting.scope == SettingContext::Fixed => return Err(unchangeable(setting.name, "")),
+            (Some(setting), _) if setting.scope == SettingContext::Server => {
                 return Err(unchangeable(setting.name, " without restarting the server"));
             }
-            (Some(setting), _) if setting.scope == Scope::Reload => return Err(unchangeable(setting.name, " now")),
-            (Some(setting), None) if setting.scope == Scope::Transaction => {
+            (Some(setting), _) if setting.scope == SettingContext::Reload => {
+                return Err(unchangeable(setting.name, " now"));
+            }
+            (Some(setting), None) if setting.scope == SettingContext::Transaction => {
                 bail!(FEATURE_NOT_SUPPORTED, "parameter \"{}\" cannot be reset", setting.name)
             }
             (_, None) => self.initial.0[index].clone(),
@@ -380,8 +382,9 @@ impl SessionSettings {
 
     pub fn reset_all(&mut self) {
         for index in 0..self.current.0.len() {
-            let is_resettable =
-                TABLE.get(index).is_none_or(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged));
+            let is_resettable = TABLE
+                .get(index)
+                .is_none_or(|setting| matches!(setting.scope, SettingContext::Session | SettingContext::Privileged));
             if is_resettable && (self.current.0[index] != self.initial.0[index] || !self.changes.is_empty()) {
                 self.change(index, self.initial.0[index].clone(), false);
             }
@@ -395,9 +398,9 @@ impl SessionSettings {
 
     fn replace(&mut self, index: usize, value: Value) -> Value {
         if value != self.current.0[index]
-            && TABLE
-                .get(index)
-                .is_some_and(|setting| matches!(setting.scope, Scope::Session | Scope::Privileged | Scope::Identity))
+            && TABLE.get(index).is_some_and(|setting| {
+                matches!(setting.scope, SettingContext::Session | SettingContext::Privileged | SettingContext::Identity)
+            })
         {
             (self.changed, self.may_need_report) = (true, true);
         }
@@ -405,18 +408,22 @@ impl SessionSettings {
     }
 
     #[inline]
-    fn read_modes(&self, ids: [Id; 3]) -> Modes {
+    fn read_modes(&self, ids: [Id; 3]) -> TransactionModes {
         let [isolation, read_only, deferrable] = ids.map(|id| self.current.get(id));
-        Modes { isolation: isolation.as_int(), read_only: read_only.as_bool(), deferrable: deferrable.as_bool() }
+        TransactionModes {
+            isolation: isolation.as_int(),
+            read_only: read_only.as_bool(),
+            deferrable: deferrable.as_bool(),
+        }
     }
 
     #[inline]
-    pub fn modes(&self) -> Modes {
+    pub fn modes(&self) -> TransactionModes {
         self.read_modes([Id::TransactionIsolation, Id::TransactionReadOnly, Id::TransactionDeferrable])
     }
 
     #[inline]
-    pub fn default_modes(&self) -> Modes {
+    pub fn default_modes(&self) -> TransactionModes {
         self.read_modes([
             Id::DefaultTransactionIsolation,
             Id::DefaultTransactionReadOnly,
@@ -426,7 +433,7 @@ impl SessionSettings {
 
     /// Sets the modes of a new transaction. There is nothing to undo, so no change is recorded.
     #[inline]
-    pub fn set_modes(&mut self, modes: Modes) {
+    pub fn set_modes(&mut self, modes: TransactionModes) {
         if modes != self.modes() {
             self.current.0[Id::TransactionIsolation as usize] = modes.isolation.into();
             self.current.0[Id::TransactionReadOnly as usize] = modes.read_only.into();

@@ -3,11 +3,11 @@
 use base::{Error, Result};
 
 use super::formats::{c_locale, complete_date_style, time_zone};
-use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, Kind, MILLISECONDS, SECONDS, UNITLESS, Unit};
+use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, MILLISECONDS, SECONDS, SettingType, UNITLESS, Unit};
 
 /// Who may change a setting.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub(crate) enum SettingContext {
     /// Nobody.
     Fixed,
     /// The server's configuration, when it starts.
@@ -25,11 +25,11 @@ pub(crate) enum Scope {
 
 pub(crate) struct Setting {
     pub name: &'static str,
-    pub scope: Scope,
+    pub scope: SettingContext,
     /// Whether clients are told of every change.
     pub reported: bool,
     pub default: &'static str,
-    pub kind: Kind,
+    pub kind: SettingType,
     pub description: &'static str,
 }
 
@@ -41,7 +41,7 @@ macro_rules! settings {
 
         pub(crate) static TABLE: &[Setting] = &[$(Setting {
             name: $name,
-            scope: Scope::$scope,
+            scope: SettingContext::$scope,
             reported: !stringify!($($reported)?).is_empty(),
             default: $default,
             kind: $kind,
@@ -51,30 +51,30 @@ macro_rules! settings {
 }
 
 const MAX: i64 = i32::MAX as i64;
-const BOOL: Kind = Kind::Bool;
-const TEXT: Kind = Kind::Text(any_text);
+const BOOL: SettingType = SettingType::Bool;
+const TEXT: SettingType = SettingType::Text(any_text);
 /// The default of a setting that [`Setting::default_value`] works out.
 pub(crate) const AUTOMATIC: &str = "automatic";
-const COST: Kind = Kind::Real { min: -1.0, max: f64::MAX };
-const SHARE: Kind = Kind::Real { min: 0.0, max: 1.0 };
-const TIMEOUT: Kind = int(0, MAX, MILLISECONDS);
-const ISOLATION: Kind = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
+const COST: SettingType = SettingType::Real { min: -1.0, max: f64::MAX };
+const SHARE: SettingType = SettingType::Real { min: 0.0, max: 1.0 };
+const TIMEOUT: SettingType = int(0, MAX, MILLISECONDS);
+const ISOLATION: SettingType = one_of(&["read uncommitted", "read committed", "repeatable read", "serializable"]);
 const MESSAGE_LEVELS: &[&str] =
     &["debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error"];
 const LOG_LEVELS: &[&str] =
     &["debug5", "debug4", "debug3", "debug2", "debug1", "info", "notice", "warning", "error", "log", "fatal", "panic"];
 
-const fn int(min: i64, max: i64, unit: Unit) -> Kind {
-    Kind::Int { min, max, unit }
+const fn int(min: i64, max: i64, unit: Unit) -> SettingType {
+    SettingType::Int { min, max, unit }
 }
 
-const fn one_of(choices: &'static [&'static str]) -> Kind {
-    Kind::Choice(choices, &[])
+const fn one_of(choices: &'static [&'static str]) -> SettingType {
+    SettingType::Choice(choices, &[])
 }
 
 settings! {
     AllowAlterSystem "allow_alter_system" Reload = "on", BOOL, "Whether ALTER SYSTEM may be used.";
-    ApplicationName "application_name" Session reported = "", Kind::Text(application_name),
+    ApplicationName "application_name" Session reported = "", SettingType::Text(application_name),
         "The name that the client goes by.";
     ArchiveTimeout "archive_timeout" Reload = "10s", int(0, MAX, SECONDS),
         "The longest that WAL waits to be archived; zero waits for 16 MB.";
@@ -95,14 +95,14 @@ settings! {
     CheckpointSort "checkpoint_sort" Server = "on", BOOL, "Whether a checkpoint writes pages in file order.";
     CheckpointTimeout "checkpoint_timeout" Server = "5min", int(1, 86_400, SECONDS),
         "The longest time between checkpoints.";
-    ClientEncoding "client_encoding" Session reported = "UTF8", Kind::Text(encoding),
+    ClientEncoding "client_encoding" Session reported = "UTF8", SettingType::Text(encoding),
         "The client's character encoding.";
     ClientMinMessages "client_min_messages" Session = "notice", one_of(MESSAGE_LEVELS),
         "The least severe message that the client is sent.";
     CommitGroupUpdate "commit_group_update" Server = "on", BOOL, "Whether concurrent commits are published as a group.";
     ConfigFile "config_file" Server = "postgresql.conf", TEXT, "The file of settings.";
     DataDirectory "data_directory" Fixed = "", TEXT, "The data directory.";
-    DateStyle "DateStyle" Session reported = "ISO, MDY", Kind::List(|text| complete_date_style(text, "")),
+    DateStyle "DateStyle" Session reported = "ISO, MDY", SettingType::List(|text| complete_date_style(text, "")),
         "The text form of dates.";
     DeadlockTimeout "deadlock_timeout" Privileged = "1s", int(1, MAX, MILLISECONDS),
         "How long a lock is awaited before looking for a deadlock.";
@@ -138,13 +138,13 @@ settings! {
         "The text form of intervals.";
     IsSuperuser "is_superuser" Fixed reported = "off", BOOL, "Whether the user is a superuser.";
     Jit "jit" Session = "off", BOOL, "Has no effect.";
-    ListenAddresses "listen_addresses" Server = "localhost", Kind::List(any_text),
+    ListenAddresses "listen_addresses" Server = "localhost", SettingType::List(any_text),
         "Where to listen; * is every address.";
     LogCheckpoints "log_checkpoints" Reload = "on", BOOL, "Whether checkpoints are logged.";
-    LogConnections "log_connections" Reload = "", Kind::List(login_steps),
+    LogConnections "log_connections" Reload = "", SettingType::List(login_steps),
         "Which steps of a login are logged: receipt, authentication, authorization, or all.";
     LogDisconnections "log_disconnections" Reload = "off", BOOL, "Whether the end of each session is logged.";
-    LogDestination "log_destination" Reload = "stderr", Kind::Choice(&["stderr", "jsonlog"], &["csvlog", "syslog"]),
+    LogDestination "log_destination" Reload = "stderr", SettingType::Choice(&["stderr", "jsonlog"], &["csvlog", "syslog"]),
         "Whether the server log on standard error is text or JSON.";
     LogLockWaits "log_lock_waits" Privileged = "on", BOOL, "Whether a wait beyond deadlock_timeout is logged.";
     LogMinDurationStatement "log_min_duration_statement" Privileged = "-1", int(-1, MAX, MILLISECONDS),
@@ -156,19 +156,19 @@ settings! {
     LogStatement "log_statement" Privileged = "none", one_of(&["none", "ddl", "mod", "all"]),
         "Which statements are logged before they run.";
     LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
-    LcMessages "lc_messages" Session = "C", Kind::Text(c_locale), "The language of messages.";
-    LcMonetary "lc_monetary" Session = "C", Kind::Text(c_locale), "The locale in which money is written.";
-    LcNumeric "lc_numeric" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes numbers.";
-    LcTime "lc_time" Session = "C", Kind::Text(c_locale), "The locale in which to_char writes dates.";
+    LcMessages "lc_messages" Session = "C", SettingType::Text(c_locale), "The language of messages.";
+    LcMonetary "lc_monetary" Session = "C", SettingType::Text(c_locale), "The locale in which money is written.";
+    LcNumeric "lc_numeric" Session = "C", SettingType::Text(c_locale), "The locale in which to_char writes numbers.";
+    LcTime "lc_time" Session = "C", SettingType::Text(c_locale), "The locale in which to_char writes dates.";
     MaintenanceWorkMem "maintenance_work_mem" Session = "64MB", int(64, MAX, BYTES_KB), "Has no effect.";
     MaxConnections "max_connections" Server = AUTOMATIC, int(1, 262_143, UNITLESS), "How many clients may be connected.";
     MaxIdentifierLength "max_identifier_length" Fixed = "63", TEXT, "The longest name, in bytes.";
     MaxFunctionArgs "max_function_args" Fixed = "100", TEXT, "The most arguments of a function.";
     MaxPreparedTransactions "max_prepared_transactions" Server = "100", int(0, 262_143, UNITLESS),
         "How many transactions may be prepared.";
-    PasswordEncryption "password_encryption" Session = "scram-sha-256", Kind::Choice(&["scram-sha-256"], &["md5"]),
+    PasswordEncryption "password_encryption" Session = "scram-sha-256", SettingType::Choice(&["scram-sha-256"], &["md5"]),
         "How passwords are kept.";
-    DefaultTextSearchConfig "default_text_search_config" Session = "pg_catalog.english", Kind::Text(search_language),
+    DefaultTextSearchConfig "default_text_search_config" Session = "pg_catalog.english", SettingType::Text(search_language),
         "The language of text search, where none is named.";
     DefaultToastCompression "default_toast_compression" Session = "pglz", one_of(&["pglz", "lz4"]), "Has no effect.";
     DefaultWithOids "default_with_oids" Session = "false", one_of(&["false", "off"]), "Has no effect.";
@@ -187,7 +187,7 @@ settings! {
     Autoprewarm "pg_prewarm.autoprewarm" Server = "on", BOOL,
         "Whether the pages that were in the pool are loaded again after a restart.";
     StatementsMax "pg_stat_statements.max" Reload = "5000", int(100, MAX, UNITLESS), "How many statements are counted.";
-    StatementsTrack "pg_stat_statements.track" Privileged = "top", Kind::Choice(&["none", "top"], &["all"]),
+    StatementsTrack "pg_stat_statements.track" Privileged = "top", SettingType::Choice(&["none", "top"], &["all"]),
         "Whether statements are counted.";
     SimilarityThreshold "pg_trgm.similarity_threshold" Session = "0.3", SHARE, "The similarity that % asks for.";
     StrictWordThreshold "pg_trgm.strict_word_similarity_threshold" Session = "0.5", SHARE,
@@ -200,7 +200,7 @@ settings! {
     Role "role" Identity = "none", TEXT, "The role whose privileges count, if it is another than the session's.";
     RowSecurity "row_security" Session = "on", BOOL, "If off, a query that policies would apply to fails.";
     ScramIterations "scram_iterations" Fixed reported = "4096", TEXT, "How many times a password is hashed.";
-    SearchPath "search_path" Session reported = "\"$user\", public", Kind::Names,
+    SearchPath "search_path" Session reported = "\"$user\", public", SettingType::Names,
         "The schemas in which unqualified names are sought.";
     ServerEncoding "server_encoding" Fixed reported = "UTF8", TEXT, "The encoding of stored text.";
     ServerVersion "server_version" Fixed reported = functions::SERVER_VERSION, TEXT,
@@ -216,8 +216,8 @@ settings! {
     SslCertFile "ssl_cert_file" Reload = "server.crt", TEXT, "The certificate, and its chain.";
     SslKeyFile "ssl_key_file" Reload = "server.key", TEXT, "The certificate's private key.";
     SslMinProtocolVersion "ssl_min_protocol_version" Reload = "TLSv1.2",
-        Kind::Choice(&["TLSv1.2", "TLSv1.3"], &["TLSv1", "TLSv1.1"]), "The oldest TLS that is allowed.";
-    StandardConformingStrings "standard_conforming_strings" Session reported = "on", Kind::Text(always_on),
+        SettingType::Choice(&["TLSv1.2", "TLSv1.3"], &["TLSv1", "TLSv1.1"]), "The oldest TLS that is allowed.";
+    StandardConformingStrings "standard_conforming_strings" Session reported = "on", SettingType::Text(always_on),
         "Backslashes in plain strings stand for themselves.";
     StatementTimeout "statement_timeout" Session = "0", TIMEOUT, "How long a statement may run.";
     SuperuserReservedConnections "superuser_reserved_connections" Server = "3", int(0, 262_143, UNITLESS),
@@ -235,7 +235,7 @@ settings! {
         "How long sent data may go unacknowledged; zero is the system's time.";
     TempFileLimit "temp_file_limit" Privileged = "-1", int(-1, MAX, BYTES_KB),
         "The disk space of a session's sorts and other spills; -1 is no limit.";
-    TimeZone "TimeZone" Session reported = "UTC", Kind::Text(time_zone),
+    TimeZone "TimeZone" Session reported = "UTC", SettingType::Text(time_zone),
         "The zone in which timestamps are read and shown.";
     TransactionBuffers "transaction_buffers" Server = "0", int(0, 131_072, BYTES_8KB),
         "The memory for the commit log; zero sizes it from the pool.";
@@ -245,9 +245,9 @@ settings! {
     TransactionReadOnly "transaction_read_only" Transaction = "off", BOOL, "Whether this transaction is read-only.";
     TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT,
         "How long a transaction may last before its connection is ended.";
-    UnixSocketDirectories "unix_socket_directories" Server = "/tmp", Kind::List(any_text), "Where Unix sockets go.";
+    UnixSocketDirectories "unix_socket_directories" Server = "/tmp", SettingType::List(any_text), "Where Unix sockets go.";
     UnixSocketGroup "unix_socket_group" Server = "", TEXT, "The group that owns the Unix sockets.";
-    UnixSocketPermissions "unix_socket_permissions" Server = "0777", Kind::Text(file_mode),
+    UnixSocketPermissions "unix_socket_permissions" Server = "0777", SettingType::Text(file_mode),
         "Who may reach the Unix sockets.";
     WalBuffers "wal_buffers" Server = "-1", int(-1, 262_143, BYTES_8KB),
         "The memory for the WAL's tail; -1 chooses a size.";

@@ -4,8 +4,8 @@ use base::Result;
 use types::{Array, Type, Value};
 
 use super::SessionSettings;
-use super::kind::Kind;
-use super::table::{Scope, TABLE};
+use super::kind::SettingType;
+use super::table::{SettingContext, TABLE};
 
 impl SessionSettings {
     pub fn describe(&self, with_confidential: bool, values: &mut Vec<Value>) -> Result<()> {
@@ -15,33 +15,37 @@ impl SessionSettings {
         for (setting, (index, (current, initial))) in all {
             // A number is given in the setting's own unit.
             let plain = |value: &Value| {
-                if let Kind::Int { .. } = setting.kind { value.as_int().to_string() } else { setting.kind.show(value) }
+                if let SettingType::Int { .. } = setting.kind {
+                    value.as_int().to_string()
+                } else {
+                    setting.kind.show(value)
+                }
             };
             let (kind, unit, range, choices) = match setting.kind {
-                Kind::Bool => ("bool", None, None, None),
-                Kind::Int { min, max, unit } => (
+                SettingType::Bool => ("bool", None, None, None),
+                SettingType::Int { min, max, unit } => (
                     "integer",
                     Some(unit.label.trim()).filter(|it| !it.is_empty()),
                     Some((min.to_string(), max.to_string())),
                     None,
                 ),
-                Kind::Real { min, max } => {
+                SettingType::Real { min, max } => {
                     ("real", None, Some((setting.kind.show(&min.into()), setting.kind.show(&max.into()))), None)
                 }
-                Kind::Choice(choices, _) => (
+                SettingType::Choice(choices, _) => (
                     "enum",
                     None,
                     None,
                     Some(Array::new(Type::TEXT.def(), choices.iter().map(|&it| it.into()).collect())),
                 ),
-                Kind::Text(_) | Kind::List(_) | Kind::Names => ("string", None, None, None),
+                SettingType::Text(_) | SettingType::List(_) | SettingType::Names => ("string", None, None, None),
             };
             let context = match setting.scope {
-                Scope::Fixed => "internal",
-                Scope::Server => "postmaster",
-                Scope::Reload => "sighup",
-                Scope::Privileged => "superuser",
-                Scope::Session | Scope::Identity | Scope::Transaction => "user",
+                SettingContext::Fixed => "internal",
+                SettingContext::Server => "postmaster",
+                SettingContext::Reload => "sighup",
+                SettingContext::Privileged => "superuser",
+                SettingContext::Session | SettingContext::Identity | SettingContext::Transaction => "user",
             };
             let (default, (min, max)) = (setting.default_value(), range.unzip());
             let is_the_servers = current == initial && !self.pinned.contains(&index);
@@ -78,14 +82,14 @@ impl SessionSettings {
 
 /// The table of the manual's page on settings, in Markdown.
 pub fn manual_table() -> String {
-    let mut all = Vec::from_iter(TABLE.iter().filter(|setting| setting.scope != Scope::Fixed));
+    let mut all = Vec::from_iter(TABLE.iter().filter(|setting| setting.scope != SettingContext::Fixed));
     all.sort_by_key(|setting| setting.name.to_lowercase());
     let mut text = "| Setting | Default | Changed by | Meaning |\n| --- | --- | --- | --- |\n".to_owned();
     for setting in all.iter().filter(|setting| setting.has_effect()) {
         let by = match setting.scope {
-            Scope::Server => "restart",
-            Scope::Reload => "reload",
-            Scope::Privileged => "superuser",
+            SettingContext::Server => "restart",
+            SettingContext::Reload => "reload",
+            SettingContext::Privileged => "superuser",
             _ => "SET",
         };
         let default = if ["", super::table::AUTOMATIC].contains(&setting.default) {

@@ -30,7 +30,7 @@ pub struct Config {
     /// Whether to note which pages are in the pool, and load them again after a restart.
     pub autoprewarm: bool,
     /// How many predicate locks committed SERIALIZABLE transactions may hold, before the oldest are summarized.
-    pub max_read_notes: usize,
+    pub max_predicate_locks: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
     /// Whether the data directory is only being checked for damage: a lost file does not stop recovery, and no purge
@@ -58,7 +58,7 @@ impl Default for Config {
             wal_buffer_bytes: 0,
             wal_segment_bytes: 16 << 20,
             autoprewarm: true,
-            max_read_notes: 1 << 16,
+            max_predicate_locks: 1 << 16,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
             is_inspection: false,
             salvages: false,

@@ -6,7 +6,7 @@ use std::ops::Bound;
 use base::{Error, Result, RowId, SqlState, Xid};
 use pager::{Access, Page, PageNo};
 
-use crate::Loss;
+use crate::SkippedRows;
 use crate::btree::node::{Node, Searchable};
 use crate::btree::{Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::mvcc::version::Version;
@@ -171,7 +171,7 @@ impl Cursor {
             let mut writer = version.writer;
             if !is_plain {
                 assign(&mut self.rebuilt_row, body);
-                runtime::breathe()?;
+                runtime::yield_point()?;
                 match txn.visible_version(tree, version, &mut self.rebuilt_row, snapshot) {
                     Ok(Some(visible)) => writer = visible,
                     Ok(None) => continue,
@@ -212,7 +212,7 @@ impl Cursor {
     fn refill(&mut self, tree: &Tree, snapshot: &Snapshot) -> Result<()> {
         if self.batches > 0 {
             runtime::interleave();
-            runtime::breathe()?;
+            runtime::yield_point()?;
         }
         self.batch.clear();
         self.cells.clear();
@@ -256,7 +256,7 @@ impl Cursor {
     }
 
     /// Where to note a loss, if this error is one that the scan may pass over.
-    fn losses<'t>(&self, error: &Error, txn: &'t mut Txn, tree: &Tree) -> Option<&'t mut Vec<Loss>> {
+    fn losses<'t>(&self, error: &Error, txn: &'t mut Txn, tree: &Tree) -> Option<&'t mut Vec<SkippedRows>> {
         let is_salvageable =
             self.is_whole_table && !tree.options().is_derived && !tree.file().is_closed() && tree.id() != SYSTEM_TREE;
         if is_salvageable && error.code == SqlState::DATA_CORRUPTED { txn.losses() } else { None }
@@ -266,7 +266,7 @@ impl Cursor {
     fn pass_over_page(&mut self, cause: Error, txn: &mut Txn, tree: &Tree) -> Result<()> {
         let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
         let Some(gap) = tree.gap_at(&self.lower)? else { return Err(cause) };
-        losses.push(Loss { tree: tree.id(), rows: gap.rows(), is_lost: gap.is_lost, cause });
+        losses.push(SkippedRows { tree: tree.id(), rows: gap.rows(), is_lost: gap.is_lost, cause });
         self.stray_leaves = gap.leaves;
         self.has_more = gap.upper.is_some();
         self.lower = gap.upper.unwrap_or_default();
@@ -278,7 +278,7 @@ impl Cursor {
     #[cold]
     fn pass_over_row(&self, cause: Error, txn: &mut Txn, tree: &Tree, id: RowId) -> Result<()> {
         let Some(losses) = self.losses(&cause, txn, tree) else { return Err(cause) };
-        losses.push(Loss { tree: tree.id(), rows: id..RowId(id.0 + 1), is_lost: true, cause });
+        losses.push(SkippedRows { tree: tree.id(), rows: id..RowId(id.0 + 1), is_lost: true, cause });
         Ok(())
     }
 

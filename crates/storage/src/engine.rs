@@ -6,9 +6,9 @@ use std::sync::atomic::AtomicU64;
 
 use base::{Error, Lsn, Oid, Result, TreeId};
 use pager::BufferPool;
-use runtime::{Gate, Mutex, Service};
+use runtime::{Mutex, Service, TaskMutex};
 use vfs::{Disk, Vfs};
-use wal::Log;
+use wal::Wal;
 
 use crate::btree::registry::TreeRegistry;
 use crate::btree::{Tree, TreeKind, TreeOptions};
@@ -39,8 +39,8 @@ pub struct Engine(pub(crate) Arc<Core>);
 pub(crate) struct Core {
     pub config: Config,
     pub directory: DataDirectory,
-    pub control: Gate<Control>,
-    pub wal: Arc<Log>,
+    pub control: TaskMutex<Control>,
+    pub wal: Arc<Wal>,
     pub pool: Arc<BufferPool>,
     pub scratch: Arc<Scratch>,
     pub tree_registry: TreeRegistry,
@@ -50,7 +50,7 @@ pub(crate) struct Core {
     pub locks: Locks,
     pub ssi: Ssi,
     /// Locks for the unique check of keys whose entries lie in several leaves, chosen by the key's hash.
-    pub unique_key_locks: [Gate<()>; 16],
+    pub unique_key_locks: [TaskMutex<()>; 16],
     pub purge: Purge,
     pub prepared: PreparedTxns,
     pub holds: crate::backup::WalRetention,
@@ -66,7 +66,7 @@ pub(crate) struct Core {
 impl Core {
     /// Changes the control file. The change is durable on return, or else has not been made.
     pub fn change_control(&self, change: impl FnOnce(&mut Control)) -> Result<()> {
-        let mut control = self.control.enter();
+        let mut control = self.control.lock();
         let mut next = control.clone();
         change(&mut next);
         next.write(&self.directory)?;
@@ -87,7 +87,7 @@ impl Engine {
 
     /// The system identifier. It is random, and lasts as long as the data directory.
     pub fn identity(&self) -> u64 {
-        self.0.control.enter().identity
+        self.0.control.lock().identity
     }
 
     /// Like [`Engine::open`], on any disk. A new data directory gets `identity`, which tells its WAL from any other's.
@@ -112,7 +112,7 @@ impl Engine {
             threads: config.threads as u64 + APPENDING_SERVICES,
             spare_bytes: config.max_wal_bytes / 2,
         };
-        let start_wal = |()| Log::start(control.wal_directory(&directory), end, control.generation, options);
+        let start_wal = |()| Wal::start(control.wal_directory(&directory), end, control.generation, options);
         let wal = control.write(&directory).and_then(start_wal).inspect_err(|_| pool.stop())?;
         pool.attach_wal(wal.clone());
 
@@ -122,10 +122,10 @@ impl Engine {
             outcomes: Mutex::new(outcomes),
             slots: Slots::new(config.max_txns),
             locks: Locks::new(),
-            ssi: Ssi::new(config.max_read_notes),
+            ssi: Ssi::new(config.max_predicate_locks),
             unique_key_locks: Default::default(),
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
-            control: Gate::new(control),
+            control: TaskMutex::new(control),
             temp_files: AtomicU64::new(0),
             prepared: PreparedTxns::default(),
             holds: Default::default(),

@@ -43,22 +43,22 @@ mod temp;
 mod txn;
 
 pub use backup::archive::{Archive, ArchiveState, Archiving};
-pub use backup::restore::{LogScan, Restoration, Target};
-pub use backup::{Backup, LogPiece, Origin, unix_micros};
-pub use btree::{MAX_EXPECTED_ROWS, Tally, Tree, TreeKind, TreeOptions};
+pub use backup::restore::{RecoveryTarget, Restoration, WalScan};
+pub use backup::{Backup, BackupLabel, WalPiece, unix_micros};
+pub use btree::{MAX_PREFETCHED_ROWS, Tree, TreeKind, TreeOptions, UsageCounter};
 pub use config::Config;
 pub use cursor::{Cursor, Direction, Entry};
 pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
 pub use monitor::{BufferInfo, Stats};
 pub use mvcc::commit_log::CommitLogStats;
-pub use mvcc::outcomes::Outcome;
+pub use mvcc::outcomes::TxnOutcome;
 pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
 pub use recovery::checkpointer::CheckpointStats;
-pub use recovery::control_file::Branch;
-pub use recovery::damage::Loss;
+pub use recovery::control_file::TimelineBranch;
+pub use recovery::damage::SkippedRows;
 pub use temp::TempFile;
 pub use txn::{
-    Backdating, Count, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo, Savepoint, Snapshot,
-    Txn, Undecided, Verdict, index_entry,
+    Backdating, InProgressWriter, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo,
+    Savepoint, SequenceState, Snapshot, Txn, WriteOutcome, index_entry,
 };

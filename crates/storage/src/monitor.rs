@@ -13,11 +13,11 @@ use crate::recovery::checkpointer::CheckpointStats;
 /// Counters since the start. None is written by a read that finds its pages in the pool.
 pub struct Stats<'a> {
     pub pool: &'a pager::Stats,
-    pub log: &'a wal::Stats,
+    pub wal: &'a wal::Stats,
     pub checkpoints: &'a CheckpointStats,
     pub commit_log: &'a CommitLogStats,
     /// How many transactions with an id have ended, and in how many groups.
-    pub endings: u64,
+    pub transactions_ended: u64,
     pub groups: u64,
     pub entries_purged: u64,
     /// Undo and spilled statuses, in the pool or on the disk.
@@ -48,10 +48,10 @@ impl Engine {
         };
         Stats {
             pool: &core.pool.stats,
-            log: &core.wal.stats,
+            wal: &core.wal.stats,
             checkpoints: &core.checkpointer.stats,
             commit_log: &core.commit_log.stats,
-            endings: core.commit_log.publishing.endings.load(Relaxed),
+            transactions_ended: core.commit_log.publishing.endings.load(Relaxed),
             groups: core.commit_log.publishing.groups.load(Relaxed),
             entries_purged: core.purge.entries_removed.load(Relaxed),
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::Result;
-use runtime::{Quota, Task, Wait, waiting};
+use runtime::{Task, TempFileQuota, Wait, waiting};
 use vfs::{File, Open};
 
 use crate::data_directory::{TEMP, failed};
@@ -42,7 +42,7 @@ impl Engine {
 impl TempFile {
     /// Returns the offset at which the bytes begin.
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
-        let (offset, Quota { used, limit }) = (self.len, self.owner.disk());
+        let (offset, TempFileQuota { used, limit }) = (self.len, self.owner.disk());
         if used.load(Relaxed) + bytes.len() as u64 > limit.load(Relaxed) {
             base::bail!(
                 CONFIGURATION_LIMIT_EXCEEDED,

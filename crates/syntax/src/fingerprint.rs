@@ -44,12 +44,12 @@ impl LiteralToken {
 
 /// A statement's text with its literals taken out. Keep one and scan into it again: its buffers are reused.
 #[derive(Debug, Default)]
-pub struct Shape {
+pub struct Fingerprint {
     key: Vec<u8>,
     literals: Vec<LiteralToken>,
 }
 
-impl Shape {
+impl Fingerprint {
     /// Returns whether `text` looks like one SELECT, INSERT, UPDATE or DELETE. If not, the fingerprint means nothing.
     pub fn scan(&mut self, text: &str) -> bool {
         self.key.clear();
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
 
     fn key(text: &str) -> Option<Vec<u8>> {
-        let mut shape = Shape::default();
+        let mut shape = Fingerprint::default();
         shape.scan(text).then_some(shape.key)
     }
 

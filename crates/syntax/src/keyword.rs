@@ -2,7 +2,7 @@
 
 /// Where a keyword may also be used as a name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Category {
+pub enum KeywordCategory {
     Unreserved,
     /// Anywhere but as the name of a type or function.
     ColumnName,
@@ -13,7 +13,7 @@ pub enum Category {
 struct Entry {
     keyword: Keyword,
     word: &'static str,
-    category: Category,
+    category: KeywordCategory,
     bare_label: bool,
 }
 
@@ -33,7 +33,7 @@ macro_rules! keywords {
                     Err(_) => unreachable!(),
                 }
             },
-            category: Category::$category,
+            category: KeywordCategory::$category,
             bare_label: $bare_label,
         },)*)*];
     };
@@ -156,7 +156,7 @@ impl Keyword {
         ENTRIES[self as usize].word
     }
 
-    pub fn category(self) -> Category {
+    pub fn category(self) -> KeywordCategory {
         ENTRIES[self as usize].category
     }
 

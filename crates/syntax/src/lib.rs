@@ -16,8 +16,8 @@ use std::borrow::Cow;
 use base::{Error, Result};
 pub use bumpalo::Bump as Arena;
 pub use config_string::read_quoted;
-pub use fingerprint::{LiteralKind, LiteralToken, Shape};
-pub use keyword::{Category, Keyword};
+pub use fingerprint::{Fingerprint, LiteralKind, LiteralToken};
+pub use keyword::{Keyword, KeywordCategory};
 pub use lexer::{Lexer, Token, TokenKind};
 pub use redact::{without_constants, without_passwords};
 
@@ -63,7 +63,7 @@ pub fn unquote(token: &str) -> Result<String> {
 pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
         && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'_')
-        && Keyword::find(name).is_none_or(|keyword| keyword.category() == Category::Unreserved);
+        && Keyword::find(name).is_none_or(|keyword| keyword.category() == KeywordCategory::Unreserved);
     if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }
 
@@ -101,7 +101,7 @@ mod tests {
         };
         for _ in 0..3000 {
             let text = [piece().0, piece().1].concat();
-            Shape::default().scan(&text);
+            Fingerprint::default().scan(&text);
             if let Some(offset) = parse(&Arena::new(), &text).err().and_then(|error| error.offset) {
                 assert!(offset as usize <= text.len(), "{text}");
             }

@@ -59,7 +59,7 @@ pub static BUILTINS: &[Hosted<dyn BackupAccess>] = builtins! {
     }
     volatile "trunkline_backup_pages" [call] () -> BYTEA { backup(call)?.next_pages(PIECE_BYTES)?.map(|runs| Value::from(&runs[..])) }
     volatile "trunkline_backup_log" [call] () -> BYTEA {
-        let piece = backup(call)?.next_log(PIECE_BYTES)?;
+        let piece = backup(call)?.next_wal(PIECE_BYTES)?;
         if piece.is_none() {
             call.env.backups().running = None;
         }
@@ -67,7 +67,7 @@ pub static BUILTINS: &[Hosted<dyn BackupAccess>] = builtins! {
     }
     volatile "trunkline_backup_settings" [call] () -> RECORD ["name": TEXT, "contents": BYTEA] rows {
         let (def, host) = (call.result_type.def(), for_backups(call)?);
-        let (settings, Sources { folder, .. }) = host.configuration();
+        let (settings, Sources { data_directory: folder, .. }) = host.configuration();
         let paths = [settings.path(Id::ConfigFile), folder.join("postgresql.auto.conf"), settings.path(Id::HbaFile)];
         let mut files = runtime::blocking(|| paths.iter().map(|path| read_if_there(path)).collect::<Result<Vec<_>>>())?;
         if let Some(whole) = runtime::blocking(|| settings::flattened(&paths[0]))? {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use ::definitions::Definitions;
 use base::{Oid, Result, bail};
-use catalog::{Address, Event, Object, Part, Table, Timing};
+use catalog::{Address, Event, Object, ObjectPart, Table, Timing};
 use functions::{Call, Hosted, builtins};
 use introspection::Names;
-use types::{Category, ObjectKind};
+use types::{ObjectKind, TypeCategory};
 
 use crate::oid;
 
@@ -104,7 +104,7 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
     }
     stable "_pg_data_type" [call] (ty: OID) -> TEXT {
         call.env.catalog().type_of(oid(ty)).map(|ty| match ty.def() {
-            def if def.category == Category::Array && !ty.is_domain() => "ARRAY",
+            def if def.category == TypeCategory::Array && !ty.is_domain() => "ARRAY",
             def if def.is_builtin() => def.sql_name,
             _ => "USER-DEFINED",
         })
@@ -137,16 +137,16 @@ fn own_temporary(host: &dyn DefinitionAccess) -> Option<Oid> {
 
 /// What an OID from any catalog stands for.
 fn address(host: &dyn DefinitionAccess, object: i64, column: Option<usize>) -> Option<Address> {
-    let (own, owner) = (oid(object), host.catalog().owner_of(oid(object))?);
+    let (own, owner) = (oid(object), host.catalog().containing_object(oid(object))?);
     let part = match (owner, column) {
-        (Object::Table(table), Some(position)) => Part::Column(table.columns.get(position).map(|_| position)?),
-        (Object::Table(table), _) if table.policy(own).is_some() => Part::Policy(own),
-        (Object::Table(table), _) if table.trigger(own).is_some() => Part::Trigger(own),
+        (Object::Table(table), Some(position)) => ObjectPart::Column(table.columns.get(position).map(|_| position)?),
+        (Object::Table(table), _) if table.policy(own).is_some() => ObjectPart::Policy(own),
+        (Object::Table(table), _) if table.trigger(own).is_some() => ObjectPart::Trigger(own),
         (Object::Table(table), _) if own == table.row_type && owner.securable() == Some(catalog::Securable::Type) => {
-            Part::Whole
+            ObjectPart::Whole
         }
-        _ if owner.oid() == own => Part::Whole,
-        _ => Part::Constraint(own),
+        _ if owner.oid() == own => ObjectPart::Whole,
+        _ => ObjectPart::Constraint(own),
     };
     Some(Address { object: owner.oid(), part })
 }
@@ -154,7 +154,7 @@ fn address(host: &dyn DefinitionAccess, object: i64, column: Option<usize>) -> O
 /// A relation's row type, the array of that and a view's rule are no objects of their own.
 fn describe(host: &dyn DefinitionAccess, object: i64, column: Option<usize>) -> Option<String> {
     let (own, catalog) = (oid(object), host.catalog());
-    match catalog.owner_of(own)? {
+    match catalog.containing_object(own)? {
         owner
             if owner.oid() != own
                 && let Some(ty) = catalog.type_of(own) =>

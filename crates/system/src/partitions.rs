@@ -2,7 +2,7 @@
 
 use base::{Oid, bail};
 use catalog::CatalogAccess;
-use catalog::{Catalog, Object, Strategy};
+use catalog::{Catalog, Object, PartitionStrategy};
 use functions::{Hosted, builtins};
 use types::{Record, Value};
 
@@ -25,7 +25,7 @@ pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
     immutable "satisfies_hash_partition" [call, args] (table: OID?, modulus: INT4?, remainder: INT4?, _key: ANY?) variadic -> BOOL {
         let (Some(table), Some(modulus), Some(remainder)) = (table, modulus, remainder) else { return Ok(false.into()) };
         let table = call.env.catalog().table(oid(table));
-        let hashed = table.filter(|it| it.partition_key.as_ref().is_some_and(|key| key.strategy == Strategy::Hash));
+        let hashed = table.filter(|it| it.partition_key.as_ref().is_some_and(|key| key.strategy == PartitionStrategy::Hash));
         let Some(types) = hashed.map(|table| table.key_types()) else { bail!(INVALID_PARAMETER_VALUE, "the table is not partitioned by hash") };
         if !(0..modulus).contains(&remainder) {
             bail!(INVALID_PARAMETER_VALUE, "the remainder must be less than the modulus, and neither may be negative");
@@ -58,7 +58,7 @@ fn tree(catalog: &Catalog, root: Oid) -> Vec<Vec<Value>> {
         rows.push(vec![member.into(), parent.into(), (!is_partitioned).into(), Value::Int(level)]);
         members.extend(
             catalog
-                .users_of(member)
+                .dependents_of(member)
                 .filter(|&user| standing(catalog, user).0 == Some(member))
                 .map(|it| (it, level + 1)),
         );

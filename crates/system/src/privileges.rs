@@ -41,7 +41,7 @@ pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
     stable "aclexplode" [call] (acl: ACLITEM_ARRAY)
         -> RECORD ["grantor": OID, "grantee": OID, "privilege_type": TEXT, "is_grantable": BOOL] rows {
         let (def, catalog) = (call.result_type.def(), call.env.catalog());
-        let items = acl.items.iter().filter(|item| !item.is_null()).map(|item| introspection::explode(catalog, item.as_str()));
+        let items = acl.items.iter().filter(|item| !item.is_null()).map(|item| introspection::acl_explode(catalog, item.as_str()));
         let rows = items.collect::<Result<Vec<_>>>()?.into_iter().flatten();
         rows.map(move |it| Ok(Record { def, values: vec![it.0.into(), it.1.into(), it.2.into(), it.3.into()] }.into()))
     }
@@ -107,8 +107,8 @@ fn has_role(catalog: &Catalog, member: Oid, role: Oid, names: &str) -> Result<bo
     names.split(',').try_fold(false, |holds, written| {
         Ok(holds
             | match &*written.trim().to_ascii_lowercase() {
-                "usage" => catalog.acts_as(member, role),
-                "set" => catalog.may_become(member, role),
+                "usage" => catalog.has_privileges_of(member, role),
+                "set" => catalog.may_set_role(member, role),
                 "member" => catalog.is_superuser(member) || catalog.roles_of(member, |_| true).contains(&role),
                 other if other.ends_with(" with admin option") || other.ends_with(" with grant option") => {
                     catalog.administrator(member, role).is_some()
@@ -142,7 +142,7 @@ fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value>
     };
     let ((plain, options), oid) = (wanted(names, kind.privileges())?, find_object(host, kind, object)?);
     let suffices = |held: (Privileges, Privileges)| held.0.overlaps(plain) || held.1.overlaps(options);
-    let found = if kind == Securable::Type { catalog.owner_of(oid) } else { catalog.object(oid) };
+    let found = if kind == Securable::Type { catalog.containing_object(oid) } else { catalog.object(oid) };
     let (found, whole) = match found {
         Some(found) if kind == Securable::Sequence && found.securable() != Some(kind) => {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", found.name())
@@ -153,13 +153,13 @@ fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value>
         _ if matches!(kind, Securable::Routine | Securable::Type)
             && (found.is_some() || oid < catalog::oids::FIRST_USER) =>
         {
-            return Ok(suffices(catalog.granted(role, catalog::oids::BOOTSTRAP_ROLE, kind, &None)).into());
+            return Ok(suffices(catalog.acl_privileges(role, catalog::oids::BOOTSTRAP_ROLE, kind, &None)).into());
         }
         _ => return Ok(Value::Null),
     };
     let (Object::Table(table), Securable::Column) = (found, kind) else { return Ok(whole.into()) };
     let holds = |column: &catalog::Column| {
-        whole || (column.acl.is_some() && suffices(catalog.granted(role, table.owner, kind, &column.acl)))
+        whole || (column.acl.is_some() && suffices(catalog.acl_privileges(role, table.owner, kind, &column.acl)))
     };
     Ok(match (subject, rest[1]) {
         ("any_column", _) => (whole || table.live_columns().any(|(_, column)| holds(column))).into(),

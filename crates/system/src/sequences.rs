@@ -135,7 +135,7 @@ fn next(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
     let after = |value| if let (next, 1) = skip(value, 1) { Some(next) } else { cycles.then_some(first) };
     let used = Used::of(&mut host.sequences.used, oid, counter);
     let taken = match used.cached {
-        None => host.txn.take_counts(&used.counter, start, cache, after, skip)?,
+        None => host.txn.next_sequence_values(&used.counter, start, cache, after, skip)?,
         cached => cached,
     };
     let Some((value, last)) = taken else {
@@ -174,15 +174,15 @@ fn set(host: &mut SequenceSession, oid: Oid, value: i64, is_called: bool) -> Res
             table.name
         );
     }
-    host.txn.set_count(&counter, value, is_called)?;
+    host.txn.set_sequence(&counter, value, is_called)?;
     let used = Used::of(&mut host.sequences.used, oid, counter);
     (used.current, used.cached) = (is_called.then_some(value).or(used.current), None);
     Ok(value)
 }
 
-fn count(host: &mut SequenceSession, oid: Oid) -> Result<storage::Count> {
+fn count(host: &mut SequenceSession, oid: Oid) -> Result<storage::SequenceState> {
     let (_, sequence, counter) = open(host, oid)?;
-    host.txn.count(&counter, sequence.start)
+    host.txn.read_sequence(&counter, sequence.start)
 }
 
 fn last_value(host: &mut dyn SequenceAccess, oid: Oid) -> Result<Option<i64>> {

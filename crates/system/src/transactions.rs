@@ -3,7 +3,7 @@
 use base::{Result, Xid};
 use catalog::TransactionAccess;
 use functions::{Hosted, builtins};
-use storage::{Outcome, Txn};
+use storage::{Txn, TxnOutcome};
 use types::Snapshot;
 
 pub trait SnapshotAccess: TransactionAccess {
@@ -36,19 +36,19 @@ fn status(txn: &mut Txn, xid: Xid) -> Result<Option<&'static str>> {
     let Some((outcome, lsn)) = txn.engine().outcome(xid)? else { return Ok(None) };
     txn.observe(lsn);
     Ok(Some(match outcome {
-        Outcome::InProgress => "in progress",
-        Outcome::Committed => "committed",
-        Outcome::Aborted => "aborted",
+        TxnOutcome::InProgress => "in progress",
+        TxnOutcome::Committed => "committed",
+        TxnOutcome::Aborted => "aborted",
     }))
 }
 
 fn current_snapshot(host: &mut dyn SnapshotAccess) -> Result<Snapshot> {
     let (running_snapshot, txn) = (host.running_snapshot(), host.txn());
     let (xmin, xmax, open) = match running_snapshot {
-        Some(running) => txn.describe(&running)?,
+        Some(running) => txn.snapshot_as_xids(&running)?,
         None => {
             let snapshot = txn.snapshot();
-            let described = txn.describe(&snapshot);
+            let described = txn.snapshot_as_xids(&snapshot);
             txn.release(snapshot);
             described?
         }

@@ -28,7 +28,7 @@ pub fn say(line: &str) -> Result<()> {
 }
 
 /// Writes an error or a notice, with all its parts, to standard error.
-pub fn complain(prefix: &str, error: &Error) {
+pub fn print_error(prefix: &str, error: &Error) {
     eprintln!("{prefix}: {}", one_line(&error.message));
     for (label, text) in [("DETAIL", &error.detail), ("HINT", &error.hint), ("CONTEXT", &error.context)] {
         for line in text.iter().flat_map(|text| text.lines()) {

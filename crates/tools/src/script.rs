@@ -10,7 +10,7 @@ use crate::shell::Branches;
 pub(crate) type Variables = BTreeMap<String, String>;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum ScriptItem {
     Sql(String),
     /// Without its backslash.
     Command(String),
@@ -54,9 +54,9 @@ impl Splitter {
     }
 
     /// What has no semicolon at the end of the script.
-    pub fn finish(&mut self) -> Option<Step> {
+    pub fn finish(&mut self) -> Option<ScriptItem> {
         let done = std::mem::take(self);
-        (!done.is_at_rest()).then(|| Step::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
+        (!done.is_at_rest()).then(|| ScriptItem::Sql(done.text[done.start.unwrap_or(done.scanned)..].into()))
     }
 
     /// Drops what is left of the line, as after a command that has failed.
@@ -73,7 +73,7 @@ impl Splitter {
         }
     }
 
-    pub fn next(&mut self, variables: &Variables) -> Option<Step> {
+    pub fn next(&mut self, variables: &Variables) -> Option<ScriptItem> {
         loop {
             let rest = &self.text[self.scanned..];
             let token = Lexer::new(rest).next_token();
@@ -96,7 +96,7 @@ impl Splitter {
                     let (command, len) = command_at(&self.text[at + 1..]);
                     let command = command.to_owned();
                     self.discard(at..at + 1 + len);
-                    return Some(Step::Command(command));
+                    return Some(ScriptItem::Command(command));
                 }
                 _ if self.branches.is_skipping() => {
                     self.discard(self.scanned..self.scanned + token.end as usize);
@@ -121,7 +121,7 @@ impl Splitter {
                 self.depth = self.depth.saturating_sub(1);
             } else if is(";") && self.depth == 0 {
                 (self.start, self.is_atomic) = (None, false);
-                return Some(Step::Sql(self.text[start..self.scanned].into()));
+                return Some(ScriptItem::Sql(self.text[start..self.scanned].into()));
             }
         }
     }
@@ -184,11 +184,12 @@ mod tests {
             steps.extend(std::iter::from_fn(|| splitter.next(&Variables::new())));
         }
         assert!(
-            steps
+            steps.into_iter().eq(whole
+                .map(|sql| ScriptItem::Sql(sql.into()))
                 .into_iter()
-                .eq(whole.map(|sql| Step::Sql(sql.into())).into_iter().chain([Step::Command("d t".into())]))
+                .chain([ScriptItem::Command("d t".into())]))
         );
-        assert_eq!(splitter.finish(), Some(Step::Sql("END".into())));
+        assert_eq!(splitter.finish(), Some(ScriptItem::Sql("END".into())));
     }
 
     #[test]
@@ -197,6 +198,6 @@ mod tests {
         let mut splitter = Splitter::default();
         splitter.push("SELECT :'a', :\"a\", ':a', x::a, y[1:b], :n, :n;");
         let expected = "SELECT 'it''s', \"it's\", ':a', x::a, y[1:b], :n, :n;";
-        assert_eq!(splitter.next(&variables), Some(Step::Sql(expected.into())));
+        assert_eq!(splitter.next(&variables), Some(ScriptItem::Sql(expected.into())));
     }
 }

@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, PoisonError};
 use base::{Error, Oid, Result, RowId};
 use catalog::{Deferral, Event, Table};
 use executor::Spool;
-use ir::{Duty, Reaction};
+use ir::{TriggerEvent, TriggerEventKind};
 use types::{Type, Value};
 
 use crate::queue::{Fired, Queued, Running, StatementTrigger, TransitionTables, decode};
 use crate::{Host, Rows, foreign_keys};
 
 /// `arguments` are in the form of a row.
-pub fn enqueue(host: &mut impl Host, reaction: Reaction, deferral: Deferral, arguments: &[u8]) -> Result<()> {
-    if reaction.duty == Duty::Transition {
+pub fn enqueue(host: &mut impl Host, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
+    if reaction.kind == TriggerEventKind::CaptureTransition {
         return add_to_transition_tables(host, reaction, arguments);
     }
     let is_deferred = host.trigger_queue().state().is_deferred(reaction.constraint, deferral);
@@ -28,7 +28,7 @@ pub fn enqueue(host: &mut impl Host, reaction: Reaction, deferral: Deferral, arg
         && let Some((number, batch)) = state.batch(reaction)
     {
         event.batch = number;
-        if reaction.duty == Duty::StatementTrigger {
+        if reaction.kind == TriggerEventKind::StatementTrigger {
             batch.triggers.retain(|queued| queued.trigger != reaction.trigger);
             batch.triggers.push(StatementTrigger { trigger: reaction.trigger, position });
         }
@@ -43,7 +43,7 @@ pub fn enqueue(host: &mut impl Host, reaction: Reaction, deferral: Deferral, arg
     pushed
 }
 
-fn add_to_transition_tables(host: &mut impl Host, reaction: Reaction, arguments: &[u8]) -> Result<()> {
+fn add_to_transition_tables(host: &mut impl Host, reaction: TriggerEvent, arguments: &[u8]) -> Result<()> {
     let table = host.catalog().table(reaction.table).cloned().ok_or_else(|| Error::internal("the table is gone"))?;
     let (Rows { old, new }, row_type) = (decode_rows(&table, arguments)?, table.ty()?);
     for (row, is_new) in [(old, false), (new, true)] {
@@ -64,8 +64,8 @@ fn decode_rows(table: &Table, arguments: &[u8]) -> Result<Rows> {
 }
 
 /// Runs a BEFORE or INSTEAD OF trigger, and gives the row that it returns.
-pub fn fire_now(host: &mut impl Host, reaction: Reaction, rows: Rows) -> Result<Value> {
-    if reaction.duty == Duty::StatementTrigger
+pub fn fire_now(host: &mut impl Host, reaction: TriggerEvent, rows: Rows) -> Result<Value> {
+    if reaction.kind == TriggerEventKind::StatementTrigger
         && reaction.event != Event::Truncate
         && let Some((_, batch)) = host.trigger_queue().state().batch(reaction)
     {
@@ -142,12 +142,14 @@ fn as_writer<H: Host>(host: &mut H, role: Oid, work: impl FnOnce(&mut H) -> Resu
 
 /// `position` is the event's in the statement's queue, unless it was deferred. What has been dropped since is skipped.
 fn fire(host: &mut impl Host, event: &Queued, position: Option<usize>) -> Result<()> {
-    runtime::breathe()?;
+    runtime::yield_point()?;
     let Some(table) = host.catalog().table(event.reaction.table).cloned() else { return Ok(()) };
-    match event.reaction.duty {
-        Duty::FindParent | Duty::TendChildren => foreign_keys::enforce(host, event.reaction, &event.arguments),
-        Duty::FindRival => recheck_constraint(host, &table, event),
-        Duty::RowTrigger | Duty::StatementTrigger | Duty::Transition => {
+    match event.reaction.kind {
+        TriggerEventKind::CheckForeignKey | TriggerEventKind::ReferentialAction => {
+            foreign_keys::enforce(host, event.reaction, &event.arguments)
+        }
+        TriggerEventKind::RecheckUnique => recheck_constraint(host, &table, event),
+        TriggerEventKind::RowTrigger | TriggerEventKind::StatementTrigger | TriggerEventKind::CaptureTransition => {
             fire_after_trigger(host, &table, event, position)
         }
     }
@@ -159,7 +161,7 @@ fn recheck_constraint(host: &mut impl Host, table: &Arc<Table>, event: &Queued) 
     let Some(index) = index.cloned() else { return Ok(()) };
     let key_types = index.keys.iter().map(|key| key.attribute(table).1);
     let values = decode(&event.arguments, [Type::TID].into_iter().chain(key_types))?;
-    executor::recheck_entry(host, table, &index, RowId(values[0].as_int() as u64), &values[1..])
+    executor::recheck_deferred_entry(host, table, &index, RowId(values[0].as_int() as u64), &values[1..])
 }
 
 fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, position: Option<usize>) -> Result<()> {
@@ -180,7 +182,12 @@ fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, posit
     as_writer(host, event.role, |host| run_trigger(host, event.reaction, rows, transitions).map(drop))
 }
 
-fn run_trigger(host: &mut impl Host, reaction: Reaction, rows: Rows, transitions: TransitionTables) -> Result<Value> {
+fn run_trigger(
+    host: &mut impl Host,
+    reaction: TriggerEvent,
+    rows: Rows,
+    transitions: TransitionTables,
+) -> Result<Value> {
     let Some(table) = host.catalog().table(reaction.table).cloned() else { return Ok(Value::Null) };
     let Some(trigger) = table.trigger(reaction.trigger) else { return Ok(Value::Null) };
     host.trigger_queue().state().running.push(Running { table: table.oid, transitions });

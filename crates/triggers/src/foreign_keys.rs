@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use base::{Oid, Result, error};
 use binder::Variables;
-use catalog::{Catalog, Event, KeyAction, Table};
-use commands::{KeySql, Nested};
+use catalog::{Catalog, Event, ReferentialAction, Table};
+use commands::{ForeignKeySql, NestedStatement};
 use executor::{Discard, Sink};
 use foldhash::HashMap;
-use ir::{Duty, Reaction};
+use ir::{TriggerEvent, TriggerEventKind};
 use storage::Isolation;
 use types::{Type, Value};
 
@@ -26,7 +26,7 @@ pub struct KeyStatements(HashMap<(Oid, KeyQuery), Cached>);
 
 struct Cached {
     catalog_version: u64,
-    statement: Box<Nested>,
+    statement: Box<NestedStatement>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -51,26 +51,26 @@ fn key_types(table: &Table, columns: &[usize]) -> impl Iterator<Item = Type> + C
 }
 
 impl KeyQuery {
-    fn statement(self, sql: KeySql, catalog: &Catalog) -> Nested {
+    fn statement(self, sql: ForeignKeySql, catalog: &Catalog) -> NestedStatement {
         let referenced = key_types(sql.parent, &sql.key.parent_columns);
         let (text, types): (_, Vec<_>) = match self {
             KeyQuery::LockParent => (sql.lock_parent(catalog), key_types(sql.child, &sql.key.columns).collect()),
             KeyQuery::ReadKey => (sql.read_key(catalog), vec![Type::TID]),
-            KeyQuery::LockOtherParent => (sql.lock_heir(catalog), referenced.collect()),
+            KeyQuery::LockOtherParent => (sql.lock_other_parent(catalog), referenced.collect()),
             KeyQuery::LockChild => (sql.lock_child(catalog), referenced.collect()),
             KeyQuery::CountChildren => (sql.count_children(catalog), referenced.collect()),
             KeyQuery::ChangeChildren { is_update } => {
                 (sql.change_children(catalog, is_update), referenced.clone().chain(referenced).collect())
             }
         };
-        Nested { is_trusted: true, ..Nested::new(text, Arc::new(Variables::numbered(types))) }
+        NestedStatement { is_trusted: true, ..NestedStatement::new(text, Arc::new(Variables::numbered(types))) }
     }
 }
 
 /// Gives the number of rows. `sees_latest` sets the transaction's snapshot aside.
 fn run_query(
     host: &mut impl Host,
-    sql: KeySql,
+    sql: ForeignKeySql,
     query: KeyQuery,
     values: &[Value],
     sees_latest: bool,
@@ -95,15 +95,15 @@ fn run_query(
     count
 }
 
-pub(crate) fn enforce(host: &mut impl Host, reaction: Reaction, arguments: &[u8]) -> Result<()> {
+pub(crate) fn enforce(host: &mut impl Host, reaction: TriggerEvent, arguments: &[u8]) -> Result<()> {
     let catalog = host.catalog().clone();
     let Some((child, constraint)) = catalog.table_constraint(reaction.constraint) else { return Ok(()) };
     let Some((key, parent)) = constraint.foreign_key().and_then(|key| Some((key, catalog.table(key.parent)?))) else {
         return Ok(());
     };
-    let (sql, referenced) = (KeySql { child, parent, constraint, key }, key_types(parent, &key.parent_columns));
-    match (reaction.duty, reaction.event) {
-        (Duty::FindParent, _) => check_parent_exists(
+    let (sql, referenced) = (ForeignKeySql { child, parent, constraint, key }, key_types(parent, &key.parent_columns));
+    match (reaction.kind, reaction.event) {
+        (TriggerEventKind::CheckForeignKey, _) => check_parent_exists(
             host,
             sql,
             &decode(arguments, [Type::TID].into_iter().chain(key_types(child, &key.columns)))?,
@@ -116,18 +116,18 @@ pub(crate) fn enforce(host: &mut impl Host, reaction: Reaction, arguments: &[u8]
 }
 
 /// `arguments` are the id of a row, and the key that it was given.
-fn check_parent_exists(host: &mut impl Host, sql: KeySql, arguments: &[Value]) -> Result<()> {
+fn check_parent_exists(host: &mut impl Host, sql: ForeignKeySql, arguments: &[Value]) -> Result<()> {
     let ((id, key), mut rows) = (arguments.split_at(1), Vec::<Vec<Value>>::new());
     if run_query(host, sql, KeyQuery::LockParent, key, false, &mut Discard)? > 0 {
         return Ok(());
     }
     // It no longer matters if the row has since lost that key.
     run_query(host, sql, KeyQuery::ReadKey, id, true, &mut rows)?;
-    if rows.first().is_some_and(|now| now == key) { Err(sql.lacks_parent(key, host)?) } else { Ok(()) }
+    if rows.first().is_some_and(|now| now == key) { Err(sql.missing_parent_error(key, host)?) } else { Ok(()) }
 }
 
 /// `keys` are the one that has gone, and any that has taken its place.
-fn apply_key_action(host: &mut impl Host, sql: KeySql, action: KeyAction, keys: &[Value]) -> Result<()> {
+fn apply_key_action(host: &mut impl Host, sql: ForeignKeySql, action: ReferentialAction, keys: &[Value]) -> Result<()> {
     let (old, new) = keys.split_at(sql.key.columns.len());
     // An upgrade may have found the key twice. Its children then stay with the row that is left.
     let index = host.catalog().index(sql.key.index);
@@ -135,28 +135,28 @@ fn apply_key_action(host: &mut impl Host, sql: KeySql, action: KeyAction, keys: 
     if may_repeat && run_query(host, sql, KeyQuery::LockOtherParent, old, false, &mut Discard)? > 0 {
         return Ok(());
     }
-    if !matches!(action, KeyAction::NoAction | KeyAction::Restrict) {
+    if !matches!(action, ReferentialAction::NoAction | ReferentialAction::Restrict) {
         require_children_seen(host, sql, old)?;
         // The triggers and defaults of the referring table run as its owner.
         let query = KeyQuery::ChangeChildren { is_update: !new.is_empty() };
         host.acting_as(sql.child.owner, |host| run_query(host, sql, query, keys, false, &mut Discard))?;
         // Only a default can be the very key that has gone.
-        if action != KeyAction::SetDefault {
+        if action != ReferentialAction::SetDefault {
             return Ok(());
         }
     }
-    let is_restricted = action == KeyAction::Restrict;
+    let is_restricted = action == ReferentialAction::Restrict;
     if !is_restricted && run_query(host, sql, KeyQuery::LockOtherParent, old, false, &mut Discard)? > 0 {
         return Ok(());
     }
     match run_query(host, sql, KeyQuery::LockChild, old, true, &mut Discard)? {
         0 => Ok(()),
-        _ => Err(sql.has_children(old, is_restricted, host)?),
+        _ => Err(sql.still_referenced_error(old, is_restricted, host)?),
     }
 }
 
 /// An action would miss the rows that are newer than the transaction's snapshot.
-fn require_children_seen(host: &mut impl Host, sql: KeySql, key: &[Value]) -> Result<()> {
+fn require_children_seen(host: &mut impl Host, sql: ForeignKeySql, key: &[Value]) -> Result<()> {
     let mut counts = Vec::<Vec<Value>>::new();
     if host.txn().isolation() != Isolation::ReadCommitted {
         run_query(host, sql, KeyQuery::CountChildren, key, false, &mut counts)?;

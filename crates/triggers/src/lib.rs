@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use catalog::{Event, Table, Trigger};
-use commands::Nested;
+use commands::NestedStatement;
 use executor::Sink;
 pub use firing::{end_statement, enqueue, fire_at_commit, fire_now};
 pub use foreign_keys::KeyStatements;
@@ -32,14 +32,14 @@ pub trait QueueAccess: Env {
 }
 
 /// The session, as firing needs it.
-pub trait Host: QueueAccess + commands::Sql + Sized {
+pub trait Host: QueueAccess + commands::Spi + Sized {
     fn key_statements(&mut self) -> &mut KeyStatements;
 
     /// Calls a trigger's function, and gives the row that it returns.
     fn call_trigger(&mut self, table: &Arc<Table>, trigger: &Trigger, event: Event, rows: Rows) -> Result<Value>;
 
     /// Runs a query that has just been prepared, and lets it see every commit whatever the isolation level.
-    fn run_on_latest(&mut self, statement: &mut Nested, values: &[Value], sink: &mut dyn Sink) -> Result<u64>;
+    fn run_on_latest(&mut self, statement: &mut NestedStatement, values: &[Value], sink: &mut dyn Sink) -> Result<u64>;
 
     fn acting_as<T>(&mut self, role: Oid, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>;
 }

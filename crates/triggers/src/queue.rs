@@ -6,7 +6,7 @@ use base::codec::{Put, Reader};
 use base::{Oid, Result};
 use catalog::{Deferral, Event};
 use executor::Spool;
-use ir::{Duty, Reaction};
+use ir::{TriggerEvent, TriggerEventKind};
 use types::row::RowReader;
 use types::{Type, Value};
 
@@ -93,7 +93,7 @@ pub struct Savepoint {
 
 /// An event as it is queued.
 pub(crate) struct Queued<Bytes = Vec<u8>> {
-    pub reaction: Reaction,
+    pub reaction: TriggerEvent,
     pub deferral: Deferral,
     pub batch: usize,
     /// Whose write it comes from.
@@ -106,7 +106,7 @@ impl Queued<&[u8]> {
     pub fn encode(&self) -> Value {
         let Queued { reaction, deferral, batch, role, arguments } = *self;
         let mut bytes = Vec::with_capacity(arguments.len() + 16);
-        bytes.extend([reaction.event as u8, reaction.duty as u8, deferral as u8]);
+        bytes.extend([reaction.event as u8, reaction.kind as u8, deferral as u8]);
         for oid in [reaction.table, reaction.trigger, reaction.constraint, role] {
             bytes.put_varint(oid.0.into());
         }
@@ -122,11 +122,11 @@ impl Queued {
             [Deferral::NotDeferrable, Deferral::InitiallyImmediate, Deferral::InitiallyDeferred];
         let mut bytes = Reader::new(queue.row(position)?[0].as_bytes());
         let event = Event::ALL[usize::from(bytes.u8()?)];
-        let duty = Duty::ALL[usize::from(bytes.u8()?)];
+        let duty = TriggerEventKind::ALL[usize::from(bytes.u8()?)];
         let deferral = DEFERRALS[usize::from(bytes.u8()?)];
         let (table, trigger, constraint) = (Oid(bytes.varint_as()?), Oid(bytes.varint_as()?), Oid(bytes.varint_as()?));
         Ok(Queued {
-            reaction: Reaction { table, event, duty, trigger, constraint },
+            reaction: TriggerEvent { table, event, kind: duty, trigger, constraint },
             deferral,
             role: Oid(bytes.varint_as()?),
             batch: bytes.varint_as()?,
@@ -155,7 +155,7 @@ impl State {
     }
 
     /// The number and the contents of the batch that a change belongs to. `None` outside a statement.
-    pub fn batch(&mut self, Reaction { table, event, .. }: Reaction) -> Option<(usize, &mut Batch)> {
+    pub fn batch(&mut self, TriggerEvent { table, event, .. }: TriggerEvent) -> Option<(usize, &mut Batch)> {
         let batches = &mut self.statements.last_mut()?.batches;
         let open = batches.iter().position(|it| it.table == table && it.event == event && !it.is_closed);
         let number = open.unwrap_or(batches.len());

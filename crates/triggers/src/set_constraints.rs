@@ -1,7 +1,7 @@
 //! SET CONSTRAINTS.
 
 use base::{Oid, Result, bail};
-use catalog::{Catalog, Constraint, Deferral, Family, NameSpace};
+use catalog::{Catalog, Constraint, Deferral, NameKind, NameSpace};
 use syntax::ast::QualifiedName;
 
 use crate::Host;
@@ -15,7 +15,7 @@ pub fn set_constraints(host: &mut impl Host, names: &[QualifiedName], is_deferre
         modes.push(Mode { constraint: None, is_deferred });
     }
     for name in names {
-        let (schemas, catalog) = (binder::schemas_for(host, Family::Relation, name)?, host.catalog());
+        let (schemas, catalog) = (binder::schemas_for(host, NameKind::Relation, name)?, host.catalog());
         let mut by_schema = schemas.iter().map(|&schema| constraints_named(catalog, schema, name.name));
         let Some(found) = by_schema.find(|found| !found.is_empty()) else {
             bail!(UNDEFINED_OBJECT, "constraint \"{}\" does not exist", name.name);
@@ -40,10 +40,10 @@ fn constraints_named<'c>(catalog: &'c Catalog, schema: Oid, name: &str) -> Vec<&
 }
 
 fn with_copies_in_partitions(catalog: &Catalog, constraint: &Constraint) -> Vec<Oid> {
-    let table = catalog.owner_of(constraint.oid).map_or(Oid(0), |table| table.oid());
+    let table = catalog.containing_object(constraint.oid).map_or(Oid(0), |table| table.oid());
     let mut oids = vec![constraint.oid];
     // Each partition comes after its parent.
-    for partition in catalog.family_of(table).into_iter().skip(1) {
+    for partition in catalog.with_descendants(table).into_iter().skip(1) {
         for copy in &partition.constraints {
             if copy.parent.is_some_and(|parent| oids.contains(&parent)) {
                 oids.push(copy.oid);

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-use backup::{Archiver, Home, Place};
+use backup::{Archiver, DirectoryIdentity, Repository};
 use base::{Error, Result};
 use session::{ArchiveState, Cluster, Setting, Upgrade};
 
@@ -18,7 +18,7 @@ const ARCHIVER_TICK: Duration = Duration::from_millis(50);
 /// Between two tries at the indexes that the start had to leave.
 const UPGRADE_PAUSE: Duration = Duration::from_secs(2);
 
-pub(crate) struct Chores(Vec<(Sender<()>, JoinHandle<()>)>);
+pub(crate) struct BackgroundThreads(Vec<(Sender<()>, JoinHandle<()>)>);
 
 pub(crate) struct Clock(Receiver<()>);
 
@@ -29,16 +29,16 @@ impl Clock {
     }
 }
 
-impl Chores {
-    pub fn start(cluster: &Arc<Cluster>, monitor: Vec<TcpListener>, purpose: Purpose) -> Result<Chores> {
+impl BackgroundThreads {
+    pub fn start(cluster: &Arc<Cluster>, monitor: Vec<TcpListener>, purpose: Purpose) -> Result<BackgroundThreads> {
         let archiver = start_archiver(cluster, purpose)?;
         let mut upgrade = Upgrade::start(cluster);
-        cluster.retire_damaged_indexes();
-        let mut chores = Chores(Vec::new());
+        cluster.invalidate_damaged_indexes();
+        let mut chores = BackgroundThreads(Vec::new());
         chores.spawn("guard", cluster, |cluster, clock| {
             while clock.wait(TICK) {
                 cluster.limit_undo();
-                cluster.retire_damaged_indexes();
+                cluster.invalidate_damaged_indexes();
             }
         })?;
         if !upgrade.is_done() {
@@ -51,7 +51,7 @@ impl Chores {
         if let Some(mut archiver) = archiver {
             chores.spawn("archiver", cluster, move |cluster, clock| {
                 while clock.wait(ARCHIVER_TICK) {
-                    archiver.tend(cluster.configuration().settings.timeout(Setting::ArchiveTimeout));
+                    archiver.archive_if_due(cluster.configuration().settings.timeout(Setting::ArchiveTimeout));
                 }
                 archiver.catch_up(None);
             })?;
@@ -84,9 +84,10 @@ fn start_archiver(cluster: &Cluster, purpose: Purpose) -> Result<Option<Archiver
     };
     let settings = &cluster.configuration().settings;
     let start = || -> Result<_> {
-        let place = Place::open(settings.get(Setting::ArchiveTo).as_str(), &settings.path(Setting::DataDirectory))?;
+        let place =
+            Repository::open(settings.get(Setting::ArchiveTo).as_str(), &settings.path(Setting::DataDirectory))?;
         let [fingerprint, mount_id] = cluster.sources.home()?;
-        let mut archiver = Archiver::new(log, place, Home { fingerprint, mount_id });
+        let mut archiver = Archiver::new(log, place, DirectoryIdentity { fingerprint, mount_id });
         match purpose {
             Purpose::TakingOver => archiver.take_over(storage::Engine::new_identity()?),
             Purpose::Serving | Purpose::Private => archiver.begin(),
@@ -106,7 +107,7 @@ fn start_archiver(cluster: &Cluster, purpose: Purpose) -> Result<Option<Archiver
     }
 }
 
-impl Drop for Chores {
+impl Drop for BackgroundThreads {
     fn drop(&mut self) {
         for (stop, thread) in self.0.drain(..) {
             drop(stop);

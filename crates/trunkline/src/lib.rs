@@ -17,7 +17,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use background::Chores;
+use background::BackgroundThreads;
 use base::bail;
 pub use base::{Error, Result};
 pub use check::{Damage, check};
@@ -31,7 +31,7 @@ use tempfile::TempDir;
 
 /// A running server. Dropping it stops it.
 pub struct Server {
-    running: Option<(server::Server, Chores)>,
+    running: Option<(server::Server, BackgroundThreads)>,
     cluster: Arc<Cluster>,
     port: u16,
     url: String,
@@ -57,7 +57,7 @@ impl Server {
         let temporary = temporary.map_err(|cause| Error::io("make a temporary folder", &cause))?;
         let folder: PathBuf = config.data.or_else(|| Some(temporary.as_ref()?.path().join("data"))).unwrap_or_default();
         require_own_folder(&folder)?;
-        let sources = Sources { folder: folder.clone(), overrides: config.settings };
+        let sources = Sources { data_directory: folder.clone(), overrides: config.settings };
         let mut configuration = Configuration::load(&sources)?;
         configuration.is_private = config.purpose != Purpose::Serving;
         let observe =
@@ -80,7 +80,7 @@ impl Server {
                 Auth::Password => Authentication::Password(password.as_ref().map(|password| password.text.clone())),
                 Auth::Trust => Authentication::Trust,
             };
-            let chores = Chores::start(&cluster, monitor, config.purpose)?;
+            let chores = BackgroundThreads::start(&cluster, monitor, config.purpose)?;
             let running = Some((server::Server::start(listeners, cluster.clone(), authentication)?, chores));
             Ok(Server { running, cluster: cluster.clone(), port, url, password, _temporary_folder: temporary })
         };

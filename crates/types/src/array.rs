@@ -6,7 +6,7 @@ use base::{Error, Oid, Result, bail, error};
 
 use crate::def::{IoFunctions, invalid_binary, is_space, receive_counted, send_counted, take};
 use crate::scalar::print_fmt;
-use crate::{Category, Env, TypeDef, Value};
+use crate::{Env, TypeCategory, TypeDef, Value};
 
 pub const MAX_DIMENSIONS: usize = 6;
 const MAX_ITEMS: usize = (1 << 27) - 1;
@@ -66,7 +66,7 @@ impl Array {
         if count == 0 {
             dims.clear();
         }
-        let items = crate::cost::off_worker_if_heavy(count * size_of::<Value>(), || vec![value.clone(); count]);
+        let items = crate::cost::offload_if_heavy(count * size_of::<Value>(), || vec![value.clone(); count]);
         Ok(Array { element, dims, items })
     }
 
@@ -150,7 +150,7 @@ pub(crate) static IO: IoFunctions = IoFunctions {
             out.push(b'=');
         }
         print_slice(
-            def.element.filter(|def| def.category != Category::Pseudo).unwrap_or(array.element),
+            def.element.filter(|def| def.category != TypeCategory::Pseudo).unwrap_or(array.element),
             &array.dims,
             &array.items,
             env,
@@ -172,7 +172,7 @@ pub(crate) static IO: IoFunctions = IoFunctions {
 pub(crate) static VECTOR: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         let items = text.split_ascii_whitespace().map(|item| element_of(def).parse(item, env));
-        let mut array = Array::new(element_of(def), crate::cost::gather(items)?);
+        let mut array = Array::new(element_of(def), crate::cost::collect_values(items)?);
         for dim in &mut array.dims {
             dim.lower = 0;
         }
@@ -210,7 +210,7 @@ fn print_slice(def: &TypeDef, dims: &[Dimension], items: &[Value], env: &dyn Env
 }
 
 fn print_item(def: &TypeDef, item: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
-    env.breathe()?;
+    env.yield_point()?;
     if item.is_null() {
         out.extend_from_slice(b"NULL");
         return Ok(());
@@ -237,7 +237,7 @@ pub(crate) fn put_in_quotes(text: &[u8], escape: fn(u8) -> u8, out: &mut Vec<u8>
     out.push(b'"');
     let mut copied = 0;
     for at in memchr::memchr2_iter(b'"', b'\\', text) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         crate::check_size(out.len() + text.len() - copied)?;
         out.extend_from_slice(&text[copied..at]);
         out.push(escape(text[at]));
@@ -365,7 +365,7 @@ impl Parser<'_> {
     }
 
     fn item(&mut self) -> Result<()> {
-        self.env.breathe()?;
+        self.env.yield_point()?;
         crate::check_size(size_of_val(&self.array.items[..]))?;
         let quoted = self.eat('"');
         let mut text = String::new();

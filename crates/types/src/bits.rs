@@ -5,7 +5,7 @@
 
 use base::{Result, bail, error};
 
-use crate::cost::off_worker_if_heavy;
+use crate::cost::offload_if_heavy;
 use crate::def::{IoFunctions, TypmodFunctions, invalid_binary, take};
 use crate::{TypeDef, Value};
 
@@ -37,7 +37,7 @@ pub fn pack(bits: impl IntoIterator<Item = bool>) -> Value {
 
 /// The bit string at a new length: truncated, or padded with zeros.
 pub fn resized(packed: &[u8], len: usize) -> Value {
-    off_worker_if_heavy(len, || pack(unpack(packed).chain(std::iter::repeat(false)).take(len)))
+    offload_if_heavy(len, || pack(unpack(packed).chain(std::iter::repeat(false)).take(len)))
 }
 
 fn parse(text: &str) -> Result<Value> {

@@ -7,8 +7,8 @@
 use base::Oid;
 
 use crate::{
-    Category, Kind, Order, Type, TypeDef, array, bits, datetime, money, network, numeric, record, scalar, snapshot,
-    string, uuid,
+    Order, Type, TypeCategory, TypeDef, TypeKind, array, bits, datetime, money, network, numeric, record, scalar,
+    snapshot, string, uuid,
 };
 
 use crate::{json, jsonpath, range};
@@ -48,11 +48,11 @@ macro_rules! types {
                 oid: oid::$id,
                 name: $name,
                 sql_name: $sql_name,
-                category: Category::$category,
+                category: TypeCategory::$category,
                 preferred: !concat!($($preferred)?).is_empty(),
                 len: $len,
                 element: optional!($(&$element)?),
-                kind: [$($kind,)? Kind::Base][0],
+                kind: [$($kind,)? TypeKind::Base][0],
                 has_domain: false,
                 collated: None,
                 nesting: 0,
@@ -66,11 +66,11 @@ macro_rules! types {
                 oid: oid::$array_id,
                 name: concat!("_", $name),
                 sql_name: concat!($sql_name, "[]"),
-                category: Category::Array,
+                category: TypeCategory::Array,
                 preferred: false,
                 len: -1,
                 element: Some(&$id),
-                kind: Kind::Base,
+                kind: TypeKind::Base,
                 has_domain: false,
                 collated: None,
                 nesting: 0,
@@ -184,21 +184,21 @@ types! {
     DATERANGE 3912 "daterange" "daterange" [DATERANGE_ARRAY 3913] Range, -1, Range, range::IO = range_of(&DATE);
     INT8RANGE 3926 "int8range" "int8range" [INT8RANGE_ARRAY 3927] Range, -1, Range, range::IO = range_of(&INT8);
     INT4MULTIRANGE 4451 "int4multirange" "int4multirange" [INT4MULTIRANGE_ARRAY 6150]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&INT4RANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&INT4RANGE);
     NUMMULTIRANGE 4532 "nummultirange" "nummultirange" [NUMMULTIRANGE_ARRAY 6151]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&NUMRANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&NUMRANGE);
     TSMULTIRANGE 4533 "tsmultirange" "tsmultirange" [TSMULTIRANGE_ARRAY 6152]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&TSRANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&TSRANGE);
     TSTZMULTIRANGE 4534 "tstzmultirange" "tstzmultirange" [TSTZMULTIRANGE_ARRAY 6153]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&TSTZRANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&TSTZRANGE);
     DATEMULTIRANGE 4535 "datemultirange" "datemultirange" [DATEMULTIRANGE_ARRAY 6155]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&DATERANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&DATERANGE);
     INT8MULTIRANGE 4536 "int8multirange" "int8multirange" [INT8MULTIRANGE_ARRAY 6157]
-        Range, -1, Array, range::MULTI_IO = Kind::Multirange(&INT8RANGE);
+        Range, -1, Array, range::MULTI_IO = TypeKind::Multirange(&INT8RANGE);
 }
 
-const fn range_of(subtype: &'static TypeDef) -> Kind {
-    Kind::Range { subtype, multirange: None }
+const fn range_of(subtype: &'static TypeDef) -> TypeKind {
+    TypeKind::Range { subtype, multirange: None }
 }
 
 pub fn all() -> &'static [&'static TypeDef] {

@@ -16,10 +16,10 @@ use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, Stren
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_locale_core::{LanguageIdentifier, Locale};
 
-use crate::cost::off_worker_if_heavy;
-use crate::intern::{Handle, intern};
-use crate::letters::{Case, Class};
-use crate::{Letters, Order, Type, TypeDef};
+use crate::cost::offload_if_heavy;
+use crate::intern::{DefinitionId, intern};
+use crate::letters::{Case, CharClass};
+use crate::{Ctype, Order, Type, TypeDef};
 
 /// The languages that change case by rules of their own.
 const TAILORED_LANGUAGES: [&str; 6] = ["az", "el", "hy", "lt", "nl", "tr"];
@@ -37,9 +37,9 @@ pub struct CollationSpec {
 }
 
 struct Definition {
-    handle: Handle,
+    handle: DefinitionId,
     spec: CollationSpec,
-    letters: Letters,
+    letters: Ctype,
     collator: Option<CollatorBorrowed<'static>>,
     /// Its language, if that is among [`TAILORED_LANGUAGES`].
     tailoring: Option<LanguageIdentifier>,
@@ -71,11 +71,11 @@ impl Collation {
             name if spec.is_icu => {
                 let locale: Locale = language_tag(name).parse().map_err(|_| invalid_locale(name))?;
                 let tailoring = TAILORED_LANGUAGES.contains(&locale.id.language.as_str()).then(|| locale.id.clone());
-                (Letters::Full, Some(collator(name, locale)?), tailoring)
+                (Ctype::Full, Some(collator(name, locale)?), tailoring)
             }
-            "C" | "POSIX" => (Letters::Ascii, None, None),
-            "C.UTF-8" | "C.UTF8" | "C.utf8" => (Letters::Simple, None, None),
-            "PG_UNICODE_FAST" => (Letters::Full, None, None),
+            "C" | "POSIX" => (Ctype::Ascii, None, None),
+            "C.UTF-8" | "C.UTF8" | "C.utf8" => (Ctype::Simple, None, None),
+            "PG_UNICODE_FAST" => (Ctype::Full, None, None),
             locale => return Err(Error::unsupported(format_args!("the locale \"{locale}\" without ICU"))),
         };
         let identity = format!("collation {spec:?}");
@@ -98,7 +98,7 @@ impl Collation {
         Some(CollationSpec { oid: Oid(oid), name: name.into(), is_icu, locale: locale.into(), deterministic: true })
     }
 
-    pub fn handle(self) -> Handle {
+    pub fn handle(self) -> DefinitionId {
         self.0.handle
     }
 
@@ -106,7 +106,7 @@ impl Collation {
         &self.0.spec
     }
 
-    pub fn letters(self) -> Letters {
+    pub fn letters(self) -> Ctype {
         self.0.letters
     }
 
@@ -124,7 +124,7 @@ impl Collation {
             Case::Title => {
                 let mut options = TitlecaseOptions::default();
                 options.leading_adjustment = Some(LeadingAdjustment::None);
-                let words = text.split_inclusive(|c| !self.letters().is(Class::Alnum, c));
+                let words = text.split_inclusive(|c| !self.letters().is(CharClass::Alnum, c));
                 words
                     .map(|word| mapper.titlecase_segment_with_only_case_data_to_string(word, language, options))
                     .collect()
@@ -149,7 +149,7 @@ impl Collation {
     pub(crate) fn sort_key(self, text: &str) -> Vec<u8> {
         let mut key = Vec::with_capacity(text.len() * 2);
         if let Some(collator) = &self.0.collator {
-            let Ok(()) = off_worker_if_heavy(text.len(), || collator.write_sort_key_to(text, &mut key));
+            let Ok(()) = offload_if_heavy(text.len(), || collator.write_sort_key_to(text, &mut key));
         }
         key
     }
@@ -309,7 +309,7 @@ impl TypeDef {
         match (self.collated, self.element, self.kind) {
             (Some((derivation, _)), ..) => derivation,
             (_, Some(element), _) => element.derivation(),
-            (.., crate::Kind::Domain(base)) => base.derivation(),
+            (.., crate::TypeKind::Domain(base)) => base.derivation(),
             _ => Derivation::Default,
         }
     }
@@ -340,9 +340,9 @@ impl Type {
         }
         let plain = self.def.collated.map_or(self.def, |(_, plain)| plain);
         let mut parts = Vec::from_iter(derivation.collation().map(Collation::handle));
-        parts.push(Handle(plain.handle));
+        parts.push(DefinitionId(plain.handle));
         let mut kind = plain.kind;
-        if let crate::Kind::Domain(base) = &mut kind {
+        if let crate::TypeKind::Domain(base) = &mut kind {
             *base = base.collated(derivation)?;
             parts.push(base.handle());
         }

@@ -23,14 +23,14 @@ use crate::{Env, Value};
 
 pub const MAX_VALUE_BYTES: usize = (1 << 30) - 5;
 /// Work that costs less than this just runs, with no check for yielding.
-pub const LIGHT: usize = 4096;
+pub const LIGHT_COST: usize = 4096;
 /// Changing threads takes some tens of microseconds, which is about as long as it takes to copy this much.
 const HEAVY: usize = 512 << 10;
 /// Multiplying or printing a long number takes far longer than reading it.
 const NUMERIC_FACTOR: usize = 64;
 
 // A value that is nested too deeply must never count as light, or its depth would go unchecked.
-const _: () = assert!(MAX_NESTING as usize * size_of::<Value>() > LIGHT);
+const _: () = assert!(MAX_NESTING as usize * size_of::<Value>() > LIGHT_COST);
 
 static VALUE_LIMIT: AtomicUsize = AtomicUsize::new(MAX_VALUE_BYTES);
 static HEAVY_COST: AtomicUsize = AtomicUsize::new(HEAVY);
@@ -58,10 +58,10 @@ fn too_large() -> base::Error {
 }
 
 /// Collects the items of an array or the rows of a set, yielding and counting their memory as they come.
-pub fn gather(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Value>> {
+pub fn collect_values(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Value>> {
     let (mut gathered, mut bytes) = (Vec::new(), 0);
     for value in values {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let value = value?;
         bytes += value.memory_bytes();
         check_size(bytes)?;
@@ -72,27 +72,27 @@ pub fn gather(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Val
 
 /// Runs `work` in the way that its cost calls for: see the table at the top of this module.
 #[inline]
-pub fn paced<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    if cost < LIGHT { work() } else { run_costly(cost, work) }
+pub fn run_by_cost<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if cost < LIGHT_COST { work() } else { run_costly(cost, work) }
 }
 
 #[cold]
 #[inline(never)]
 fn run_costly<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    runtime::breathe_soon();
-    runtime::breathe()?;
-    let result = off_worker_if_heavy(cost, work)?;
+    runtime::yield_soon();
+    runtime::yield_point()?;
+    let result = offload_if_heavy(cost, work)?;
     runtime::check_interrupts()?;
     Ok(result)
 }
 
 /// Like [`paced`], for work that has no way to fail.
 #[inline]
-pub fn off_worker_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send) -> T {
-    if cost < LIGHT {
+pub fn offload_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send) -> T {
+    if cost < LIGHT_COST {
         return work();
     }
-    runtime::breathe_soon();
+    runtime::yield_soon();
     if cost < HEAVY_COST.load(Relaxed) || PARKING_FORBIDDEN.get() { work() } else { runtime::offload(work) }
 }
 

@@ -6,8 +6,8 @@ use std::hash::Hasher;
 
 use base::{Error, Oid, Result, bail, error};
 
-use crate::cost::{self, LIGHT};
-use crate::{Array, Env, Handle, Identity, Label, Order, Value, lookup};
+use crate::cost::{self, LIGHT_COST};
+use crate::{Array, DefinitionId, Env, Label, Order, TypeIdentity, Value, lookup};
 
 /// A type with its modifier, in PostgreSQL's encoding: `varchar(10)` has 14, and -1 is none.
 ///
@@ -31,7 +31,7 @@ impl Type {
     }
 
     /// Without its modifier.
-    pub const fn bare(self) -> Type {
+    pub const fn without_typmod(self) -> Type {
         self.with_typmod(-1)
     }
 
@@ -41,8 +41,8 @@ impl Type {
     }
 
     /// The handle of the type's definition.
-    pub fn handle(self) -> Handle {
-        Handle(self.def.handle)
+    pub fn handle(self) -> DefinitionId {
+        DefinitionId(self.def.handle)
     }
 
     /// The type of this array's elements.
@@ -79,24 +79,24 @@ impl Type {
     /// The base type under any number of domains, with the modifier that it was given. Any other type is its own base.
     #[inline]
     pub fn base(mut self) -> Type {
-        while let Kind::Domain(base) = self.def.kind {
+        while let TypeKind::Domain(base) = self.def.kind {
             self = base;
         }
         self
     }
 
     pub fn is_domain(self) -> bool {
-        matches!(self.def.kind, Kind::Domain(_))
+        matches!(self.def.kind, TypeKind::Domain(_))
     }
 
     /// The type of this range's bounds.
     pub fn subtype(self) -> Option<Type> {
-        if let Kind::Range { subtype, .. } = self.def.kind { Some(subtype.ty()) } else { None }
+        if let TypeKind::Range { subtype, .. } = self.def.kind { Some(subtype.ty()) } else { None }
     }
 
     /// The type of this multirange's ranges.
     pub fn range(self) -> Option<Type> {
-        if let Kind::Multirange(range) = self.def.kind { Some(range.ty()) } else { None }
+        if let TypeKind::Multirange(range) = self.def.kind { Some(range.ty()) } else { None }
     }
 
     /// The fields of a row type, if they are known before a value is computed.
@@ -146,7 +146,7 @@ impl fmt::Debug for Type {
 /// Steers overload resolution. The discriminant is `pg_type.typcategory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub enum Category {
+pub enum TypeCategory {
     Array = b'A',
     Boolean = b'B',
     Composite = b'C',
@@ -166,7 +166,7 @@ pub enum Category {
 
 /// How a type is made of others.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum TypeKind {
     Base,
     /// Dropped attributes keep their places in the stored form, and nowhere else.
     Row {
@@ -178,7 +178,7 @@ pub enum Kind {
     /// Only a user's range says what its multirange is called.
     Range {
         subtype: &'static TypeDef,
-        multirange: Option<&'static Identity<'static>>,
+        multirange: Option<&'static TypeIdentity<'static>>,
     },
     Multirange(&'static TypeDef),
 }
@@ -195,13 +195,13 @@ pub struct TypeDef {
     pub name: &'static str,
     /// As in messages: `integer`.
     pub sql_name: &'static str,
-    pub category: Category,
+    pub category: TypeCategory,
     pub preferred: bool,
     /// `pg_type.typlen`: negative if it varies.
     pub len: i16,
     pub element: Option<&'static TypeDef>,
     pub array: Option<Oid>,
-    pub kind: Kind,
+    pub kind: TypeKind,
     /// Comparison, hash and key form. Types with the same order may be compared with each other directly.
     pub order: Order,
     /// It is a domain, or its values hold values of one.
@@ -244,22 +244,22 @@ impl TypeDef {
 
     #[inline]
     pub fn base(&self) -> &TypeDef {
-        if let Kind::Domain(base) = self.kind { base.base().def } else { self }
+        if let TypeKind::Domain(base) = self.kind { base.base().def } else { self }
     }
 
     /// The type of the items of the [`Array`] that holds a value of this type.
     pub(crate) fn item(&self) -> Option<&'static TypeDef> {
-        if let Kind::Multirange(range) = self.kind { Some(range) } else { self.element }
+        if let TypeKind::Multirange(range) = self.kind { Some(range) } else { self.element }
     }
 
     /// The fields of a row type, or of a domain over one.
     pub fn fields(&self) -> Option<&'static [Field]> {
-        if let Kind::Row { fields, .. } = self.base().kind { Some(fields) } else { None }
+        if let TypeKind::Row { fields, .. } = self.base().kind { Some(fields) } else { None }
     }
 
     /// An enum's labels, in order. Any other type has none.
     pub fn labels(&self) -> &'static [Label] {
-        if let Kind::Enum(labels) = self.kind { labels } else { &[] }
+        if let TypeKind::Enum(labels) = self.kind { labels } else { &[] }
     }
 
     /// Reads the text form. The caller applies any modifier with [`fit`](Self::fit).
@@ -271,7 +271,7 @@ impl TypeDef {
 
     #[inline]
     pub fn parse_into(&'static self, text: &str, env: &dyn Env, slot: &mut Value) -> Result<()> {
-        if text.len() < LIGHT {
+        if text.len() < LIGHT_COST {
             return (self.io.parse)(self, text, env, slot);
         }
         cost::paced_with(env, text.len(), &mut |env| (self.io.parse)(self, text, env, slot))
@@ -281,7 +281,7 @@ impl TypeDef {
     #[inline]
     pub fn print(&self, value: &Value, env: &dyn Env, out: &mut Vec<u8>) -> Result<()> {
         match value.cost() {
-            ..LIGHT => (self.io.print)(self, value, env, out),
+            ..LIGHT_COST => (self.io.print)(self, value, env, out),
             cost => cost::paced_with(env, cost, &mut |env| (self.io.print)(self, value, env, out)),
         }
     }
@@ -295,13 +295,13 @@ impl TypeDef {
     /// Reads the binary form.
     #[inline]
     pub fn receive_into(&'static self, bytes: &[u8], slot: &mut Value) -> Result<()> {
-        cost::paced(bytes.len(), || (self.io.receive)(self, bytes, slot))
+        cost::run_by_cost(bytes.len(), || (self.io.receive)(self, bytes, slot))
     }
 
     /// Appends the binary form of a value that is not NULL.
     #[inline]
     pub fn send(&self, value: &Value, out: &mut Vec<u8>) -> Result<()> {
-        cost::paced(value.cost(), || (self.io.send)(self, value, out))
+        cost::run_by_cost(value.cost(), || (self.io.send)(self, value, out))
     }
 
     /// Turns the numbers after a type's name into a typmod.
@@ -317,24 +317,24 @@ impl TypeDef {
     }
 
     /// Pads, rounds or checks a value for a typmod. Only an explicit cast may cut a string short.
-    pub fn fit(&self, value: &mut Value, typmod: i32, explicit: bool) -> Result<()> {
+    pub fn apply_typmod(&self, value: &mut Value, typmod: i32, explicit: bool) -> Result<()> {
         match (self.modifier, value) {
             _ if typmod < 0 => Ok(()),
             (_, Value::Null) => Ok(()),
-            (_, value @ Value::Array(_)) => cost::paced(value.cost(), || {
+            (_, value @ Value::Array(_)) => cost::run_by_cost(value.cost(), || {
                 let Value::Array(array) = value else { unreachable!("it was just seen to be one") };
                 let Array { element, items, .. } = std::sync::Arc::make_mut(array);
                 // Padding makes items grow.
                 let mut bytes = 0;
                 for item in items {
-                    runtime::breathe()?;
-                    element.fit(item, typmod, explicit)?;
+                    runtime::yield_point()?;
+                    element.apply_typmod(item, typmod, explicit)?;
                     bytes += item.memory_bytes();
                     crate::check_size(bytes)?;
                 }
                 Ok(())
             }),
-            (Some(modifier), value) => cost::paced(value.cost(), || (modifier.fit)(value, typmod, explicit)),
+            (Some(modifier), value) => cost::run_by_cost(value.cost(), || (modifier.fit)(value, typmod, explicit)),
             (None, _) => Ok(()),
         }
     }
@@ -374,16 +374,16 @@ impl TypeDef {
     }
 
     pub fn is_collatable(&self) -> bool {
-        self.base().element.map_or(self.category == Category::String, TypeDef::is_collatable)
+        self.base().element.map_or(self.category == TypeCategory::String, TypeDef::is_collatable)
     }
 
     /// Whether it is an object identifier type, such as `regclass` or `regtype`.
-    pub fn names_objects(&self) -> bool {
+    pub fn is_reg_type(&self) -> bool {
         std::ptr::eq(self.io, &crate::scalar::OBJECT)
     }
 
     pub fn is_polymorphic(&self) -> bool {
-        self.category == Category::Pseudo && self.name.starts_with("any") && self.oid != crate::oid::ANY
+        self.category == TypeCategory::Pseudo && self.name.starts_with("any") && self.oid != crate::oid::ANY
     }
 
     #[cold]
@@ -429,7 +429,7 @@ pub(crate) fn invalid_binary() -> Error {
 
 /// Appends a field of an array's or a record's binary form: its length, or -1 for NULL, and its bytes.
 pub(crate) fn send_counted(def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
-    runtime::breathe()?;
+    runtime::yield_point()?;
     let start = out.len();
     out.extend((-1i32).to_be_bytes());
     if !value.is_null() {

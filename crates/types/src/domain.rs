@@ -3,7 +3,7 @@
 use base::Result;
 
 use crate::def::IoFunctions;
-use crate::{Env, Kind, Type, TypeDef, Value};
+use crate::{Env, Type, TypeDef, TypeKind, Value};
 
 impl TypeDef {
     /// Checks the constraints of this domain, and of all those within the value. Input alone does not.
@@ -14,9 +14,9 @@ impl TypeDef {
 
     fn check_throughout(&'static self, wanted: Type, value: &Value, env: &mut dyn Env) -> Result<()> {
         base::stack::check()?;
-        env.breathe()?;
+        env.yield_point()?;
         match (self.kind, value) {
-            (Kind::Domain(base), _) => {
+            (TypeKind::Domain(base), _) => {
                 if base.def().has_domain {
                     base.def().check_throughout(wanted, value, env)?;
                 }
@@ -34,7 +34,7 @@ impl Type {
     /// Reads the text form, and holds the value to the type's modifier and constraints.
     pub fn input(self, text: &str, env: &mut dyn Env) -> Result<Value> {
         let mut value = self.parse(text, env)?;
-        self.def().fit(&mut value, self.typmod, false)?;
+        self.def().apply_typmod(&mut value, self.typmod, false)?;
         self.def().check_domains(&value, env).map(|()| value)
     }
 }
@@ -42,7 +42,7 @@ impl Type {
 fn read(def: &'static TypeDef, slot: &mut Value, read: impl FnOnce(Type, &mut Value) -> Result<()>) -> Result<()> {
     let base = def.ty().base();
     read(base, slot)?;
-    base.def().fit(slot, base.typmod, false)
+    base.def().apply_typmod(slot, base.typmod, false)
 }
 
 pub(crate) static IO: IoFunctions = IoFunctions {

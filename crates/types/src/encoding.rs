@@ -7,7 +7,7 @@ use base::{Error, Result, error};
 use encoding_rs as tables;
 
 use crate::string::validate;
-use crate::{Category, TypeDef, Value, oid};
+use crate::{TypeCategory, TypeDef, Value, oid};
 
 #[derive(Debug)]
 pub struct Encoding {
@@ -129,7 +129,7 @@ impl Encoding {
     /// Whether a type's binary form is text, which is converted too. Text inside another binary form is not supported.
     fn converts_binary(&self, def: &TypeDef) -> Result<bool> {
         fn is_text(def: &TypeDef) -> bool {
-            matches!(def.category, Category::String | Category::Enum | Category::Unknown)
+            matches!(def.category, TypeCategory::String | TypeCategory::Enum | TypeCategory::Unknown)
                 || matches!(def.base().oid, oid::JSON | oid::JSONB | oid::JSONPATH)
         }
         fn holds_text(def: &TypeDef) -> bool {

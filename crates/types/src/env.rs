@@ -7,7 +7,7 @@ use crate::{Type, Value};
 
 /// The settings that shape the text of values.
 #[derive(Clone, Debug)]
-pub struct Format {
+pub struct FormatSettings {
     pub zone: Zone,
     /// Types never use it: text is converted where it enters and leaves the server.
     pub encoding: &'static crate::Encoding,
@@ -19,9 +19,9 @@ pub struct Format {
     pub escape_bytea: bool,
 }
 
-impl Default for Format {
+impl Default for FormatSettings {
     fn default() -> Self {
-        Format {
+        FormatSettings {
             zone: Zone::UTC,
             encoding: crate::Encoding::utf8(),
             date_style: DateStyle::Iso,
@@ -52,14 +52,14 @@ pub enum ObjectKind {
 
 /// The provided methods describe a world without a session, which is all that immutable functions need.
 pub trait Env: Send + 'static {
-    fn format(&self) -> &Format;
+    fn format(&self) -> &FormatSettings;
 
     fn upcalls(&mut self) -> Result<&mut dyn Upcalls> {
         Err(no_session())
     }
 
     /// Call this in long loops: it yields to other tasks, and reports cancel requests and time-outs.
-    fn breathe(&self) -> Result<()> {
+    fn yield_point(&self) -> Result<()> {
         Ok(())
     }
 
@@ -89,7 +89,7 @@ pub trait Env: Send + 'static {
     }
 
     /// Fails if the setting is not for the current role to see.
-    fn admit_reading(&self, _setting: &str) -> Result<()> {
+    fn check_setting_visible(&self, _setting: &str) -> Result<()> {
         Ok(())
     }
 
@@ -185,10 +185,10 @@ fn no_session() -> Error {
 
 /// Default settings and no session: for folding constants, and for tests.
 #[derive(Default)]
-pub struct PlainEnv(pub Format);
+pub struct PlainEnv(pub FormatSettings);
 
 impl Env for PlainEnv {
-    fn format(&self) -> &Format {
+    fn format(&self) -> &FormatSettings {
         &self.0
     }
 }

@@ -4,7 +4,7 @@ use base::{Result, error};
 
 use crate::Value;
 use crate::def::{IoFunctions, invalid_binary, is_space, take, too_short};
-use crate::json::{Builder, Jsonb};
+use crate::json::{Jsonb, JsonbBuilder};
 
 pub fn pairs(value: &Value) -> impl Iterator<Item = (&str, Option<&str>)> {
     Jsonb::of(value).members().map(|(key, value)| (key, value.as_str()))
@@ -12,10 +12,10 @@ pub fn pairs(value: &Value) -> impl Iterator<Item = (&str, Option<&str>)> {
 
 /// Of equal keys, the first is kept.
 pub fn build<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, Option<V>)>) -> Result<Value> {
-    Builder::build(|builder| {
+    JsonbBuilder::build(|builder| {
         builder.object(|object| {
             for (key, value) in Vec::from_iter(pairs).into_iter().rev() {
-                runtime::breathe()?;
+                runtime::yield_point()?;
                 crate::check_size(object.len_bytes())?;
                 object.string(key.as_ref());
                 match value {
@@ -57,7 +57,7 @@ fn read_pair(rest: &mut &str) -> Option<(String, Option<String>)> {
 fn parse(text: &str) -> Result<Value> {
     let (mut rest, mut pairs) = (text.trim_start_matches(is_space), Vec::new());
     while !rest.is_empty() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         crate::check_size(size_of_val(&pairs[..]))?;
         pairs.push(read_pair(&mut rest).ok_or_else(|| error!(SYNTAX_ERROR, "syntax error in hstore: \"{text}\""))?);
     }
@@ -66,7 +66,7 @@ fn parse(text: &str) -> Result<Value> {
 
 fn print(value: &Value, out: &mut Vec<u8>) -> Result<()> {
     for (i, (key, value)) in pairs(value).enumerate() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if i > 0 {
             out.extend_from_slice(b", ");
         }

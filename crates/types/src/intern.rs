@@ -48,9 +48,9 @@ static EPOCH_IS_FULL: AtomicBool = AtomicBool::new(false);
 
 /// Identifies one definition. A handle is never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Handle(pub(crate) u64);
+pub struct DefinitionId(pub(crate) u64);
 
-impl Handle {
+impl DefinitionId {
     fn is_interned(self) -> bool {
         self.0 >= FIRST_HANDLE
     }
@@ -58,14 +58,14 @@ impl Handle {
 
 /// The memory of one definition.
 pub struct Arena {
-    handle: Handle,
+    handle: DefinitionId,
     blocks: Vec<Arc<dyn Any + Send + Sync>>,
     bytes: usize,
 }
 
 impl Arena {
     /// The handle of the definition that is being made.
-    pub fn handle(&self) -> Handle {
+    pub fn handle(&self) -> DefinitionId {
         self.handle
     }
 
@@ -96,18 +96,18 @@ struct Entry {
     definition: &'static (dyn Any + Send + Sync),
     arena: Arena,
     identity: Arc<str>,
-    parts: Box<[Handle]>,
+    parts: Box<[DefinitionId]>,
     pins: usize,
     last_epoch: u64,
 }
 
 struct InternTable {
-    by_identity: HashMap<Arc<str>, Handle>,
-    entries: BTreeMap<Handle, Entry>,
+    by_identity: HashMap<Arc<str>, DefinitionId>,
+    entries: BTreeMap<DefinitionId, Entry>,
     next_handle: u64,
     bytes: usize,
     /// The table's own guard, which keeps the current epoch alive.
-    current: Lease,
+    current: EpochGuard,
     live_epochs: BTreeSet<u64>,
     /// The size of the definitions that were made or unpinned in the current epoch.
     epoch_bytes: usize,
@@ -120,7 +120,7 @@ fn table() -> MutexGuard<'static, InternTable> {
             entries: BTreeMap::new(),
             next_handle: FIRST_HANDLE,
             bytes: 0,
-            current: Lease(Arc::new(Epoch(0))),
+            current: EpochGuard(Arc::new(Epoch(0))),
             live_epochs: BTreeSet::from([0]),
             epoch_bytes: 0,
         })
@@ -129,7 +129,7 @@ fn table() -> MutexGuard<'static, InternTable> {
 }
 
 impl InternTable {
-    fn entry(&mut self, handle: Handle) -> &mut Entry {
+    fn entry(&mut self, handle: DefinitionId) -> &mut Entry {
         self.entries.get_mut(&handle).expect("EBR1: a definition is in use after it was freed")
     }
 
@@ -168,7 +168,7 @@ impl InternTable {
 /// `make` runs only for a new one, and may not intern.
 pub fn intern<T: Any + Send + Sync>(
     identity: &str,
-    parts: impl IntoIterator<Item = Handle>,
+    parts: impl IntoIterator<Item = DefinitionId>,
     make: impl FnOnce(&mut Arena) -> T,
 ) -> Result<&'static T> {
     let mut table = table();
@@ -181,11 +181,11 @@ pub fn intern<T: Any + Send + Sync>(
     if table.bytes > LIMIT_BYTES {
         bail!(OUT_OF_MEMORY, "the definitions of types and functions take more than {} MB", LIMIT_BYTES >> 20);
     }
-    let handle = Handle(table.next_handle);
+    let handle = DefinitionId(table.next_handle);
     let mut arena = Arena { handle, blocks: Vec::new(), bytes: 2 * size_of::<Entry>() + identity.len() };
     let definition = make(&mut arena);
     let definition = arena.keep(definition);
-    let parts: Box<[Handle]> = parts.into_iter().filter(|part| part.is_interned()).collect();
+    let parts: Box<[DefinitionId]> = parts.into_iter().filter(|part| part.is_interned()).collect();
     for &part in &parts {
         table.entry(part).pins += 1;
     }
@@ -198,7 +198,7 @@ pub fn intern<T: Any + Send + Sync>(
     Ok(definition)
 }
 
-pub(crate) fn by_handle<T: Any>(handle: Handle) -> Option<&'static T> {
+pub(crate) fn by_handle<T: Any>(handle: DefinitionId) -> Option<&'static T> {
     table().entries.get(&handle)?.definition.downcast_ref()
 }
 
@@ -209,11 +209,11 @@ pub fn interned_bytes() -> usize {
 
 /// Keeps some definitions alive for as long as it lives.
 #[derive(Debug, Default)]
-pub struct Pins(Box<[Handle]>);
+pub struct Pins(Box<[DefinitionId]>);
 
 impl Pins {
-    pub fn new(handles: impl IntoIterator<Item = Handle>) -> Pins {
-        let handles: Box<[Handle]> = handles.into_iter().filter(|handle| handle.is_interned()).collect();
+    pub fn new(handles: impl IntoIterator<Item = DefinitionId>) -> Pins {
+        let handles: Box<[DefinitionId]> = handles.into_iter().filter(|handle| handle.is_interned()).collect();
         if !handles.is_empty() {
             let mut table = table();
             for &handle in &handles {
@@ -261,11 +261,11 @@ impl Drop for Epoch {
 
 /// Keeps alive every definition that anyone obtains from the start of the guard's epoch on.
 #[derive(Clone)]
-pub struct Lease(Arc<Epoch>);
+pub struct EpochGuard(Arc<Epoch>);
 
-impl Lease {
+impl EpochGuard {
     /// Enters the current epoch.
-    pub fn take() -> Lease {
+    pub fn take() -> EpochGuard {
         table().current.clone()
     }
 
@@ -297,7 +297,7 @@ pub fn advance_epoch_if_full() -> bool {
     table.live_epochs.insert(epoch);
     table.epoch_bytes = 0;
     CURRENT_EPOCH.store(epoch, Relaxed);
-    let ended = std::mem::replace(&mut table.current, Lease(Arc::new(Epoch(epoch))));
+    let ended = std::mem::replace(&mut table.current, EpochGuard(Arc::new(Epoch(epoch))));
     // Dropping an epoch's last guard locks the table, so the table must be unlocked first.
     drop(table);
     drop(ended);
@@ -308,7 +308,7 @@ pub fn advance_epoch_if_full() -> bool {
 mod tests {
     use super::*;
 
-    fn define(name: &str, parts: &[Handle]) -> Handle {
+    fn define(name: &str, parts: &[DefinitionId]) -> DefinitionId {
         *intern(&format!("test {name}"), parts.iter().copied(), |arena| arena.handle()).unwrap()
     }
 
@@ -326,8 +326,8 @@ mod tests {
 
     #[test]
     fn a_definition_lives_while_it_is_leased_pinned_or_a_part() {
-        let is_alive = |handle| by_handle::<Handle>(handle).is_some();
-        let lease = Lease::take();
+        let is_alive = |handle| by_handle::<DefinitionId>(handle).is_some();
+        let lease = EpochGuard::take();
         let (loose, part) = (define("loose", &[]), define("part", &[]));
         let whole = define("whole", &[part]);
         let pins = Pins::new([whole]);
@@ -338,7 +338,7 @@ mod tests {
         assert_eq!([loose, part, whole].map(is_alive), [false, true, true]);
 
         // A reader that copied the pointer while it was pinned keeps it alive afterwards.
-        let reader = Lease::take();
+        let reader = EpochGuard::take();
         drop(pins);
         advance();
         assert_eq!([part, whole].map(is_alive), [true, true]);

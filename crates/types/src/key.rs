@@ -17,7 +17,7 @@
 //! KEY2. A value's first byte is neither [`NULL_FIRST`] nor [`NULL_LAST`], in either direction.
 //! KEY3. The encoding depends on the [`Order`] alone, so a `bigint` can bound an index on an `integer`.
 
-use crate::cost::off_worker_if_heavy;
+use crate::cost::offload_if_heavy;
 use crate::order::float_rank;
 use crate::{Order, Value};
 
@@ -122,7 +122,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// Like [`put_other`], for encodings that take more work than a copy. A large value parks the task.
 fn put_paced(order: Order, value: &Value, out: &mut Vec<u8>) {
-    off_worker_if_heavy(value.cost(), || put_other(order, value, out));
+    offload_if_heavy(value.cost(), || put_other(order, value, out));
 }
 
 fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
@@ -134,7 +134,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
         Value::Numeric(n) => n.put_key(out),
         Value::Text(text) if order.uncollated() == Order::Caseless => {
-            let lower = crate::Letters::Simple.lower(text);
+            let lower = crate::Ctype::Simple.lower(text);
             if let Some(collation) = order.collation() {
                 put_bytes(&collation.sort_key(&lower), out);
             }

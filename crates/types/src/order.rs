@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use crate::json::{self, Jsonb};
-use crate::{Array, Letters, Record, Value};
+use crate::{Array, Ctype, Record, Value};
 
 /// A sort order with its equality and hash: what a B-tree and a hash operator class give a type in PostgreSQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,8 +63,8 @@ impl Order {
                 collation.compare(self.significant(a), self.significant(b.as_str()))
             }
             (Value::Text(a), _) if let Order::CollatedCaseless(collation) = self => {
-                let a = Letters::Simple.lower(a);
-                let b = Letters::Simple.lower(b.as_str());
+                let a = Ctype::Simple.lower(a);
+                let b = Ctype::Simple.lower(b.as_str());
                 collation.compare_linguistically(&a, &b).then_with(|| a.cmp(&b))
             }
             (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
@@ -127,7 +127,7 @@ impl Order {
 }
 
 fn lowered(text: &str) -> impl Iterator<Item = char> {
-    text.chars().map(|c| Letters::Simple.lower_char(c))
+    text.chars().map(|c| Ctype::Simple.lower_char(c))
 }
 
 /// An integer that orders as the float does in SQL. A positive float gets its sign bit set, and a negative one has all its

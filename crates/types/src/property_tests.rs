@@ -3,7 +3,7 @@
 use base::Rng;
 use num_bigint::BigInt;
 
-use crate::datetime::{Civil, DAY, Zone, iso_week, iso_weekday, iso_year_start};
+use crate::datetime::{CivilDate, DAY, Zone, iso_week, iso_weekday, iso_year_start};
 use crate::key::KeyColumn;
 use crate::{Array, Interval, Numeric, PlainEnv, Type, Value, row};
 
@@ -132,11 +132,11 @@ fn any_columns_of_a_row_can_be_decoded_into_used_registers() {
         let mut wanted = Vec::new();
         for (column, &def) in defs.iter().enumerate() {
             if rng.one_in(2) {
-                wanted.push(row::Wanted { column, register: column, def });
+                wanted.push(row::ColumnToDecode { column, register: column, def });
             }
         }
         assert_eq!(row::decode(&stored, &wanted, &mut registers), Ok(defs.len()));
-        for row::Wanted { column, .. } in wanted {
+        for row::ColumnToDecode { column, .. } in wanted {
             assert_eq!(registers[column], values[column]);
         }
     }
@@ -206,8 +206,8 @@ fn the_calendar_agrees_with_jiff() {
     for _ in 0..10 * ROUNDS {
         let days = random_int(&mut rng, 22);
         let expected = jiff::civil::date(2000, 1, 1) + jiff::Span::new().days(days);
-        let date = Civil::from_days(days);
-        assert_eq!(date, Civil::new(expected.year().into(), expected.month().into(), expected.day().into()));
+        let date = CivilDate::from_days(days);
+        assert_eq!(date, CivilDate::new(expected.year().into(), expected.month().into(), expected.day().into()));
         assert_eq!(date.days(), days);
 
         let week_date = expected.iso_week_date();

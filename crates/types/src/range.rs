@@ -6,7 +6,7 @@ use base::{Error, Result, bail, error};
 
 use crate::def::{IoFunctions, invalid_binary, is_space, receive_counted, send_counted, take, trim};
 use crate::record::{put_quoted, read_quoted};
-use crate::{Array, Env, Kind, TypeDef, Value, datetime, oid};
+use crate::{Array, Env, TypeDef, TypeKind, Value, datetime, oid};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Range {
@@ -75,10 +75,10 @@ impl Range {
         {
             bail!(DATA_EXCEPTION, "range lower bound must be less than or equal to range upper bound");
         }
-        if range.order(lower, upper).is_le() {
+        if range.compare_bounds(lower, upper).is_le() {
             bounds.iter_mut().try_for_each(|bound| canonicalize(def, bound))?;
         }
-        range.bounds = range.order(&bounds[0], &bounds[1]).is_le().then_some(bounds);
+        range.bounds = range.compare_bounds(&bounds[0], &bounds[1]).is_le().then_some(bounds);
         Ok(range)
     }
 
@@ -87,31 +87,31 @@ impl Range {
     }
 
     /// Orders any two bounds of this type of range.
-    pub fn order(&self, a: &Bound, b: &Bound) -> Ordering {
+    pub fn compare_bounds(&self, a: &Bound, b: &Bound) -> Ordering {
         let by_value = || self.subtype().compare(&a.value, &b.value);
         a.infinity().cmp(&b.infinity()).then_with(by_value).then(a.offset_from_value().cmp(&b.offset_from_value()))
     }
 
     pub fn compare(&self, other: &Range) -> Ordering {
         match (&self.bounds, &other.bounds) {
-            (Some(a), Some(b)) => self.order(&a[0], &b[0]).then_with(|| self.order(&a[1], &b[1])),
+            (Some(a), Some(b)) => self.compare_bounds(&a[0], &b[0]).then_with(|| self.compare_bounds(&a[1], &b[1])),
             (a, b) => a.is_some().cmp(&b.is_some()),
         }
     }
 
     /// Whether two bounds are adjacent: `lower` starts exactly where `upper` ends.
-    pub fn meet(&self, upper: &Bound, lower: &Bound) -> bool {
+    pub fn are_adjacent(&self, upper: &Bound, lower: &Bound) -> bool {
         upper.inclusive != lower.inclusive && self.subtype().compare(&upper.value, &lower.value).is_eq()
     }
 
     /// The union of any ranges of the type `def`, as a multirange.
-    pub fn gather(def: &'static TypeDef, ranges: impl IntoIterator<Item = Range>) -> Value {
+    pub fn to_multirange(def: &'static TypeDef, ranges: impl IntoIterator<Item = Range>) -> Value {
         let mut spans: Vec<_> = ranges.into_iter().filter_map(|range| range.bounds).collect();
         let comparator = Range::empty(def);
-        spans.sort_by(|a, b| comparator.order(&a[0], &b[0]));
+        spans.sort_by(|a, b| comparator.compare_bounds(&a[0], &b[0]));
         spans.dedup_by(|[lower, upper], [_, reached]| {
-            let joins = comparator.order(lower, reached).is_le() || comparator.meet(reached, lower);
-            if joins && comparator.order(upper, reached).is_gt() {
+            let joins = comparator.compare_bounds(lower, reached).is_le() || comparator.are_adjacent(reached, lower);
+            if joins && comparator.compare_bounds(upper, reached).is_gt() {
                 *reached = upper.clone();
             }
             joins
@@ -156,7 +156,7 @@ fn canonicalize(def: &TypeDef, bound: &mut Bound) -> Result<()> {
 
 pub(crate) fn subtype_of(range: &TypeDef) -> &'static TypeDef {
     match range.kind {
-        Kind::Range { subtype, .. } => subtype,
+        TypeKind::Range { subtype, .. } => subtype,
         _ => unreachable!("{range:?} is not a range type"),
     }
 }
@@ -232,7 +232,7 @@ pub(crate) static MULTI_IO: IoFunctions = IoFunctions {
         let mut rest = trim(text).strip_prefix('{').ok_or_else(|| malformed("Missing left brace."))?;
         let mut ranges = Vec::new();
         while trim(rest) != "}" {
-            env.breathe()?;
+            env.yield_point()?;
             crate::check_size(size_of_val(&ranges[..]))?;
             if !ranges.is_empty() {
                 let problem = if trim(rest).is_empty() {
@@ -244,7 +244,7 @@ pub(crate) static MULTI_IO: IoFunctions = IoFunctions {
             }
             ranges.push(read(range_of(def), &mut rest, env, &malformed)?);
         }
-        *slot = Range::gather(range_of(def), ranges);
+        *slot = Range::to_multirange(range_of(def), ranges);
         Ok(())
     },
     print: |def, value, env, out| {
@@ -264,7 +264,7 @@ pub(crate) static MULTI_IO: IoFunctions = IoFunctions {
                 Value::Range(range) => Ok(Range::clone(&range)),
                 _ => Err(invalid_binary()),
             });
-        *slot = Range::gather(range_of(def), ranges.collect::<Result<Vec<_>>>()?);
+        *slot = Range::to_multirange(range_of(def), ranges.collect::<Result<Vec<_>>>()?);
         if bytes.is_empty() { Ok(()) } else { Err(invalid_binary()) }
     },
     send: |def, value, out| {

@@ -62,7 +62,7 @@ fn read_fields(def: &'static TypeDef, mut read: impl FnMut(usize, &Field) -> Res
     };
     let values = fields.iter().enumerate().map(|(position, field)| {
         let mut value = read(position, field)?;
-        field.ty.def().fit(&mut value, field.ty.typmod, false).map(|()| value)
+        field.ty.def().apply_typmod(&mut value, field.ty.typmod, false).map(|()| value)
     });
     Ok(Record { def, values: values.collect::<Result<_>>()? }.into())
 }

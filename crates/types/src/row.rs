@@ -21,8 +21,8 @@ use std::cmp::Ordering;
 use base::codec::{Put, Reader};
 use base::{Error, Result};
 
-use crate::cost::off_worker_if_heavy;
-use crate::{Array, Decimal, Dimension, Interval, Kind, Numeric, Order, Range, Record, TypeDef, Value, string};
+use crate::cost::offload_if_heavy;
+use crate::{Array, Decimal, Dimension, Interval, Numeric, Order, Range, Record, TypeDef, TypeKind, Value, string};
 
 mod tag {
     pub const NULL: u8 = 0;
@@ -76,7 +76,7 @@ pub fn encode(defs: &[&TypeDef], values: &[Value], out: &mut Vec<u8>) {
 
 /// A column to decode, and the register that receives it.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct ColumnToDecode {
     pub column: usize,
     pub register: usize,
     pub def: &'static TypeDef,
@@ -85,12 +85,12 @@ pub struct Wanted {
 /// Decodes `wanted`, which is in the order of the columns, and returns the row's column count.
 /// A column past that count reads as NULL.
 #[inline]
-pub fn decode(row: &[u8], wanted: &[Wanted], registers: &mut [Value]) -> Result<usize> {
+pub fn decode(row: &[u8], wanted: &[ColumnToDecode], registers: &mut [Value]) -> Result<usize> {
     let mut reader = RowReader::new(row)?;
     debug_assert!(wanted.is_sorted_by(|a, b| a.column < b.column), "columns are decoded in order");
     let count = reader.remaining();
     let mut next = 0;
-    for &Wanted { column, register, def } in wanted {
+    for &ColumnToDecode { column, register, def } in wanted {
         reader.skip(column - next)?;
         reader.read_into(def, &mut registers[register])?;
         next = column + 1;
@@ -209,13 +209,13 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
 /// The type at each position of a stored record, or `None` where an attribute was dropped.
 fn stored_fields(def: &TypeDef) -> impl Iterator<Item = Option<&'static TypeDef>> + use<> {
     let (fields, dropped) =
-        if let Kind::Row { fields, dropped } = def.kind { (fields, dropped) } else { (&[][..], &[][..]) };
+        if let TypeKind::Row { fields, dropped } = def.kind { (fields, dropped) } else { (&[][..], &[][..]) };
     let mut live = fields.iter().map(|field| field.ty.def());
     (0..fields.len() + dropped.len()).map(move |place| if dropped.contains(&place) { None } else { live.next() })
 }
 
 fn put_compound(tag: u8, value: &Value, out: &mut Vec<u8>, payload: impl FnOnce(&mut Vec<u8>) + Send) {
-    off_worker_if_heavy(value.cost(), || put_nested(tag, out, payload));
+    offload_if_heavy(value.cost(), || put_nested(tag, out, payload));
 }
 
 /// Writes a length-prefixed payload whose length is known only afterwards: the length is appended, then rotated to the front.
@@ -391,7 +391,7 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
         }
         tag::BYTES => slot.set_bytes(payload),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
-        _ => *slot = off_worker_if_heavy(payload.len(), || read_compound(tag, bytes, def))?,
+        _ => *slot = offload_if_heavy(payload.len(), || read_compound(tag, bytes, def))?,
     }
     Ok(())
 }
@@ -436,7 +436,7 @@ fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
     let handle = bytes.varint()?;
     let builtin = u32::try_from(handle).ok().and_then(|oid| crate::lookup(base::Oid(oid)));
     builtin
-        .or_else(|| crate::intern::by_handle(crate::Handle(handle)))
+        .or_else(|| crate::intern::by_handle(crate::DefinitionId(handle)))
         .ok_or_else(|| Error::corrupted("a stored value has an unknown type"))
 }
 

@@ -125,7 +125,7 @@ pub(crate) static PADDED_LENGTH: TypmodFunctions = TypmodFunctions {
         cut(value, length, explicit, "character")?;
         if let Value::Text(text) = value {
             let spaces = length - text.chars().count();
-            crate::cost::off_worker_if_heavy(spaces, || text.pad(spaces));
+            crate::cost::offload_if_heavy(spaces, || text.pad(spaces));
         }
         Ok(())
     },
@@ -169,7 +169,7 @@ pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len() / 2);
     let mut chars = text.chars();
     while let Some(high) = chars.find(|c| !matches!(c, ' ' | '\n' | '\t' | '\r')) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let high = digit(high)?;
         let Some(low) = chars.next() else {
             bail!(INVALID_PARAMETER_VALUE, "invalid hexadecimal data: odd number of digits");
@@ -191,7 +191,7 @@ pub fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
             },
             [byte, ..] => (*byte, 1),
         };
-        runtime::breathe()?;
+        runtime::yield_point()?;
         bytes.push(byte);
         text = &text[used..];
     }
@@ -210,7 +210,7 @@ pub(crate) static BYTEA: IoFunctions = IoFunctions {
             return Ok(());
         }
         for &byte in value.as_bytes() {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             crate::check_size(out.len())?;
             match byte {
                 b'\\' => out.extend_from_slice(b"\\\\"),

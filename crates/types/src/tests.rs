@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hasher};
 
 use base::{Rng, SqlState};
 
-use crate::datetime::Civil;
+use crate::datetime::CivilDate;
 use crate::key::KeyColumn;
 use crate::{Numeric, PlainEnv, Type, Value, row};
 
@@ -53,7 +53,7 @@ fn text_binary_and_row_forms_round_trip() {
             def.receive_into(&sent, &mut read[0]).unwrap();
             assert_eq!(read[0], value);
             row::encode(&[def, def], &[value.clone(), value.clone()], &mut stored);
-            let wanted = [(1, 1), (3, 0)].map(|(column, register)| row::Wanted { column, register, def });
+            let wanted = [(1, 1), (3, 0)].map(|(column, register)| row::ColumnToDecode { column, register, def });
             assert_eq!(row::decode(&stored, &wanted, &mut read), Ok(2));
             assert_eq!(read, [Value::Null, value]);
         }
@@ -129,13 +129,14 @@ fn numeric_results_have_postgresql_scales() {
 
 #[test]
 fn the_calendar_counts_every_day_once() {
-    let mut date = Civil::new(-400, 1, 1);
-    for days in date.days()..Civil::new(401, 1, 1).days() {
-        assert_eq!((Civil::from_days(days), date.days()), (date, days));
+    let mut date = CivilDate::new(-400, 1, 1);
+    for days in date.days()..CivilDate::new(401, 1, 1).days() {
+        assert_eq!((CivilDate::from_days(days), date.days()), (date, days));
         let is_last = date.day == date.days_in_month();
-        date = if is_last { Civil { day: 1, ..date }.plus_months(1) } else { Civil { day: date.day + 1, ..date } };
+        date =
+            if is_last { CivilDate { day: 1, ..date }.plus_months(1) } else { CivilDate { day: date.day + 1, ..date } };
     }
-    assert_eq!(Civil::new(2000, 1, 1).days(), 0);
+    assert_eq!(CivilDate::new(2000, 1, 1).days(), 0);
 }
 
 #[test]

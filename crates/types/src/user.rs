@@ -2,14 +2,14 @@
 
 use base::{Oid, Result, bail};
 
-use crate::intern::{Arena, Handle, intern};
-use crate::{Category, Field, Kind, Label, Order, Type, TypeDef, array, domain, enums, range};
+use crate::intern::{Arena, DefinitionId, intern};
+use crate::{Field, Label, Order, Type, TypeCategory, TypeDef, TypeKind, array, domain, enums, range};
 
 /// Values are compared, hashed and dropped by recursion, as deep as they are nested.
 pub(crate) const MAX_NESTING: u8 = 200;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Identity<'a> {
+pub struct TypeIdentity<'a> {
     pub oid: Oid,
     pub array: Oid,
     pub name: &'a str,
@@ -39,23 +39,23 @@ pub fn record_of<'a>(fields: impl IntoIterator<Item = (&'a str, Type)>) -> Resul
     let fields: Vec<_> = fields.into_iter().collect();
     let (names, parts): (Vec<_>, Vec<_>) = fields.iter().copied().unzip();
     define(&format!("record {} {}", names.len(), names.join("\0")), &parts, |def, arena| TypeDef {
-        kind: Kind::Row { fields: keep_fields(&fields, arena), dropped: &[] },
+        kind: TypeKind::Row { fields: keep_fields(&fields, arena), dropped: &[] },
         ..def
     })
 }
 
 /// The type of an array of `element`, which was interned itself.
 pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static TypeDef> {
-    intern(&format!("array {}", element.handle), [Handle(element.handle)], |arena| TypeDef {
+    intern(&format!("array {}", element.handle), [DefinitionId(element.handle)], |arena| TypeDef {
         oid,
         name: arena.text(crate::string::clip_name(&format!("_{}", element.name))),
         sql_name: arena.text(&format!("{}[]", element.sql_name)),
-        category: Category::Array,
+        category: TypeCategory::Array,
         preferred: false,
         len: -1,
         element: Some(element),
         array: None,
-        kind: Kind::Base,
+        kind: TypeKind::Base,
         order: Order::Array.collated(element.collation()),
         has_domain: element.has_domain,
         collated: None,
@@ -66,15 +66,15 @@ pub(crate) fn array_of(element: &'static TypeDef, oid: Oid) -> Result<&'static T
     })
 }
 
-impl Identity<'_> {
-    fn kept(self, arena: &mut Arena) -> Identity<'static> {
-        Identity { oid: self.oid, array: self.array, name: arena.text(self.name) }
+impl TypeIdentity<'_> {
+    fn kept(self, arena: &mut Arena) -> TypeIdentity<'static> {
+        TypeIdentity { oid: self.oid, array: self.array, name: arena.text(self.name) }
     }
 
     /// `parts` are the types that it is made of, and `details` whatever else tells it from another definition.
     fn define(self, parts: &[Type], details: &str, make: impl FnOnce(TypeDef, &mut Arena) -> TypeDef) -> Result<Type> {
         define(&format!("{self:?} {details}"), parts, |def, arena| {
-            let Identity { oid, array, name } = self.kept(arena);
+            let TypeIdentity { oid, array, name } = self.kept(arena);
             let is_plain = !name.starts_with(|c: char| c.is_ascii_digit())
                 && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
             let sql_name = if is_plain { name } else { arena.text(&format!("\"{}\"", name.replace('"', "\"\""))) };
@@ -87,8 +87,8 @@ impl Identity<'_> {
         self.define(&[], &format!("enum {labels:?}"), |def, arena| {
             let keep = |&(text, key): &(&str, &[u8])| Label { text: arena.text(text), key: arena.slice(key.to_vec()) };
             let labels: Vec<_> = labels.iter().map(keep).collect();
-            let kind = Kind::Enum(arena.slice(labels));
-            TypeDef { kind, category: Category::Enum, len: 4, order: Order::Bytes, io: &enums::IO, ..def }
+            let kind = TypeKind::Enum(arena.slice(labels));
+            TypeDef { kind, category: TypeCategory::Enum, len: 4, order: Order::Bytes, io: &enums::IO, ..def }
         })
     }
 
@@ -99,14 +99,14 @@ impl Identity<'_> {
         self.define(&parts, &format!("row {names:?}"), |def, arena| {
             let fields = keep_fields(&Vec::from_iter(attributes.iter().flatten().copied()), arena);
             let dropped = arena.slice((0..attributes.len()).filter(|&position| attributes[position].is_none()));
-            TypeDef { kind: Kind::Row { fields, dropped }, category: Category::Composite, ..def }
+            TypeDef { kind: TypeKind::Row { fields, dropped }, category: TypeCategory::Composite, ..def }
         })
     }
 
     pub fn domain(self, base: Type) -> Result<Type> {
         let TypeDef { category, len, order, .. } = *base.def();
         self.define(&[base], "domain", |def, _| TypeDef {
-            kind: Kind::Domain(base),
+            kind: TypeKind::Domain(base),
             category,
             len,
             order,
@@ -116,11 +116,11 @@ impl Identity<'_> {
         })
     }
 
-    pub fn range(self, subtype: Type, multirange: Identity) -> Result<Type> {
+    pub fn range(self, subtype: Type, multirange: TypeIdentity) -> Result<Type> {
         self.define(&[subtype], &format!("range {multirange:?}"), |def, arena| {
             let multirange = multirange.kept(arena);
-            let kind = Kind::Range { subtype: subtype.def(), multirange: Some(arena.keep(multirange)) };
-            TypeDef { kind, category: Category::Range, order: Order::Range, io: &range::IO, ..def }
+            let kind = TypeKind::Range { subtype: subtype.def(), multirange: Some(arena.keep(multirange)) };
+            TypeDef { kind, category: TypeCategory::Range, order: Order::Range, io: &range::IO, ..def }
         })
     }
 }
@@ -142,13 +142,13 @@ impl Type {
 
     /// The multirange type of this range type.
     pub fn multirange(self) -> Option<Type> {
-        let Kind::Range { multirange, .. } = self.def.kind else { return None };
+        let TypeKind::Range { multirange, .. } = self.def.kind else { return None };
         let Some(identity) = multirange else {
-            let is_it = |def: &&&TypeDef| matches!(def.kind, Kind::Multirange(range) if range.oid == self.oid);
+            let is_it = |def: &&&TypeDef| matches!(def.kind, TypeKind::Multirange(range) if range.oid == self.oid);
             return crate::all().iter().find(is_it).map(|def| def.ty());
         };
-        let (kind, io) = (Kind::Multirange(self.def), &range::MULTI_IO);
-        let make = |def, _: &mut Arena| TypeDef { kind, category: Category::Range, order: Order::Array, io, ..def };
+        let (kind, io) = (TypeKind::Multirange(self.def), &range::MULTI_IO);
+        let make = |def, _: &mut Arena| TypeDef { kind, category: TypeCategory::Range, order: Order::Array, io, ..def };
         identity.define(&[self], "multirange", make).ok()
     }
 }

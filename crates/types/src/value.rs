@@ -44,7 +44,7 @@ macro_rules! accessors {
 impl Value {
     /// A compound value names its own type, which need not be the very definition that its column has. Whoever keeps the
     /// value for long must [pin](crate::Pins) these.
-    pub fn for_each_type_within(&self, visit: &mut dyn FnMut(crate::Handle)) {
+    pub fn for_each_type_within(&self, visit: &mut dyn FnMut(crate::DefinitionId)) {
         let (def, parts): (_, &mut dyn Iterator<Item = &Value>) = match self {
             Value::Array(array) => (array.element, &mut array.items.iter()),
             Value::Record(record) => (record.def, &mut record.values.iter()),

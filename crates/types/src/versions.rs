@@ -44,7 +44,7 @@ mod tests {
 
     use super::*;
     use crate::letters::Case;
-    use crate::{Collation, CollationSpec, Lease, Letters};
+    use crate::{Collation, CollationSpec, Ctype, EpochGuard};
 
     const CASES: [Case; 4] = [Case::Lower, Case::Upper, Case::Title, Case::Folded];
 
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn sort_keys_change_only_with_the_version() {
-        let _lease = Lease::take();
+        let _lease = EpochGuard::take();
         let tailored = ["ar", "cs", "da", "de-u-co-phonebk", "el", "es", "fr-CA", "hu", "ja", "ko", "lt", "nl", "pl"];
         let others = ["ru", "sv", "th", "tr", "vi", "zh", "und-u-kn-true", "und-u-ka-shifted", "und-u-ks-level1"];
         let (all, some) = (runs('\u{1FFFF}'), runs('\u{5000}'));
@@ -78,7 +78,7 @@ mod tests {
         let mut facts = Vec::new();
         for text in runs('\u{1FFFF}') {
             for case in CASES {
-                facts.extend([Letters::Simple, Letters::Full].map(|letters| letters.convert(case, &text)));
+                facts.extend([Ctype::Simple, Ctype::Full].map(|letters| letters.convert(case, &text)));
             }
             facts.extend([text.nfc().collect(), text.nfkd().collect()]);
             facts.push(text.chars().map(|c| format!("{:?}{}", c.general_category(), c.is_alphanumeric())).collect());

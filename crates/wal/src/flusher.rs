@@ -10,7 +10,7 @@ use runtime::Task;
 use vfs::{BLOCK_BYTES, Blocks, File, Open};
 
 use crate::record::{self, Header};
-use crate::{Folder, Log, Segment};
+use crate::{Segment, Wal, WalDirectory};
 
 /// The most that is ever written and not yet durable, and so the widest gap that a crash can leave.
 pub(crate) const MAX_FLUSH_BYTES: usize = 1 << 20;
@@ -34,14 +34,14 @@ pub(crate) struct Flusher {
 }
 
 impl Flusher {
-    pub fn new(directory: &Folder, end: Lsn, generation: u16) -> Result<Flusher> {
+    pub fn new(directory: &WalDirectory, end: Lsn, generation: u16) -> Result<Flusher> {
         let mut blocks = Blocks::new(MAX_FLUSH_BYTES);
         let kept = end.0 % BLOCK_BYTES as u64;
         runtime::blocking(|| directory.read(Lsn(end.0 - kept), &mut blocks[..kept as usize]))?;
         Ok(Flusher { generation, blocks, durable: end, mapped: end, open: None, woken: Vec::new() })
     }
 
-    pub fn run(mut self, wal: &Log) {
+    pub fn run(mut self, wal: &Wal) {
         while !wal.stopping.load(SeqCst) {
             wal.flush_wanted.wait(IDLE_FLUSH_DELAY);
             let (goal, began) = (wal.end(), runtime::now());
@@ -55,7 +55,7 @@ impl Flusher {
         }
     }
 
-    fn flush(&mut self, wal: &Log) -> io::Result<()> {
+    fn flush(&mut self, wal: &Wal) -> io::Result<()> {
         let kept = self.durable.0 as usize % BLOCK_BYTES;
         let start = Lsn(self.durable.0 - kept as u64);
         let filled = self.gather(wal, start, kept);
@@ -90,7 +90,7 @@ impl Flusher {
     }
 
     /// Moves complete records into `blocks`, which begins at `start`, and returns how much of it is filled.
-    fn gather(&mut self, wal: &Log, start: Lsn, mut filled: usize) -> usize {
+    fn gather(&mut self, wal: &Wal, start: Lsn, mut filled: usize) -> usize {
         // Past this, the buffer could wrap onto a record that has been taken.
         let limit = wal.end().min(self.durable + wal.buffer.capacity());
         let mut records = 0;
@@ -109,7 +109,7 @@ impl Flusher {
     }
 
     /// How many bytes to write, for `filled` bytes of records.
-    fn extent(&mut self, wal: &Log, start: Lsn, filled: usize) -> usize {
+    fn extent(&mut self, wal: &Wal, start: Lsn, filled: usize) -> usize {
         let mut len = filled.next_multiple_of(BLOCK_BYTES);
         if start + len as u64 > self.mapped {
             let segment = wal.directory.segment_of(start + (len - 1) as u64);
@@ -128,7 +128,7 @@ impl Flusher {
         len
     }
 
-    fn file(&mut self, wal: &Log, segment: Segment) -> Arc<dyn File> {
+    fn file(&mut self, wal: &Wal, segment: Segment) -> Arc<dyn File> {
         if let Some((_, file)) = self.open.as_ref().filter(|open| open.0 == segment) {
             return file.clone();
         }
@@ -149,7 +149,7 @@ impl Flusher {
         }
     }
 
-    fn wake_waiters(&mut self, wal: &Log) {
+    fn wake_waiters(&mut self, wal: &Wal) {
         wal.waiters.lock().release(self.durable, &mut self.woken);
         for task in self.woken.drain(..) {
             task.wake();
@@ -159,7 +159,7 @@ impl Flusher {
 
 /// Lets the commits that came during a flush wait for more, since a flush takes as much of the processor as a few
 /// transactions do.
-fn let_group_gather(wal: &Log, patience: Duration) {
+fn let_group_gather(wal: &Wal, patience: Duration) {
     let end = runtime::now() + patience;
     while wal.waiters.lock().are_gathering() && runtime::now() < end {
         wal.gathered.wait(end - runtime::now());

@@ -25,14 +25,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use base::{Lsn, Result};
-use runtime::{Alarm, Gate, Mutex, Padded, Service};
+use runtime::{Alarm, Mutex, Padded, Service, TaskMutex};
 
 use buffer::WalBuffer;
 use group_commit::Waiters;
 pub use reader::{End, Reader, Record};
 pub use record::{MAX_PAYLOAD_BYTES, checksum};
 use segments::SegmentRange;
-pub use segments::{Folder, Segment};
+pub use segments::{Segment, WalDirectory};
 pub use stream::Stream;
 
 #[derive(Clone, Copy, Debug)]
@@ -60,8 +60,8 @@ pub struct Stats {
     pub buffer_full_waits: AtomicU64,
 }
 
-pub struct Log {
-    directory: Folder,
+pub struct Wal {
+    directory: WalDirectory,
     options: Options,
     buffer: WalBuffer,
     slack: u64,
@@ -70,7 +70,7 @@ pub struct Log {
     waiters: Padded<Mutex<Waiters>>,
     gathered: Alarm,
     flush_wanted: Padded<Alarm>,
-    segments: Gate<SegmentRange>,
+    segments: TaskMutex<SegmentRange>,
     segment_wanted: Alarm,
     /// Spare segments whose every block has been written before.
     recycled: Mutex<BTreeSet<Segment>>,
@@ -87,13 +87,13 @@ struct Watermarks {
     set_aside: AtomicU64,
 }
 
-impl Log {
+impl Wal {
     /// Continues the WAL after `end`, which recovery has made durable. No earlier run may have had this `generation`.
-    pub fn start(directory: Folder, end: Lsn, generation: u16, options: Options) -> Result<Arc<Log>> {
+    pub fn start(directory: WalDirectory, end: Lsn, generation: u16, options: Options) -> Result<Arc<Wal>> {
         let slack = options.threads * record::MAX_BYTES as u64;
         let segments = SegmentRange::scan(&directory, end)?;
         let flusher = flusher::Flusher::new(&directory, end, generation)?;
-        let wal = Arc::new(Log {
+        let wal = Arc::new(Wal {
             buffer: WalBuffer::new(options.buffer_bytes.max(4 * slack).next_power_of_two(), end),
             slack,
             watermarks: Padded(Watermarks {
@@ -104,7 +104,7 @@ impl Log {
             waiters: Padded::default(),
             gathered: Alarm::default(),
             flush_wanted: Padded::default(),
-            segments: Gate::new(segments),
+            segments: TaskMutex::new(segments),
             segment_wanted: Alarm::default(),
             recycled: Mutex::default(),
             stopping: AtomicBool::new(false),

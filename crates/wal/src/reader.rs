@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use base::{Error, Lsn, Result};
 use vfs::{BLOCK_BYTES, Open};
 
-use crate::Folder;
+use crate::WalDirectory;
 use crate::flusher::MAX_FLUSH_BYTES;
 use crate::record::{self, ALIGNMENT, HEADER_BYTES, Header};
 
@@ -30,7 +30,7 @@ pub struct End {
 }
 
 pub struct Reader<'a> {
-    directory: &'a Folder,
+    directory: &'a WalDirectory,
     position: Lsn,
     vouched: Lsn,
     /// Generations never go down along the WAL. They wrap around, so the range is taken modulo 2^16.
@@ -41,7 +41,7 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Reads from the record at `start`. No run before or after `generations` wrote from there on.
-    pub fn new(directory: &'a Folder, start: Lsn, generations: RangeInclusive<u16>) -> Reader<'a> {
+    pub fn new(directory: &'a WalDirectory, start: Lsn, generations: RangeInclusive<u16>) -> Reader<'a> {
         Reader { directory, position: start, vouched: start, generations, window: Vec::new(), window_start: start }
     }
 
@@ -114,7 +114,7 @@ impl<'a> Reader<'a> {
 
 impl End {
     /// Writes the unvouched tail again, since a failed sync may have left it readable and yet not on the disk.
-    pub fn make_durable(self, directory: &Folder) -> Result<()> {
+    pub fn make_durable(self, directory: &WalDirectory) -> Result<()> {
         let start = Lsn(self.vouched.0 - self.vouched.0 % BLOCK_BYTES as u64);
         let mut tail = vec![0; (self.lsn.0 - start.0) as usize];
         runtime::blocking(|| {

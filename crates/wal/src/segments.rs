@@ -11,7 +11,7 @@ use base::format::{Magic, STAMP_BYTES};
 use base::{Error, Lsn, Result};
 use vfs::{BLOCK_BYTES, File, Open, Vfs};
 
-use crate::{Log, Purpose};
+use crate::{Purpose, Wal};
 
 const MAGIC: Magic = Magic(b"TRUNKLOG");
 /// A segment gets its number only once it is whole.
@@ -23,7 +23,7 @@ pub struct Segment(pub u64);
 
 /// Where a WAL lives.
 #[derive(Clone)]
-pub struct Folder {
+pub struct WalDirectory {
     pub vfs: Arc<dyn Vfs>,
     pub path: PathBuf,
     /// A multiple of the block size, fixed for the directory's life.
@@ -32,7 +32,7 @@ pub struct Folder {
     pub identity: u64,
 }
 
-impl Folder {
+impl WalDirectory {
     pub fn segment_of(&self, lsn: Lsn) -> Segment {
         Segment(lsn.0 / self.segment_bytes)
     }
@@ -161,7 +161,7 @@ pub(crate) struct SegmentRange {
 }
 
 impl SegmentRange {
-    pub fn scan(directory: &Folder, end: Lsn) -> Result<SegmentRange> {
+    pub fn scan(directory: &WalDirectory, end: Lsn) -> Result<SegmentRange> {
         let existing = runtime::blocking(|| directory.list())?;
         let mut next = directory.segment_of(end);
         let oldest = existing.first().map_or(next, |&first| first.min(next));
@@ -178,7 +178,7 @@ impl SegmentRange {
     }
 }
 
-impl Log {
+impl Wal {
     pub(crate) fn run_preallocator(&self) {
         while !self.stopping.load(SeqCst) {
             // A writer that runs out tries for itself, and reports the error.
@@ -189,7 +189,7 @@ impl Log {
 
     pub(crate) fn prepare_to(&self, lsn: Lsn) -> Result<()> {
         while !self.is_prepared(lsn) {
-            let mut segments = self.segments.enter();
+            let mut segments = self.segments.lock();
             if !self.is_prepared(lsn) {
                 runtime::blocking(|| self.directory.create(segments.next))?;
                 segments.next.0 += 1;
@@ -206,7 +206,7 @@ impl Log {
 
     /// The first LSN that can still be read.
     pub fn start_of_kept(&self) -> Lsn {
-        let segments = self.segments.enter();
+        let segments = self.segments.lock();
         self.directory.start_of(segments.oldest.max(segments.unbroken_from))
     }
 
@@ -218,7 +218,7 @@ impl Log {
     /// Gives up the segments wholly before `lsn`. Some become spares, and the rest are removed.
     pub fn release_before(&self, lsn: Lsn) {
         loop {
-            let mut segments = self.segments.enter();
+            let mut segments = self.segments.lock();
             if segments.oldest >= self.directory.segment_of(lsn) {
                 return;
             }

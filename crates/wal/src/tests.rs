@@ -4,22 +4,22 @@ use std::sync::Arc;
 use base::{Lsn, Result, Rng, SqlState};
 use vfs::{Open, SimDisk, Vfs};
 
-use crate::{Folder, Log, Options, Purpose, Reader, Segment};
+use crate::{Options, Purpose, Reader, Segment, Wal, WalDirectory};
 
 const SEGMENT_BYTES: u64 = 64 << 10;
 
-fn directory(disk: &SimDisk) -> Folder {
+fn directory(disk: &SimDisk) -> WalDirectory {
     disk.create_directory(Path::new("/log")).unwrap();
-    Folder { vfs: Arc::new(disk.reconnect()), path: "/log".into(), segment_bytes: SEGMENT_BYTES, identity: 7 }
+    WalDirectory { vfs: Arc::new(disk.reconnect()), path: "/log".into(), segment_bytes: SEGMENT_BYTES, identity: 7 }
 }
 
-fn start(disk: &SimDisk, end: Lsn, generation: u16) -> Arc<Log> {
+fn start(disk: &SimDisk, end: Lsn, generation: u16) -> Arc<Wal> {
     let options = Options { buffer_bytes: 0, threads: 1, spare_bytes: 1 << 20 };
-    Log::start(directory(disk), end, generation, options).unwrap()
+    Wal::start(directory(disk), end, generation, options).unwrap()
 }
 
 /// Flushes each record by itself, and returns where each ends.
-fn write(wal: &Log, payloads: &[Vec<u8>]) -> Vec<Lsn> {
+fn write(wal: &Wal, payloads: &[Vec<u8>]) -> Vec<Lsn> {
     let write_one = |payload: &Vec<u8>| {
         wal.make_room(Purpose::Change).unwrap();
         let end = wal.append(payload);

@@ -7,7 +7,7 @@ use crate::frontend::MAX_MESSAGE_BYTES;
 /// The messages that have no body.
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
-pub enum Signal {
+pub enum EmptyMessage {
     ParseComplete = b'1',
     BindComplete = b'2',
     CloseComplete = b'3',
@@ -26,7 +26,7 @@ pub enum Authentication<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Field<'a> {
+pub struct FieldDescription<'a> {
     pub name: &'a str,
     /// The table and the column's number, or zeros.
     pub origin: (Oid, i16),
@@ -77,13 +77,13 @@ impl Drop for MessageWriter<'_> {
 }
 
 #[inline]
-pub fn signal(signal: Signal, out: &mut Vec<u8>) {
+pub fn empty_message(signal: EmptyMessage, out: &mut Vec<u8>) {
     out.extend_from_slice(&[signal as u8, 0, 0, 0, 4]);
 }
 
 /// ReadyForQuery. `status` is `I` when idle, `T` in a transaction block, and `E` in a failed one.
 #[inline]
-pub fn ready(status: u8, out: &mut Vec<u8>) {
+pub fn ready_for_query(status: u8, out: &mut Vec<u8>) {
     out.extend_from_slice(&[b'Z', 0, 0, 0, 5, status]);
 }
 
@@ -109,7 +109,7 @@ pub fn negotiate_version(minor: u16, unknown_options: &[&str], out: &mut Vec<u8>
     message.finish();
 }
 
-pub fn key_data(pid: i32, secret: &[u8], out: &mut Vec<u8>) {
+pub fn backend_key_data(pid: i32, secret: &[u8], out: &mut Vec<u8>) {
     MessageWriter::new(b'K', out).put(pid.to_be_bytes()).put(secret).finish();
 }
 
@@ -131,10 +131,10 @@ pub fn parameter_description(types: impl ExactSizeIterator<Item = Oid>, out: &mu
 }
 
 #[inline]
-pub fn row_description<'a>(fields: impl ExactSizeIterator<Item = Field<'a>>, out: &mut Vec<u8>) {
+pub fn row_description<'a>(fields: impl ExactSizeIterator<Item = FieldDescription<'a>>, out: &mut Vec<u8>) {
     let mut message = MessageWriter::new(b'T', out);
     message.put((fields.len() as u16).to_be_bytes());
-    for Field { name, origin: (table, column), type_oid, type_len, typmod, binary } in fields {
+    for FieldDescription { name, origin: (table, column), type_oid, type_len, typmod, binary } in fields {
         message.string(name).put(table.0.to_be_bytes()).put(column.to_be_bytes()).put(type_oid.0.to_be_bytes());
         message.put(type_len.to_be_bytes()).put(typmod.to_be_bytes()).put([0, binary.into()]);
     }
@@ -188,7 +188,7 @@ pub fn copy_data(data: &[u8], out: &mut Vec<u8>) {
 }
 
 /// ErrorResponse or NoticeResponse, by the severity. The offset must by now count characters.
-pub fn report(report: &Error, out: &mut Vec<u8>) {
+pub fn error_or_notice(report: &Error, out: &mut Vec<u8>) {
     let position = report.offset.map(|offset| (u64::from(offset) + 1).to_string());
     let fields = [
         (b'S', Some(report.severity.as_str())),

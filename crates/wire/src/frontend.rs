@@ -5,7 +5,7 @@
 
 use base::{Error, Oid, Result, Severity, error};
 
-pub const MAX_OPENING_BYTES: usize = 10_000;
+pub const MAX_STARTUP_PACKET_BYTES: usize = 10_000;
 /// For messages that hold only names, and for all that come before authentication.
 pub const MAX_SMALL_BYTES: usize = 10_000;
 pub const MAX_MESSAGE_BYTES: usize = (1 << 30) - 2;
@@ -16,7 +16,7 @@ const GSS_REQUEST: (u16, u16) = (1234, 5680);
 
 /// A connection's first message.
 #[derive(Debug, PartialEq)]
-pub enum Opening<'a> {
+pub enum StartupPacket<'a> {
     Ssl,
     Gss,
     Cancel { pid: i32, secret: &'a [u8] },
@@ -24,25 +24,25 @@ pub enum Opening<'a> {
 }
 
 /// Takes the startup packet off `input`, if all of it is there.
-pub fn split_opening<'a>(input: &mut &'a [u8]) -> Result<Option<Opening<'a>>> {
+pub fn split_startup_packet<'a>(input: &mut &'a [u8]) -> Result<Option<StartupPacket<'a>>> {
     let Some(len) = input.first_chunk().map(|len| u32::from_be_bytes(*len) as usize) else { return Ok(None) };
-    if !(8..=MAX_OPENING_BYTES).contains(&len) {
+    if !(8..=MAX_STARTUP_PACKET_BYTES).contains(&len) {
         return Err(fatal(violation("invalid length of startup packet")));
     }
     input.split_off(..len).map(|packet| opening(FieldReader(&packet[4..])).map_err(fatal)).transpose()
 }
 
-fn opening(mut fields: FieldReader<'_>) -> Result<Opening<'_>> {
+fn opening(mut fields: FieldReader<'_>) -> Result<StartupPacket<'_>> {
     Ok(match (fields.u16()?, fields.u16()?) {
-        SSL_REQUEST => Opening::Ssl,
-        GSS_REQUEST => Opening::Gss,
-        CANCEL_REQUEST => Opening::Cancel { pid: fields.i32()?, secret: fields.0 },
+        SSL_REQUEST => StartupPacket::Ssl,
+        GSS_REQUEST => StartupPacket::Gss,
+        CANCEL_REQUEST => StartupPacket::Cancel { pid: fields.i32()?, secret: fields.0 },
         (3, minor) => {
             let mut parameters = Vec::new();
             while let name @ [_, ..] = fields.string()? {
                 parameters.push((name, fields.string()?));
             }
-            fields.end(Opening::Startup { minor, parameters })?
+            fields.end(StartupPacket::Startup { minor, parameters })?
         }
         (major, minor) => {
             let newest = crate::NEWEST_MINOR;
@@ -78,7 +78,7 @@ pub fn split<'a>(input: &mut &'a [u8], authenticated: bool) -> Result<Option<Fra
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum StatementOrPortal {
     Statement,
     Portal,
 }
@@ -88,9 +88,9 @@ pub enum Message<'a> {
     Query(&'a [u8]),
     Parse { name: &'a [u8], text: &'a [u8], types: Types<'a> },
     Bind { portal: &'a [u8], statement: &'a [u8], arguments: Arguments<'a>, results: Formats<'a> },
-    Describe(Target, &'a [u8]),
+    Describe(StatementOrPortal, &'a [u8]),
     Execute { portal: &'a [u8], max_rows: Option<u64> },
-    Close(Target, &'a [u8]),
+    Close(StatementOrPortal, &'a [u8]),
     Sync,
     Flush,
     CopyData(&'a [u8]),
@@ -261,10 +261,10 @@ impl<'a> FieldReader<'a> {
     }
 
     #[inline]
-    fn target(&mut self) -> Result<Target> {
+    fn target(&mut self) -> Result<StatementOrPortal> {
         match self.array()? {
-            [b'S'] => Ok(Target::Statement),
-            [b'P'] => Ok(Target::Portal),
+            [b'S'] => Ok(StatementOrPortal::Statement),
+            [b'P'] => Ok(StatementOrPortal::Portal),
             [other] => Err(error!(PROTOCOL_VIOLATION, "invalid message subtype {other}")),
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use base::{Oid, RowId, TreeId};
-use storage::{Config, Engine, Tree, TreeKind, TreeOptions, Txn, Verdict, Warming};
+use storage::{Config, Engine, Tree, TreeKind, TreeOptions, Txn, Warming, WriteOutcome};
 use vfs::Vfs;
 
 use crate::Result;
@@ -73,8 +73,8 @@ impl Session {
             let balance = writer.and(row.first_chunk_mut()).ok_or("a row is missing")?;
             *balance = (u64::from_le_bytes(*balance) + 1).to_le_bytes();
             match txn.update(table, id, seen_by, row, false)? {
-                Verdict::Done => break,
-                Verdict::Updated => (writer, seen_by) = (txn.get_locked(table, id, row)?, None),
+                WriteOutcome::Done => break,
+                WriteOutcome::Updated => (writer, seen_by) = (txn.get_locked(table, id, row)?, None),
                 verdict => return Err(format!("an update was answered with {verdict:?}").into()),
             }
         }

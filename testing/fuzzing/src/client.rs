@@ -132,7 +132,7 @@ pub(crate) fn opening() -> Vec<u8> {
 /// Each line is a simple query.
 pub fn sql(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    syntax::Shape::default().scan(&text);
+    syntax::Fingerprint::default().scan(&text);
     let _ = syntax::parse(&syntax::Arena::new(), &text);
     converse(&[opening(), text.lines().flat_map(query).collect()].concat());
 }

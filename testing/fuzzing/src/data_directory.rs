@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use base::codec::{Put, Reader};
 use base::{Lsn, Oid, Result, Rng, RowId, SqlState, TreeId};
-use runtime::{Ending, Simulation};
+use runtime::{Simulation, SimulationEnd};
 use storage::{Config, Cursor, Direction, Engine, PAGE_BYTES, Tree, TreeKind, TreeOptions, Txn};
 use vfs::{Open, SimDisk, Vfs};
 
@@ -62,8 +62,8 @@ fn simulate<T: Clone + 'static>(disk: &SimDisk, body: impl FnOnce(&SimDisk) -> R
     let (disk, outcome) = (disk.reconnect(), Arc::new(OnceLock::new()));
     let (own, slot) = (disk.clone(), outcome.clone());
     let outcome = match Simulation::new(0).run(move || _ = slot.set(body(&own)), || disk.disconnect()) {
-        Ending::Finished => outcome.get().unwrap().clone(),
-        Ending::Halted(error) => Err(error),
+        SimulationEnd::Finished => outcome.get().unwrap().clone(),
+        SimulationEnd::Halted(error) => Err(error),
         ending => panic!("{ending:?}"),
     };
     // The others are what a wrong format version, tablespace, page number or row id comes to.
@@ -148,9 +148,9 @@ pub fn page_samples() -> Vec<Vec<u8>> {
     offsets.flat_map(|[low, high]| (0..8).map(move |page| vec![page, low, high, 1])).chain([vec![]]).collect()
 }
 
-fn log_folder(disk: &SimDisk) -> wal::Folder {
+fn log_folder(disk: &SimDisk) -> wal::WalDirectory {
     let path = Path::new(ROOT).join("log");
-    wal::Folder { vfs: Arc::new(disk.clone()), path, segment_bytes: SEGMENT_BYTES, identity: IDENTITY }
+    wal::WalDirectory { vfs: Arc::new(disk.clone()), path, segment_bytes: SEGMENT_BYTES, identity: IDENTITY }
 }
 
 /// The input is length-prefixed records, which are appended to the WAL. What is left over follows them as raw bytes.
@@ -159,7 +159,7 @@ pub fn log(input: &[u8]) {
     simulate(&disk, move |disk| {
         let folder = log_folder(disk);
         let options = wal::Options { buffer_bytes: 1, threads: 1, spare_bytes: 0 };
-        let log = wal::Log::start(folder.clone(), TEMPLATE.log_end, 1, options)?;
+        let log = wal::Wal::start(folder.clone(), TEMPLATE.log_end, 1, options)?;
         let mut reader = Reader::new(&input);
         while let Ok(payload @ [_, ..]) = reader.counted()
             && payload.len() <= wal::MAX_PAYLOAD_BYTES

@@ -8,10 +8,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backup::{Archiver, Beginning, Home, Place, Source, Store};
+use backup::{Archiver, BackupSource, BackupStart, DirectoryIdentity, Repository, Store};
 use base::{Result, Rng, SqlState};
 use runtime::Mutex;
-use storage::{ArchiveState, Archiving, Backup, Config, Engine, Origin, Target};
+use storage::{ArchiveState, Archiving, Backup, BackupLabel, Config, Engine, RecoveryTarget};
 use vfs::{SimDisk, Vfs};
 
 use crate::model::CommitNo;
@@ -35,8 +35,8 @@ impl FlakyStore {
         FlakyStore(Arc::new(Mutex::new(Contents { pieces: BTreeMap::new(), rng, failure_odds: 0 })))
     }
 
-    fn place(&self) -> Place {
-        Place::in_store(REPOSITORY.into(), Box::new(self.clone()))
+    fn place(&self) -> Repository {
+        Repository::in_store(REPOSITORY.into(), Box::new(self.clone()))
     }
 
     fn set_failure_odds(&self, odds: u64) {
@@ -95,10 +95,10 @@ struct Server<'a> {
     rng: Rng,
 }
 
-impl Source for Server<'_> {
-    fn begin(&mut self) -> Result<Beginning> {
+impl BackupSource for Server<'_> {
+    fn begin(&mut self) -> Result<BackupStart> {
         let control = self.backup.insert(self.engine.begin_backup()?).control.clone();
-        Ok(Beginning { control, home: home("original"), settings: Vec::new() })
+        Ok(BackupStart { control, home: home("original"), settings: Vec::new() })
     }
 
     fn next_pages(&mut self) -> Result<Option<Vec<u8>>> {
@@ -106,8 +106,8 @@ impl Source for Server<'_> {
         self.backup.as_mut().expect("it has begun").next_pages(1 + self.rng.below(50_000) as usize)
     }
 
-    fn next_log(&mut self) -> Result<Option<Vec<u8>>> {
-        let piece = self.backup.as_mut().expect("it has begun").next_log(1 + self.rng.below(200_000) as usize)?;
+    fn next_wal(&mut self) -> Result<Option<Vec<u8>>> {
+        let piece = self.backup.as_mut().expect("it has begun").next_wal(1 + self.rng.below(200_000) as usize)?;
         Ok(piece.map(|piece| piece.bytes))
     }
 
@@ -124,8 +124,8 @@ pub fn archiving(is_archived: bool) -> Archiving {
     if is_archived { Archiving::To(REPOSITORY.into()) } else { Archiving::Unknown }
 }
 
-fn home(name: &str) -> Home {
-    Home { fingerprint: name.into(), mount_id: name.into() }
+fn home(name: &str) -> DirectoryIdentity {
+    DirectoryIdentity { fingerprint: name.into(), mount_id: name.into() }
 }
 
 fn archiver(world: &World, engine: &Engine, name: &str) -> Option<Archiver> {
@@ -134,7 +134,7 @@ fn archiver(world: &World, engine: &Engine, name: &str) -> Option<Archiver> {
 
 /// A moment to restore to.
 pub struct RestoreTarget {
-    target: Target,
+    target: RecoveryTarget,
     /// How many of this life's commits may lie before it.
     commits: RangeInclusive<CommitNo>,
     /// The backups that had ended by then.
@@ -147,9 +147,9 @@ fn mark(world: &World, engine: &Engine, rng: &mut Rng) -> Result<RestoreTarget> 
     let target = if rng.one_in(2) {
         let name = rng.next_u64().to_string();
         engine.create_restore_point(&name)?;
-        Target::Point(name)
+        RecoveryTarget::Point(name)
     } else {
-        Target::Time(storage::unix_micros())
+        RecoveryTarget::Time(storage::unix_micros())
     };
     // Later commits get later times.
     runtime::pause(Duration::from_micros(1));
@@ -190,7 +190,7 @@ pub fn judge(world: &World, engine: &Engine, marks: &[RestoreTarget], config: Co
     if backups.is_empty() {
         return Ok(());
     }
-    let timeline = Origin::of(&engine.begin_backup()?.control)?.timeline;
+    let timeline = BackupLabel::of(&engine.begin_backup()?.control)?.timeline;
     original.catch_up(None);
     for mark in marks.iter().filter(|mark| mark.backups.iter().any(|id| backups.contains(id))) {
         restore(world, &config, rng, Some(mark), timeline + 1)?.close()?;
@@ -240,7 +240,7 @@ fn restore(
     mark: Option<&RestoreTarget>,
     timeline: u64,
 ) -> Result<Engine> {
-    let target = mark.map_or(&Target::Latest, |mark| &mark.target);
+    let target = mark.map_or(&RecoveryTarget::Latest, |mark| &mark.target);
     let place = world.store.place();
     let verdict = backup::verify(&place)?;
     assert!(verdict.faults.is_empty() && verdict.complete_micros.is_some(), "{:?}", verdict.faults);

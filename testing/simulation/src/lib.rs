@@ -26,7 +26,7 @@ use std::time::Duration;
 use base::{Result, Rng, SqlState};
 use fault_injection::FaultPlan;
 use model::Model;
-use runtime::{Ending, Mutex, Simulation};
+use runtime::{Mutex, Simulation, SimulationEnd};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
 
@@ -52,10 +52,10 @@ pub struct Report {
 }
 
 impl Report {
-    fn note_life(&mut self, ending: &Ending) {
+    fn note_life(&mut self, ending: &SimulationEnd) {
         self.lives += 1;
-        self.crashes += u64::from(*ending == Ending::Crashed);
-        self.halts += u64::from(matches!(ending, Ending::Halted(_)));
+        self.crashes += u64::from(*ending == SimulationEnd::Crashed);
+        self.halts += u64::from(matches!(ending, SimulationEnd::Halted(_)));
     }
 }
 
@@ -117,7 +117,7 @@ pub fn run(seed: u64) -> Report {
         live(&world, &mut rng, Some(steps));
     }
     // With no trouble at all, it must recover and finish.
-    assert_eq!(live(&world, &mut rng, None), Ending::Finished);
+    assert_eq!(live(&world, &mut rng, None), SimulationEnd::Finished);
     world.report.lock().clone()
 }
 
@@ -134,13 +134,13 @@ fn draw_config(rng: &mut Rng) -> Config {
         wal_buffer_bytes: 1,
         wal_segment_bytes: 64 << 10,
         autoprewarm: rng.one_in(2),
-        max_read_notes: *rng.pick(&[0, 20, 10_000]),
+        max_predicate_locks: *rng.pick(&[0, 20, 10_000]),
         threads: 0,
         ..Config::default()
     }
 }
 
-fn live(world: &Arc<World>, rng: &mut Rng, crash_after: Option<u64>) -> Ending {
+fn live(world: &Arc<World>, rng: &mut Rng, crash_after: Option<u64>) -> SimulationEnd {
     let (shared, has_trouble) = (Arc::clone(world), crash_after.is_some());
     let (ending, was_closed) =
         life(&world.disk, rng, crash_after, move |disk, rng| serve(&shared, disk, rng, has_trouble));
@@ -156,7 +156,7 @@ fn life(
     rng: &mut Rng,
     crash_after: Option<u64>,
     serve: impl FnOnce(SimDisk, &mut Rng) -> Result<()> + 'static,
-) -> (Ending, bool) {
+) -> (SimulationEnd, bool) {
     let (connected, was_closed) = (disk.reconnect(), Rc::new(Cell::new(false)));
     let main = {
         let disk = connected.clone();
@@ -170,9 +170,9 @@ fn life(
     let simulation = Simulation::new(rng.next_u64()).crash_after(crash_after.unwrap_or(u64::MAX));
     let ending = simulation.run(main, || connected.disconnect());
     match &ending {
-        Ending::Stuck => panic!("the engine is stuck"),
-        Ending::Halted(error) => assert!(crash_after.is_some() && is_disk_error(error), "halted: {error:?}"),
-        Ending::Finished | Ending::Crashed => {}
+        SimulationEnd::Stuck => panic!("the engine is stuck"),
+        SimulationEnd::Halted(error) => assert!(crash_after.is_some() && is_disk_error(error), "halted: {error:?}"),
+        SimulationEnd::Finished | SimulationEnd::Crashed => {}
     }
     FaultPlan::NONE.apply(disk);
     if !rng.one_in(3) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Oid, Result, Rng, RowId, SqlState};
-use storage::{Config, Cursor, Direction, Engine, Isolation, Snapshot, Tree, TreeKind, TreeOptions, Txn, Verdict};
+use storage::{Config, Cursor, Direction, Engine, Isolation, Snapshot, Tree, TreeKind, TreeOptions, Txn, WriteOutcome};
 use vfs::SimDisk;
 
 use crate::schema::{scan, scan_table};
@@ -60,9 +60,9 @@ impl Bank {
             let (id, balance) = self.find(txn, &snapshot, account)?;
             let row = row(balance + change, rng);
             if rng.one_in(2) {
-                assert_eq!(txn.update(&self.rows, id, Some(&snapshot), &row, false)?, Verdict::Done);
+                assert_eq!(txn.update(&self.rows, id, Some(&snapshot), &row, false)?, WriteOutcome::Done);
             } else {
-                assert_eq!(txn.delete(&self.rows, id, Some(&snapshot))?, Verdict::Done);
+                assert_eq!(txn.delete(&self.rows, id, Some(&snapshot))?, WriteOutcome::Done);
                 txn.index_delete(&self.by_number, &key(account), id)?;
                 self.open_account(txn, account, &row)?;
             }

@@ -6,8 +6,8 @@ use std::ops::RangeBounds;
 
 use base::{Oid, Result, Rng, RowId, TreeId, bail};
 use storage::{
-    Cursor, Direction, IndexLoader, Isolation, LockMode, LockTag, Outcome, RowLockMode, Snapshot, Tree, TreeKind,
-    TreeOptions, Txn, Verdict,
+    Cursor, Direction, IndexLoader, Isolation, LockMode, LockTag, RowLockMode, Snapshot, Tree, TreeKind, TreeOptions,
+    Txn, TxnOutcome, WriteOutcome,
 };
 
 use crate::World;
@@ -102,7 +102,8 @@ impl<'a> Transaction<'a> {
         for &commit in self.unshown.iter().filter(|&&commit| commit > 0) {
             // A crash would show this too, but only if it came before anyone else's flush.
             let xid = self.world.model.lock().xid_of(commit);
-            let is_at_risk = |outcome: Option<(Outcome, _)>| outcome.is_some_and(|(_, lsn)| lsn > engine.durable_lsn());
+            let is_at_risk =
+                |outcome: Option<(TxnOutcome, _)>| outcome.is_some_and(|(_, lsn)| lsn > engine.durable_lsn());
             assert!(!engine.outcome(xid).is_ok_and(is_at_risk), "a client was shown a commit that is not durable");
         }
         self.world.model.lock().promise(std::mem::take(&mut self.unshown));
@@ -129,7 +130,7 @@ impl<'a> Transaction<'a> {
     /// How many commits are visible now. A group's leader makes its members' commits visible before they know.
     fn commits(&mut self) -> CommitNo {
         let mut group: Vec<_> = self.world.model.lock().offered.keys().copied().collect();
-        group.retain(|&xid| matches!(self.txn.engine().outcome(xid), Ok(Some((Outcome::Committed, _)))));
+        group.retain(|&xid| matches!(self.txn.engine().outcome(xid), Ok(Some((TxnOutcome::Committed, _)))));
         let mut model = self.world.model.lock();
         model.commit(&group, self.txn.engine().snapshot_number());
         model.commits()
@@ -316,7 +317,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Judges a verdict, and returns the row's newest version if it still has one.
-    fn judge(&mut self, view: &View, id: RowId, verdict: Verdict) -> Result<Option<Row>> {
+    fn judge(&mut self, view: &View, id: RowId, verdict: WriteOutcome) -> Result<Option<Row>> {
         let (table, commits) = (&view.table.rows, self.commits());
         let (writer, committed) = self.world.model.lock().row(table.id(), id, |commit| commit <= commits);
         let (is_stale, newest) = match self.changes.get(&(table.id(), id)) {
@@ -324,15 +325,15 @@ impl<'a> Transaction<'a> {
             None => (writer > view.commits, committed),
         };
         match verdict {
-            Verdict::Done => assert!(!is_stale, "an update of row {id} was lost"),
-            Verdict::Deleted => assert!(is_stale && newest.is_none(), "row {id} is not deleted"),
-            Verdict::Updated => {
+            WriteOutcome::Done => assert!(!is_stale, "an update of row {id} was lost"),
+            WriteOutcome::Deleted => assert!(is_stale && newest.is_none(), "row {id} is not deleted"),
+            WriteOutcome::Updated => {
                 let mut row = Vec::new();
                 let found = self.txn.get_locked(table, id, &mut row)?.map(|_| &row[..]);
                 assert!(is_stale && found.is_some() && found == newest.as_deref(), "row {id} is not as last committed");
             }
-            Verdict::Busy => return Ok(None),
-            Verdict::ChangedByMe => panic!("the statement has not changed row {id}"),
+            WriteOutcome::Busy => return Ok(None),
+            WriteOutcome::ChangedByMe => panic!("the statement has not changed row {id}"),
         }
         Ok(newest)
     }
@@ -365,7 +366,7 @@ impl<'a> Transaction<'a> {
                     Some(new) => self.txn.update(&view.table.rows, id, snapshot, new, new[..2] != old[..2])?,
                     None => self.txn.delete(&view.table.rows, id, snapshot)?,
                 };
-                if verdict == Verdict::Done {
+                if verdict == WriteOutcome::Done {
                     if snapshot.is_some() {
                         self.judge(view, id, verdict)?;
                     }
@@ -432,7 +433,7 @@ impl<'a> Transaction<'a> {
             }
         };
         if let Some(id) = id {
-            assert_eq!(self.txn.delete(&system, id, None)?, Verdict::Done);
+            assert_eq!(self.txn.delete(&system, id, None)?, WriteOutcome::Done);
             self.changes.insert((system.id(), id), None);
         }
         if let Some(description) = description {

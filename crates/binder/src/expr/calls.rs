@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 use functions::{Body, CastMethod, Function};
-use ir::written;
+use ir::source_form;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
@@ -31,7 +31,7 @@ impl Resolved {
 }
 
 pub(crate) fn types_of(args: &[Operand]) -> Vec<Type> {
-    args.iter().map(|arg| arg.ty().bare()).collect()
+    args.iter().map(|arg| arg.ty().without_typmod()).collect()
 }
 
 /// The function that takes just these types.
@@ -54,7 +54,7 @@ impl Binder<'_> {
         let is_builtin =
             may_be_builtin(name) || (name.schema == Some("information_schema") && name.name.starts_with("_pg_"));
         // A stored definition outlasts the move of an extension to another schema.
-        let is_stored = matches!(self.host.recall(), crate::Recall::From(_));
+        let is_stored = matches!(self.host.lookup_mode(), crate::LookupMode::Replaying(_));
         let meant = QualifiedName { schema: if is_stored { None } else { name.schema }, ..*name };
         let catalog = self.host.catalog();
         let exists = |function: &&Function| {
@@ -66,7 +66,7 @@ impl Binder<'_> {
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: CallNotation) -> Result<Vec<Candidate>> {
         let mut overloads = self.builtins(name, functions::functions)?;
         // An extension that is created later adds no overloads to a stored text.
-        let recall = self.host.recall();
+        let recall = self.host.lookup_mode();
         overloads.retain(|function| function.extension.is_none_or(|extension| recall.may_use(extension)));
         let own = self.user_functions(name, &overloads)?;
         overloads.retain(|builtin| own.iter().all(|function| function.args != builtin.args));
@@ -82,7 +82,7 @@ impl Binder<'_> {
     fn apply(&mut self, mut chosen: Candidate, mut args: Vec<Operand>) -> Result<Resolved> {
         let (function, parameters) = (chosen.function, std::mem::take(&mut chosen.parameters));
         if let Some(object) = function.extension.or((!function.is_builtin()).then_some(function.oid)) {
-            self.host.recall().note_use(catalog::Address::whole(object));
+            self.host.lookup_mode().note_use(catalog::Address::whole(object));
         }
         if !parameters.is_empty() || args.len() < function.args.len() {
             let mut placed = vec![None; function.args.len()];
@@ -173,7 +173,7 @@ impl Binder<'_> {
             Choice::One(chosen)
                 if notation.variadic && chosen.function.variadic && chosen.function.args.last() == Some(&Type::ANY) =>
             {
-                match functions::spreading(chosen.function) {
+                match functions::variadic_array_form(chosen.function) {
                     _ if args.last().is_some_and(|last| last.ty().base().element().is_none()) => {
                         error!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
                     }
@@ -226,7 +226,7 @@ impl Binder<'_> {
         let (name, first_inner_column) = (&call.name, self.columns.len());
         // These check no privileges, so only text of our own making may call them.
         if INTERNAL_FUNCTIONS.contains(&name.name)
-            && !matches!(self.host.recall(), crate::Recall::From(_))
+            && !matches!(self.host.lookup_mode(), crate::LookupMode::Replaying(_))
             && !self.is_trusted
         {
             return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied for function {}", name.name).at(name.offset));
@@ -244,10 +244,10 @@ impl Binder<'_> {
                 // Between numbers, PostgreSQL has a function of that name.
                 let are_numbers = [value.ty(), to]
                     .iter()
-                    .all(|ty| ty.def().is_builtin() && ty.def().category == types::Category::Numeric);
-                if self.is_for_deparser && are_numbers && value.ty().oid != to.oid && !to.def().names_objects() {
+                    .all(|ty| ty.def().is_builtin() && ty.def().category == types::TypeCategory::Numeric);
+                if self.is_for_deparser && are_numbers && value.ty().oid != to.oid && !to.def().is_reg_type() {
                     let parts = vec![Expr::constant(name.name.into(), Type::TEXT), value.expr];
-                    return Ok(crate::written::spelled("{name 0}({shown 1})".to_owned(), parts, to));
+                    return Ok(crate::source_form::spelled("{name 0}({shown 1})".to_owned(), parts, to));
                 }
                 return self.cast(value, to, name.offset);
             }
@@ -262,8 +262,11 @@ impl Binder<'_> {
         let mut resolved = self.apply_choice(name, choice, args, notation)?;
         let is_in_order = names.is_empty() || self.is_for_deparser;
         let given = if is_in_order { given } else { resolved.args.len() as u8 };
-        let form =
-            if call.is_special_form { written::Notation::Keywords(given) } else { written::Notation::Function(given) };
+        let form = if call.is_special_form {
+            source_form::Notation::Keywords(given)
+        } else {
+            source_form::Notation::Function(given)
+        };
         // The calls that stand for SQL/JSON's aggregates have no arguments of their own.
         if self.is_for_deparser && !call.args.is_empty() {
             resolved.args = Self::written_arguments(call, resolved.function, resolved.args);
@@ -301,7 +304,8 @@ impl Binder<'_> {
     fn function_style_cast(&mut self, name: &QualifiedName, arg: &Operand) -> Option<Type> {
         let builtin = types::by_name(name.name)
             .filter(|def| {
-                may_be_builtin(name) && self.host.catalog().home_of(catalog::Available::of_type(def.oid)).is_some()
+                may_be_builtin(name)
+                    && self.host.catalog().extension_schema(catalog::AvailableExtension::of_type(def.oid)).is_some()
             })
             .map(|def| def.ty());
         let to = builtin.or_else(|| user_type(self.host, name).ok()?)?;
@@ -361,7 +365,10 @@ fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Fu
     let (known, other) = if left == Type::UNKNOWN { (right, left) } else { (left, right) };
     let orders = !matches!(operator.operator, Some("=" | "<>"));
     if known.oid == oid::RECORD_ARRAY {
-        return Ok(functions::RECORD_ARRAYS.iter().find(|own| own.name == operator.name).unwrap_or(operator));
+        return Ok(functions::RECORD_ARRAY_COMPARISONS
+            .iter()
+            .find(|own| own.name == operator.name)
+            .unwrap_or(operator));
     } else if operator.intrinsic.is_some() {
         functions::require_comparable(known.element().unwrap_or(known).def(), orders)?;
     }
@@ -371,7 +378,10 @@ fn specialized(operator: &'static Function, args: &[Type]) -> Result<&'static Fu
     let are_alike = types(known).zip(types(other)).is_some_and(|(a, b)| a.eq(b))
         && known.fields().is_some_and(|fields| fields.iter().all(is_settled))
         && functions::require_comparable(known.def(), orders).is_ok();
-    Ok(functions::ALIKE_RECORDS.iter().find(|direct| are_alike && direct.name == operator.name).unwrap_or(operator))
+    Ok(functions::SAME_TYPE_RECORD_COMPARISONS
+        .iter()
+        .find(|direct| are_alike && direct.name == operator.name)
+        .unwrap_or(operator))
 }
 
 pub(crate) fn refuse_aggregate_clauses(call: &ast::Call) -> Result<()> {

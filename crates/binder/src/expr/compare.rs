@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 use functions::{CastContext, Function};
-use ir::written::Notation;
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind, Quantifier, SubqueryKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
@@ -203,7 +203,7 @@ impl Binder<'_> {
             if columns_read(&item.expr)?.is_empty() { &mut fixed } else { &mut others }.push(item);
         }
         let types = || [&value].into_iter().chain(&fixed).map(Operand::ty);
-        let element = common_type(types()).ok().map(|ty| ty.bare()).filter(|ty| {
+        let element = common_type(types()).ok().map(|ty| ty.without_typmod()).filter(|ty| {
             fixed.len() > 1 && ty.oid != oid::RECORD && types().all(|from| can_coerce(from, *ty, CastContext::Implicit))
         });
         let mut array = None;
@@ -239,7 +239,8 @@ impl Binder<'_> {
     pub(crate) fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
         let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
         let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().base().element() };
-        let types = [left.ty().bare(), element.ok_or_else(|| requires("array on right side"))?.bare()];
+        let types =
+            [left.ty().without_typmod(), element.ok_or_else(|| requires("array on right side"))?.without_typmod()];
         let operator = self.find_operator(name, &types)?;
         let (taken, result) = Candidate::plain(operator).signature(&types)?;
         if result.oid != oid::BOOL {

@@ -7,9 +7,9 @@ pub(crate) mod subscripts;
 pub(crate) mod volatility;
 
 use base::{Result, error};
-use functions::parts::{ALL_NULL, NONE_NULL};
-use ir::written::Notation;
-use ir::{ColumnId, Computed, Expr, ExprKind, Subquery, SubqueryKind};
+use functions::special_forms::{ALL_NULL, NONE_NULL};
+use ir::source_form::Notation;
+use ir::{ColumnId, ComputedColumn, Expr, ExprKind, Subquery, SubqueryKind};
 use syntax::ast::{self, ExprKind as Syntax, IsTest, Literal, QualifiedName};
 use types::{Type, Value, oid};
 
@@ -98,7 +98,7 @@ impl Binder<'_> {
     }
 
     fn expr(&mut self, expr: &ast::Expr) -> Result<Expr> {
-        Ok(crate::written::with_notation(expr, self.meaning(expr)?))
+        Ok(crate::source_form::with_notation(expr, self.meaning(expr)?))
     }
 
     fn meaning(&mut self, expr: &ast::Expr) -> Result<Expr> {
@@ -115,7 +115,7 @@ impl Binder<'_> {
             }
             Syntax::CurrentOf(cursor) if self.is_for_deparser => {
                 let name = Expr::constant(cursor.into(), Type::TEXT);
-                Ok(crate::written::spelled("CURRENT OF {name 0}".to_owned(), vec![name], Type::BOOL))
+                Ok(crate::source_form::spelled("CURRENT OF {name 0}".to_owned(), vec![name], Type::BOOL))
             }
             Syntax::CurrentOf(cursor) => self.current_of(cursor, offset),
             Syntax::Operator { name, left: Some(left), right } => self.infix(name, left, right),
@@ -150,10 +150,10 @@ impl Binder<'_> {
                 self.without_sets("COALESCE", |binder| binder.of_common_type("COALESCE", args, ExprKind::Coalesce))
             }
             Syntax::Greatest(args) => {
-                self.of_common_type("GREATEST", args, |args| ExprKind::Extreme { greatest: true, args })
+                self.of_common_type("GREATEST", args, |args| ExprKind::MinMax { greatest: true, args })
             }
             Syntax::Least(args) => {
-                self.of_common_type("LEAST", args, |args| ExprKind::Extreme { greatest: false, args })
+                self.of_common_type("LEAST", args, |args| ExprKind::MinMax { greatest: false, args })
             }
             Syntax::NullIf(left, right) => self.null_if(left, right, offset),
             Syntax::SessionValue { keyword, precision } => self.session_value(keyword, precision, offset),
@@ -217,7 +217,7 @@ impl Binder<'_> {
         let args = self.operands(args)?;
         let (args, ty) = self.unify(construct, args)?;
         let kind = kind(args);
-        if matches!(kind, ExprKind::Extreme { .. }) && !ty.def().is_ordered() {
+        if matches!(kind, ExprKind::MinMax { .. }) && !ty.def().is_ordered() {
             return Err(error!(UNDEFINED_FUNCTION, "could not identify a comparison function for type {ty}"));
         }
         Ok(Expr::new(kind, ty))
@@ -291,7 +291,7 @@ impl Binder<'_> {
 
     /// Returns a stand-in for `value` that is free to repeat. A row stays a row, to be compared field by field.
     pub(crate) fn hold(&mut self, value: Expr, held: &mut LetBindings) -> Expr {
-        if matches!(value.unlabelled().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_)) {
+        if matches!(value.strip_relabel().kind, ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_)) {
             return value;
         }
         if let ExprKind::Row(fields) = value.kind {
@@ -375,7 +375,7 @@ impl Binder<'_> {
     }
 
     /// A subquery that yields one row: the record, and how to read each of its fields from a column that holds it.
-    pub(crate) fn row_query(&mut self, query: &ast::Query, offset: u32) -> Result<(Computed, Vec<Operand>)> {
+    pub(crate) fn row_query(&mut self, query: &ast::Query, offset: u32) -> Result<(ComputedColumn, Vec<Operand>)> {
         let bound = self.subquery(query, offset)?;
         let ty = types::record_of(bound.output.iter().map(|column| (column.name.as_str(), column.ty)))?;
         let id = self.columns.add("", ty);
@@ -384,7 +384,7 @@ impl Binder<'_> {
             offset,
         };
         let fields = bound.output.iter().enumerate().map(field).collect();
-        Ok((Computed { id, expr: subquery(SubqueryKind::Row, bound.query, ty) }, fields))
+        Ok((ComputedColumn { id, expr: subquery(SubqueryKind::Row, bound.query, ty) }, fields))
     }
 
     fn truth_test(&mut self, value: &ast::Expr, test: IsTest, negated: bool) -> Result<Expr> {
@@ -395,7 +395,7 @@ impl Binder<'_> {
         } else {
             ExprKind::IsBool(value, test == IsTest::True)
         };
-        let notation = if test == IsTest::Unknown { Notation::IsUnknown } else { Notation::Usual };
+        let notation = if test == IsTest::Unknown { Notation::IsUnknown } else { Notation::Standard };
         Ok(negate_if(negated, boolean(kind).written_as(notation)))
     }
 
@@ -405,7 +405,7 @@ impl Binder<'_> {
         let value = self.expr(value)?;
         match value.kind {
             ExprKind::Row(fields) if !self.is_for_deparser => {
-                Ok(Expr::all(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true)))
+                Ok(Expr::conjunction(fields.into_iter().map(test).collect()).unwrap_or(Expr::bool(true)))
             }
             _ if value.ty.oid == oid::RECORD || value.ty.fields().is_some() => {
                 Ok(crate::expr::call(if negated { NONE_NULL } else { ALL_NULL }, vec![value], Type::BOOL))

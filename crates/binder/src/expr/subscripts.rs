@@ -2,10 +2,10 @@
 
 use base::{Result, SqlState, error};
 use catalog::{Address, Object};
-use functions::{CastContext, parts};
-use ir::written::Notation;
+use functions::{CastContext, special_forms};
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind};
-use syntax::ast::{self, PathStep, QualifiedName, Subscript};
+use syntax::ast::{self, Indirection, QualifiedName, Subscript};
 use types::{MAX_DIMENSIONS, Type, oid};
 
 use crate::expr::{call, integer};
@@ -15,7 +15,7 @@ use crate::{Binder, Operand};
 
 /// The record's fields must be known.
 pub(crate) fn field_at(record: &Expr, position: usize) -> Expr {
-    match &record.unlabelled().kind {
+    match &record.strip_relabel().kind {
         ExprKind::Row(fields) => fields[position].clone(),
         _ => {
             let ty = record.ty.fields().expect("the caller has looked")[position].ty;
@@ -74,12 +74,12 @@ impl Binder<'_> {
 
     /// A stored expression depends on the attributes that it reads.
     fn used_field(&mut self, record: &Expr, field: usize) -> Expr {
-        let address = match self.host.catalog().owner_of(record.ty.base().oid) {
+        let address = match self.host.catalog().containing_object(record.ty.base().oid) {
             Some(Object::Table(table)) => table.live_columns().nth(field).map(|(at, _)| Address::column(table.oid, at)),
             _ => None,
         };
         if let Some(address) = address {
-            self.host.recall().note_use(address);
+            self.host.lookup_mode().note_use(address);
         }
         if self.is_for_deparser && !matches!(record.notation, Notation::WholeRow(_)) {
             let ty = record.ty.fields().expect("the caller has looked")[field].ty;
@@ -137,7 +137,7 @@ impl Binder<'_> {
             Access::Item(steps) | Access::Json(steps) if self.is_for_deparser => shown(expr, steps),
             Access::Key(key) if self.is_for_deparser => shown(expr, vec![key]),
             Access::Item(index) if is_name => {
-                Ok(call(parts::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), ty))
+                Ok(call(special_forms::BYTE_OF_NAME, [expr].into_iter().chain(index).collect(), ty))
             }
             access => self.read_part(expr, &access),
         }
@@ -214,37 +214,40 @@ impl Binder<'_> {
     }
 
     /// `old`, with `new` at the end of `path`. It has the base type of `old`: domains are the caller's to check.
-    pub(crate) fn with_part(&mut self, old: Expr, name: &str, path: &[PathStep], new: Operand) -> Result<Expr> {
+    pub(crate) fn with_part(&mut self, old: Expr, name: &str, path: &[Indirection], new: Operand) -> Result<Expr> {
         base::stack::check()?;
         let (ty, offset) = (old.ty.base(), new.offset);
         self.computing_once(Operand { expr: old, offset }, |binder, Operand { expr: old, .. }| {
-            if let [PathStep::Field(field), rest @ ..] = path {
+            if let [Indirection::Field(field), rest @ ..] = path {
                 let position =
                     field_to_assign(ty, binder.known_fields(ty), name, field).map_err(|error| error.at(offset))?;
                 let part = binder.used_field(old, position);
                 let new = binder.new_part(part, field, rest, new)?;
-                return Ok(call(parts::SET_FIELD, vec![old.clone(), new, integer(position as i64)], ty));
+                return Ok(call(special_forms::SET_FIELD, vec![old.clone(), new, integer(position as i64)], ty));
             }
             let leading =
-                path.iter().map_while(|step| if let PathStep::Subscript(each) = step { Some(*each) } else { None });
+                path.iter().map_while(|step| if let Indirection::Subscript(each) = step { Some(*each) } else { None });
             let subscripts: Vec<_> = leading.collect();
             let access = binder.access(ty, &subscripts, offset)?;
             let part = binder.read_part(old.clone(), &access)?;
             let new = binder.new_part(part, name, &path[subscripts.len()..], new)?;
             let (function, subscripts) = match access {
-                Access::Item(indexes) => (parts::SET_ITEM, indexes),
+                Access::Item(indexes) => (special_forms::SET_ITEM, indexes),
                 Access::Json(steps) => (json::ASSIGN, steps),
-                Access::Key(key) => (parts::SET_KEY, vec![key]),
+                Access::Key(key) => (special_forms::SET_KEY, vec![key]),
                 Access::Slice(bounds) => {
                     let bounds = bounds.into_iter().flatten();
-                    (parts::SET_SLICE, bounds.map(|bound| bound.unwrap_or(integer(parts::OMITTED_BOUND))).collect())
+                    (
+                        special_forms::SET_SLICE,
+                        bounds.map(|bound| bound.unwrap_or(integer(special_forms::OMITTED_BOUND))).collect(),
+                    )
                 }
             };
             Ok(call(function, [old.clone(), new].into_iter().chain(subscripts).collect(), ty))
         })
     }
 
-    fn new_part(&mut self, old: Expr, name: &str, path: &[PathStep], new: Operand) -> Result<Expr> {
+    fn new_part(&mut self, old: Expr, name: &str, path: &[Indirection], new: Operand) -> Result<Expr> {
         if !path.is_empty() {
             return self.with_part(old, name, path, new);
         }

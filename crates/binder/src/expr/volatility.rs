@@ -5,7 +5,7 @@ use catalog::{Routine, RoutineBody};
 use functions::Volatility::{self, Immutable, Stable};
 use functions::{CastMethod, Function};
 use ir::{Body, Command, Expr, ExprKind};
-use types::{Category, Type, Value, oid};
+use types::{Type, TypeCategory, Value, oid};
 
 use crate::{Host, Variables};
 
@@ -32,7 +32,7 @@ fn volatility_within(host: &mut dyn Host, expr: &Expr, depth: usize) -> Result<V
             && let Some(routine) = host.catalog().routine(function.oid).cloned()
             && let Some(body) = inlined(host, &routine, args)?
         {
-            host.breathe()?;
+            host.yield_point()?;
             own = own.min(volatility_within(host, &body, depth - 1)?);
         }
         worst = worst.max(own);
@@ -46,8 +46,10 @@ fn of_node(node: &Expr) -> Volatility {
     let stable_if = |varies: bool| if varies { Stable } else { Immutable };
     match &node.kind {
         // This is declared stable only so that it is not folded.
-        ExprKind::Call { function, .. } if std::ptr::eq(*function, functions::parts::CHECK_DOMAINS) => Immutable,
-        ExprKind::Call { function, args } if ::json::standard::is_among(function) => {
+        ExprKind::Call { function, .. } if std::ptr::eq(*function, functions::special_forms::CHECK_DOMAINS) => {
+            Immutable
+        }
+        ExprKind::Call { function, args } if ::json::sql_json::depends_only_on_datetime_settings(function) => {
             let reads_times = |arg: &Expr| match arg.as_const() {
                 _ if arg.ty != Type::JSONPATH => holds_times(arg.ty),
                 Some(Value::Text(path)) => [".date", ".time"].iter().any(|method| path.contains(method)),
@@ -85,9 +87,9 @@ fn output_varies(ty: Type) -> bool {
     let ty = ty.base();
     match ty.def().category {
         _ if matches!(ty.oid, oid::TIME | oid::TIMETZ | oid::INT2VECTOR | oid::OIDVECTOR) => false,
-        Category::Array | Category::Composite | Category::Range | Category::Enum => true,
-        Category::DateTime | Category::Timespan => true,
-        _ => matches!(ty.oid, oid::MONEY | oid::ACLITEM | oid::RECORD | oid::RECORD_ARRAY) || ty.def().names_objects(),
+        TypeCategory::Array | TypeCategory::Composite | TypeCategory::Range | TypeCategory::Enum => true,
+        TypeCategory::DateTime | TypeCategory::Timespan => true,
+        _ => matches!(ty.oid, oid::MONEY | oid::ACLITEM | oid::RECORD | oid::RECORD_ARRAY) || ty.def().is_reg_type(),
     }
 }
 
@@ -99,7 +101,7 @@ fn input_varies(ty: Type) -> bool {
 fn holds_times(ty: Type) -> bool {
     let fields = ty.fields().unwrap_or_default().iter().map(|field| field.ty);
     let mut parts = fields.chain(ty.base().element()).chain(ty.base().subtype());
-    ty.def().category == Category::DateTime || parts.any(holds_times)
+    ty.def().category == TypeCategory::DateTime || parts.any(holds_times)
 }
 
 /// The expression that is the whole body of a function, if it could take the place of a call.
@@ -139,7 +141,7 @@ fn inlined(host: &mut dyn Host, routine: &Routine, args: &[Expr]) -> Result<Opti
             ExprKind::Subquery(_) => is_plain = false,
             &ExprKind::Param(position) => unread[position] = false,
             ExprKind::Call { function, .. } => is_strict &= function.strict,
-            ExprKind::Const(_) | ExprKind::Relabel(_) | ExprKind::CastViaText(_) | ExprKind::Fit { .. } => {}
+            ExprKind::Const(_) | ExprKind::Relabel(_) | ExprKind::CastViaText(_) | ExprKind::ApplyTypmod { .. } => {}
             ExprKind::Not(_) | ExprKind::Field { .. } => {}
             _ => is_strict = false,
         }

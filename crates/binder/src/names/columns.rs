@@ -1,8 +1,8 @@
 //! Resolves references to columns and rows, and explains those that fail.
 
 use base::{Error, Oid, Result, error};
-use catalog::Family;
-use ir::written::Notation;
+use catalog::NameKind;
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind};
 use syntax::ast::QualifiedName;
 use types::Type;
@@ -117,10 +117,10 @@ impl Binder<'_> {
             None => types::record_of(columns.iter().map(|column| (column.name.as_str(), column.expr.ty)))?,
         };
         let fields = Expr::new(ExprKind::Row(columns.into_iter().map(|column| column.expr).collect()), ty);
-        let notation = handle.map_or(Notation::Usual, Notation::WholeRow);
+        let notation = handle.map_or(Notation::Standard, Notation::WholeRow);
         let row = Expr::new(ExprKind::Relabel(Box::new(fields)), ty).written_as(notation);
         let (Some(presence), false) = (presence, self.is_for_deparser) else { return Ok(row) };
-        if !self.columns.is_settled(presence) {
+        if !self.columns.is_used(presence) {
             self.columns.set_type(presence, Type::BOOL);
         }
         Ok(row.only_if(self.columns.read(presence).is_null().negated()).written_as(notation))
@@ -173,12 +173,12 @@ impl Binder<'_> {
     /// The table or the view that `schema.name.column` speaks of.
     fn qualified_relation(&mut self, schema: &str, name: &str) -> Option<Oid> {
         let written = QualifiedName { schema: Some(schema), ..QualifiedName::bare(name, 0) };
-        if let Some(&[meant]) = self.host.recall().meanings(Family::Relation, &written).as_deref() {
+        if let Some(&[meant]) = self.host.lookup_mode().meanings(NameKind::Relation, &written).as_deref() {
             return Some(meant);
         }
         let catalog = self.host.catalog();
         let found = catalog.find_relation(&[catalog.schema_named(schema)?.oid], name)?.clone();
-        self.host.recall().note_meaning(Family::Relation, &written, &found);
+        self.host.lookup_mode().note_meaning(NameKind::Relation, &written, &found);
         Some(found.oid())
     }
 

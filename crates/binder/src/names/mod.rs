@@ -8,7 +8,7 @@ pub(crate) mod variables;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Address, Available, Family, NameSpace, Object, Table, oids};
+use catalog::{Address, AvailableExtension, NameKind, NameSpace, Object, Table, oids};
 use storage::LockMode;
 use syntax::ast::{self, ExprKind, Literal, QualifiedName};
 use types::Type;
@@ -39,7 +39,7 @@ fn find_schema(host: &mut dyn Host, name: &str) -> Result<Option<Oid>> {
     let (own, role) = ((name == "pg_temp").then(|| host.temporary_schema()), host.role());
     let is_exempt = own.is_some()
         || name == host.temporary_schema()
-        || matches!(host.recall(), crate::Recall::From(_) | crate::Recall::Trusted);
+        || matches!(host.lookup_mode(), crate::LookupMode::Replaying(_) | crate::LookupMode::Trusted);
     let catalog = host.catalog();
     let schema = catalog.named(NameSpace::Schemas, own.as_deref().unwrap_or(name));
     if !is_exempt && let Some(schema) = schema {
@@ -63,14 +63,14 @@ fn missing_schema(name: &str) -> Error {
 }
 
 /// The schemas in which a name is looked for. Only relations and types are found among temporary objects unasked.
-pub fn schemas_for(host: &mut dyn Host, family: Family, name: &QualifiedName) -> Result<Vec<Oid>> {
+pub fn schemas_for(host: &mut dyn Host, family: NameKind, name: &QualifiedName) -> Result<Vec<Oid>> {
     if let Some(schema) = named_schema(host, name)? {
         return Ok(vec![schema]);
     }
     let mut path = search_path(host);
     let catalog = host.catalog();
     let is_lasting = |&schema: &Oid| catalog.schema(schema).is_some_and(|schema| !schema.is_temporary());
-    path.retain(|schema| matches!(family, Family::Relation | Family::Type) || is_lasting(schema));
+    path.retain(|schema| matches!(family, NameKind::Relation | NameKind::Type) || is_lasting(schema));
     Ok(path)
 }
 
@@ -79,36 +79,36 @@ pub fn schemas_for(host: &mut dyn Host, family: Family, name: &QualifiedName) ->
 /// `is_builtin` says that `pg_catalog` has one of that name, which hides those after it in the path.
 pub fn find_named(
     host: &mut dyn Host,
-    family: Family,
+    family: NameKind,
     name: &QualifiedName,
     is_builtin: bool,
 ) -> Result<Option<Object>> {
-    if let Some(meant) = host.recall().meanings(family, name) {
+    if let Some(meant) = host.lookup_mode().meanings(family, name) {
         return Ok(meant.first().and_then(|&oid| host.catalog().object(oid).cloned()));
     }
     let schemas = schemas_for(host, family, name)?;
     let catalog = host.catalog();
     let in_schema = |schema| match family {
-        Family::Statistics => catalog.named(NameSpace::Statistics(schema), name.name),
-        Family::Collation => catalog.named(NameSpace::Collations(schema), name.name),
+        NameKind::Statistics => catalog.named(NameSpace::Statistics(schema), name.name),
+        NameKind::Collation => catalog.named(NameSpace::Collations(schema), name.name),
         _ => catalog.type_definer(schema, name.name),
     };
     let unhidden = schemas.into_iter().take_while(|&schema| !(is_builtin && schema == oids::PG_CATALOG));
     let found = unhidden.filter_map(in_schema).next().cloned();
     if let Some(object) = &found {
-        host.recall().note_meaning(family, name, object);
-        host.recall().note_use(Address::whole(object.oid()));
+        host.lookup_mode().note_meaning(family, name, object);
+        host.lookup_mode().note_use(Address::whole(object.oid()));
     }
     Ok(found)
 }
 
 /// Finds and locks a relation.
 pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
-    if let Some(meant) = host.recall().meanings(Family::Relation, name) {
+    if let Some(meant) = host.lookup_mode().meanings(NameKind::Relation, name) {
         let (catalog, txn) = host.catalog_txn();
         let builtin =
             if name.schema == Some("information_schema") { oids::INFORMATION_SCHEMA } else { oids::PG_CATALOG };
-        return catalog.open(txn, mode, |catalog| {
+        return catalog.find_and_lock(txn, mode, |catalog| {
             meant.first().map_or_else(|| catalog.find_relation(&[builtin], name.name), |&oid| catalog.object(oid))
         });
     }
@@ -118,15 +118,15 @@ pub fn open_relation(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) 
         None => search_path(host),
     };
     let (catalog, txn) = host.catalog_txn();
-    let Some(found) = catalog.open(txn, mode, |catalog| catalog.find_relation(&schemas, name.name))? else {
+    let Some(found) = catalog.find_and_lock(txn, mode, |catalog| catalog.find_relation(&schemas, name.name))? else {
         return Ok(None);
     };
     let is_temporary = matches!(&found, Object::Table(table) if table.persistence.is_temporary());
     if is_temporary && found.schema() != find_schema(host, "pg_temp")? {
         bail!(FEATURE_NOT_SUPPORTED, "cannot access temporary tables of other sessions");
     }
-    host.recall().note_meaning(Family::Relation, name, &found);
-    host.recall().note_use(Address::whole(found.oid()));
+    host.lookup_mode().note_meaning(NameKind::Relation, name, &found);
+    host.lookup_mode().note_use(Address::whole(found.oid()));
     Ok(Some(found))
 }
 
@@ -137,7 +137,7 @@ pub fn missing_relation(name: &QualifiedName) -> Error {
 /// Finds and locks a table, a view or a sequence, which must exist.
 pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
     match open_relation(host, name, mode)? {
-        Some(Object::Table(table)) if matches!(table.rows, catalog::Rows::Composite) => {
+        Some(Object::Table(table)) if matches!(table.rows, catalog::RelationKind::Composite) => {
             Err(error!(WRONG_OBJECT_TYPE, "cannot open relation \"{}\"", table.name)
                 .detail("This operation is not supported for composite types."))
         }
@@ -150,7 +150,7 @@ pub fn open_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> 
 
 /// Whether a name can mean something that comes with an extension. Once created, that is found whatever the search path.
 pub(crate) fn may_be_extended(catalog: &catalog::Catalog, name: &QualifiedName, extension: Oid) -> bool {
-    let home = catalog.home_of(Some(extension)).and_then(|schema| catalog.schema(schema));
+    let home = catalog.extension_schema(Some(extension)).and_then(|schema| catalog.schema(schema));
     home.is_some_and(|home| name.schema.is_none_or(|schema| schema == home.name))
 }
 
@@ -161,37 +161,39 @@ pub(crate) fn may_be_builtin(name: &QualifiedName) -> bool {
 
 /// The enum, domain, range or multirange that a function's name also names.
 pub(crate) fn user_type(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Type>> {
-    if !matches!(host.recall(), crate::Recall::From(_)) && !host.catalog().has_type_named(name.name) {
+    if !matches!(host.lookup_mode(), crate::LookupMode::Replaying(_)) && !host.catalog().has_type_named(name.name) {
         return Ok(None);
     }
-    match find_named(host, Family::Type, name, types::by_name(name.name).is_some())? {
+    match find_named(host, NameKind::Type, name, types::by_name(name.name).is_some())? {
         Some(Object::UserType(defined)) => defined.ty().map(Some),
         _ => Ok(None),
     }
 }
 
 pub fn resolve_type(host: &mut dyn Host, type_name: &ast::TypeName) -> Result<Type> {
-    let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
+    let is_builtin =
+        types::by_name(type_name.name.name).is_some_and(|def| AvailableExtension::of_type(def.oid).is_none());
     check_database(host, &type_name.name)?;
     let catalog = host.catalog().clone();
-    let is_stored = matches!(host.recall(), crate::Recall::From(_));
+    let is_stored = matches!(host.lookup_mode(), crate::LookupMode::Replaying(_));
     let ty = typed(
         type_name,
         |extension| is_stored || may_be_extended(&catalog, &type_name.name, extension),
         |name| match name.schema {
             Some("pg_catalog") => Ok(None),
-            _ => find_named(host, Family::Type, name, is_builtin),
+            _ => find_named(host, NameKind::Type, name, is_builtin),
         },
     )?;
-    if let Some(extension) = Available::of_type(ty.oid) {
-        host.recall().note_use(Address::whole(extension));
+    if let Some(extension) = AvailableExtension::of_type(ty.oid) {
+        host.lookup_mode().note_use(Address::whole(extension));
     }
     Ok(ty)
 }
 
 /// Resolves a type's name for `regtype`, which has no [`Host`]. `path` is the search path.
 pub fn type_named(catalog: &catalog::Catalog, path: &[Oid], type_name: &ast::TypeName) -> Result<Type> {
-    let is_builtin = types::by_name(type_name.name.name).is_some_and(|def| Available::of_type(def.oid).is_none());
+    let is_builtin =
+        types::by_name(type_name.name.name).is_some_and(|def| AvailableExtension::of_type(def.oid).is_none());
     typed(
         type_name,
         |extension| may_be_extended(catalog, &type_name.name, extension),
@@ -230,7 +232,7 @@ fn typed(
         _ => None,
     };
     let mut found = defined(name, 0)?.or(standard.map(Type::def)).or(types::by_name(name.name)
-        .filter(|def| Available::of_type(def.oid).map_or(may_be_builtin(name), &has_extension)));
+        .filter(|def| AvailableExtension::of_type(def.oid).map_or(may_be_builtin(name), &has_extension)));
     if let (None, Some(element)) = (found, name.name.strip_prefix('_')) {
         found = defined(&QualifiedName { name: element, ..*name }, 1)?;
     }

@@ -4,8 +4,8 @@
 use std::ops::Range;
 
 use base::{Error, Oid, Result, error};
-use ir::written::Notation;
-use ir::{AggregateCall, ColumnId, Computed, Expr, TableRef, Window};
+use ir::source_form::Notation;
+use ir::{AggregateCall, ColumnId, ComputedColumn, Expr, TableRef, Window};
 use syntax::ast;
 use types::{Type, Value};
 
@@ -34,7 +34,7 @@ pub(crate) struct Level {
     pub windows: Vec<Window>,
     pub named_windows: Vec<(String, Window)>,
     /// The calls of set-returning functions in the select list.
-    pub sets: Vec<Computed>,
+    pub sets: Vec<ComputedColumn>,
     /// The place of every call of a set-returning function, repeated ones included.
     pub set_calls: Vec<u32>,
     /// The CTEs that this query declares.
@@ -51,7 +51,7 @@ pub(crate) struct Level {
     /// The values that have been given a column of their own, so that equal expressions bind to equal trees.
     pub shared: Vec<(Expr, ColumnId)>,
     /// How the query was written. It is filled in only for the deparser.
-    pub notes: crate::written::Notes,
+    pub notes: crate::source_form::Notes,
 }
 
 /// A call of `GROUPING(...)`.
@@ -143,10 +143,10 @@ impl Relation {
         let row_id = Expr::column(table.row_id, Type::TID);
         let of_row = |value, ty| Expr::constant(value, ty).only_if(row_id.clone().is_null().negated());
         let expr = match (name, table.table.tree()) {
-            ("tableoid", _) if let Some(member) = table.member => Expr::column(member, Type::OID),
+            ("tableoid", _) if let Some(member) = table.table_oid => Expr::column(member, Type::OID),
             ("tableoid", _) => of_row(table.table.oid.into(), Type::OID).written_as(Notation::TableOid(table.row_id)),
             ("ctid", Some(_)) => row_id,
-            ("xmin", Some(_)) => Expr::column(table.writer, Type::XID),
+            ("xmin", Some(_)) => Expr::column(table.xmin, Type::XID),
             ("xmax", Some(_)) => self
                 .xmax
                 .clone()

@@ -6,16 +6,16 @@ use ir::{Expr, ExprKind};
 use types::Type;
 
 use crate::Binder;
-use crate::Recall;
+use crate::LookupMode;
 use crate::names::scope::NamedColumn;
 
 /// Each is a parameter of the statement, in this order. The first of a name hides the others.
 #[derive(Clone, Debug, Default)]
 pub struct Variables {
     pub list: Vec<Variable>,
-    pub transitions: Vec<crate::Transition>,
+    pub transitions: Vec<crate::TransitionTable>,
     /// Set in PL/pgSQL, where `$1` is a name like any other.
-    pub on_conflict: Option<OnConflict>,
+    pub on_conflict: Option<VariableConflict>,
 }
 
 /// It can be written `name` or `owner.name`.
@@ -28,7 +28,7 @@ pub struct Variable {
 
 /// What a name means that both a column and a variable have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnConflict {
+pub enum VariableConflict {
     Error,
     UseVariable,
     UseColumn,
@@ -40,7 +40,7 @@ impl Variables {
         let variable = |(input, ty): (&catalog::Parameter, &Type)| Variable {
             owner: routine.name.clone(),
             name: input.name.clone(),
-            ty: ty.bare(),
+            ty: ty.without_typmod(),
         };
         Variables { list: routine.inputs().zip(types).map(variable).collect(), ..Variables::default() }
     }
@@ -87,7 +87,7 @@ impl Variables {
 
 impl Binder<'_> {
     pub(crate) fn column_or_variable(&mut self, path: &[&str], offset: u32) -> Result<NamedColumn> {
-        let is_stored = matches!(self.host.recall(), Recall::From(_));
+        let is_stored = matches!(self.host.lookup_mode(), LookupMode::Replaying(_));
         let Some((variables, head)) = self.variables.as_ref().and_then(|it| Some((it, it.head(path, is_stored)?)))
         else {
             return self.column(path, offset);
@@ -95,11 +95,11 @@ impl Binder<'_> {
         let (on_conflict, record) = (variables.on_conflict, variables.list[head.0].clone());
         let variable =
             self.variable(path).map(|expr| NamedColumn { name: path[path.len() - 1].to_owned(), expr, origin: None });
-        if let (Some(OnConflict::UseVariable), Some(variable)) = (on_conflict, &variable) {
+        if let (Some(VariableConflict::UseVariable), Some(variable)) = (on_conflict, &variable) {
             return Ok(variable.clone());
         }
         match (self.column(path, offset), variable) {
-            (Ok(_), Some(_)) if on_conflict == Some(OnConflict::Error) => {
+            (Ok(_), Some(_)) if on_conflict == Some(VariableConflict::Error) => {
                 Err(error!(AMBIGUOUS_COLUMN, "column reference \"{}\" is ambiguous", path.join("."))
                     .detail("It could refer to either a PL/pgSQL variable or a table column.")
                     .at(offset))
@@ -110,20 +110,20 @@ impl Binder<'_> {
             }
             (_, Some(variable)) => Ok(variable),
             (Err(error), None) if on_conflict.is_none() => Err(error),
-            _ => Err(lacks_field(&record.name, record.ty, head.1[0])),
+            _ => Err(missing_field_error(&record.name, record.ty, head.1[0])),
         }
     }
 
     pub(crate) fn variable(&mut self, path: &[&str]) -> Option<Expr> {
         let variables = self.variables.as_ref()?;
-        let (position, fields) = variables.head(path, matches!(self.host.recall(), Recall::From(_)))?;
+        let (position, fields) = variables.head(path, matches!(self.host.lookup_mode(), LookupMode::Replaying(_)))?;
         let whole = variables.read(position)?;
         fields.iter().try_fold(whole, |record, field| self.known_field(&record, field))
     }
 }
 
 /// The error for a field that a variable of a row type does not have.
-pub fn lacks_field(name: &str, ty: Type, field: &str) -> base::Error {
+pub fn missing_field_error(name: &str, ty: Type, field: &str) -> base::Error {
     match ty.base().fields() {
         Some(_) => error!(UNDEFINED_COLUMN, "record \"{name}\" has no field \"{field}\""),
         None => error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "record \"{name}\" is not assigned yet")

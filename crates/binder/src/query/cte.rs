@@ -1,7 +1,7 @@
 //! Common table expressions (CTEs): the entries of WITH, and the references to them.
 
 use base::{Result, bail, error};
-use ir::{Command, CommonTable, FromItem, OutputColumn};
+use ir::{Command, Cte, FromItem, OutputColumn};
 use syntax::ast;
 
 use crate::Binder;
@@ -27,7 +27,7 @@ pub(crate) enum CteState {
 }
 
 /// Gives the columns the names that the entry lists.
-pub(crate) fn renamed(written: &ast::CommonTable, mut output: Vec<OutputColumn>) -> Result<Vec<OutputColumn>> {
+pub(crate) fn renamed(written: &ast::Cte, mut output: Vec<OutputColumn>) -> Result<Vec<OutputColumn>> {
     let name = written.name.name;
     let available = output.len();
     let specified = written.columns.len();
@@ -43,9 +43,9 @@ pub(crate) fn renamed(written: &ast::CommonTable, mut output: Vec<OutputColumn>)
 
 impl Binder<'_> {
     /// Brings the entries into the current level's sight. Pass the result to [`Self::close_with`] after the body.
-    pub(crate) fn open_with(&mut self, with: Option<&ast::With>) -> Result<Vec<CommonTable>> {
+    pub(crate) fn open_with(&mut self, with: Option<&ast::With>) -> Result<Vec<Cte>> {
         let Some(with) = with else { return Ok(Vec::new()) };
-        for (position, ast::CommonTable { name, statement, .. }) in with.tables.iter().enumerate() {
+        for (position, ast::Cte { name, statement, .. }) in with.tables.iter().enumerate() {
             if with.tables[..position].iter().any(|earlier| earlier.name.name == name.name) {
                 let message = format!("WITH query name \"{}\" specified more than once", name.name);
                 return Err(error!(DUPLICATE_ALIAS, "{message}").at(name.offset));
@@ -72,7 +72,7 @@ impl Binder<'_> {
         Ok(tables)
     }
 
-    pub(crate) fn close_with(&mut self, mut tables: Vec<CommonTable>) -> Vec<CommonTable> {
+    pub(crate) fn close_with(&mut self, mut tables: Vec<Cte>) -> Vec<Cte> {
         let names = &self.level().ctes;
         for table in &mut tables {
             table.references = names.iter().find(|name| name.number == table.number).map_or(0, |name| name.references);
@@ -80,26 +80,20 @@ impl Binder<'_> {
         tables
     }
 
-    fn declare(&mut self, written: &ast::CommonTable, state: CteState) {
+    fn declare(&mut self, written: &ast::Cte, state: CteState) {
         let name = CteName { name: written.name.name.to_owned(), number: self.cte_count, state, references: 0 };
         self.cte_count += 1;
         self.level().ctes.push(name);
     }
 
-    fn numbered(
-        &mut self,
-        with: &ast::With,
-        position: usize,
-        command: Command,
-        recursive: bool,
-    ) -> Result<CommonTable> {
+    fn numbered(&mut self, with: &ast::With, position: usize, command: Command, recursive: bool) -> Result<Cte> {
         let entry = &with.tables[position];
         let (number, name) = (self.level().ctes[position].number, entry.name.name.to_owned());
         let written = self.common_clauses(with, entry)?;
-        Ok(CommonTable { number, name, command, recursive, materialized: entry.materialized, references: 0, written })
+        Ok(Cte { number, name, command, recursive, materialized: entry.materialized, references: 0, written })
     }
 
-    pub(crate) fn plain_cte(&mut self, written: &ast::CommonTable) -> Result<(Command, CteState)> {
+    pub(crate) fn plain_cte(&mut self, written: &ast::Cte) -> Result<(Command, CteState)> {
         let (command, output) = self.statement(&written.statement)?;
         crate::query::recursive_cte::refuse_search_and_cycle(written)?;
         let gives_rows = matches!(written.statement, ast::Statement::Query(_)) || !output.is_empty();
@@ -107,12 +101,7 @@ impl Binder<'_> {
     }
 
     /// In a WITH RECURSIVE an entry may read later ones. It finds out by trying: then those are bound, and it tries again.
-    fn bind_in_dependency_order(
-        &mut self,
-        with: &ast::With,
-        position: usize,
-        tables: &mut Vec<CommonTable>,
-    ) -> Result<()> {
+    fn bind_in_dependency_order(&mut self, with: &ast::With, position: usize, tables: &mut Vec<Cte>) -> Result<()> {
         base::stack::check()?;
         let is_wanted = |name: &CteName| matches!(name.state, CteState::Waiting { is_wanted: true });
         while let CteState::Waiting { .. } = self.level().ctes[position].state {
@@ -170,6 +159,6 @@ impl Binder<'_> {
             Relation { name: Some(alias.clone()), columns, ..Relation::default() },
             written.alias.as_ref(),
         )?;
-        Ok(Some(FromItem::Common { number, name: name.to_owned(), columns: ids, alias }))
+        Ok(Some(FromItem::Cte { number, name: name.to_owned(), columns: ids, alias }))
     }
 }

@@ -160,7 +160,7 @@ impl Binder<'_> {
             let expr = if self.is_for_deparser { self.note_merged(name, expr, [&left, &right]) } else { expr };
             merged.push(NamedColumn { name: name.to_owned(), expr, origin });
         }
-        Ok(Expr::all(conditions))
+        Ok(Expr::conjunction(conditions))
     }
 }
 

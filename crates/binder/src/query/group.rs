@@ -136,7 +136,7 @@ impl Binder<'_> {
         let mut order_by = Vec::new();
         for key in call.order_by {
             let (value, order) = self.sort_key(key)?;
-            if call.distinct && !args.iter().any(|arg| arg.unlabelled() == value.unlabelled()) {
+            if call.distinct && !args.iter().any(|arg| arg.strip_relabel() == value.strip_relabel()) {
                 let message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list";
                 return Err(error!(INVALID_COLUMN_REFERENCE, "{message}").at(key.expr.start()));
             }
@@ -230,11 +230,11 @@ impl Binder<'_> {
                 {
                     relied_on.push(catalog::Address::constraint(table.table.oid, constraint.oid));
                 }
-                constant.extend(table.columns.iter().chain([&table.row_id, &table.writer]));
+                constant.extend(table.columns.iter().chain([&table.row_id, &table.xmin]));
             }
         }
         for key in relied_on {
-            self.host.recall().note_use(key);
+            self.host.lookup_mode().note_use(key);
         }
         constant.extend(level.relations.iter().filter_map(|relation| relation.presence));
         GroupingCheck { level, keys, inputs, constant }
@@ -260,7 +260,7 @@ fn above_grouping(
     select.targets.iter_mut().map(|target| &mut target.expr).chain(having).try_for_each(&mut *visit)?;
     select.windows.iter_mut().try_for_each(|window| window.for_each_expr_mut(visit))?;
     let mut below = keys.iter().map(columns_read).collect::<Result<Vec<_>>>()?.concat();
-    for set in select.sets.iter_mut().rev() {
+    for set in select.set_returning_calls.iter_mut().rev() {
         if below.contains(&set.id) { below.extend(columns_read(&set.expr)?) } else { visit(&mut set.expr)? }
     }
     Ok(())

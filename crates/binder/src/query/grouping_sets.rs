@@ -99,7 +99,7 @@ impl Binder<'_> {
         let args: Vec<_> = args.into_iter().map(|arg| arg.expr).collect();
         if self.is_for_deparser {
             let places: Vec<_> = (0..args.len()).map(|position| format!("{{shown {position}}}")).collect();
-            return Ok(crate::written::spelled(format!("GROUPING({})", places.join(", ")), args, Type::INT4));
+            return Ok(crate::source_form::spelled(format!("GROUPING({})", places.join(", ")), args, Type::INT4));
         }
         let read = args.iter().map(columns_read).collect::<Result<Vec<_>>>()?.concat();
         let owner = self.owner_of(&read, first_inner_column);
@@ -126,7 +126,7 @@ impl Binder<'_> {
             let name = key.as_column().map_or_else(|| "key".to_owned(), |id| self.columns[id].name.clone());
             self.columns.add(name, key.ty)
         };
-        Ok(GroupingSets { sets, columns: keys.iter().map(column).collect(), tests })
+        Ok(GroupingSets { sets, columns: keys.iter().map(column).collect(), grouping_calls: tests })
     }
 }
 

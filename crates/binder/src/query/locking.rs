@@ -22,7 +22,7 @@ impl Binder<'_> {
             Some(grouping) if grouping.having.is_some() => Some("HAVING clause"),
             Some(_) => Some("aggregate functions"),
             None if !select.windows.is_empty() => Some("window functions"),
-            None if !select.sets.is_empty() => Some("set-returning functions in the target list"),
+            None if !select.set_returning_calls.is_empty() => Some("set-returning functions in the target list"),
             None => None,
         };
         if let Some(obstacle) = obstacle {
@@ -64,13 +64,13 @@ impl Binder<'_> {
             }
             FromItem::Table(TableRef { alias, .. })
             | FromItem::Subquery { alias, .. }
-            | FromItem::Common { alias, .. }
+            | FromItem::Cte { alias, .. }
             | FromItem::Functions(TableFunctions { alias, .. })
                 if only.is_some_and(|only| only.name != alias) =>
             {
                 return Ok(false);
             }
-            FromItem::Functions(_) | FromItem::Common { .. } => {
+            FromItem::Functions(_) | FromItem::Cte { .. } => {
                 if let Some(only) = only {
                     let what = if matches!(item, FromItem::Functions(_)) { "a function" } else { "a WITH query" };
                     return Err(error!(FEATURE_NOT_SUPPORTED, "{clause} cannot be applied to {what}").at(only.offset));

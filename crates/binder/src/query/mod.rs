@@ -13,7 +13,7 @@ pub(crate) mod view;
 pub(crate) mod window;
 
 use base::{Oid, Result, error};
-use ir::{Body, Computed, Distinct, Expr, ExprKind, FromItem, Grouping, OutputColumn, Query, SortKey, SortOrder};
+use ir::{Body, ComputedColumn, Distinct, Expr, ExprKind, FromItem, Grouping, OutputColumn, Query, SortKey, SortOrder};
 use syntax::ast::{self, ExprKind as Syntax, Literal};
 use types::Type;
 
@@ -138,8 +138,15 @@ impl Binder<'_> {
         let level = self.level();
         let windows = std::mem::take(&mut level.windows);
         let set_calls = std::mem::take(&mut level.sets);
-        let mut select =
-            ir::Select { from, filter, grouping: None, windows, sets: set_calls, targets: computed, distinct };
+        let mut select = ir::Select {
+            from,
+            filter,
+            grouping: None,
+            windows,
+            set_returning_calls: set_calls,
+            targets: computed,
+            distinct,
+        };
         if !sets.is_empty() || having.is_some() || !level.aggregates.is_empty() || !level.grouping_calls.is_empty() {
             self.group(&mut select, Grouping { keys, having, ..Grouping::default() }, sets, inputs)?;
         }
@@ -167,9 +174,9 @@ impl Binder<'_> {
         Ok(())
     }
 
-    pub(crate) fn target_list(&mut self, written: &[ast::Target]) -> Result<Vec<TargetEntry>> {
+    pub(crate) fn target_list(&mut self, written: &[ast::SelectItem]) -> Result<Vec<TargetEntry>> {
         let mut targets = Vec::with_capacity(written.len());
-        for ast::Target { expr, alias } in written {
+        for ast::SelectItem { expr, alias } in written {
             let offset = expr.offset;
             let target =
                 |NamedColumn { name, expr, origin }| TargetEntry { name, value: Operand { expr, offset }, origin };
@@ -214,12 +221,13 @@ impl Binder<'_> {
         &mut self,
         targets: Vec<TargetEntry>,
         wanted: Option<&[Type]>,
-    ) -> Result<(Vec<Computed>, Vec<OutputColumn>)> {
+    ) -> Result<(Vec<ComputedColumn>, Vec<OutputColumn>)> {
         let define = |(position, TargetEntry { name, value, origin }): (usize, TargetEntry)| {
-            let ty = wanted.map_or(Type::UNKNOWN, |wanted| wanted.get(position).map_or(Type::TEXT, |ty| ty.bare()));
+            let ty = wanted
+                .map_or(Type::UNKNOWN, |wanted| wanted.get(position).map_or(Type::TEXT, |ty| ty.without_typmod()));
             let expr = if value.is_unknown() { self.coerce(value, ty)? } else { value.expr };
             let (id, ty) = (self.columns.add(&name, expr.ty), expr.ty);
-            Ok((Computed { id, expr }, OutputColumn { name, ty, origin }))
+            Ok((ComputedColumn { id, expr }, OutputColumn { name, ty, origin }))
         };
         targets.into_iter().enumerate().map(define).collect()
     }

@@ -5,7 +5,9 @@
 //! `seen` if it was there already, and does not follow such a row further.
 
 use base::{Error, Result, bail, error};
-use ir::{Body, ColumnId, Command, Computed, Expr, ExprKind, FromItem, JoinKind, OutputColumn, Query, SetOperator};
+use ir::{
+    Body, ColumnId, Command, ComputedColumn, Expr, ExprKind, FromItem, JoinKind, OutputColumn, Query, SetOperator,
+};
 use syntax::ast::{self, QualifiedName};
 use types::{Type, Value, oid};
 
@@ -24,7 +26,7 @@ enum SearchCycleColumn {
     Mark { key: Vec<usize>, seen: Expr, unseen: Expr },
 }
 
-pub(crate) fn refuse_search_and_cycle(written: &ast::CommonTable) -> Result<()> {
+pub(crate) fn refuse_search_and_cycle(written: &ast::Cte) -> Result<()> {
     if written.search.is_some() || written.cycle.is_some() {
         return Err(error!(SYNTAX_ERROR, "WITH query is not recursive").at(written.name.offset));
     }
@@ -33,11 +35,7 @@ pub(crate) fn refuse_search_and_cycle(written: &ast::CommonTable) -> Result<()> 
 
 impl Binder<'_> {
     /// Binds the CTE at `position` among the current level's. Also says whether it really reads itself.
-    pub(crate) fn recursive_cte(
-        &mut self,
-        written: &ast::CommonTable,
-        position: usize,
-    ) -> Result<(Command, CteState, bool)> {
+    pub(crate) fn recursive_cte(&mut self, written: &ast::Cte, position: usize) -> Result<(Command, CteState, bool)> {
         let ast::Statement::Query(
             query @ &ast::Query {
                 body: ast::QueryBody::SetOperation { operator: ast::SetOperator::Union, all, left, right },
@@ -90,11 +88,7 @@ impl Binder<'_> {
     }
 
     /// The columns that SEARCH and CYCLE add. They are also appended to `output`.
-    fn added_columns(
-        &mut self,
-        written: &ast::CommonTable,
-        output: &mut Vec<OutputColumn>,
-    ) -> Result<Vec<SearchCycleColumn>> {
+    fn added_columns(&mut self, written: &ast::Cte, output: &mut Vec<OutputColumn>) -> Result<Vec<SearchCycleColumn>> {
         let own = output.clone();
         let positions = |clause: &str, names: &[ast::Ident]| {
             let mut positions = Vec::new();
@@ -180,7 +174,7 @@ impl Binder<'_> {
         let mut carried = Vec::new();
         for id in previous {
             carried.push(self.columns.add("", self.columns[id].ty));
-            select.targets.push(Computed { id: carried[carried.len() - 1], expr: self.columns.read(id) });
+            select.targets.push(ComputedColumn { id: carried[carried.len() - 1], expr: self.columns.read(id) });
         }
         second.query.output.extend(&carried);
         self.wrap_branch(first, added, &[], output)?;
@@ -239,11 +233,13 @@ impl Binder<'_> {
                 }
             });
         }
-        let define =
-            |(expr, column): (Expr, &OutputColumn)| Computed { id: self.columns.add(&column.name, expr.ty), expr };
+        let define = |(expr, column): (Expr, &OutputColumn)| ComputedColumn {
+            id: self.columns.add(&column.name, expr.ty),
+            expr,
+        };
         let targets: Vec<_> = values.into_iter().zip(output).map(define).collect();
         let typed =
-            |(target, column): (&Computed, &OutputColumn)| OutputColumn { ty: target.expr.ty, ..column.clone() };
+            |(target, column): (&ComputedColumn, &OutputColumn)| OutputColumn { ty: target.expr.ty, ..column.clone() };
         branch.output = targets.iter().zip(output).map(typed).collect();
         let ids = targets.iter().map(|target| target.id).collect();
         let select = ir::Select { filter, targets, ..ir::Select::default() };
@@ -265,14 +261,14 @@ fn mention_at_top(from: &[FromItem], wanted: usize) -> Option<&[ColumnId]> {
     let mut pending = Vec::from_iter(from);
     loop {
         match pending.pop()? {
-            FromItem::Common { number, columns, .. } if *number == wanted => return Some(columns),
+            FromItem::Cte { number, columns, .. } if *number == wanted => return Some(columns),
             FromItem::Join(join) => pending.extend([&join.left, &join.right]),
             _ => {}
         }
     }
 }
 
-fn require_same_types(written: &ast::CommonTable, first: &[OutputColumn], overall: &[OutputColumn]) -> Result<()> {
+fn require_same_types(written: &ast::Cte, first: &[OutputColumn], overall: &[OutputColumn]) -> Result<()> {
     let Some(at) = first.iter().zip(overall).position(|(first, overall)| first.ty != overall.ty) else { return Ok(()) };
     let name = written.name.name;
     let first = first[at].ty.full_name();
@@ -285,7 +281,7 @@ fn require_same_types(written: &ast::CommonTable, first: &[OutputColumn], overal
 
 /// Enforces SQL's rules for linear recursion: each row of a round must follow from a single row of the round before.
 fn check_recursion(
-    written: &ast::CommonTable,
+    written: &ast::Cte,
     whole: &ast::Query,
     term: &Query,
     number: usize,
@@ -354,7 +350,7 @@ impl Mentions<'_> {
     fn item(&mut self, item: &FromItem, place: Option<&'static str>) -> Result<()> {
         base::stack::check()?;
         match item {
-            FromItem::Common { number, .. } if *number == self.number => self.places.push(place),
+            FromItem::Cte { number, .. } if *number == self.number => self.places.push(place),
             FromItem::Subquery { query, .. } => self.query(query, place)?,
             FromItem::Join(join) => {
                 for (side, pads) in [(&join.left, JoinKind::Right), (&join.right, JoinKind::Left)] {

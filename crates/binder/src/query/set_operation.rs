@@ -2,7 +2,7 @@
 
 use base::{Error, Result, bail, error};
 use functions::CastContext;
-use ir::{Body, Branch, OutputColumn, Query, SetOperation, SetOperator, SortKey};
+use ir::{Body, OutputColumn, Query, SetOperand, SetOperation, SetOperator, SortKey};
 use syntax::ast::{self, Literal};
 use types::Type;
 
@@ -46,7 +46,7 @@ impl Binder<'_> {
         if let (true, Body::Select(select)) = (branch.output[position].ty == Type::UNKNOWN, &mut branch.query.body) {
             let target = &mut select.targets[position];
             target.expr = self
-                .coerce(Operand { expr: target.expr.clone(), offset: 0 }, ty.bare())
+                .coerce(Operand { expr: target.expr.clone(), offset: 0 }, ty.without_typmod())
                 .map_err(Error::without_offset)?;
             self.columns.set_type(target.id, target.expr.ty);
             branch.output[position].ty = target.expr.ty;
@@ -96,7 +96,7 @@ impl Binder<'_> {
         Ok(BoundQuery { query: Query::of(body, columns), output })
     }
 
-    fn converted(&mut self, construct: &str, mut branch: BoundQuery, output: &[OutputColumn]) -> Result<Branch> {
+    fn converted(&mut self, construct: &str, mut branch: BoundQuery, output: &[OutputColumn]) -> Result<SetOperand> {
         let mut values = Vec::new();
         for (position, &OutputColumn { ty, .. }) in output.iter().enumerate() {
             self.type_output(&mut branch, position, ty)?;
@@ -104,7 +104,7 @@ impl Binder<'_> {
             let refusal = |from| error!(CANNOT_COERCE, "{construct} could not convert type {from} to {ty}");
             values.push(self.coerce_or(value, ty, CastContext::Implicit, refusal).map_err(Error::without_offset)?);
         }
-        Ok(Branch { query: branch.query, values })
+        Ok(SetOperand { query: branch.query, values })
     }
 
     /// Adds the clauses that follow the last branch.

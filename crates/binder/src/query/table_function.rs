@@ -2,10 +2,10 @@
 
 use base::{Result, error};
 use catalog::{Address, Object};
-use ir::written::Notation;
-use ir::{Computed, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
+use ir::source_form::Notation;
+use ir::{ComputedColumn, Expr, ExprKind, FromItem, TableFunction, TableFunctions};
 use syntax::ast;
-use types::{Category, Type, oid};
+use types::{Type, TypeCategory, oid};
 
 use crate::Binder;
 use crate::expr::calls::Resolved;
@@ -29,7 +29,7 @@ impl Binder<'_> {
             return Ok(self.columns.read(id));
         }
         let id = self.columns.add(name, expr.ty);
-        self.level().sets.push(Computed { id, expr });
+        self.level().sets.push(ComputedColumn { id, expr });
         Ok(self.columns.read(id))
     }
 
@@ -135,7 +135,7 @@ impl Binder<'_> {
         if let Some(fields) = call.ty.fields() {
             let columns: Vec<_> = fields.iter().map(|field| self.columns.add(field.name, field.ty)).collect();
             if self.is_recording
-                && let Some(Object::Table(table)) = self.host.catalog().owner_of(call.ty.base().oid)
+                && let Some(Object::Table(table)) = self.host.catalog().containing_object(call.ty.base().oid)
             {
                 let attributes = table.live_columns().map(|(position, _)| Address::column(table.oid, position));
                 self.function_fields.extend(columns.iter().copied().zip(attributes));
@@ -165,7 +165,8 @@ impl Binder<'_> {
                     let ty = resolve_type(self.host, ty)?;
                     if fields.iter().any(|(earlier, _)| earlier == name) {
                         return Err(error!(DUPLICATE_COLUMN, "column name \"{name}\" specified more than once"));
-                    } else if ty.def().category == Category::Pseudo && ty.element().unwrap_or(ty).oid != oid::RECORD {
+                    } else if ty.def().category == TypeCategory::Pseudo && ty.element().unwrap_or(ty).oid != oid::RECORD
+                    {
                         return Err(error!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}"));
                     }
                     fields.push((name, ty));

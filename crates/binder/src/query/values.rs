@@ -22,7 +22,7 @@ impl Binder<'_> {
         }
         let alias = "*VALUES*".to_owned();
         self.add_relation(Relation { name: Some(alias.clone()), ..values.relation() }, None)?;
-        let everything = ast::Target { expr: ast::Expr { kind: Syntax::Star(&[]), offset: 0 }, alias: None };
+        let everything = ast::SelectItem { expr: ast::Expr { kind: Syntax::Star(&[]), offset: 0 }, alias: None };
         let select = ast::Select { targets: &[everything], ..ast::Select::default() };
         self.select(query, &select, vec![FromItem::Subquery { query: Box::new(values.query), alias }], Some(&[]))
     }
@@ -30,7 +30,7 @@ impl Binder<'_> {
     fn values(&mut self, written: &[&[ast::Expr]]) -> Result<BoundQuery> {
         let mut columns: Vec<Vec<Operand>> = Vec::new();
         for (number, row) in written.iter().enumerate() {
-            self.host.breathe()?;
+            self.host.yield_point()?;
             let fields = self.fields(row)?;
             if number == 0 {
                 columns.resize(fields.len(), Vec::new());

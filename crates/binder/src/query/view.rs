@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{PolicyScope, Rows, Sql, Table};
-use ir::{Body, Computed, Expr, FromItem, OutputColumn, Query, Select, TableRef};
+use catalog::{PolicyScope, RelationKind, Sql, Table};
+use ir::{Body, ComputedColumn, Expr, FromItem, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast;
 use types::{Type, Value};
@@ -50,13 +50,13 @@ impl Binder<'_> {
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
-            Rows::Stored(_) | Rows::Virtual(_) => {
+            RelationKind::Stored(_) | RelationKind::Virtual(_) => {
                 let mut row = self.mention_table(&table, &alias, written.only);
                 self.apply_policies(self.role, &mut row, PolicyScope::Select)?;
                 let relation = Relation::of_table(&row);
                 (FromItem::Table(row), relation)
             }
-            Rows::View(_) | Rows::Sequence(_) | Rows::Composite => {
+            RelationKind::View(_) | RelationKind::Sequence(_) | RelationKind::Composite => {
                 let bound = self.expand(&table)?;
                 let row_type = table.view().map(|_| table.ty()).transpose()?;
                 let relation = Relation { name: Some(alias.clone()), row_type, ..bound.relation() };
@@ -89,7 +89,7 @@ impl Binder<'_> {
         let values =
             query.output.iter().map(|&id| self.columns.read(id)).chain([Expr::constant(Value::Int(0), Type::TID)]);
         let output: Vec<_> = mention.columns.iter().copied().chain([mention.row_id]).collect();
-        let targets = output.iter().zip(values).map(|(&id, expr)| Computed { id, expr }).collect();
+        let targets = output.iter().zip(values).map(|(&id, expr)| ComputedColumn { id, expr }).collect();
         let from = vec![FromItem::Subquery { query: Box::new(query), alias: alias.clone() }];
         let select = Body::Select(Box::new(Select { from, targets, ..Select::default() }));
         Ok(FromItem::Subquery { query: Box::new(Query::of(select, output)), alias })
@@ -119,7 +119,7 @@ impl Binder<'_> {
         for ((&id, described), column) in query.output.iter().zip(&mut output).zip(&view.columns) {
             let expr = self.as_stored_type(self.columns.read(id), column.ty)?;
             described.ty = expr.ty;
-            targets.push(Computed { id: self.columns.add(&column.name, expr.ty), expr });
+            targets.push(ComputedColumn { id: self.columns.add(&column.name, expr.ty), expr });
         }
         let ids = targets.iter().map(|target| target.id).collect();
         let from = vec![FromItem::Subquery { query: Box::new(query), alias: view.name.clone() }];
@@ -139,7 +139,7 @@ impl Binder<'_> {
         } else if !self.views.contains(&view.oid) {
             self.views.push(view.oid);
         }
-        self.host.breathe()?;
+        self.host.yield_point()?;
         self.open_views.push(view.oid);
         let is_invokers = view.has_option("security_invoker");
         let outer = std::mem::replace(&mut self.role, if is_invokers { self.host.role() } else { view.owner });

@@ -15,7 +15,7 @@ use types::Type;
 
 use crate::names::clause::Clause;
 use crate::names::scope::Relation;
-use crate::{Binder, Host, Recall};
+use crate::{Binder, Host, LookupMode};
 
 functions::unlisted! {
     REQUIRE = {
@@ -59,7 +59,7 @@ type PolicyConditions = Vec<(Option<String>, Expr)>;
 impl Binder<'_> {
     pub(crate) fn has_row_security(&mut self, role: Oid, table: &Table) -> bool {
         let is_exempt = self.is_trusted || self.is_for_deparser || self.is_recording;
-        if !table.security.is_enabled || is_exempt || !self.host.catalog().is_policed(role, table) {
+        if !table.security.is_enabled || is_exempt || !self.host.catalog().row_security_applies(role, table) {
             return false;
         }
         if self.host.setting("row_security").as_deref() == Some("off") {
@@ -149,7 +149,7 @@ impl Binder<'_> {
     ) -> Result<()> {
         let met = condition.take().map(|it| Expr::new(ExprKind::IsBool(Box::new(it), true), Type::BOOL));
         *condition =
-            Expr::all(met.into_iter().chain(self.enforced_conditions(role, row, scope, policy_use)?).collect());
+            Expr::conjunction(met.into_iter().chain(self.enforced_conditions(role, row, scope, policy_use)?).collect());
         Ok(())
     }
 
@@ -213,7 +213,7 @@ impl Binder<'_> {
         let (arena, table) = (syntax::Arena::new(), &row.table);
         let outer = std::mem::replace(&mut self.role, role);
         let is_open = self.open_policies.contains(&table.oid);
-        let reads_tables = sql.meanings.iter().filter(|it| it.family == catalog::Family::Relation).count() > 1
+        let reads_tables = sql.meanings.iter().filter(|it| it.family == catalog::NameKind::Relation).count() > 1
             || self.open_policies.iter().filter(|&&open| open == table.oid).count() > 1;
         if is_open && reads_tables {
             bail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in policy for relation \"{}\"", table.name);
@@ -232,7 +232,7 @@ impl Binder<'_> {
         self.in_level(|binder| {
             let mut relation = Relation { name: Some(name), ..Relation::of_table(row) };
             // The table's own columns need no privilege.
-            if !matches!(binder.host.recall(), Recall::Noting(_)) {
+            if !matches!(binder.host.lookup_mode(), LookupMode::Recording(_)) {
                 for column in &mut relation.columns {
                     column.origin = None;
                 }

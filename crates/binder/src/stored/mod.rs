@@ -15,47 +15,47 @@ pub(crate) mod table;
 use std::sync::Arc;
 
 use base::{Error, Oid, Result};
-use catalog::{Address, CastMethod, Catalog, Constant, Family, Meaning, Object, Sql, Table, UsedCast};
+use catalog::{Address, CastMethod, Catalog, Constant, Meaning, NameKind, Object, Sql, Table, UsedCast};
 use ir::{Expr, TableRef};
 use syntax::ast::{self, QualifiedName};
 use types::row::{self, RowReader};
-use types::{Category, Type, Value};
+use types::{Type, TypeCategory, Value};
 
 use crate::Binder;
 use crate::names::scope::{NamedColumn, Relation};
 
 /// How names are being looked up. The session keeps it for the binder.
 #[derive(Default)]
-pub enum Recall {
+pub enum LookupMode {
     #[default]
-    Off,
+    Normal,
     /// In the usual way, but with no check of the role's privileges on schemas.
     Trusted,
     /// In the usual way, for a tree that is to be written back as SQL and never run.
-    Displaying,
+    Deparsing,
     /// In the usual way, and each result is recorded here.
-    Noting(Box<Sql>),
+    Recording(Box<Sql>),
     /// From the record of a stored text.
-    From(Arc<Sql>),
+    Replaying(Arc<Sql>),
 }
 
-impl Recall {
+impl LookupMode {
     /// What a name meant, if a stored text is being bound.
-    pub(crate) fn meanings(&self, family: Family, name: &QualifiedName) -> Option<Vec<Oid>> {
-        let Recall::From(sql) = self else { return None };
+    pub(crate) fn meanings(&self, family: NameKind, name: &QualifiedName) -> Option<Vec<Oid>> {
+        let LookupMode::Replaying(sql) = self else { return None };
         let fits = |it: &&Meaning| it.family == family && it.name == name.name && it.schema.as_deref() == name.schema;
         Some(sql.meanings.iter().filter(fits).map(|meaning| meaning.oid).collect())
     }
 
     /// A stored text goes on using only the functions and extensions that it used when it was written.
     pub(crate) fn may_use(&self, object: Oid) -> bool {
-        !matches!(self, Recall::From(sql) if !sql.uses.contains(&Address::whole(object)))
+        !matches!(self, LookupMode::Replaying(sql) if !sql.uses.contains(&Address::whole(object)))
     }
 
-    pub(crate) fn note_meaning(&mut self, family: Family, name: &QualifiedName, object: &Object) {
-        let Recall::Noting(sql) = self else { return };
+    pub(crate) fn note_meaning(&mut self, family: NameKind, name: &QualifiedName, object: &Object) {
+        let LookupMode::Recording(sql) = self else { return };
         let columns = match object {
-            Object::Table(table) if family == Family::Relation => column_names(table),
+            Object::Table(table) if family == NameKind::Relation => column_names(table),
             _ => Vec::new(),
         };
         let (schema, name) = (name.schema.map(str::to_owned), name.name.to_owned());
@@ -67,9 +67,9 @@ impl Recall {
 
     /// The text need not name the type whose fields it reads, so this meaning has no name.
     fn note_fields(&mut self, table: &Table) {
-        let Recall::Noting(sql) = self else { return };
+        let LookupMode::Recording(sql) = self else { return };
         let meaning = Meaning {
-            family: Family::Type,
+            family: NameKind::Type,
             schema: None,
             name: String::new(),
             oid: table.oid,
@@ -81,7 +81,7 @@ impl Recall {
     }
 
     pub(crate) fn note_cast(&mut self, cast: &UsedCast) {
-        let Recall::Noting(sql) = self else { return };
+        let LookupMode::Recording(sql) = self else { return };
         if sql.casts.iter().all(|known| (known.source, known.target) != (cast.source, cast.target)) {
             sql.casts.push(cast.clone());
         }
@@ -91,7 +91,7 @@ impl Recall {
     }
 
     pub(crate) fn note_use(&mut self, address: Address) {
-        if let Recall::Noting(sql) = self {
+        if let LookupMode::Recording(sql) = self {
             sql.uses.push(address);
         }
     }
@@ -122,28 +122,29 @@ fn column_names(table: &Table) -> Vec<String> {
 
 impl Binder<'_> {
     pub(crate) fn user_casts(&mut self) -> UserCasts<'_> {
-        let stored = if let Recall::From(sql) = self.host.recall() { Some(Arc::clone(sql)) } else { None };
+        let stored =
+            if let LookupMode::Replaying(sql) = self.host.lookup_mode() { Some(Arc::clone(sql)) } else { None };
         UserCasts { catalog: self.host.catalog(), stored }
     }
 
     /// Makes the definition that is being recorded depend on a column that it mentions.
     pub(crate) fn depend_on(&mut self, column: &NamedColumn) {
         if let Some((table, number @ 1..)) = column.origin {
-            self.host.recall().note_use(Address::column(table, number as usize - 1));
+            self.host.lookup_mode().note_use(Address::column(table, number as usize - 1));
         }
         let field = self.function_fields.iter().find(|(id, _)| column.expr.as_column() == Some(*id));
         if let Some(&(_, attribute)) = field {
-            self.host.recall().note_use(attribute);
+            self.host.lookup_mode().note_use(attribute);
         }
     }
 
     fn with_lookup_mode<T>(
         &mut self,
-        recall: Recall,
+        recall: LookupMode,
         is_query: bool,
         bind: impl FnOnce(&mut Self) -> Result<T>,
-    ) -> (Result<T>, Recall) {
-        let outer = std::mem::replace(self.host.recall(), recall);
+    ) -> (Result<T>, LookupMode) {
+        let outer = std::mem::replace(self.host.lookup_mode(), recall);
         let levels = std::mem::take(&mut self.levels);
         // A view or a default that a routine's statement uses sees none of its variables.
         let variables = self.variables.take_if(|_| !levels.is_empty());
@@ -155,7 +156,7 @@ impl Binder<'_> {
         }
         self.variables = self.variables.take().or(variables);
         self.levels = levels;
-        (bound, std::mem::replace(self.host.recall(), outer))
+        (bound, std::mem::replace(self.host.lookup_mode(), outer))
     }
 
     /// Binds a definition whose text is `text`, and also gives what the catalog keeps of it.
@@ -166,7 +167,8 @@ impl Binder<'_> {
     ) -> Result<(T, Arc<Sql>)> {
         self.is_recording = true;
         let blank = Sql { oid: self.host.catalog_txn().0.new_oid(), text: text.to_owned(), ..Sql::default() };
-        let (bound, Recall::Noting(mut sql)) = self.with_lookup_mode(Recall::Noting(Box::new(blank)), false, bind)
+        let (bound, LookupMode::Recording(mut sql)) =
+            self.with_lookup_mode(LookupMode::Recording(Box::new(blank)), false, bind)
         else {
             unreachable!("whoever replaces the notes puts them back")
         };
@@ -183,19 +185,21 @@ impl Binder<'_> {
     ) -> Result<T> {
         base::stack::check()?;
         let parse_and_bind = |binder: &mut Self| bind(binder, &syntax::parse_expr(&syntax::Arena::new(), &sql.text)?);
-        self.with_lookup_mode(Recall::From(Arc::clone(sql)), false, parse_and_bind).0.map_err(Error::without_offset)
+        self.with_lookup_mode(LookupMode::Replaying(Arc::clone(sql)), false, parse_and_bind)
+            .0
+            .map_err(Error::without_offset)
     }
 
     /// Binds a stored query or statement by its record. Unlike in [`stored`](Self::stored), a missing privilege counts.
     pub(crate) fn replaying<T>(&mut self, sql: &Arc<Sql>, bind: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         base::stack::check()?;
-        self.with_lookup_mode(Recall::From(Arc::clone(sql)), true, bind).0.map_err(Error::without_offset)
+        self.with_lookup_mode(LookupMode::Replaying(Arc::clone(sql)), true, bind).0.map_err(Error::without_offset)
     }
 
     /// Reads a string as a value of a type.
     pub(crate) fn read_literal(&mut self, text: &str, to: Type) -> Result<Value> {
         let def = to.def();
-        if let Recall::From(sql) = self.host.recall()
+        if let LookupMode::Replaying(sql) = self.host.lookup_mode()
             && let Some(known) =
                 sql.constants.iter().find(|known| (known.ty, known.typmod) == (to.oid, to.typmod) && known.text == text)
         {
@@ -203,16 +207,16 @@ impl Binder<'_> {
             return RowReader::new(&known.row)?.read_into(def, &mut value).map(|()| value);
         }
         let value = to.parse(text, self.host)?;
-        if def.category == Category::String || !matches!(self.host.recall(), Recall::Noting(_)) {
+        if def.category == TypeCategory::String || !matches!(self.host.lookup_mode(), LookupMode::Recording(_)) {
             return Ok(value);
         }
         let named = match value {
-            Value::Int(oid) if def.name.starts_with("reg") => self.host.catalog().owner_of(Oid(oid as u32)),
+            Value::Int(oid) if def.name.starts_with("reg") => self.host.catalog().containing_object(Oid(oid as u32)),
             _ => None,
         };
         let (named, mut row) = (named.map(|object| Address::whole(object.oid())), Vec::new());
         row::encode(&[def], std::slice::from_ref(&value), &mut row);
-        if let Recall::Noting(sql) = self.host.recall() {
+        if let LookupMode::Recording(sql) = self.host.lookup_mode() {
             sql.uses.extend(named);
             sql.constants.push(Constant { text: text.to_owned(), ty: to.oid, typmod: to.typmod, row });
         }
@@ -221,7 +225,7 @@ impl Binder<'_> {
 
     /// Gives a relation's live columns the names and the extent that they had when the text being bound was written.
     pub(crate) fn as_recorded(&mut self, table: &Table, mut relation: Relation) -> Relation {
-        let Some(names) = self.former_names(Family::Relation, table) else { return relation };
+        let Some(names) = self.former_names(NameKind::Relation, table) else { return relation };
         let mut live = relation.present_columns.insert(std::mem::take(&mut relation.columns)).iter().cloned();
         for (name, column) in names.iter().zip(&table.columns) {
             // One that has gone was not used, but keeps its place for a list of aliases.
@@ -235,10 +239,10 @@ impl Binder<'_> {
     }
 
     /// The names that a relation's columns had when the text being bound was written, if that is a stored one.
-    pub(crate) fn former_names(&mut self, family: Family, table: &Table) -> Option<&[String]> {
-        let Recall::From(sql) = self.host.recall() else { return None };
+    pub(crate) fn former_names(&mut self, family: NameKind, table: &Table) -> Option<&[String]> {
+        let LookupMode::Replaying(sql) = self.host.lookup_mode() else { return None };
         let is_its = |it: &&Meaning| {
-            it.family == family && it.oid == table.oid && it.name.is_empty() == (family == Family::Type)
+            it.family == family && it.oid == table.oid && it.name.is_empty() == (family == NameKind::Type)
         };
         sql.meanings.iter().find(is_its).map(|meaning| &meaning.columns[..])
     }
@@ -246,9 +250,9 @@ impl Binder<'_> {
     /// The fields that a row type had when the text being bound was written, each with its position if it is still there.
     pub(crate) fn known_fields(&mut self, row: Type) -> Option<Vec<(String, Option<usize>)>> {
         let fields = row.fields()?;
-        if let Some(Object::Table(table)) = self.host.catalog().owner_of(row.base().oid).cloned() {
-            self.host.recall().note_fields(&table);
-            if let Some(names) = self.former_names(Family::Type, &table) {
+        if let Some(Object::Table(table)) = self.host.catalog().containing_object(row.base().oid).cloned() {
+            self.host.lookup_mode().note_fields(&table);
+            if let Some(names) = self.former_names(NameKind::Type, &table) {
                 let field_of = |column| table.live_columns().position(|(position, _)| position == column);
                 let known = names.iter().enumerate().filter(|(_, name)| !name.is_empty());
                 return Some(known.map(|(column, name)| (name.clone(), field_of(column))).collect());
@@ -259,11 +263,11 @@ impl Binder<'_> {
 
     /// What the table to which an expression belongs was called when that was written.
     pub(crate) fn name_of_own_table(&mut self, table: &Arc<Table>) -> String {
-        match self.host.recall() {
-            Recall::From(sql) => sql.meanings[0].name.clone(),
+        match self.host.lookup_mode() {
+            LookupMode::Replaying(sql) => sql.meanings[0].name.clone(),
             recall => {
                 let name = QualifiedName::bare(&table.name, 0);
-                recall.note_meaning(Family::Relation, &name, &Object::Table(Arc::clone(table)));
+                recall.note_meaning(NameKind::Relation, &name, &Object::Table(Arc::clone(table)));
                 table.name.clone()
             }
         }

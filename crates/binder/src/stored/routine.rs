@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use base::{Error, Result, error};
-use catalog::{Family, Object, Parameter, ParameterMode, Routine, Sql};
+use catalog::{NameKind, Object, Parameter, ParameterMode, Routine, Sql};
 use functions::{CastContext, Function, Volatility};
-use ir::written::Notation;
+use ir::source_form::Notation;
 use ir::{Columns, Expr, ExprKind};
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::{Field, Type, oid};
@@ -17,7 +17,7 @@ use crate::typing::polymorphism::Polymorphism;
 use crate::{Binder, Host, Operand, Variables};
 
 /// An expression over parameters, with no subquery.
-pub struct Formula {
+pub struct ParameterizedExpr {
     pub columns: Columns,
     pub parameters: usize,
     pub expr: Expr,
@@ -108,10 +108,10 @@ pub fn bind_nested(
 
 /// Like [`bind_nested`], for a statement of our own making, which needs no privileges.
 pub fn bind_trusted(host: &mut dyn Host, statement: &ast::Statement, variables: &Variables) -> Result<ir::Statement> {
-    let outer = std::mem::replace(host.recall(), crate::Recall::Trusted);
+    let outer = std::mem::replace(host.lookup_mode(), crate::LookupMode::Trusted);
     let bound = bind_nested(host, statement, None, variables);
-    *host.recall() = outer;
-    Ok(ir::Statement { denial: None, ..bound? })
+    *host.lookup_mode() = outer;
+    Ok(ir::Statement { permission_error: None, ..bound? })
 }
 
 /// Checks an expression over variables, and gives what the catalog keeps of it.
@@ -123,17 +123,17 @@ pub fn stored_formula(host: &mut dyn Host, text: &str, variables: &Variables) ->
         .map_err(Error::without_offset)
 }
 
-pub fn bind_formula(host: &mut dyn Host, sql: &Arc<Sql>, variables: &Variables) -> Result<Formula> {
+pub fn bind_formula(host: &mut dyn Host, sql: &Arc<Sql>, variables: &Variables) -> Result<ParameterizedExpr> {
     let mut binder = Binder::with_variables(host, variables);
     let expr = binder.stored(sql, Binder::formula)?;
-    Ok(Formula { columns: binder.columns, parameters: variables.list.len(), expr })
+    Ok(ParameterizedExpr { columns: binder.columns, parameters: variables.list.len(), expr })
 }
 
 /// The expression that turns a row of a function's last statement into its result. The row's columns are its parameters.
-pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Result<Formula> {
+pub fn bind_result(host: &mut dyn Host, columns: &[Type], result: Type) -> Result<ParameterizedExpr> {
     let mut binder = Binder::new(host);
     let expr = binder.in_level(|binder| binder.result_of(columns, result)).map_err(Error::without_offset)?;
-    Ok(Formula { columns: binder.columns, parameters: columns.len(), expr })
+    Ok(ParameterizedExpr { columns: binder.columns, parameters: columns.len(), expr })
 }
 
 /// The expression that converts a value, the first column, as PL/pgSQL assigns it: by a cast if there is one, or else as
@@ -146,7 +146,7 @@ pub fn bind_conversion(host: &mut dyn Host, from: Type, to: Type) -> Result<(Exp
         None => from != Type::UNKNOWN && crate::typing::coerce::can_coerce(from, to, CastContext::Assignment),
     };
     if !has_cast {
-        expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().bare());
+        expr = Expr::new(ExprKind::CastViaText(Box::new(expr)), to.base().without_typmod());
     }
     let converted = binder.in_level(|binder| binder.convert(Operand { expr, offset: 0 }, to, CastContext::Assignment));
     Ok((converted.map_err(Error::without_offset)?, binder.columns.len()))
@@ -172,9 +172,9 @@ pub fn take_callee(statement: &mut ir::Statement) -> Result<Callee> {
     let parameter = |mut arg: &Expr| loop {
         arg = match &arg.kind {
             &ExprKind::Param(index) => return Some(index),
-            ExprKind::Relabel(inner) | ExprKind::Fit { value: inner, .. } => inner,
+            ExprKind::Relabel(inner) | ExprKind::ApplyTypmod { value: inner, .. } => inner,
             ExprKind::Call { function, args }
-                if function.cast.is_some() || std::ptr::eq(*function, functions::parts::CHECK_DOMAINS) =>
+                if function.cast.is_some() || std::ptr::eq(*function, functions::special_forms::CHECK_DOMAINS) =>
             {
                 &args[0]
             }
@@ -185,7 +185,7 @@ pub fn take_callee(statement: &mut ir::Statement) -> Result<Callee> {
     statement.output =
         args.iter().map(|arg| ir::OutputColumn { name: String::new(), ty: arg.ty, origin: None }).collect();
     select.targets =
-        args.into_iter().map(|expr| ir::Computed { id: statement.columns.add("", expr.ty), expr }).collect();
+        args.into_iter().map(|expr| ir::ComputedColumn { id: statement.columns.add("", expr.ty), expr }).collect();
     query.output = select.targets.iter().map(|target| target.id).collect();
     Ok(Callee { function, result, parameters })
 }
@@ -208,17 +208,18 @@ impl<'h> Binder<'h> {
         let mut found = self.user_casts().find(value.ty, to);
         // A type that a stored text converts may have changed since. Then a later cast is all that can give it a meaning.
         if found.is_none()
-            && matches!(self.host.recall(), crate::Recall::From(_))
+            && matches!(self.host.lookup_mode(), crate::LookupMode::Replaying(_))
             && !crate::typing::coerce::can_coerce(value.ty, to, context)
         {
             found = self.host.catalog().cast(value.ty.base().oid, to.oid).map(|cast| (&**cast).into());
         }
         let Some(cast) = found.filter(|cast| cast.context as u8 <= context as u8) else { return Ok(None) };
-        self.host.recall().note_cast(&cast);
+        self.host.lookup_mode().note_cast(&cast);
         let catalog::CastMethod::Function(call) = &cast.method else {
-            return Ok(Some(Expr::new(ExprKind::CastViaText(Box::new(value.clone())), to.bare())));
+            return Ok(Some(Expr::new(ExprKind::CastViaText(Box::new(value.clone())), to.without_typmod())));
         };
-        let outer = self.variables.replace(Variables::numbered([value.ty.base().bare(), Type::INT4, Type::BOOL]));
+        let outer =
+            self.variables.replace(Variables::numbered([value.ty.base().without_typmod(), Type::INT4, Type::BOOL]));
         let levels = std::mem::take(&mut self.levels);
         let bound = self.stored(call, Binder::formula);
         (self.variables, self.levels) = (outer, levels);
@@ -230,7 +231,11 @@ impl<'h> Binder<'h> {
         let args = given.into_iter().zip(args).map(|(expr, taken)| self.coerce(Operand { expr, offset: 0 }, taken.ty));
         let call = Expr::new(ExprKind::Call { function, args: args.collect::<Result<_>>()? }, ty)
             .written_as(Notation::ImplicitCast);
-        Ok(Some(if ty.oid == to.oid { call } else { Expr::new(ExprKind::Relabel(Box::new(call)), to.bare()) }))
+        Ok(Some(if ty.oid == to.oid {
+            call
+        } else {
+            Expr::new(ExprKind::Relabel(Box::new(call)), to.without_typmod())
+        }))
     }
 
     /// The users' functions that a name may mean, in the order of the search path, except those that one of the `builtins`
@@ -240,17 +245,17 @@ impl<'h> Binder<'h> {
         name: &QualifiedName,
         builtins: &[&Function],
     ) -> Result<Vec<&'static Function>> {
-        let meant = self.host.recall().meanings(Family::Routine, name);
+        let meant = self.host.lookup_mode().meanings(NameKind::Routine, name);
         if !self.host.catalog().may_have_routine(name.name) {
             return Ok(Vec::new());
         }
-        let schemas = if meant.is_none() { schemas_for(self.host, Family::Routine, name)? } else { Vec::new() };
+        let schemas = if meant.is_none() { schemas_for(self.host, NameKind::Routine, name)? } else { Vec::new() };
         let catalog = self.host.catalog().clone();
         let by_name = schemas.iter().flat_map(|&schema| catalog.routines_named(schema, name.name));
         let mut functions: Vec<&'static Function> = Vec::new();
         for routine in by_name.chain(meant.iter().flatten().filter_map(|&oid| catalog.routine(oid))) {
             // An overload that a stored text passed over may since have been given defaults, and would make the call ambiguous.
-            if routine.inputs().any(|input| input.default.is_some()) && !self.host.recall().may_use(routine.oid) {
+            if routine.inputs().any(|input| input.default.is_some()) && !self.host.lookup_mode().may_use(routine.oid) {
                 continue;
             }
             let function = intern(routine, self.host.body_of(routine))?;
@@ -258,12 +263,12 @@ impl<'h> Binder<'h> {
                 let mut before =
                     schemas.iter().take_while(|&&schema| schema != routine.schema).chain([&routine.schema]);
                 builtin.args == function.args
-                    && before.any(|&schema| Some(schema) == catalog.home_of(builtin.extension))
+                    && before.any(|&schema| Some(schema) == catalog.extension_schema(builtin.extension))
             };
             if (meant.is_some() || !builtins.iter().any(hides))
                 && functions.iter().all(|earlier| earlier.args != function.args)
             {
-                self.host.recall().note_meaning(Family::Routine, name, &Object::Routine(Arc::clone(routine)));
+                self.host.lookup_mode().note_meaning(NameKind::Routine, name, &Object::Routine(Arc::clone(routine)));
                 functions.push(function);
             }
         }

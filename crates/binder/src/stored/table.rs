@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Error, Result, bail, error};
 use catalog::{Column, Index, KeyValue, Sql, Table};
 use functions::{CastContext, Volatility};
-use ir::{Columns, Expr, ExprKind, IndexTerms, RowValues, TableRef};
+use ir::{Columns, Expr, ExprKind, IndexExprs, RowExprs, TableRef};
 use syntax::ast::{self, SourceExpr};
 use types::{Type, Value};
 
@@ -22,7 +22,7 @@ pub fn stored_default(host: &mut dyn Host, default: SourceExpr, column: &Column)
 
 /// Whether a column's default is a bare NULL, which says no more than having none. One that has to be cast is not.
 pub fn is_null_default(host: &mut dyn Host, column: &Column) -> Result<bool> {
-    Ok(!column.is_computed() && Binder::new(host).default_of(column)?.kind == ExprKind::Const(Value::Null))
+    Ok(!column.is_generated() && Binder::new(host).default_of(column)?.kind == ExprKind::Const(Value::Null))
 }
 
 /// Checks that `condition` can be a constraint of `table`.
@@ -42,7 +42,7 @@ pub fn stored_generation(host: &mut dyn Host, value: SourceExpr, table: &Table, 
     })?;
     let read = columns_read(&bound)?;
     let mut used = table.columns.iter().zip(&row.columns).filter(|(_, id)| read.contains(id));
-    if let Some((column, _)) = used.find(|(column, _)| column.is_computed()) {
+    if let Some((column, _)) = used.find(|(column, _)| column.is_generated()) {
         bail!(
             INVALID_OBJECT_DEFINITION,
             "cannot use generated column \"{}\" in column generation expression",
@@ -102,7 +102,7 @@ fn require_immutable(host: &mut dyn Host, bound: &Expr, what: &str) -> Result<()
 }
 
 /// The keys and the predicate of an index, over the mention `row` of its table.
-pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexTerms> {
+pub fn index_terms(host: &mut dyn Host, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexExprs> {
     Binder::continuing(host, columns, |binder| binder.index_terms(index, row))
 }
 
@@ -112,8 +112,8 @@ pub fn collated_column(host: &mut dyn Host, table: &Table, key: &KeyValue) -> Re
         &KeyValue::Column(position) => return Ok(Some(position)),
         KeyValue::Expression { sql, .. } => sql,
     };
-    let RowValues { row, values, .. } = bind_row_values(host, table, &[RowValue::Key(sql)])?;
-    Ok(row.columns.iter().position(|&id| values[0].uncollated().kind == ExprKind::Column(id)))
+    let RowExprs { row, values, .. } = bind_row_values(host, table, &[RowValue::Key(sql)])?;
+    Ok(row.columns.iter().position(|&id| values[0].strip_collate().kind == ExprKind::Column(id)))
 }
 
 /// Something that DDL computes for each row of a table.
@@ -138,7 +138,7 @@ pub enum RowValue<'a> {
     Converted(usize, Type, Option<&'a ast::Expr<'a>>),
 }
 
-pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) -> Result<RowValues> {
+pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) -> Result<RowExprs> {
     let (mut binder, row) = Binder::with_row(host, table);
     let bind = |wanted: &RowValue| match *wanted {
         RowValue::Column(position) if table.columns[position].dropped => Ok(Expr::null(Type::BOOL)),
@@ -157,7 +157,7 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
     };
     let mut values = wanted.iter().map(bind).collect::<Result<Vec<_>>>()?;
     binder.expand_virtual_columns(&row, &mut values)?;
-    Ok(RowValues { columns: binder.columns, row, values })
+    Ok(RowExprs { columns: binder.columns, row, values })
 }
 
 /// What a column gets when its table is rewritten, in place of the value that it has.
@@ -172,7 +172,7 @@ pub enum NewValue<'a> {
 
 /// The rows of `new`, computed from those of `old`. That is the same table before its columns were added, dropped or
 /// changed. An added column that is not among the `changes` gets its [`Column::missing`].
-pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(usize, NewValue)]) -> Result<RowValues> {
+pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(usize, NewValue)]) -> Result<RowExprs> {
     let (mut binder, row) = Binder::with_row(host, old);
     let mut values = Vec::new();
     for (position, column) in new.columns.iter().enumerate() {
@@ -196,7 +196,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
         binder.host.fold(&mut values[position])?;
     }
     if generated.is_empty() {
-        return Ok(RowValues { columns: binder.columns, row, values });
+        return Ok(RowExprs { columns: binder.columns, row, values });
     }
     // A volatile value must be the same in its own column and in those that are generated from it, so all values are held first.
     let mut held = LetBindings::default();
@@ -213,7 +213,7 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
         values[position] = binder.value_to_store(&new_row, position)?;
     }
     values[0] = held.around(values[0].clone());
-    Ok(RowValues { columns: binder.columns, row, values })
+    Ok(RowExprs { columns: binder.columns, row, values })
 }
 
 impl<'h> Binder<'h> {
@@ -223,7 +223,7 @@ impl<'h> Binder<'h> {
         (binder, row)
     }
 
-    fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexTerms> {
+    fn index_terms(&mut self, index: &Index, row: &TableRef) -> Result<IndexExprs> {
         let key = |key: &catalog::IndexKey| match &key.value {
             _ if self.is_for_deparser
                 && let Some(collation) = &key.collation =>
@@ -240,8 +240,11 @@ impl<'h> Binder<'h> {
         let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
         let mut predicate = index.predicate.as_ref().map(predicate).transpose()?;
         // An index cannot name a virtual column, but a whole row has them.
-        self.expand_virtual_columns(&TableRef { member: None, ..row.clone() }, keys.iter_mut().chain(&mut predicate))?;
-        Ok(IndexTerms { keys, predicate })
+        self.expand_virtual_columns(
+            &TableRef { table_oid: None, ..row.clone() },
+            keys.iter_mut().chain(&mut predicate),
+        )?;
+        Ok(IndexExprs { keys, predicate })
     }
 
     /// Converts a value to the type that the catalog has for it. A later release may come to bind the same stored text to
@@ -282,7 +285,7 @@ impl<'h> Binder<'h> {
         let bound = self
             .over_row(row, |binder| binder.in_clause(Clause::CopyFilter, |binder| binder.condition("WHERE", filter)))?;
         let read = columns_read(&bound)?;
-        if row.table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_computed() && read.contains(id)) {
+        if row.table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_generated() && read.contains(id)) {
             bail!(INVALID_COLUMN_REFERENCE, "generated columns are not supported in COPY FROM WHERE conditions");
         }
         Ok(bound)

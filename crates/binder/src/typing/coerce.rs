@@ -10,7 +10,7 @@
 
 use base::{Error, Result, error};
 use functions::{CastContext, CastMethod};
-use ir::written::Notation;
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind};
 use types::{Derivation, Type, Value, oid};
 
@@ -43,7 +43,7 @@ pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type,
         derived = derived.merge(next.derivation()).unwrap_or(Derivation::Conflict);
         // A domain survives only if all are of it.
         domain = Some(next).filter(|next| next.is_domain() && (position == 0 || domain == Some(*next)));
-        let next = if next.is_domain() { next.base().bare() } else { next };
+        let next = if next.is_domain() { next.base().without_typmod() } else { next };
         modifiers_agree &= next.oid != oid::UNKNOWN && chosen.is_none_or(|chosen| chosen == next);
         if next.oid == oid::UNKNOWN {
             continue;
@@ -62,7 +62,7 @@ pub(crate) fn common_type(types: impl IntoIterator<Item = Type>) -> Result<Type,
     }
     let chosen = domain.or(chosen).unwrap_or(Type::TEXT);
     let chosen = chosen.collated(derived).unwrap_or(chosen);
-    Ok(if modifiers_agree { chosen } else { chosen.bare() })
+    Ok(if modifiers_agree { chosen } else { chosen.without_typmod() })
 }
 
 impl Binder<'_> {
@@ -91,7 +91,7 @@ impl Binder<'_> {
                 // PostgreSQL checks the items or fields of a literal as it reads it, so it could not restore a bad one.
                 to.def().check_domains(value, self.host)?;
             }
-            checked(typed, to.bare())
+            checked(typed, to.without_typmod())
         } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
             converted
         } else if !can_coerce(from, to, context) || self.is_hidden_by_user_cast(from, to, context) {
@@ -100,13 +100,13 @@ impl Binder<'_> {
             return self.convert(value, to.base(), context).map(|base| checked(base, to));
         } else {
             // How many bits an integer becomes is part of the cast itself.
-            let needs_length = to.oid == oid::BIT && from.def().category == types::Category::Numeric;
-            self.apply_cast(value, if needs_length { to } else { to.bare() }, context)?
+            let needs_length = to.oid == oid::BIT && from.def().category == types::TypeCategory::Numeric;
+            self.apply_cast(value, if needs_length { to } else { to.without_typmod() }, context)?
         };
         let explicit = context == CastContext::Explicit;
         Ok(match to.typmod {
             _ if expr.ty == to => expr,
-            0.. => Expr::new(ExprKind::Fit { value: Box::new(expr), explicit }, to),
+            0.. => Expr::new(ExprKind::ApplyTypmod { value: Box::new(expr), explicit }, to),
             _ if explicit => Expr::new(ExprKind::Relabel(Box::new(expr)), to),
             _ => expr,
         })
@@ -161,7 +161,7 @@ impl Binder<'_> {
 
     /// Decides what a string literal, a NULL or a parameter is.
     fn give_type(&mut self, expr: Expr, declared: Type) -> Result<Expr> {
-        let to = declared.bare();
+        let to = declared.without_typmod();
         match (&expr.kind, &mut self.parameters) {
             (ExprKind::Const(Value::Null), _) => Ok(Expr::null(to)),
             (ExprKind::Const(text), _) => Ok(Expr::constant(self.read_literal(text.as_str(), declared)?, to)),
@@ -231,7 +231,7 @@ impl Binder<'_> {
             let row = Expr::new(ExprKind::Row(fields.collect::<Result<_>>()?), to);
             Ok(Expr::new(ExprKind::Relabel(Box::new(row)), to))
         };
-        if matches!(row.expr.unlabelled().kind, ExprKind::Row(_)) {
+        if matches!(row.expr.strip_relabel().kind, ExprKind::Row(_)) {
             return convert(self, &row.expr);
         }
         self.computing_once(row, |binder, row| {
@@ -260,7 +260,11 @@ impl Binder<'_> {
 
 /// Gives a value a type of the same base, and checks the constraints of any domains in that.
 pub(crate) fn checked(value: Expr, ty: Type) -> Expr {
-    if ty.def().has_domain { crate::expr::call(functions::parts::CHECK_DOMAINS, vec![value], ty) } else { value }
+    if ty.def().has_domain {
+        crate::expr::call(functions::special_forms::CHECK_DOMAINS, vec![value], ty)
+    } else {
+        value
+    }
 }
 
 pub(crate) fn cannot_cast(from: Type, to: Type) -> Error {

@@ -10,7 +10,7 @@
 //! at once.
 
 use base::{Error, Result, error};
-use catalog::{Family, Object};
+use catalog::{NameKind, Object};
 use functions::{Function, Intrinsic};
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
@@ -30,7 +30,7 @@ const SEARCHES: [&str; 9] = [
 pub fn find_collation(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Collation>> {
     named_schema(host, name).map_err(|error| error.at(name.offset))?;
     let builtin = if may_be_builtin(name) { Collation::builtin(name.name) } else { None };
-    let spec = match find_named(host, Family::Collation, name, builtin.is_some() || name.name == "default")? {
+    let spec = match find_named(host, NameKind::Collation, name, builtin.is_some() || name.name == "default")? {
         Some(Object::UserCollation(defined)) => Some(defined.spec()),
         _ => builtin,
     };
@@ -105,10 +105,14 @@ pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Resul
         && matches!(order, Order::Text | Order::PaddedText | Order::Caseless | Order::Array)
     {
         if derived == Derivation::Conflict {
-            return functions::undetermined(function);
+            return functions::indeterminate_comparison(function);
         }
         let collated = order.collated(derived.collation());
-        return if collated == order { Ok(function) } else { functions::reordered(function, comparison, collated) };
+        return if collated == order {
+            Ok(function)
+        } else {
+            functions::collated_comparison(function, comparison, collated)
+        };
     }
     let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);
     let searches = !function.name.starts_with("array_") && SEARCHES.iter().any(|word| function.name.contains(word));

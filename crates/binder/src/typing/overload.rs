@@ -15,7 +15,7 @@
 use base::{Result, bail};
 
 use functions::{CastContext, Function};
-use types::{Category, Type, oid};
+use types::{Type, TypeCategory, oid};
 
 use crate::stored::UserCasts;
 use crate::typing::coerce::can_coerce;
@@ -136,7 +136,7 @@ pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], ca
     let exact = |args: &[Type]| overloads.iter().copied().find(|function| function.args == args);
     let found = match *args {
         [Type { oid: oid::UNKNOWN, .. }, known] | [known, Type { oid: oid::UNKNOWN, .. }] => {
-            exact(&[known.base().bare(); 2])
+            exact(&[known.base().without_typmod(); 2])
         }
         _ => exact(args),
     };
@@ -164,7 +164,8 @@ pub(crate) fn best_match(mut candidates: Vec<Candidate>, args: &[Type], casts: &
     if candidates.is_empty() {
         return Choice::None;
     }
-    let known = || args.iter().map(|arg| arg.base().bare()).enumerate().filter(|&(_, arg)| arg != Type::UNKNOWN);
+    let known =
+        || args.iter().map(|arg| arg.base().without_typmod()).enumerate().filter(|&(_, arg)| arg != Type::UNKNOWN);
     keep_best(&mut candidates, |candidate| known().filter(|&(i, arg)| candidate.declared(i) == arg).count());
     keep_best(&mut candidates, |candidate| {
         let suits = |&(i, arg): &(usize, Type)| {
@@ -197,8 +198,8 @@ fn guess_categories(candidates: &mut Vec<Candidate>, args: &[Type]) {
         let wanted = |candidate: &Candidate| candidate.declared(position).def();
         let mut categories = candidates.iter().map(|candidate| wanted(candidate).category);
         let first = wanted(&candidates[0]).category;
-        let category = match categories.clone().any(|category| category == Category::String) {
-            true => Category::String,
+        let category = match categories.clone().any(|category| category == TypeCategory::String) {
+            true => TypeCategory::String,
             false if categories.all(|category| category == first) => first,
             false => return,
         };

@@ -9,7 +9,7 @@
 
 use base::{Result, bail};
 use functions::CastContext;
-use types::{Category, Derivation, Type, oid};
+use types::{Derivation, Type, TypeCategory, oid};
 
 use crate::typing::coerce::{array_of, can_coerce, common_type};
 
@@ -44,7 +44,7 @@ impl Polymorphism {
         let mut compatible = TypeBindings::default();
         let mut members = Vec::new();
         for (declared, actual) in args.clone().filter(|&(_, actual)| actual != Type::UNKNOWN) {
-            let base = actual.base().bare();
+            let base = actual.base().without_typmod();
             match declared.oid {
                 oid::ANYELEMENT | oid::ANYNONARRAY | oid::ANYENUM => _ = learn(&mut simple.element, actual)?,
                 oid::ANYARRAY => _ = learn(&mut simple.element, learn(&mut simple.array, base)?.element()?)?,
@@ -59,11 +59,11 @@ impl Polymorphism {
                 _ => {}
             }
         }
-        let common = learn(&mut compatible.element, common_type(members.iter().copied()).ok()?.bare())?;
+        let common = learn(&mut compatible.element, common_type(members.iter().copied()).ok()?.without_typmod())?;
         let is_array = |ty: Type| ty.base().element().is_some();
         let allows = |(declared, _): (Type, Type)| match declared.oid {
             oid::ANYNONARRAY => !simple.element.is_some_and(is_array),
-            oid::ANYENUM => simple.element.is_some_and(|ty| ty.def().category == Category::Enum && !ty.is_domain()),
+            oid::ANYENUM => simple.element.is_some_and(|ty| ty.def().category == TypeCategory::Enum && !ty.is_domain()),
             oid::ANYCOMPATIBLENONARRAY => !is_array(common),
             _ => true,
         };

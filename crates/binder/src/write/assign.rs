@@ -15,7 +15,7 @@ use crate::{Binder, Operand, unsupported};
 #[derive(Clone, Copy)]
 pub(crate) struct AssignmentTarget<'a> {
     pub position: usize,
-    path: &'a [ast::PathStep<'a>],
+    path: &'a [ast::Indirection<'a>],
     offset: u32,
 }
 
@@ -209,7 +209,7 @@ impl Binder<'_> {
         values: &mut Vec<(usize, Expr)>,
     ) -> Result<()> {
         self.note_write(if before.is_some() { catalog::Event::Update } else { catalog::Event::Insert }, Some(position));
-        self.host.recall().note_use(Address::column(table.oid, position));
+        self.host.lookup_mode().note_use(Address::column(table.oid, position));
         let column = &table.columns[position];
         let stored = match self.admitted(column, value, before.is_some())? {
             None if !path.is_empty() => return unsupported("setting a part of a column to DEFAULT", offset),
@@ -233,7 +233,7 @@ impl Binder<'_> {
 
     pub(crate) fn default_of(&mut self, column: &Column) -> Result<Expr> {
         match &column.default.clone().or_else(|| self.type_default(column.ty)) {
-            Some(_) if column.is_computed() => Ok(Expr::null(column.ty)),
+            Some(_) if column.is_generated() => Ok(Expr::null(column.ty)),
             Some(default) => self.stored(default, |binder, default| binder.default_expr(default, column)),
             None => Ok(checked(Expr::null(column.ty), column.ty)),
         }

@@ -1,7 +1,7 @@
 //! WHERE CURRENT OF, and the row ids that a cursor keeps for it.
 
 use base::{Oid, Result};
-use ir::{Body, Command, Computed, Distinct, Expr, FromItem, OutputColumn, TableRef};
+use ir::{Body, Command, ComputedColumn, Distinct, Expr, FromItem, OutputColumn, TableRef};
 use syntax::ast::QualifiedName;
 use types::Type;
 
@@ -26,11 +26,12 @@ pub fn add_row_ids(statement: &mut ir::Statement) -> Vec<Oid> {
         }
     }
     for row in &tables {
-        let table = row.member.map_or(Expr::constant(row.table.oid.into(), Type::OID), |id| statement.columns.read(id));
+        let table =
+            row.table_oid.map_or(Expr::constant(row.table.oid.into(), Type::OID), |id| statement.columns.read(id));
         for (name, expr) in [("ctid", statement.columns.read(row.row_id)), ("tableoid", table)] {
             let id = statement.columns.add(name, expr.ty);
             statement.output.push(OutputColumn { name: name.to_owned(), ty: expr.ty, origin: None });
-            select.targets.insert(query.output.len(), Computed { id, expr });
+            select.targets.insert(query.output.len(), ComputedColumn { id, expr });
             query.output.push(id);
         }
     }
@@ -49,7 +50,7 @@ impl Binder<'_> {
             None => Expr::constant(cursor.into(), Type::TEXT),
         };
         let (table, mut tests) = (Expr::constant(row.table.oid.into(), Type::OID), Vec::new());
-        let member = row.member.map_or(table.clone(), |id| self.columns.read(id));
+        let member = row.table_oid.map_or(table.clone(), |id| self.columns.read(id));
         for (function, own) in [(ir::CURRENT_OF, self.columns.read(row.row_id)), ("trunkline_current_table", member)] {
             let args = [name.clone(), table.clone()].map(operand).to_vec();
             let sides = [own, self.function(&QualifiedName::builtin(function, offset), args)?.into_expr()];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{Column, Event, Generated, Table, Timing, oids};
-use ir::{Assignments, Columns, Computed, Expr, ExprKind, TableRef};
+use ir::{Assignments, Columns, ComputedColumn, Expr, ExprKind, TableRef};
 use syntax::ast::Overriding;
 use types::Type;
 
@@ -40,27 +40,29 @@ fn is_users(ty: Type) -> bool {
 }
 
 /// The columns of a mention of a table that are computed when they are read, each with its expression.
-pub fn virtual_columns(host: &mut dyn Host, columns: &mut Columns, row: &TableRef) -> Result<Vec<Computed>> {
+pub fn virtual_columns(host: &mut dyn Host, columns: &mut Columns, row: &TableRef) -> Result<Vec<ComputedColumn>> {
     Binder::continuing(host, columns, |binder| binder.virtual_columns(row))
 }
 
 impl Binder<'_> {
     /// Read through a parent, a virtual column has the parent's expression, whatever that of a child.
-    fn virtual_columns(&mut self, row: &TableRef) -> Result<Vec<Computed>> {
+    fn virtual_columns(&mut self, row: &TableRef) -> Result<Vec<ComputedColumn>> {
         let mut computed = Vec::new();
         for (position, _) in row.table.live_columns().filter(|(_, column)| column.is_virtual()) {
             let catalog = self.host.catalog();
             let lacks_value = |table: &Arc<Table>| {
-                table.counterpart(&row.table, position).is_some_and(|own| catalog.is_computed_on_read(table, own))
+                table
+                    .corresponding_column(&row.table, position)
+                    .is_some_and(|own| catalog.is_computed_on_read(table, own))
             };
             if lacks_value(&row.table)
-                || (row.member.is_some() && catalog.family_of(row.table.oid).into_iter().any(lacks_value))
+                || (row.table_oid.is_some() && catalog.with_descendants(row.table.oid).into_iter().any(lacks_value))
             {
                 let expr = for_new_row(self.generated_value(row, position)?, row)?;
                 // It has the column's collation, whatever those of its sources.
                 let ty = row.table.columns[position].ty;
                 let expr = if ty.def().is_collatable() { crate::typing::collate::retyped(expr, ty) } else { expr };
-                computed.push(Computed { id: row.columns[position], expr });
+                computed.push(ComputedColumn { id: row.columns[position], expr });
             }
         }
         Ok(computed)
@@ -126,24 +128,24 @@ impl Binder<'_> {
         old: Option<&TableRef>,
         mut row: Assignments,
     ) -> Result<Assignments> {
-        if !table.columns.iter().any(Column::is_computed) {
+        if !table.columns.iter().any(Column::is_generated) {
             return Ok(row);
         }
         let event = if old.is_some() { Event::Update } else { Event::Insert };
-        let is_hierarchy = table.is_partitioned() || old.is_some_and(|old| old.member.is_some());
+        let is_hierarchy = table.is_partitioned() || old.is_some_and(|old| old.table_oid.is_some());
         if table.has_row_triggers(Timing::Before, event) || is_hierarchy {
             // Triggers may change what the columns are computed from, and a descendant may compute them otherwise.
             // Until then they are NULL, but in a row that an update has moved here, as PostgreSQL shows it to triggers.
-            row.values.retain(|&(position, _)| old.is_none() || !table.columns[position].is_computed());
+            row.values.retain(|&(position, _)| old.is_none() || !table.columns[position].is_generated());
             for (position, column) in table.live_columns() {
-                if column.is_computed() && row.values.iter().all(|&(given, _)| given != position) {
+                if column.is_generated() && row.values.iter().all(|&(given, _)| given != position) {
                     row.values.push((position, Expr::null(column.ty)));
                 }
             }
             row.values.sort_by_key(|&(position, _)| position);
             return Ok(row);
         }
-        row.values.retain(|&(position, _)| !table.columns[position].is_computed());
+        row.values.retain(|&(position, _)| !table.columns[position].is_generated());
         // An update leaves a stored column as it is unless it assigns one of the column's sources.
         let is_due = |column: &Column| {
             let mut sources = column.default.iter().flat_map(|sql| sql.columns_of(table.oid));
@@ -151,7 +153,7 @@ impl Binder<'_> {
         };
         let mut due = Vec::new();
         for (position, column) in table.live_columns() {
-            if column.is_computed() && is_due(column) {
+            if column.is_generated() && is_due(column) {
                 due.push(position);
             }
         }
@@ -165,7 +167,7 @@ impl Binder<'_> {
             // It has the column's collation from here on, whatever that of its source.
             let id = self.columns.add("", table.columns[*position].ty);
             sources[*position] = self.columns.read(id);
-            row.shared.push(Computed { id, expr: std::mem::replace(value, self.columns.read(id)) });
+            row.shared.push(ComputedColumn { id, expr: std::mem::replace(value, self.columns.read(id)) });
         }
         for position in due {
             let mut value = for_new_row(self.value_to_store(&new, position)?, &new)?;

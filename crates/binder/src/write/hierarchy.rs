@@ -5,7 +5,9 @@ use std::sync::Arc;
 use base::{Oid, Result, bail, error};
 use catalog::{Catalog, Index, KeyValue, Table};
 use functions::{CastContext, Volatility};
-use ir::{Assignments, Change, Command, Delegated, Duty, Errand, Expr, InsertSource, OnConflict, TableRef};
+use ir::{
+    Assignments, Change, Command, Expr, InsertSource, OnConflict, RoutedInput, RoutedWrite, TableRef, TriggerEventKind,
+};
 use syntax::ast::{self, SourceExpr};
 use types::Type;
 
@@ -19,7 +21,7 @@ pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table)
     let read = columns_read(&bound)?;
     let problem = if read.iter().any(|&id| row.system_column(id).is_some()) {
         "cannot use system column in partition key"
-    } else if table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_computed() && read.contains(id)) {
+    } else if table.columns.iter().zip(&row.columns).any(|(column, id)| column.is_generated() && read.contains(id)) {
         "cannot use generated column in partition key"
     } else if crate::volatility(binder.host, &bound)? != Volatility::Immutable {
         "functions in partition key expression must be marked IMMUTABLE"
@@ -35,7 +37,7 @@ pub fn stored_partition_key(host: &mut dyn Host, key: SourceExpr, table: &Table)
 }
 
 /// A value in a partition's bound, for a column of the key.
-pub fn bind_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&str, Type)) -> Result<Expr> {
+pub fn bind_partition_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&str, Type)) -> Result<Expr> {
     let mut binder = Binder::new(host);
     let value = binder.in_level(|binder| binder.operand_in(Clause::Default, value))?;
     binder.coerce_or(value, ty, CastContext::Assignment, |_| {
@@ -45,15 +47,15 @@ pub fn bind_bound_value(host: &mut dyn Host, value: &ast::Expr, (name, ty): (&st
 
 /// Binds a child table's part in a write to its ancestor. It needs no privileges, and is held to no policies: those of the
 /// ancestor count.
-pub fn bind_errand(
+pub fn bind_routed_write(
     host: &mut dyn Host,
     ancestor: &Arc<Table>,
     child: &Arc<Table>,
-    errand: &Errand,
+    errand: &RoutedWrite,
 ) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let command = binder.in_level(|binder| binder.routed_write(ancestor, child, errand))?;
-    Ok(ir::Statement { denial: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
+    Ok(ir::Statement { permission_error: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
 }
 
 /// The arbiters of a partition: its indexes that belong to the `inferred` ones of an ancestor, or all that can arbitrate if
@@ -71,38 +73,39 @@ impl Binder<'_> {
     /// A mention of a table, which unless it is written with ONLY stands for its descendants too.
     pub(crate) fn mention_table(&mut self, table: &Arc<Table>, alias: &str, only: bool) -> TableRef {
         let mut row = TableRef { only, ..self.columns.add_table(Arc::clone(table), alias) };
-        if !only && self.host.catalog().heads_family(table) {
-            self.columns.add_member(&mut row);
+        if !only && self.host.catalog().is_hierarchy_root(table) {
+            self.columns.add_table_oid(&mut row);
         }
         row
     }
 
     /// An INSERT goes to a table's partitions, and never to other children.
     pub(crate) fn route_insert(&mut self, target: &mut TableRef) {
-        match (target.table.is_partitioned(), target.member) {
-            (true, None) => self.columns.add_member(target),
-            (false, _) => target.member = None,
+        match (target.table.is_partitioned(), target.table_oid) {
+            (true, None) => self.columns.add_table_oid(target),
+            (false, _) => target.table_oid = None,
             (true, Some(_)) => {}
         }
     }
 
-    fn routed_write(&mut self, ancestor: &Arc<Table>, child: &Arc<Table>, errand: &Errand) -> Result<Command> {
+    fn routed_write(&mut self, ancestor: &Arc<Table>, child: &Arc<Table>, errand: &RoutedWrite) -> Result<Command> {
         let catalog = self.host.catalog().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
         let mut old = self.columns.add_table(Arc::clone(child), &child.name);
-        let value =
-            |position: usize| Some((child.counterpart(ancestor, position)?, self.columns.read(given[position])));
+        let value = |position: usize| {
+            Some((child.corresponding_column(ancestor, position)?, self.columns.read(given[position])))
+        };
         let change = match errand {
-            Errand::Delete | Errand::Leave => Change::Delete { using: Vec::new(), filter: None },
-            Errand::Update(assigned) => {
+            RoutedWrite::Delete | RoutedWrite::MoveOut => Change::Delete { using: Vec::new(), filter: None },
+            RoutedWrite::Update(assigned) => {
                 let values =
                     Assignments { shared: Vec::new(), values: assigned.iter().copied().filter_map(value).collect() };
                 Change::Update { from: Vec::new(), filter: None, values: self.generate(child, Some(&old), values)? }
             }
-            Errand::Insert | Errand::Upsert { .. } => {
+            RoutedWrite::Insert | RoutedWrite::Upsert { .. } => {
                 let values = Assignments { shared: Vec::new(), values: (0..given.len()).filter_map(value).collect() };
                 let on_conflict = match errand {
-                    &Errand::Upsert { ref arbiters, is_inferred } => {
+                    &RoutedWrite::Upsert { ref arbiters, is_inferred } => {
                         let arbiters = arbiters_of(&catalog, child, is_inferred.then_some(arbiters));
                         Some(Box::new(OnConflict { arbiters, is_inferred, undecided: None, update: None }))
                     }
@@ -122,15 +125,17 @@ impl Binder<'_> {
         let is_ancestors = |constraint| catalog.references_to_rows(ancestor).any(|(_, it, _)| it.oid == constraint);
         for hooks in &mut write.hooks {
             (hooks.before_statement, hooks.after_statement) = Default::default();
-            hooks.after_row.retain(|hook| match hook.reaction.duty {
-                Duty::Transition => false,
-                Duty::TendChildren => *errand != Errand::Leave || !is_ancestors(hook.reaction.constraint),
+            hooks.after_row.retain(|hook| match hook.trigger_event.kind {
+                TriggerEventKind::CaptureTransition => false,
+                TriggerEventKind::ReferentialAction => {
+                    *errand != RoutedWrite::MoveOut || !is_ancestors(hook.trigger_event.constraint)
+                }
                 _ => true,
             });
         }
         write.hooks.retain(|hooks| !hooks.is_empty());
         Ok(Command::Write(Box::new(ir::Write {
-            delegated: Some(Delegated { given, errand: errand.clone() }),
+            routed: Some(RoutedInput { parent_columns: given, operation: errand.clone() }),
             ..write
         })))
     }

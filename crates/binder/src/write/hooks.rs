@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use base::{Oid, Result, error};
 use catalog::{
-    Column, Constraint, Deferral, Event, Firing, ForeignKey, Generated, KeyAction, Sql, Table, Timing, Trigger,
+    Column, Constraint, Deferral, Event, ForeignKey, Generated, ReferentialAction, Sql, Table, Timing, Trigger,
+    TriggerEnabled,
 };
 use ir::{
-    Assignments, Change, Computed, Duty, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, Reaction, TableFunction,
-    TableFunctions, TableRef,
+    Assignments, Change, ComputedColumn, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, TableFunction,
+    TableFunctions, TableRef, TriggerEvent, TriggerEventKind,
 };
 use syntax::ast::{self, QualifiedName, SourceExpr};
 use types::Type;
@@ -31,10 +32,21 @@ struct WriteEvent<'a> {
 }
 
 impl WriteEvent<'_> {
-    fn hook(&self, duty: Duty, arguments: Vec<Expr>) -> Hook {
-        let reaction =
-            Reaction { table: self.old.table.oid, event: self.event, duty, trigger: Oid(0), constraint: Oid(0) };
-        Hook { reaction, deferral: Deferral::NotDeferrable, condition: None, changes: Vec::new(), arguments }
+    fn hook(&self, duty: TriggerEventKind, arguments: Vec<Expr>) -> Hook {
+        let reaction = TriggerEvent {
+            table: self.old.table.oid,
+            event: self.event,
+            kind: duty,
+            trigger: Oid(0),
+            constraint: Oid(0),
+        };
+        Hook {
+            trigger_event: reaction,
+            deferral: Deferral::NotDeferrable,
+            condition: None,
+            changes: Vec::new(),
+            arguments,
+        }
     }
 
     fn assigns_any(&self, columns: &[usize]) -> bool {
@@ -82,7 +94,7 @@ fn events_of(change: &Change) -> Vec<(Event, Vec<&Assignments>)> {
 fn assigned_columns(table: &Table, updates: &[&Assignments]) -> Vec<usize> {
     let given = Vec::from_iter(updates.iter().flat_map(|update| &update.values).map(|&(position, _)| position));
     let may_change = |&position: &usize| match &table.columns[position] {
-        column @ Column { default: Some(sql), .. } if column.is_computed() => {
+        column @ Column { default: Some(sql), .. } if column.is_generated() => {
             table.has_row_triggers(Timing::Before, Event::Update)
                 || sql.columns_of(table.oid).any(|read| given.contains(&read))
         }
@@ -105,7 +117,7 @@ pub fn stored_trigger_condition(
     let read = columns_read(&bound)?;
     let reads = |row: &TableRef| read.iter().any(|id| row.columns.contains(id) || row.system_column(*id).is_some());
     let is_early = |id: &ir::ColumnId| {
-        new.columns.binary_search(id).map_or(new.system_column(*id).is_some(), |at| table.columns[at].is_computed())
+        new.columns.binary_search(id).map_or(new.system_column(*id).is_some(), |at| table.columns[at].is_generated())
     };
     let problem = if !trigger.for_each_row && (reads(&old) || reads(&new)) {
         "statement trigger's WHEN condition cannot reference column values"
@@ -134,9 +146,10 @@ pub fn bind_trigger_condition(
 }
 
 /// Whether `session_replication_role` lets such a trigger fire.
-pub fn fires(env: &dyn types::Env, firing: Firing) -> bool {
+pub fn trigger_fires(env: &dyn types::Env, firing: TriggerEnabled) -> bool {
     let is_replica = env.setting("session_replication_role").as_deref() == Some("replica");
-    firing == Firing::Always || firing == if is_replica { Firing::Replica } else { Firing::Origin }
+    firing == TriggerEnabled::Always
+        || firing == if is_replica { TriggerEnabled::Replica } else { TriggerEnabled::Origin }
 }
 
 impl Binder<'_> {
@@ -157,14 +170,17 @@ impl Binder<'_> {
         let (table, event) = (&on.old.table, on.event);
         let early = if table.view().is_some() { Timing::InsteadOf } else { Timing::Before };
         let mut generated = Vec::new();
-        if event != Event::Delete && on.old.member.is_none() && table.has_row_triggers(Timing::Before, event) {
-            for (position, _) in table.live_columns().filter(|(_, column)| column.is_computed()) {
-                generated.push(Computed { id: on.new.columns[position], expr: self.value_to_store(on.new, position)? });
+        if event != Event::Delete && on.old.table_oid.is_none() && table.has_row_triggers(Timing::Before, event) {
+            for (position, _) in table.live_columns().filter(|(_, column)| column.is_generated()) {
+                generated.push(ComputedColumn {
+                    id: on.new.columns[position],
+                    expr: self.value_to_store(on.new, position)?,
+                });
             }
         }
         let mut after_row = self.triggers(on, Timing::After, true)?;
         let is_before_keys =
-            |hook: &Hook| table.trigger(hook.reaction.trigger).is_some_and(|it| *it.name < *FOREIGN_KEYS_NAME);
+            |hook: &Hook| table.trigger(hook.trigger_event.trigger).is_some_and(|it| *it.name < *FOREIGN_KEYS_NAME);
         let place = after_row.partition_point(is_before_keys);
         after_row.splice(place..place, self.foreign_key_hooks(on));
         after_row.splice(..0, self.transition_hook(on)?);
@@ -180,21 +196,23 @@ impl Binder<'_> {
 
     fn triggers(&mut self, on: &WriteEvent, timing: Timing, for_each_row: bool) -> Result<Vec<Hook>> {
         let (table, mut hooks) = (&on.old.table, Vec::new());
-        if for_each_row && on.old.member.is_some() {
+        if for_each_row && on.old.table_oid.is_some() {
             // The child table that has the row fires its own row triggers.
             return Ok(hooks);
         }
         for trigger in table.triggers_on(timing, on.event).filter(|trigger| trigger.for_each_row == for_each_row) {
-            if !fires(self.host, trigger.firing) || !(trigger.columns.is_empty() || on.assigns_any(&trigger.columns)) {
+            if !trigger_fires(self.host, trigger.firing)
+                || !(trigger.columns.is_empty() || on.assigns_any(&trigger.columns))
+            {
                 continue;
             }
             let mut hook = match for_each_row {
-                true => on.hook(Duty::RowTrigger, self.old_and_new(on, [true, true])?),
-                false => on.hook(Duty::StatementTrigger, Vec::new()),
+                true => on.hook(TriggerEventKind::RowTrigger, self.old_and_new(on, [true, true])?),
+                false => on.hook(TriggerEventKind::StatementTrigger, Vec::new()),
             };
-            hook.reaction.trigger = trigger.oid;
+            hook.trigger_event.trigger = trigger.oid;
             if let Some(constraint) = trigger.constraint.and_then(|oid| table.constraint(oid)) {
-                (hook.reaction.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
+                (hook.trigger_event.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
             }
             let bind = |sql| self.stored(sql, |binder, condition| binder.trigger_condition(condition, on.old, on.new));
             hooks.push(Hook { condition: trigger.condition.as_ref().map(bind).transpose()?, ..hook });
@@ -205,7 +223,10 @@ impl Binder<'_> {
     fn transition_hook(&self, on: &WriteEvent) -> Result<Option<Hook>> {
         let triggers = || on.old.table.triggers_on(Timing::After, on.event);
         let wanted = [triggers().any(|it| it.old_table.is_some()), triggers().any(|it| it.new_table.is_some())];
-        wanted.contains(&true).then(|| Ok(on.hook(Duty::Transition, self.old_and_new(on, wanted)?))).transpose()
+        wanted
+            .contains(&true)
+            .then(|| Ok(on.hook(TriggerEventKind::CaptureTransition, self.old_and_new(on, wanted)?)))
+            .transpose()
     }
 
     /// Each row as one value, or NULL if the event has none or it is not wanted.
@@ -231,11 +252,11 @@ impl Binder<'_> {
             constraint.is_enforced()
                 && !table.suspended.contains(&constraint.oid)
                 && (on.assigns_any(columns) || table.has_row_triggers(Timing::Before, on.event))
-                && fires(self.host, Firing::Origin)
+                && trigger_fires(self.host, TriggerEnabled::Origin)
         };
         // A hierarchy leaves foreign keys to its child tables, except for the actions on a row that an update moves between
         // them.
-        let (is_hierarchy, mut hooks) = (on.old.member.is_some(), Vec::new());
+        let (is_hierarchy, mut hooks) = (on.old.table_oid.is_some(), Vec::new());
         if on.event == Event::Update || (on.event == Event::Delete && !is_hierarchy) {
             for (_, constraint, key) in catalog.references_to_rows(table) {
                 let columns = catalog
@@ -245,7 +266,7 @@ impl Binder<'_> {
                     hooks.push(self.action_hook(on, constraint, key, &columns));
                 }
             }
-            hooks.sort_by_key(|hook| hook.reaction.constraint);
+            hooks.sort_by_key(|hook| hook.trigger_event.constraint);
         }
         let own = table
             .foreign_keys()
@@ -262,14 +283,15 @@ impl Binder<'_> {
     fn key_hook(
         &self,
         on: &WriteEvent,
-        duty: Duty,
+        duty: TriggerEventKind,
         constraint: &Constraint,
         row: &TableRef,
         columns: &[usize],
     ) -> Hook {
         let mut hook = on.hook(duty, self.key_of(row, columns));
-        (hook.reaction.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
-        hook.condition = Expr::all(hook.arguments.iter().map(|value| value.clone().is_null().negated()).collect());
+        (hook.trigger_event.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
+        hook.condition =
+            Expr::conjunction(hook.arguments.iter().map(|value| value.clone().is_null().negated()).collect());
         if on.event == Event::Update {
             hook.changes =
                 self.key_of(on.old, columns).into_iter().zip(self.key_of(on.new, columns)).map(Into::into).collect();
@@ -278,18 +300,18 @@ impl Binder<'_> {
     }
 
     fn action_hook(&self, on: &WriteEvent, constraint: &Constraint, key: &ForeignKey, columns: &[usize]) -> Hook {
-        let mut hook = self.key_hook(on, Duty::TendChildren, constraint, on.old, columns);
+        let mut hook = self.key_hook(on, TriggerEventKind::ReferentialAction, constraint, on.old, columns);
         if on.event == Event::Update {
             hook.arguments.extend(self.key_of(on.new, columns));
         }
-        if (if on.event == Event::Update { key.on_update } else { key.on_delete }) != KeyAction::NoAction {
+        if (if on.event == Event::Update { key.on_update } else { key.on_delete }) != ReferentialAction::NoAction {
             hook.deferral = Deferral::NotDeferrable;
         }
         hook
     }
 
     fn check_hook(&self, on: &WriteEvent, constraint: &Constraint, key: &ForeignKey) -> Hook {
-        let mut hook = self.key_hook(on, Duty::FindParent, constraint, on.new, &key.columns);
+        let mut hook = self.key_hook(on, TriggerEventKind::CheckForeignKey, constraint, on.new, &key.columns);
         if let (Some(Expr { kind, .. }), true) = (&mut hook.condition, key.match_full)
             && let ExprKind::And(parts) = kind
         {
@@ -313,7 +335,9 @@ impl Binder<'_> {
 
     /// Brings a transition table into sight, if the statement is in a trigger that has one of that name.
     pub(crate) fn transition_table(&mut self, written: &ast::TableRef) -> Result<Option<FromItem>> {
-        let Some(&Transition { row_type, is_new, .. }) = self.find_transition(&written.name) else { return Ok(None) };
+        let Some(&TransitionTable { row_type, is_new, .. }) = self.find_transition(&written.name) else {
+            return Ok(None);
+        };
         let args = [Expr::null(row_type), Expr::bool(is_new)].map(|expr| Operand { expr, offset: 0 }).to_vec();
         let call = self.function(&QualifiedName::builtin("trunkline_transition_rows", 0), args)?.into_expr();
         let fields = row_type.fields().unwrap_or_default();
@@ -328,7 +352,7 @@ impl Binder<'_> {
         Ok(Some(FromItem::Functions(TableFunctions { calls, ordinality: None, alias })))
     }
 
-    pub(crate) fn find_transition(&self, name: &QualifiedName) -> Option<&Transition> {
+    pub(crate) fn find_transition(&self, name: &QualifiedName) -> Option<&TransitionTable> {
         if name.schema.is_some() || !self.open_views.is_empty() {
             return None;
         }
@@ -339,16 +363,16 @@ impl Binder<'_> {
 
 /// A transition table, as the statements of a trigger's function see it.
 #[derive(Clone, Debug)]
-pub struct Transition {
+pub struct TransitionTable {
     name: String,
     row_type: Type,
     is_new: bool,
 }
 
-impl Transition {
-    pub fn all_of(trigger: &Trigger, table: &Table) -> Result<Vec<Transition>> {
+impl TransitionTable {
+    pub fn all_of(trigger: &Trigger, table: &Table) -> Result<Vec<TransitionTable>> {
         let row_type = table.ty()?;
         let named = [(&trigger.old_table, false), (&trigger.new_table, true)].into_iter();
-        Ok(named.filter_map(|(name, is_new)| Some(Transition { name: name.clone()?, row_type, is_new })).collect())
+        Ok(named.filter_map(|(name, is_new)| Some(TransitionTable { name: name.clone()?, row_type, is_new })).collect())
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Result, error};
 use catalog::{Event, Table};
-use ir::{Body, Change, Command, Computed, Expr, InsertSource, Query};
+use ir::{Body, Change, Command, ComputedColumn, Expr, InsertSource, Query};
 use syntax::ast;
 use types::Type;
 
@@ -22,7 +22,7 @@ impl Binder<'_> {
         let mut target = self.open_target(insert.with, &insert.table, &[Event::Insert])?;
         self.route_insert(&mut target.old);
         if let Some(row) = self.level().relations[0].table.as_mut() {
-            row.member = target.old.member;
+            row.table_oid = target.old.table_oid;
         }
         let table = &target.defaults;
         self.level().overriding = insert.overriding;
@@ -60,7 +60,7 @@ impl Binder<'_> {
         let clause = if written.len() == 1 { Clause::SingleRow } else { Clause::Values };
         let mut rows: Vec<Vec<(usize, Expr)>> = Vec::with_capacity(written.len());
         for row in written {
-            self.host.breathe()?;
+            self.host.yield_point()?;
             if row.len() != written[0].len() {
                 return Err(uneven_values(row));
             }
@@ -80,10 +80,13 @@ impl Binder<'_> {
             let types: Vec<_> = positions.iter().map(|&position| table.columns[position].ty).collect();
             self.values_of(rows, &types).query
         } else {
-            let define = |expr: Expr| Computed { id: self.columns.add("", expr.ty), expr };
+            let define = |expr: Expr| ComputedColumn { id: self.columns.add("", expr.ty), expr };
             let targets: Vec<_> = rows.remove(0).into_iter().map(define).collect();
             let output = targets.iter().map(|target| target.id).collect();
-            Query::of(Body::Select(Box::new(ir::Select { sets, targets, ..ir::Select::default() })), output)
+            Query::of(
+                Body::Select(Box::new(ir::Select { set_returning_calls: sets, targets, ..ir::Select::default() })),
+                output,
+            )
         };
         let values = positions.into_iter().zip(query.output.iter().map(|&id| self.columns.read(id))).collect();
         Ok((InsertSource::Query(Box::new(query)), values))

@@ -2,7 +2,7 @@
 
 use base::{Result, bail, error};
 use catalog::Event;
-use ir::{Change, Expr, Matching, MergeAction, MergeArm};
+use ir::{Change, Expr, MergeAction, MergeArm, MergeMatch};
 use syntax::ast;
 use types::Type;
 
@@ -12,11 +12,11 @@ use crate::write::assign::insert_columns;
 use crate::write::{BoundWrite, WriteTarget};
 
 /// The kind of a WHEN clause, and which of a MERGE's `count` relations its rows lack. The target is the first.
-pub(crate) fn absent_relations(when: ast::Matching, count: usize) -> (Matching, std::ops::Range<usize>) {
+pub(crate) fn absent_relations(when: ast::MergeMatch, count: usize) -> (MergeMatch, std::ops::Range<usize>) {
     match when {
-        ast::Matching::Matched => (Matching::Matched, 0..0),
-        ast::Matching::OnlySource => (Matching::OnlySource, 0..1),
-        ast::Matching::OnlyTarget => (Matching::OnlyTarget, 1..count),
+        ast::MergeMatch::Matched => (MergeMatch::Matched, 0..0),
+        ast::MergeMatch::NotMatchedByTarget => (MergeMatch::NotMatchedByTarget, 0..1),
+        ast::MergeMatch::NotMatchedBySource => (MergeMatch::NotMatchedBySource, 1..count),
     }
 }
 
@@ -64,7 +64,7 @@ impl Binder<'_> {
         let condition =
             arm.condition.map(|test| self.in_clause(Clause::MergeWhen, |binder| binder.condition("WHEN", test)));
         let condition = condition.transpose()?;
-        let condition = if when == Matching::OnlyTarget { target.restrict(condition) } else { condition };
+        let condition = if when == MergeMatch::NotMatchedBySource { target.restrict(condition) } else { condition };
         let action = match arm.action {
             ast::MergeAction::Nothing => MergeAction::Nothing,
             ast::MergeAction::Delete => MergeAction::Delete,

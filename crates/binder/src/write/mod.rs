@@ -14,8 +14,8 @@ pub(crate) mod updatable_view;
 use std::sync::Arc;
 
 use base::{Result, bail};
-use catalog::{ConstraintKind, Event, Family, Rows, Table};
-use ir::{Change, Check, CheckKind, Command, CommonTable, Expr, OutputColumn, TableRef};
+use catalog::{ConstraintKind, Event, NameKind, RelationKind, Table};
+use ir::{Change, Check, CheckKind, Command, Cte, Expr, OutputColumn, TableRef};
 use storage::LockMode;
 use syntax::ast;
 
@@ -28,7 +28,7 @@ pub(crate) type BoundWrite = (Command, Vec<OutputColumn>);
 
 /// The target of a write, once it is opened and locked. It is the first relation of its level.
 pub(crate) struct WriteTarget {
-    with: Vec<CommonTable>,
+    with: Vec<Cte>,
     pub old: TableRef,
     /// Its table, with any defaults that a view gives the columns.
     pub defaults: Arc<Table>,
@@ -48,12 +48,12 @@ impl WriteTarget {
         if self.is_barrier && self.old.table.tree().is_some() {
             self.old.barrier.clone_from(&self.filters);
         } else if self.is_barrier
-            && let Some(visible) = Expr::all(self.filters.clone())
+            && let Some(visible) = Expr::conjunction(self.filters.clone())
         {
             // The rows of a view with triggers come from no scan that could screen them.
             condition = condition.map(|condition| condition.only_if(visible));
         }
-        Expr::all(self.filters.iter().cloned().chain(condition).collect())
+        Expr::conjunction(self.filters.iter().cloned().chain(condition).collect())
     }
 }
 
@@ -71,15 +71,15 @@ impl Binder<'_> {
         let found =
             open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name);
-        self.level().written_names = self.former_names(Family::Relation, &found).map(<[_]>::to_vec);
+        self.level().written_names = self.former_names(NameKind::Relation, &found).map(<[_]>::to_vec);
         let unaliased = written.alias.is_none().then_some(found.oid);
         match found.rows {
-            Rows::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
-            Rows::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
+            RelationKind::Sequence(_) => bail!(WRONG_OBJECT_TYPE, "cannot change sequence \"{}\"", found.name),
+            RelationKind::Virtual(_) => bail!(FEATURE_NOT_SUPPORTED, "cannot change system catalog \"{}\"", found.name),
             _ if found.materialized.is_some() => {
                 bail!(WRONG_OBJECT_TYPE, "cannot change materialized view \"{}\"", found.name)
             }
-            Rows::Composite => unreachable!("a composite type is not opened as a table"),
+            RelationKind::Composite => unreachable!("a composite type is not opened as a table"),
             _ if takes_writes(&found, events)? => {
                 let old = self.mention_table(&found, alias, written.only);
                 let relation = self.as_recorded(&found, Relation::of_table(&old));
@@ -155,8 +155,8 @@ impl Binder<'_> {
 
     pub(crate) fn write_of(&mut self, old: TableRef, change: Change) -> Result<ir::Write> {
         let mut new = self.columns.add_table(Arc::clone(&old.table), &old.alias);
-        if old.member.is_some() {
-            self.columns.add_member(&mut new);
+        if old.table_oid.is_some() {
+            self.columns.add_table_oid(&mut new);
         }
         let checks = if matches!(change, Change::Delete { .. }) { Vec::new() } else { self.checks(&new)? };
         let hooks = self.hooks(&old, &new, &change)?;
@@ -170,7 +170,7 @@ impl Binder<'_> {
             hooks,
             view_rows,
             returning: Vec::new(),
-            delegated: None,
+            routed: None,
         })
     }
 
@@ -178,7 +178,7 @@ impl Binder<'_> {
     fn checks(&mut self, row: &TableRef) -> Result<Vec<Check>> {
         let mut checks = Vec::new();
         for constraint in
-            row.table.constraints.iter().filter(|constraint| constraint.is_enforced() && row.member.is_none())
+            row.table.constraints.iter().filter(|constraint| constraint.is_enforced() && row.table_oid.is_none())
         {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let condition = self.stored(condition, |binder, condition| binder.check_expr(condition, row))?;
@@ -187,7 +187,7 @@ impl Binder<'_> {
             }
         }
         for (position, column) in row.table.live_columns() {
-            if column.is_virtual() && column.not_null && row.member.is_none() {
+            if column.is_virtual() && column.not_null && row.table_oid.is_none() {
                 let condition = self.columns.read(row.columns[position]).is_null().negated();
                 checks.push(Check { name: String::new(), condition, kind: CheckKind::NotNull(position) });
             }

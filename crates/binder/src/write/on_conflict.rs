@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Address, Constraint, Family, Index, IndexMethod, OperatorClass};
-use ir::{ColumnId, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef, UndecidedArbiters};
+use catalog::{Address, Constraint, Index, IndexMethod, NameKind, OperatorClass};
+use ir::{ColumnId, ConditionalArbiters, ConflictUpdate, Expr, ExprKind, OnConflict, TableRef};
 use syntax::ast::{self, Arbiter};
 use types::{Collation, Derivation};
 
@@ -77,9 +77,9 @@ impl Binder<'_> {
             Some(Arbiter::Constraint(name)) => {
                 let index = constraint_index(old, &self.arbiter_name(name.name))?;
                 if let Some(object) = self.host.catalog().object(index).cloned() {
-                    self.host.recall().note_meaning(Family::Relation, &constraint_key(name.name), &object);
+                    self.host.lookup_mode().note_meaning(NameKind::Relation, &constraint_key(name.name), &object);
                     let served = old.table.constraint_of(index).expect("the index was found by its constraint");
-                    self.host.recall().note_use(Address::constraint(old.table.oid, served.oid));
+                    self.host.lookup_mode().note_use(Address::constraint(old.table.oid, served.oid));
                 }
                 // A conflict tells of the key's values, as if they had been named.
                 let keys =
@@ -135,7 +135,7 @@ impl Binder<'_> {
         indexes: &[Arc<Index>],
         written: &[ast::IndexKey],
         filter: Option<&ast::Expr>,
-    ) -> Result<(Vec<Oid>, Option<UndecidedArbiters>)> {
+    ) -> Result<(Vec<Oid>, Option<ConditionalArbiters>)> {
         let held = &mut Vec::new();
         let wanted = written.iter().map(|key| self.wanted_key(key, held)).collect::<Result<Vec<_>>>()?;
         let mut known = Vec::new();
@@ -174,12 +174,12 @@ impl Binder<'_> {
         // To have no arbiter is an error only when the statement runs. A dump creates routines before indexes.
         let known = known.pop().unwrap_or(Expr::bool(true));
         let is_decided = predicates.is_empty() && !arbiters.is_empty();
-        Ok((arbiters, (!is_decided).then_some(UndecidedArbiters { known, predicates })))
+        Ok((arbiters, (!is_decided).then_some(ConditionalArbiters { known, predicates })))
     }
 
     /// What the constraint that the text calls `written` is called now.
     pub(crate) fn arbiter_name(&mut self, written: &str) -> String {
-        let meant = self.host.recall().meanings(Family::Relation, &constraint_key(written)).unwrap_or_default();
+        let meant = self.host.lookup_mode().meanings(NameKind::Relation, &constraint_key(written)).unwrap_or_default();
         let index = meant.first().and_then(|&oid| self.host.catalog().index(oid));
         index.map_or(written, |index| &index.name).to_owned()
     }
@@ -204,7 +204,7 @@ impl Binder<'_> {
 
     /// A key without its COLLATE, in the form in which keys are compared.
     fn key_value(&mut self, key: &Expr, held: &mut HeldValues) -> Result<Expr> {
-        let mut value = key.uncollated().clone();
+        let mut value = key.strip_collate().clone();
         self.normalize(&mut value, held)?;
         Ok(value)
     }
@@ -213,7 +213,7 @@ impl Binder<'_> {
     fn normalize(&mut self, expr: &mut Expr, held: &mut HeldValues) -> Result<()> {
         // An extension's `=` in NULLIF and the like is spelled out, as a dump would have restored it.
         expr.walk_mut(&mut |node| {
-            if let Some((equals, spelled)) = node.spelled_out()
+            if let Some((equals, spelled)) = node.expand_to_case()
                 && equals.extension.is_some()
             {
                 *node = spelled;
@@ -223,12 +223,12 @@ impl Binder<'_> {
         self.host.fold(expr)?;
         // A constant loses its collation, since the expression around it shows what it is compared under.
         expr.walk_mut(&mut |node| {
-            if let Some(value) = node.unlabelled().as_const().cloned() {
+            if let Some(value) = node.strip_relabel().as_const().cloned() {
                 *node = Expr::constant(value, node.ty.collated(Derivation::Default)?);
             } else if matches!(node.kind, ExprKind::Relabel(_)) {
                 // A cast that changes nothing may have been written out, and then it takes more steps.
-                let value = Box::new(node.unlabelled().clone());
-                *node = Expr::new(ExprKind::Relabel(value), node.ty.bare().collated(node.ty.derivation())?);
+                let value = Box::new(node.strip_relabel().clone());
+                *node = Expr::new(ExprKind::Relabel(value), node.ty.without_typmod().collated(node.ty.derivation())?);
             }
             Ok(())
         })?;

@@ -65,7 +65,7 @@ impl Binder<'_> {
         match write.change {
             // A client tells an upsert's two outcomes apart by this.
             Change::Insert { on_conflict: Some(_), .. } => {
-                let updater = self.columns.read(write.new.writer).only_if(exists(&write.old));
+                let updater = self.columns.read(write.new.xmin).only_if(exists(&write.old));
                 let zero = Expr::constant(Value::Int(0), Type::XID);
                 own.xmax = Some(Expr::new(ExprKind::Coalesce(vec![updater, zero]), Type::XID));
             }

@@ -166,7 +166,7 @@ impl Binder<'_> {
             let default = column.default.clone().or_else(|| self.type_default(column.ty));
             if let Some(position) = position
                 && default.is_some()
-                && !projection.defaults.columns[position].is_computed()
+                && !projection.defaults.columns[position].is_generated()
             {
                 projection.defaults.columns[position].default = default;
             }

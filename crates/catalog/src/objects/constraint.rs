@@ -11,7 +11,7 @@ pub struct Constraint {
     pub oid: Oid,
     pub name: String,
     pub kind: ConstraintKind,
-    pub standing: Standing,
+    pub standing: ConstraintValidity,
     pub deferral: Deferral,
     pub no_inherit: bool,
     /// Whether the table would have it even if no parent did.
@@ -45,7 +45,7 @@ pub enum ConstraintKind {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ConstraintValidity {
     Valid,
     /// Rows that are older than the constraint may break it.
     NotValid,
@@ -68,15 +68,15 @@ pub struct ForeignKey {
     pub index: Oid,
     /// MATCH FULL: a key must be all NULL or have no NULL.
     pub match_full: bool,
-    pub on_update: KeyAction,
-    pub on_delete: KeyAction,
+    pub on_update: ReferentialAction,
+    pub on_delete: ReferentialAction,
     /// The columns that ON DELETE SET NULL or SET DEFAULT lists, if any.
     pub set_columns: Vec<usize>,
 }
 
 /// What becomes of the rows that refer to a key that goes away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyAction {
+pub enum ReferentialAction {
     NoAction,
     Restrict,
     Cascade,
@@ -91,7 +91,7 @@ impl Constraint {
             oid,
             name,
             kind,
-            standing: Standing::Valid,
+            standing: ConstraintValidity::Valid,
             deferral: Deferral::NotDeferrable,
             no_inherit: false,
             is_local: true,
@@ -111,7 +111,7 @@ impl Constraint {
     }
 
     pub fn is_enforced(&self) -> bool {
-        self.standing != Standing::NotEnforced
+        self.standing != ConstraintValidity::NotEnforced
     }
 }
 
@@ -126,7 +126,7 @@ impl Table {
 
     /// Whether even the oldest rows have a value in the column.
     pub fn is_never_null(&self, position: usize) -> bool {
-        self.not_null_of(position).is_some_and(|constraint| constraint.standing == Standing::Valid)
+        self.not_null_of(position).is_some_and(|constraint| constraint.standing == ConstraintValidity::Valid)
     }
 
     /// Panics if there is none.
@@ -143,7 +143,7 @@ impl Table {
 impl Catalog {
     /// The foreign keys that refer to a table, each with the table that has it. The copies in partitions are left out.
     pub fn references_to(&self, parent: Oid) -> impl Iterator<Item = (&Arc<Table>, &Constraint, &ForeignKey)> {
-        self.users_of(parent).filter_map(|user| self.table(user)).flat_map(move |child| {
+        self.dependents_of(parent).filter_map(|user| self.table(user)).flat_map(move |child| {
             let keys = child.foreign_keys().filter(move |(it, key)| key.parent == parent && it.parent.is_none());
             keys.map(move |(constraint, key)| (child, constraint, key))
         })
@@ -154,13 +154,13 @@ impl Catalog {
         &self,
         table: &Table,
     ) -> impl Iterator<Item = (&Arc<Table>, &Constraint, &ForeignKey)> + use<'_> {
-        let above = self.partitioned_above(table).map(|parent| parent.oid);
+        let above = self.partition_ancestors(table).map(|parent| parent.oid);
         [table.oid].into_iter().chain(above).flat_map(|parent| self.references_to(parent))
     }
 
     /// A constraint of any table, with that table.
     pub fn table_constraint(&self, oid: Oid) -> Option<(&Arc<Table>, &Constraint)> {
-        let table = self.table(self.owner_of(oid)?.oid())?;
+        let table = self.table(self.containing_object(oid)?.oid())?;
         Some((table, table.constraint(oid)?))
     }
 }

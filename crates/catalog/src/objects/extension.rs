@@ -17,7 +17,7 @@ pub struct Extension {
 }
 
 /// An extension that CREATE EXTENSION can install.
-pub struct Available {
+pub struct AvailableExtension {
     pub oid: Oid,
     pub name: &'static str,
     /// The version that PostgreSQL 18 ships.
@@ -30,9 +30,9 @@ pub struct Available {
 
 macro_rules! available {
     ($($id:ident $oid:literal $name:literal $version:literal $is_trusted:literal $summary:literal [$($type:ident),*];)*) => {
-        impl Available {
+        impl AvailableExtension {
             $(pub const $id: Oid = Oid($oid);)*
-            pub const ALL: &[Available] = &[$(Available {
+            pub const ALL: &[AvailableExtension] = &[$(AvailableExtension {
                 oid: Oid($oid), name: $name, version: $version, summary: $summary, is_trusted: $is_trusted, types: &[$($type),*]
             }),*];
         }
@@ -56,14 +56,14 @@ available! {
     AMCHECK 16412 "amcheck" "1.5" false "checks tables and indexes for damage" [];
 }
 
-impl Available {
-    pub fn get(oid: Oid) -> Option<&'static Available> {
-        Available::ALL.iter().find(|it| it.oid == oid)
+impl AvailableExtension {
+    pub fn get(oid: Oid) -> Option<&'static AvailableExtension> {
+        AvailableExtension::ALL.iter().find(|it| it.oid == oid)
     }
 
     /// The extension that a built-in type comes with, if any.
     pub fn of_type(ty: Oid) -> Option<Oid> {
-        Available::ALL.iter().find(|it| it.types.contains(&ty)).map(|it| it.oid)
+        AvailableExtension::ALL.iter().find(|it| it.types.contains(&ty)).map(|it| it.oid)
     }
 }
 
@@ -73,7 +73,7 @@ impl Catalog {
     }
 
     /// The schema of something built in that may come with an extension. `None` if that has not been created.
-    pub fn home_of(&self, extension: Option<Oid>) -> Option<Oid> {
+    pub fn extension_schema(&self, extension: Option<Oid>) -> Option<Oid> {
         extension.map_or(Some(crate::oids::PG_CATALOG), |oid| Some(self.extension(oid)?.schema))
     }
 }

@@ -14,19 +14,20 @@ use crate::{Catalog, Constraint, ConstraintKind, Index, IndexKey, Table};
 
 #[derive(Clone, Debug)]
 pub struct PartitionKey {
-    pub strategy: Strategy,
+    pub strategy: PartitionStrategy,
     pub keys: Vec<IndexKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Strategy {
+pub enum PartitionStrategy {
     Range,
     List,
     Hash,
 }
 
-impl Strategy {
-    pub const ALL: [Strategy; 3] = [Strategy::Range, Strategy::List, Strategy::Hash];
+impl PartitionStrategy {
+    pub const ALL: [PartitionStrategy; 3] =
+        [PartitionStrategy::Range, PartitionStrategy::List, PartitionStrategy::Hash];
 
     pub fn name(self) -> &'static str {
         ["range", "list", "hash"][self as usize]
@@ -40,8 +41,8 @@ pub enum PartitionBound<V = Vec<u8>> {
     List(Vec<V>),
     /// `from` is inclusive, and `to` is exclusive.
     Range {
-        from: Vec<Edge<V>>,
-        to: Vec<Edge<V>>,
+        from: Vec<RangeBound<V>>,
+        to: Vec<RangeBound<V>>,
     },
     Hash {
         modulus: usize,
@@ -51,7 +52,7 @@ pub enum PartitionBound<V = Vec<u8>> {
 
 /// One column of one end of a range.
 #[derive(Clone, Debug)]
-pub enum Edge<V = Vec<u8>> {
+pub enum RangeBound<V = Vec<u8>> {
     Min,
     At(V),
     Max,
@@ -60,12 +61,12 @@ pub enum Edge<V = Vec<u8>> {
 impl<V> PartitionBound<V> {
     /// `convert` is also given the position of the value's column in the key.
     fn map<W>(&self, convert: impl Fn(usize, &V) -> Result<W>) -> Result<PartitionBound<W>> {
-        let edge = |(column, edge): (usize, &Edge<V>)| match edge {
-            Edge::Min => Ok(Edge::Min),
-            Edge::At(value) => convert(column, value).map(Edge::At),
-            Edge::Max => Ok(Edge::Max),
+        let edge = |(column, edge): (usize, &RangeBound<V>)| match edge {
+            RangeBound::Min => Ok(RangeBound::Min),
+            RangeBound::At(value) => convert(column, value).map(RangeBound::At),
+            RangeBound::Max => Ok(RangeBound::Max),
         };
-        let end = |edges: &[Edge<V>]| edges.iter().enumerate().map(edge).collect::<Result<_>>();
+        let end = |edges: &[RangeBound<V>]| edges.iter().enumerate().map(edge).collect::<Result<_>>();
         Ok(match self {
             PartitionBound::Default => PartitionBound::Default,
             PartitionBound::List(values) => {
@@ -120,7 +121,7 @@ impl Table {
     }
 
     /// The position in this table of the column that `relative`, a parent or a child, has at `position`.
-    pub fn counterpart(&self, relative: &Table, position: usize) -> Option<usize> {
+    pub fn corresponding_column(&self, relative: &Table, position: usize) -> Option<usize> {
         let wanted = Some(&relative.columns[position]).filter(|column| !column.dropped)?;
         match self.columns.get(position) {
             Some(column) if column.name == wanted.name => Some(position),
@@ -130,14 +131,16 @@ impl Table {
 
     /// The positions in this table of some columns of an ancestor.
     pub fn inherited(&self, ancestor: &Table, positions: &[usize]) -> Vec<usize> {
-        positions.iter().filter_map(|&position| self.counterpart(ancestor, position)).collect()
+        positions.iter().filter_map(|&position| self.corresponding_column(ancestor, position)).collect()
     }
 }
 
 impl Catalog {
     /// The direct children of a table, oldest first.
     pub fn children_of(&self, parent: Oid) -> impl Iterator<Item = &Arc<Table>> {
-        self.users_of(parent).filter_map(|user| self.table(user)).filter(move |table| table.parents.contains(&parent))
+        self.dependents_of(parent)
+            .filter_map(|user| self.table(user))
+            .filter(move |table| table.parents.contains(&parent))
     }
 
     pub fn parents_of<'a>(&'a self, child: &'a Table) -> impl Iterator<Item = &'a Arc<Table>> {
@@ -145,17 +148,17 @@ impl Catalog {
     }
 
     /// Whether reading the table means reading others.
-    pub fn heads_family(&self, table: &Table) -> bool {
+    pub fn is_hierarchy_root(&self, table: &Table) -> bool {
         table.is_partitioned() || self.children_of(table.oid).next().is_some()
     }
 
     /// The table and all that inherit from it, each once, level by level.
-    pub fn family_of(&self, table: Oid) -> Vec<&Arc<Table>> {
+    pub fn with_descendants(&self, table: Oid) -> Vec<&Arc<Table>> {
         self.breadth_first(table, |table| self.children_of(table.oid).collect())
     }
 
     /// The table and all that it inherits from, nearest first.
-    pub fn lineage_of(&self, table: Oid) -> Vec<&Arc<Table>> {
+    pub fn with_ancestors(&self, table: Oid) -> Vec<&Arc<Table>> {
         self.breadth_first(table, |table| self.parents_of(table).collect())
     }
 
@@ -171,34 +174,34 @@ impl Catalog {
     }
 
     /// The tables that it is a partition of, nearest first.
-    pub fn partitioned_above(&self, table: &Table) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
+    pub fn partition_ancestors(&self, table: &Table) -> impl Iterator<Item = &Arc<Table>> + use<'_> {
         let parent = |child: &Table| self.table(child.partition_of()?);
         std::iter::successors(parent(table), move |&table| parent(table))
     }
 
     /// The indexes of partitions that are attached to one of their table's.
     pub fn partitions_of_index(&self, parent: Oid) -> impl Iterator<Item = &Arc<Index>> {
-        self.users_of(parent).filter_map(|user| self.index(user)).filter(move |index| index.parent == Some(parent))
+        self.dependents_of(parent).filter_map(|user| self.index(user)).filter(move |index| index.parent == Some(parent))
     }
 
     /// From how many parents a table inherits a column.
     pub fn column_inheritances(&self, table: &Table, position: usize) -> usize {
-        self.parents_of(table).filter(|parent| parent.counterpart(table, position).is_some()).count()
+        self.parents_of(table).filter(|parent| parent.corresponding_column(table, position).is_some()).count()
     }
 
     /// From how many parents a table inherits a constraint.
     pub fn constraint_inheritances(&self, table: &Table, constraint: &Constraint) -> usize {
         let hands_down =
-            |parent: &&Arc<Table>| parent.kindred_constraint(table, constraint).is_some_and(|it| !it.no_inherit);
+            |parent: &&Arc<Table>| parent.corresponding_constraint(table, constraint).is_some_and(|it| !it.no_inherit);
         self.parents_of(table).filter(hands_down).count()
     }
 }
 
 impl Table {
     /// This table's copy of a constraint of `relative`, which is a parent or a child.
-    pub fn kindred_constraint(&self, relative: &Table, constraint: &Constraint) -> Option<&Constraint> {
+    pub fn corresponding_constraint(&self, relative: &Table, constraint: &Constraint) -> Option<&Constraint> {
         match constraint.kind {
-            ConstraintKind::NotNull { column } => self.not_null_of(self.counterpart(relative, column)?),
+            ConstraintKind::NotNull { column } => self.not_null_of(self.corresponding_column(relative, column)?),
             ConstraintKind::Check { .. } => {
                 self.constraint_named(&constraint.name).filter(|it| matches!(it.kind, ConstraintKind::Check { .. }))
             }

@@ -270,9 +270,13 @@ pub struct Comment {
 impl Comment {
     pub fn name_for(Address { object, part }: Address) -> String {
         match part {
-            crate::Part::Whole => object.to_string(),
-            crate::Part::Column(position) | crate::Part::Default(position) => format!("{object}.{position}"),
-            crate::Part::Constraint(oid) | crate::Part::Trigger(oid) | crate::Part::Policy(oid) => oid.to_string(),
+            crate::ObjectPart::Whole => object.to_string(),
+            crate::ObjectPart::Column(position) | crate::ObjectPart::Default(position) => {
+                format!("{object}.{position}")
+            }
+            crate::ObjectPart::Constraint(oid) | crate::ObjectPart::Trigger(oid) | crate::ObjectPart::Policy(oid) => {
+                oid.to_string()
+            }
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use base::Oid;
-use types::{Category, Type};
+use types::{Type, TypeCategory};
 
-use crate::Available;
+use crate::AvailableExtension;
 use crate::IndexMethod::{self, Brin, Btree, Gin, Gist, Hash, SpGist};
 
 pub struct OperatorClass {
@@ -54,16 +54,16 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
 /// The classes that come with extensions: the extension, and then the fields of [`OTHERS`].
 #[rustfmt::skip]
 const OF_EXTENSIONS: &[(Oid, &[IndexMethod], &str, Type, bool)] = &[
-    (Available::CITEXT, &[Btree, Hash], "citext_ops", Type::CITEXT, true),
-    (Available::CITEXT, &[Btree], "citext_pattern_ops", Type::CITEXT, false),
-    (Available::HSTORE, &[Btree], "btree_hstore_ops", Type::HSTORE, true),
-    (Available::HSTORE, &[Hash], "hash_hstore_ops", Type::HSTORE, true),
-    (Available::HSTORE, &[Gin], "gin_hstore_ops", Type::HSTORE, true),
-    (Available::HSTORE, &[Gist], "gist_hstore_ops", Type::HSTORE, true),
-    (Available::PG_TRGM, &[Gin], "gin_trgm_ops", Type::TEXT, false),
-    (Available::PG_TRGM, &[Gist], "gist_trgm_ops", Type::TEXT, false),
-    (Available::BTREE_GIN, &[Gin], "enum_ops", Type::ANYENUM, true),
-    (Available::BTREE_GIST, &[Gist], "gist_enum_ops", Type::ANYENUM, true),
+    (AvailableExtension::CITEXT, &[Btree, Hash], "citext_ops", Type::CITEXT, true),
+    (AvailableExtension::CITEXT, &[Btree], "citext_pattern_ops", Type::CITEXT, false),
+    (AvailableExtension::HSTORE, &[Btree], "btree_hstore_ops", Type::HSTORE, true),
+    (AvailableExtension::HSTORE, &[Hash], "hash_hstore_ops", Type::HSTORE, true),
+    (AvailableExtension::HSTORE, &[Gin], "gin_hstore_ops", Type::HSTORE, true),
+    (AvailableExtension::HSTORE, &[Gist], "gist_hstore_ops", Type::HSTORE, true),
+    (AvailableExtension::PG_TRGM, &[Gin], "gin_trgm_ops", Type::TEXT, false),
+    (AvailableExtension::PG_TRGM, &[Gist], "gist_trgm_ops", Type::TEXT, false),
+    (AvailableExtension::BTREE_GIN, &[Gin], "enum_ops", Type::ANYENUM, true),
+    (AvailableExtension::BTREE_GIST, &[Gist], "gist_enum_ops", Type::ANYENUM, true),
 ];
 
 static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
@@ -78,13 +78,13 @@ static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
     let extended = OF_EXTENSIONS.iter().flat_map(|&(extension, methods, name, ty, is_default)| {
         methods.iter().map(move |&method| (Some(extension), (method, name.to_owned(), ty, is_default, 0)))
     });
-    let plain = [(Available::BTREE_GIN, Gin, ""), (Available::BTREE_GIST, Gist, "gist_")].into_iter().flat_map(
-        |(extension, method, prefix)| {
+    let plain = [(AvailableExtension::BTREE_GIN, Gin, ""), (AvailableExtension::BTREE_GIST, Gist, "gist_")]
+        .into_iter()
+        .flat_map(|(extension, method, prefix)| {
             SCALARS
                 .iter()
                 .map(move |&(ty, _)| (Some(extension), (method, format!("{prefix}{}_ops", ty.def().name), ty, true, 0)))
-        },
-    );
+        });
     let class = |(next, (extension, (method, name, input, is_default, oid)))| OperatorClass {
         oid: Oid(if oid == 0 { next } else { oid }),
         method,
@@ -115,7 +115,7 @@ impl OperatorClass {
         match self.input {
             input if input.oid == ty.oid => true,
             input if input == Type::ANYARRAY => ty.element().is_some(),
-            input if input == Type::ANYENUM => ty.def().category == Category::Enum,
+            input if input == Type::ANYENUM => ty.def().category == TypeCategory::Enum,
             input if input == Type::ANYRANGE => ty.subtype().is_some(),
             input if input == Type::ANYMULTIRANGE => ty.range().is_some(),
             input if input == Type::RECORD => ty.fields().is_some(),
@@ -125,7 +125,10 @@ impl OperatorClass {
                 !self.is_default || !matches!(self.method, IndexMethod::Btree | IndexMethod::Hash)
             }
             input if input == Type::INET => ty == Type::CIDR,
-            input => [Type::TEXT, Type::BPCHAR].contains(&input) && [Type::TEXT, Type::VARCHAR].contains(&ty.bare()),
+            input => {
+                [Type::TEXT, Type::BPCHAR].contains(&input)
+                    && [Type::TEXT, Type::VARCHAR].contains(&ty.without_typmod())
+            }
         }
     }
 }

@@ -44,15 +44,15 @@ impl Table {
 
 impl Catalog {
     /// Whether a role is held to a table's policies.
-    pub fn is_policed(&self, role: Oid, table: &Table) -> bool {
+    pub fn row_security_applies(&self, role: Oid, table: &Table) -> bool {
         table.security.is_enabled
             && !self.role(role).is_some_and(|role| role.superuser || role.bypasses_row_security)
-            && (table.security.is_forced || !self.acts_as(role, table.owner))
+            && (table.security.is_forced || !self.has_privileges_of(role, table.owner))
     }
 
     pub fn policies_for<'t>(&self, role: Oid, table: &'t Table, scope: PolicyScope) -> Vec<&'t Policy> {
         let names_role =
-            |policy: &&Policy| policy.roles.iter().any(|&named| named == PUBLIC || self.acts_as(role, named));
+            |policy: &&Policy| policy.roles.iter().any(|&named| named == PUBLIC || self.has_privileges_of(role, named));
         let policies = table.security.policies.iter();
         policies.filter(|policy| [PolicyScope::All, scope].contains(&policy.scope)).filter(names_role).collect()
     }

@@ -53,7 +53,7 @@ pub struct Table {
     pub clustered_on: Option<Oid>,
     /// Storage parameters, each as `name=value`.
     pub options: Vec<String>,
-    pub rows: Rows,
+    pub rows: RelationKind,
     pub materialized: Option<Materialized>,
     /// The tables that it inherits from. With a `bound` there is one, of which it is a partition.
     pub parents: Vec<Oid>,
@@ -86,7 +86,7 @@ pub enum ReplicaIdentity {
 
 /// Where a table's rows come from.
 #[derive(Clone, Debug)]
-pub enum Rows {
+pub enum RelationKind {
     Stored(TreeId),
     Virtual(&'static VirtualTable),
     View(Arc<Sql>),
@@ -113,7 +113,7 @@ pub struct Sequence {
 
 impl Table {
     /// A permanent relation with nothing but columns, and with no row type yet.
-    pub fn new(oid: Oid, schema: Oid, name: &str, owner: Oid, columns: Vec<Column>, rows: Rows) -> Table {
+    pub fn new(oid: Oid, schema: Oid, name: &str, owner: Oid, columns: Vec<Column>, rows: RelationKind) -> Table {
         Table {
             oid,
             schema,
@@ -174,15 +174,15 @@ impl Table {
 
     /// The tree of its rows.
     pub fn tree(&self) -> Option<TreeId> {
-        if let Rows::Stored(tree) = self.rows { Some(tree) } else { None }
+        if let RelationKind::Stored(tree) = self.rows { Some(tree) } else { None }
     }
 
     pub fn sequence(&self) -> Option<&Sequence> {
-        if let Rows::Sequence(sequence) = &self.rows { Some(sequence) } else { None }
+        if let RelationKind::Sequence(sequence) = &self.rows { Some(sequence) } else { None }
     }
 
     pub fn view(&self) -> Option<&Arc<Sql>> {
-        if let Rows::View(query) = &self.rows { Some(query) } else { None }
+        if let RelationKind::View(query) = &self.rows { Some(query) } else { None }
     }
 
     /// The query of a view, materialized or not.
@@ -264,14 +264,14 @@ impl Column {
 
     /// Whether it may hold stems that a search no longer looks for.
     pub fn may_have_outdated_stems(&self) -> bool {
-        self.predates_stemmers && !self.dropped && (self.has_search_type() || self.is_computed())
+        self.predates_stemmers && !self.dropped && (self.has_search_type() || self.is_generated())
     }
 
     pub fn is_identity(&self) -> bool {
         matches!(self.generated, Some(Generated::Identity { .. }))
     }
 
-    pub fn is_computed(&self) -> bool {
+    pub fn is_generated(&self) -> bool {
         matches!(self.generated, Some(Generated::Expression { .. }))
     }
 

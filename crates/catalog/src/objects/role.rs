@@ -87,11 +87,11 @@ impl Catalog {
     }
 
     /// Whether `member` has the privileges of `role` without SET ROLE.
-    pub fn acts_as(&self, member: Oid, role: Oid) -> bool {
+    pub fn has_privileges_of(&self, member: Oid, role: Oid) -> bool {
         member == role || self.is_superuser(member) || self.roles_of(member, |it| it.inherit).contains(&role)
     }
 
-    pub fn may_become(&self, member: Oid, role: Oid) -> bool {
+    pub fn may_set_role(&self, member: Oid, role: Oid) -> bool {
         self.is_superuser(member) || self.roles_of(member, |it| it.set).contains(&role)
     }
 

@@ -25,7 +25,7 @@ pub struct Trigger {
     /// A constraint trigger's entry among the table's constraints, and the table that its FROM names.
     pub constraint: Option<Oid>,
     pub from_table: Option<Oid>,
-    pub firing: Firing,
+    pub firing: TriggerEnabled,
     /// The trigger of a partitioned table that it is a copy of.
     pub parent: Option<Oid>,
 }
@@ -47,7 +47,7 @@ pub enum Event {
 
 /// Under which `session_replication_role` a trigger fires.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Firing {
+pub enum TriggerEnabled {
     Origin,
     Replica,
     Always,
@@ -77,7 +77,9 @@ impl Event {
 impl Table {
     /// The triggers for this timing and event that are not disabled.
     pub fn triggers_on(&self, timing: Timing, event: Event) -> impl Iterator<Item = &Trigger> {
-        let fits = move |it: &&Trigger| it.timing == timing && it.events.contains(&event) && it.firing != Firing::Never;
+        let fits = move |it: &&Trigger| {
+            it.timing == timing && it.events.contains(&event) && it.firing != TriggerEnabled::Never
+        };
         self.triggers.iter().filter(fits)
     }
 

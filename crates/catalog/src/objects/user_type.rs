@@ -11,7 +11,7 @@ use std::sync::Arc;
 use base::{Oid, Result};
 use types::cost::without_parking;
 use types::row::{self, RowReader};
-use types::{Identity, Pins, Type, Value};
+use types::{Pins, Type, TypeIdentity, Value};
 
 use crate::{Catalog, Column, Constraint, IndexKey, KeyValue, Object, RoutineBody, Sql, Table};
 
@@ -23,11 +23,11 @@ pub struct UserType {
     pub owner: Oid,
     pub acl: crate::Acl,
     pub array_type: Oid,
-    pub shape: Shape,
+    pub shape: UserTypeKind,
 }
 
 #[derive(Clone, Debug)]
-pub enum Shape {
+pub enum UserTypeKind {
     /// The labels of an enum, in order.
     Enum(Vec<Label>),
     Domain(Domain),
@@ -74,22 +74,24 @@ impl Domain {
 
 impl UserType {
     pub fn domain(&self) -> Option<&Domain> {
-        if let Shape::Domain(domain) = &self.shape { Some(domain) } else { None }
+        if let UserTypeKind::Domain(domain) = &self.shape { Some(domain) } else { None }
     }
 
     pub fn labels(&self) -> &[Label] {
-        if let Shape::Enum(labels) = &self.shape { labels } else { &[] }
+        if let UserTypeKind::Enum(labels) = &self.shape { labels } else { &[] }
     }
 
     pub fn ty(&self) -> Result<Type> {
-        let identity = Identity { oid: self.oid, array: self.array_type, name: &self.name };
+        let identity = TypeIdentity { oid: self.oid, array: self.array_type, name: &self.name };
         match &self.shape {
-            Shape::Enum(labels) => identity.enumeration(&Vec::from_iter(labels.iter().map(|it| (&*it.text, &*it.key)))),
-            Shape::Domain(domain) => identity.domain(domain.base),
-            Shape::Range { subtype, multirange: Multirange { oid, array_type, name } } => {
-                identity.range(*subtype, Identity { oid: *oid, array: *array_type, name })
+            UserTypeKind::Enum(labels) => {
+                identity.enumeration(&Vec::from_iter(labels.iter().map(|it| (&*it.text, &*it.key))))
             }
-            Shape::Multirange { range } => {
+            UserTypeKind::Domain(domain) => identity.domain(domain.base),
+            UserTypeKind::Range { subtype, multirange: Multirange { oid, array_type, name } } => {
+                identity.range(*subtype, TypeIdentity { oid: *oid, array: *array_type, name })
+            }
+            UserTypeKind::Multirange { range } => {
                 range.multirange().ok_or_else(|| base::Error::internal("a multirange has no range"))
             }
         }
@@ -102,7 +104,7 @@ impl Table {
         let attributes: Vec<_> = self.columns.iter().map(|it| (!it.dropped).then_some((&*it.name, it.ty))).collect();
         match self.row_type {
             Oid(0) => types::record_of(attributes.into_iter().flatten()),
-            oid => Identity { oid, array: self.array_type, name: &self.name }.composite(&attributes),
+            oid => TypeIdentity { oid, array: self.array_type, name: &self.name }.composite(&attributes),
         }
     }
 }
@@ -189,10 +191,10 @@ impl Object {
                 replace(target);
             }
             Object::UserType(defined) => match &mut Arc::make_mut(defined).shape {
-                Shape::Enum(_) => {}
-                Shape::Domain(Domain { base: ty, .. })
-                | Shape::Range { subtype: ty, .. }
-                | Shape::Multirange { range: ty } => replace(ty),
+                UserTypeKind::Enum(_) => {}
+                UserTypeKind::Domain(Domain { base: ty, .. })
+                | UserTypeKind::Range { subtype: ty, .. }
+                | UserTypeKind::Multirange { range: ty } => replace(ty),
             },
             _ => {}
         }
@@ -241,7 +243,7 @@ impl Column {
 impl Catalog {
     /// The type with this OID, built in or not.
     pub fn type_of(&self, oid: Oid) -> Option<Type> {
-        types::lookup(oid).map(|def| def.ty()).or_else(|| self.owner_of(oid)?.defined_type(oid))
+        types::lookup(oid).map(|def| def.ty()).or_else(|| self.containing_object(oid)?.defined_type(oid))
     }
 
     /// Whether the values of the type that `object` defines would have to hold values of that type.
@@ -252,7 +254,7 @@ impl Catalog {
             if ty.def().is_builtin() {
                 continue;
             }
-            match self.owner_of(ty.oid) {
+            match self.containing_object(ty.oid) {
                 Some(owner) if owner.oid() == object.oid() => return true,
                 Some(owner) if !seen.contains(&owner.oid()) => {
                     seen.push(owner.oid());

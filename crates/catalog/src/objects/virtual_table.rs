@@ -6,7 +6,7 @@ use base::{Oid, Result};
 use storage::Engine;
 use types::{Env, Type, Value};
 
-use crate::{Catalog, Column, Grant, PUBLIC, Privileges, Rows, Securable, Table, oids};
+use crate::{Catalog, Column, Grant, PUBLIC, Privileges, RelationKind, Securable, Table, oids};
 
 /// The catalogs that only a superuser may read.
 const SECRET: &[&str] =
@@ -50,7 +50,7 @@ impl VirtualTable {
             self.oid,
             self.name,
             self.columns.iter().map(|&(name, ty)| Column::new(name, ty)).collect(),
-            Rows::Virtual(self),
+            RelationKind::Virtual(self),
         )
     }
 }
@@ -58,7 +58,7 @@ impl VirtualTable {
 impl Table {
     /// A relation that is the same in every database. It is in `pg_catalog`, unless its name has `information_schema` in
     /// front.
-    pub fn builtin(oid: Oid, name: &str, columns: Vec<Column>, rows: Rows) -> Table {
+    pub fn builtin(oid: Oid, name: &str, columns: Vec<Column>, rows: RelationKind) -> Table {
         let (schema, name) =
             name.split_once('.').map_or((oids::PG_CATALOG, name), |(_, name)| (oids::INFORMATION_SCHEMA, name));
         let mut grants = Securable::Table.default_grants(oids::BOOTSTRAP_ROLE);

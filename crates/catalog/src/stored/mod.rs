@@ -164,30 +164,30 @@ structs! {
 enums! {
     Persistence "persistence" { b'p' Permanent {}, b'u' Unlogged {}, b't' Temporary { 0: it } }
     OnCommit "action at commit" { b'p' PreserveRows {}, b'd' DeleteRows {}, b'x' Drop {} }
-    Rows "kind of relation" {
+    RelationKind "kind of relation" {
         b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it },
         b'c' Composite {}
     }
-    Strategy "way of partitioning" { b'r' Range {}, b'l' List {}, b'h' Hash {} }
+    PartitionStrategy "way of partitioning" { b'r' Range {}, b'l' List {}, b'h' Hash {} }
     PartitionBound "kind of partition bound" {
         b'd' Default {}, b'l' List { 0: it }, b'r' Range { from: from, to: to },
         b'h' Hash { modulus: modulus, remainder: remainder }
     }
-    Edge "end of a range" { b'<' Min {}, b'=' At { 0: it }, b'>' Max {} }
+    RangeBound "end of a range" { b'<' Min {}, b'=' At { 0: it }, b'>' Max {} }
     PolicyScope "scope of a policy" { b'*' All {}, b'r' Select {}, b'w' Write { 0: it } }
     Generated "kind of generation" { b'e' Expression { is_virtual: it }, b'i' Identity { always: it } }
     ConstraintKind "kind of constraint" {
         b'c' Check { condition: sql }, b'p' PrimaryKey { index: oid }, b'u' Unique { index: oid },
         b'x' Exclusion { index: oid }, b'n' NotNull { column: it }, b'f' ForeignKey { 0: it }, b't' Trigger {}
     }
-    Standing "standing of a constraint" { b'v' Valid {}, b'n' NotValid {}, b'-' NotEnforced {} }
+    ConstraintValidity "standing of a constraint" { b'v' Valid {}, b'n' NotValid {}, b'-' NotEnforced {} }
     Deferral "deferral" { b'-' NotDeferrable {}, b'i' InitiallyImmediate {}, b'd' InitiallyDeferred {} }
-    KeyAction "action of a foreign key" {
+    ReferentialAction "action of a foreign key" {
         b'a' NoAction {}, b'r' Restrict {}, b'c' Cascade {}, b'n' SetNull {}, b'd' SetDefault {}
     }
     Timing "timing of a trigger" { b'b' Before {}, b'a' After {}, b'i' InsteadOf {} }
     Event "event" { b'i' Insert {}, b'd' Delete {}, b'u' Update {}, b't' Truncate {} }
-    Firing "state of a trigger" { b'O' Origin {}, b'R' Replica {}, b'A' Always {}, b'D' Never {} }
+    TriggerEnabled "state of a trigger" { b'O' Origin {}, b'R' Replica {}, b'A' Always {}, b'D' Never {} }
     ReplicaIdentity "replica identity" { b'd' Default {}, b'n' Nothing {}, b'f' Full {}, b'i' Index { 0: it } }
     IndexMethod "index method" { b'b' Btree {}, b'h' Hash {}, b'g' Gist {}, b'i' Gin {}, b'r' Brin {}, b's' SpGist {} }
     IndexState "state of an index" { b'v' Valid {}, b'i' Incomplete {}, b'a' Abandoned {}, b'd' Violated {} }
@@ -203,12 +203,12 @@ enums! {
     RoutineBody "kind of routine" {
         b't' Text { 0: it }, b'p' Procedural { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it }
     }
-    Shape "kind of type" {
+    UserTypeKind "kind of type" {
         b'e' Enum { 0: it }, b'd' Domain { 0: it }, b'r' Range { subtype: subtype, multirange: multirange },
         b'm' Multirange { range: it }
     }
-    Family "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {}, b's' Statistics {} }
-    Part "part of an object" {
+    NameKind "family of names" { b'r' Relation {}, b't' Type {}, b'f' Routine {}, b'c' Collation {}, b's' Statistics {} }
+    ObjectPart "part of an object" {
         b'w' Whole {}, b'a' Column { 0: it }, b'd' Default { 0: it }, b'c' Constraint { 0: it }, b't' Trigger { 0: it },
         b'p' Policy { 0: it }
     }
@@ -238,7 +238,7 @@ mod tests {
             persistence: Persistence::Unlogged,
             constraints: vec![Constraint::new(Oid(9), "c".into(), ConstraintKind::Check { condition: sql })],
             options: vec!["fillfactor=100".into()],
-            ..Table::new(Oid(20000), Oid(2200), "t", Oid(10), vec![column], Rows::Stored(base::TreeId(77)))
+            ..Table::new(Oid(20000), Oid(2200), "t", Oid(10), vec![column], RelationKind::Stored(base::TreeId(77)))
         });
         let row = encode(Oid(5), &table);
         assert_eq!(format!("{:?}", decode(&row).unwrap()), format!("{:?}", (Oid(5), table)));

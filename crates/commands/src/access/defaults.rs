@@ -65,7 +65,7 @@ pub fn run(
         .flat_map(|role| schemas.iter().map(move |it| (role, it)))
     {
         let role = crate::role(host, name)?;
-        if !host.catalog().acts_as(host.role(), role) {
+        if !host.catalog().has_privileges_of(host.role(), role) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to change default privileges");
         }
         let (name, (catalog, txn)) = (DefaultGrants::name_for(role, schema, kind), host.catalog_txn());

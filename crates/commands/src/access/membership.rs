@@ -62,14 +62,15 @@ fn choose_grantor(host: &mut dyn TransactionAccess, role: Oid, named: Option<Oid
     let (catalog, own) = (host.catalog(), host.role());
     let is_out_of_reach = catalog.is_superuser(role) && !catalog.is_superuser(own);
     let usual = if is_out_of_reach { None } else { catalog.administrator(own, role) };
-    let may_stand_in = |&other: &Oid| catalog.acts_as(own, other) && catalog.administrator(other, role) == Some(other);
+    let may_stand_in =
+        |&other: &Oid| catalog.has_privileges_of(own, other) && catalog.administrator(other, role) == Some(other);
     let denial =
         || error!(INSUFFICIENT_PRIVILEGE, "permission denied to grant or revoke role \"{}\"", name_of(host, role));
     usual.and(if named.is_some() { named.filter(may_stand_in) } else { usual }).ok_or_else(denial)
 }
 
 /// Whether `holder` would lose the right to grant `role` if `source` did. A loop of grants would outlive any REVOKE.
-fn owes_admin_to(catalog: &catalog::Catalog, role: Oid, holder: Oid, source: Oid) -> bool {
+fn admin_depends_on(catalog: &catalog::Catalog, role: Oid, holder: Oid, source: Oid) -> bool {
     let (mut reached, mut next) = (vec![holder], 0);
     while let Some(&each) = reached.get(next) {
         next += 1;
@@ -92,7 +93,7 @@ pub fn grant(host: &mut dyn Host, role: Oid, member: Oid, said: Options, grantor
     } else if host.catalog().roles_of(role, |_| true).contains(&member.oid) {
         bail!(INVALID_GRANT_OPERATION, "role \"{}\" is a member of role \"{}\"", name_of(host, role), member.name);
     }
-    if said.admin == Some(true) && owes_admin_to(host.catalog(), role, grantor, member.oid) {
+    if said.admin == Some(true) && admin_depends_on(host.catalog(), role, grantor, member.oid) {
         bail!(INVALID_GRANT_OPERATION, "ADMIN option cannot be granted back to your own grantor");
     }
     let known = member.memberships.iter().position(|it| (it.role, it.grantor) == (role, grantor));
@@ -112,7 +113,7 @@ pub fn grant(host: &mut dyn Host, role: Oid, member: Oid, said: Options, grantor
             member.name,
             name_of(host, role)
         );
-        crate::notify(host, notice);
+        crate::send_notice(host, notice);
     }
     let position = known.unwrap_or(member.memberships.len() - 1);
     said.apply(&mut member.memberships[position]);

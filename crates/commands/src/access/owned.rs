@@ -41,7 +41,7 @@ pub fn transfer(host: &mut dyn TransactionAccess, mut object: Object, new: Oid) 
 
 fn own_roles(host: &dyn CatalogAccess, names: &[RoleName]) -> Result<Vec<Oid>> {
     let find = |&name: &RoleName| match crate::role(host, name)? {
-        role if !host.catalog().acts_as(host.role(), role) => {
+        role if !host.catalog().has_privileges_of(host.role(), role) => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to dispose of another role's objects")
         }
         role if role < oids::FIRST_USER => {
@@ -53,7 +53,7 @@ fn own_roles(host: &dyn CatalogAccess, names: &[RoleName]) -> Result<Vec<Oid>> {
 }
 
 /// Calls `visit` with each object that `is_wanted`, once it is locked.
-fn for_each(
+fn visit_objects(
     host: &mut dyn Host,
     mode: LockMode,
     is_wanted: impl Fn(&Object) -> bool,
@@ -62,7 +62,7 @@ fn for_each(
     for oid in Vec::from_iter(host.catalog().objects().filter(|it| is_wanted(it)).map(Object::oid)) {
         let (catalog, txn) = host.catalog_txn();
         catalog
-            .open(txn, mode, |it| it.object(oid).filter(|it| is_wanted(it)))?
+            .find_and_lock(txn, mode, |it| it.object(oid).filter(|it| is_wanted(it)))?
             .map_or(Ok(()), |object| visit(host, object))?;
     }
     Ok(())
@@ -70,7 +70,7 @@ fn for_each(
 
 pub fn reassign(host: &mut dyn Host, names: &[RoleName], heir: RoleName) -> Result<()> {
     let (roles, heir) = (own_roles(host, names)?, crate::new_owner(host, heir)?);
-    for_each(
+    visit_objects(
         host,
         LockMode::AccessExclusive,
         |it| it.owner().is_some_and(|owner| roles.contains(&owner)),
@@ -83,7 +83,7 @@ fn leave_policies(host: &mut dyn Host, roles: &[Oid]) -> Result<()> {
     let names_them = |policy: &catalog::Policy| policy.roles.iter().any(|role| roles.contains(role));
     let has_such =
         |object: &Object| matches!(object, Object::Table(table) if table.security.policies.iter().any(names_them));
-    for_each(host, LockMode::AccessExclusive, has_such, |host, object| {
+    visit_objects(host, LockMode::AccessExclusive, has_such, |host, object| {
         let mut table = crate::table_copy(host, object.oid());
         for policy in &mut table.security.policies {
             policy.roles.retain(|role| !roles.contains(role));
@@ -105,7 +105,7 @@ pub fn drop(host: &mut dyn Host, names: &[RoleName], cascade: bool) -> Result<()
     crate::object::drop::remove(host, &roots, cascade)?;
     leave_policies(host, &roles)?;
     let revocation = Change { grantees: roles.clone(), revokes: true, is_about_option: false, cascade: true };
-    for_each(
+    visit_objects(
         host,
         privileges::LOCK,
         |it| !is_theirs(&it) && it.roles().iter().any(|role| roles.contains(role)),

@@ -185,7 +185,7 @@ fn change_object(
         let (grantor, allowed) =
             choose_grantor(host.catalog(), host.role(), owner, &[&whole[..], &grants].concat(), wanted);
         if is_asked && allowed.is_empty() && host.catalog().privileges(host.role(), &before).0.is_empty() {
-            return Err(before.denial());
+            return Err(before.permission_denied());
         } else if is_asked && (allowed.is_empty() || (allowed != wanted && named.is_some())) {
             let (code, verb) = if change.revokes {
                 (SqlState::WARNING_PRIVILEGE_NOT_REVOKED, "could be revoked")
@@ -231,7 +231,7 @@ fn change_object(
 
 /// The role in whose name `role` can pass on the most of `wanted`, and which of them that is.
 fn choose_grantor(catalog: &Catalog, role: Oid, owner: Oid, grants: &[Grant], wanted: Privileges) -> (Oid, Privileges) {
-    if catalog.acts_as(role, owner) {
+    if catalog.has_privileges_of(role, owner) {
         return (owner, wanted);
     }
     let options = |role| {

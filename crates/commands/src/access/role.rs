@@ -76,7 +76,7 @@ pub fn alter(host: &mut dyn Host, name: RoleName, options: &[RoleOption]) -> Res
     let mut role = crate::role(host, name).and_then(|oid| open(host, oid, LockMode::ShareUpdateExclusive))?;
     let needs_no_more = |option: &RoleOption| match option {
         RoleOption::Password(_) => role.oid == host.role(),
-        other => matches!(other, RoleOption::Members(_) | RoleOption::Leavers(_)),
+        other => matches!(other, RoleOption::Members(_) | RoleOption::DropMembers(_)),
     };
     if !options.iter().all(needs_no_more) {
         require_administers(host, &role, "alter")?;
@@ -139,9 +139,9 @@ fn set_attributes(host: &mut dyn CatalogAccess, role: &mut Role, options: &[Role
 }
 
 fn set_members(host: &mut dyn Host, role: Oid, options: &[RoleOption]) -> Result<()> {
-    use RoleOption::{Administrators, Leavers, MemberOf, Members};
+    use RoleOption::{Administrators, DropMembers, MemberOf, Members};
     for option in options {
-        let (MemberOf(names) | Members(names) | Administrators(names) | Leavers(names)) = option else { continue };
+        let (MemberOf(names) | Members(names) | Administrators(names) | DropMembers(names)) = option else { continue };
         for &name in *names {
             let (other, said) = (
                 crate::role(host, name)?,
@@ -149,7 +149,7 @@ fn set_members(host: &mut dyn Host, role: Oid, options: &[RoleOption]) -> Result
             );
             match option {
                 MemberOf(_) => membership::grant(host, other, role, said, None)?,
-                Leavers(_) => membership::revoke(host, role, other, said, None, false)?,
+                DropMembers(_) => membership::revoke(host, role, other, said, None, false)?,
                 _ => membership::grant(host, role, other, said, None)?,
             }
         }

@@ -1,10 +1,10 @@
 //! ALTER COLUMN.
 
 use base::{Result, bail, error};
-use catalog::{Address, ConstraintKind, Generated, Part, Standing, Table};
+use catalog::{Address, ConstraintKind, ConstraintValidity, Generated, ObjectPart, Table};
 use syntax::ast::ColumnChange;
 
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::{drop, find};
 use crate::table::{column, sequence};
 use crate::{Host, constraint};
@@ -35,10 +35,10 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
             column::forget_null_default(host, column)?;
         }
         ColumnChange::SetNotNull(true) => {
-            if let Some(existing) = table.not_null_of(position).filter(|it| it.standing == Standing::Valid) {
+            if let Some(existing) = table.not_null_of(position).filter(|it| it.standing == ConstraintValidity::Valid) {
                 table.constraint_mut(existing.oid).is_local = true;
             }
-            constraint::forbid_nulls(host, &mut table, &[position], None, Contents::TestedLater)?
+            constraint::forbid_nulls(host, &mut table, &[position], None, ExistingRows::TestedLater)?
         }
         ColumnChange::SetNotNull(false) => {
             constraint::require_nullable(host, &table, position)?;
@@ -53,11 +53,11 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
             );
         }
         ColumnChange::SetType { .. } => unreachable!("the types of a statement are changed together, by `retype`"),
-        ColumnChange::SetExpression(_) if !column.is_computed() => return Err(unready("is not a generated column")),
+        ColumnChange::SetExpression(_) if !column.is_generated() => return Err(unready("is not a generated column")),
         ColumnChange::SetExpression(value) => {
             table.columns[position].default = Some(binder::stored_generation(host, value, &table, position)?);
         }
-        ColumnChange::DropExpression { if_exists } if !column.is_computed() => {
+        ColumnChange::DropExpression { if_exists } if !column.is_generated() => {
             return crate::skip_if(host, if_exists, unready("is not a generated column"));
         }
         ColumnChange::DropExpression { .. } if column.is_virtual() => {
@@ -83,7 +83,7 @@ pub fn run(host: &mut dyn Host, mut table: Table, name: &str, change: &ColumnCha
             return match sequence::of_identity(host.catalog(), &table, position) {
                 Some(oid) => drop::remove(
                     host,
-                    &[Address { object: table.oid, part: Part::Default(position) }, Address::whole(oid)],
+                    &[Address { object: table.oid, part: ObjectPart::Default(position) }, Address::whole(oid)],
                     false,
                 ),
                 None => crate::skip_if(host, if_exists, unready("is not an identity column")),

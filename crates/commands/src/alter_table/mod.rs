@@ -9,19 +9,21 @@ pub mod retype;
 pub mod rewrite_plan;
 
 use base::{Oid, Result, SqlState, bail, error};
-use catalog::{Address, CatalogAccess, ConstraintKind, Index, Object, Persistence, ReplicaIdentity, Rows, Table};
+use catalog::{
+    Address, CatalogAccess, ConstraintKind, Index, Object, Persistence, RelationKind, ReplicaIdentity, Table,
+};
 use storage::LockMode;
 use syntax::ast::{
-    self, AlterAction, ColumnChange, ColumnDefinition, Constraint, ConstraintKind as Written, KeyConstraint, Member,
-    ObjectKind, ObjectName, QualifiedName, SequenceOption, Tuning,
+    self, AlterAction, ColumnChange, ColumnDefinition, ColumnOption, Constraint, ConstraintKind as Written,
+    KeyConstraint, ObjectKind, ObjectName, QualifiedName, SequenceOption, TableMember,
 };
 
 use crate::cluster::tablespace;
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::{alter, drop, find, options};
 use crate::table::{column, rewrite, sequence, trigger};
 use crate::{Host, constraint, inheritance};
-use rewrite_plan::Reshaping;
+use rewrite_plan::RewritePlan;
 
 /// The passes, in the order in which they run. What is dropped makes room for what is added, and a constraint may need a new
 /// column, or a key that the same statement adds.
@@ -86,14 +88,17 @@ pub fn run(
         }
         return Ok(());
     };
-    let tables =
-        if actions.iter().any(reaches_heirs) { inheritance::lock(host, table.oid, mode)? } else { vec![table.clone()] };
+    let tables = if actions.iter().any(recurses_to_children) {
+        inheritance::lock(host, table.oid, mode)?
+    } else {
+        vec![table.clone()]
+    };
     for member in &tables {
         if member.oid != table.oid && crate::table::temporary::is_of_another_session(host, member) {
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter temporary tables of other sessions");
         }
         if !matches!(actions, [AlterAction::Rename(..)]) {
-            crate::require_settled(host, member, "ALTER TABLE")?;
+            crate::require_no_pending_events(host, member, "ALTER TABLE")?;
         }
         crate::require_unused(host, &Object::Table(member.clone()))?;
     }
@@ -104,20 +109,20 @@ pub fn run(
         false => alter_table(host, table.oid, action, &[]),
     };
 
-    let (mut reshaping, mut actions) = (Reshaping::new(tables), actions.to_vec());
+    let (mut reshaping, mut actions) = (RewritePlan::new(tables), actions.to_vec());
     actions.sort_by_key(pass_of);
     let later = actions.split_off(actions.partition_point(|action| pass_of(action) <= Pass::Move));
     let of_pass = |pass| actions.iter().filter(move |action| pass_of(action) == pass);
     for action in of_pass(Pass::AlterType) {
         match action {
             &AlterAction::AlterColumn(name, ColumnChange::SetType { ref to, collation, using }) if is_plain_table => {
-                if using.is_some() && table.columns[find::column(&table, name)?].is_computed() {
+                if using.is_some() && table.columns[find::column(&table, name)?].is_generated() {
                     bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
                 }
                 // As in PostgreSQL, what is wrong with the type is reported before what is wrong with ONLY.
-                inheritance::alter::refuse(host.catalog(), &table, action, false)?;
+                inheritance::alter::require_consistent(host.catalog(), &table, action, false)?;
                 reshaping.plan_conversion(host, name, to, collation, using)?;
-                inheritance::alter::refuse(host.catalog(), &table, action, only)?;
+                inheritance::alter::require_consistent(host.catalog(), &table, action, only)?;
             }
             _ => return Err(not_for(&table.name)),
         }
@@ -160,7 +165,7 @@ fn refuse_repeats(actions: &[AlterAction]) -> Result<()> {
     Ok(())
 }
 
-fn reaches_heirs(action: &AlterAction) -> bool {
+fn recurses_to_children(action: &AlterAction) -> bool {
     matches!(
         action,
         AlterAction::AddColumn { .. }
@@ -172,7 +177,7 @@ fn reaches_heirs(action: &AlterAction) -> bool {
             | AlterAction::Drop { .. }
             | AlterAction::Rename(..)
             | AlterAction::Inherit(_)
-            | AlterAction::Disinherit(_)
+            | AlterAction::NoInherit(_)
     )
 }
 
@@ -181,12 +186,14 @@ fn lock_for(action: &AlterAction) -> LockMode {
     match action {
         AlterAction::AlterColumn(
             _,
-            ColumnChange::Tune(Tuning::Statistics(_) | Tuning::SetOptions(_) | Tuning::ResetOptions(_)),
+            ColumnChange::Tune(
+                ColumnOption::Statistics(_) | ColumnOption::SetOptions(_) | ColumnOption::ResetOptions(_),
+            ),
         )
         | AlterAction::ValidateConstraint(_)
         | AlterAction::ClusterOn(_)
         | AlterAction::Attach(..)
-        | AlterAction::Detach(_, ast::Detaching::Concurrently | ast::Detaching::Finalize) => {
+        | AlterAction::Detach(_, ast::DetachMode::Concurrently | ast::DetachMode::Finalize) => {
             LockMode::ShareUpdateExclusive
         }
         AlterAction::SetOptions(given) | AlterAction::ResetOptions(given)
@@ -232,23 +239,23 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
         (AlterAction::SetLogged(_), _) if table.persistence.is_temporary() => {
             bail!(INVALID_TABLE_DEFINITION, "cannot change logged status of \"{}\" because it is temporary", table.name)
         }
-        (AlterAction::SetLogged(logged), Rows::Sequence(_)) => {
+        (AlterAction::SetLogged(logged), RelationKind::Sequence(_)) => {
             return sequence::change(host, oid, &[SequenceOption::Logged(logged)]);
         }
-        (_, Rows::Sequence(_)) => return Err(not_for(&table.name)),
+        (_, RelationKind::Sequence(_)) => return Err(not_for(&table.name)),
         (AlterAction::AlterColumn(name, ref change), _) => return alter_column::run(host, table, name, change, copies),
-        (AlterAction::Rename(Member::Column(old), new), _) => {
+        (AlterAction::Rename(TableMember::Column(old), new), _) => {
             let position = find::column(&table, old)?;
             new.clone_into(&mut table.columns[position].name);
             column::check_all(&table.columns, table.tree().is_some())?;
         }
-        (AlterAction::SetOptions(given), Rows::View(_)) => {
+        (AlterAction::SetOptions(given), RelationKind::View(_)) => {
             options::set(&mut table.options, given, options::FOR_VIEWS)?;
             binder::check_view_options(host, &table)?;
         }
         (AlterAction::SetOptions(given), _) => options::set(&mut table.options, given, options::FOR_TABLES)?,
         (AlterAction::ResetOptions(given), _) => options::reset(&mut table.options, given)?,
-        (_, Rows::View(_)) => return Err(not_for(&table.name)),
+        (_, RelationKind::View(_)) => return Err(not_for(&table.name)),
         (
             AlterAction::AddColumn { .. }
             | AlterAction::AddConstraint(_)
@@ -264,13 +271,13 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             return add_column(host, table, definition, if_not_exists);
         }
         (AlterAction::AddConstraint(ref written), _) => {
-            constraint::add(host, &mut table, written, Contents::TestedLater)?
+            constraint::add(host, &mut table, written, ExistingRows::TestedLater)?
         }
         (AlterAction::ValidateConstraint(name), _) => crate::constraint::validation::mark_valid(&mut table, name)?,
         (AlterAction::Drop { member, if_exists, cascade }, _) => {
             return drop_member(host, &table, member, if_exists, cascade, copies);
         }
-        (AlterAction::Rename(Member::Constraint(old), new), _) => {
+        (AlterAction::Rename(TableMember::Constraint(old), new), _) => {
             if let Some(index) =
                 find::constraint(&table, old)?.index().and_then(|index| host.catalog().object(index).cloned())
             {
@@ -288,7 +295,7 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
         (AlterAction::EnableRowSecurity(is_on), _) => table.security.is_enabled = is_on,
         (AlterAction::ForceRowSecurity(is_on), _) => table.security.is_forced = is_on,
         (
-            AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::Inherit(_) | AlterAction::Disinherit(_),
+            AlterAction::Attach(..) | AlterAction::Detach(..) | AlterAction::Inherit(_) | AlterAction::NoInherit(_),
             _,
         ) => return Err(not_for(&table.name)),
         (AlterAction::SetReplicaIdentity(written), _) => {
@@ -298,7 +305,7 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             table.clustered_on = name.map(|name| whole_index(host, &table, name).map(|it| it.oid)).transpose()?
         }
         (AlterAction::SetAccessMethod(method), _) => crate::table::require_method(method)?,
-        (AlterAction::Rename(Member::Trigger(_) | Member::Policy(_), _), _) => {
+        (AlterAction::Rename(TableMember::Trigger(_) | TableMember::Policy(_), _), _) => {
             unreachable!("those have commands of their own")
         }
         (AlterAction::Nothing, _) => {}
@@ -352,7 +359,7 @@ fn set_logged(host: &mut dyn binder::Host, table: &mut Table, logged: bool) -> R
     for (_, key) in table.foreign_keys() {
         let is_referenced =
             |parent: &Table| parent.oid != table.oid && (parent.oid == key.parent || parent.bound.is_some());
-        let parents = catalog.family_of(key.parent);
+        let parents = catalog.with_descendants(key.parent);
         if logged && let Some(parent) = parents.iter().find(|it| is_referenced(it) && it.persistence != persistence) {
             bail!(
                 INVALID_TABLE_DEFINITION,
@@ -388,21 +395,21 @@ fn add_column(host: &mut dyn Host, mut table: Table, definition: &ColumnDefiniti
     column::complete(host, &mut table, position, definition)?;
     column::forget_null_default(host, &mut table.columns[position])?;
     crate::put(host, table)?;
-    inheritance::columns::hand_down(host, oid, position)
+    inheritance::columns::propagate(host, oid, position)
 }
 
 fn drop_member(
     host: &mut dyn Host,
     table: &Table,
-    member: Member,
+    member: TableMember,
     if_exists: bool,
     cascade: bool,
     copies: &[Address],
 ) -> Result<()> {
     let found = match member {
-        Member::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
-        Member::Trigger(_) | Member::Policy(_) => unreachable!("those have commands of their own"),
-        Member::Constraint(name) => find::constraint(table, name).and_then(|found| {
+        TableMember::Column(name) => find::column(table, name).map(|position| Address::column(table.oid, position)),
+        TableMember::Trigger(_) | TableMember::Policy(_) => unreachable!("those have commands of their own"),
+        TableMember::Constraint(name) => find::constraint(table, name).and_then(|found| {
             match found.kind {
                 ConstraintKind::NotNull { column } if table.columns[column].is_identity() => bail!(
                     OBJECT_NOT_IN_PREREQUISITE_STATE,

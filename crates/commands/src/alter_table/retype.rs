@@ -9,7 +9,7 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, SqlState, bail, error};
 use binder::RowValue;
 use catalog::{
-    Address, CatalogAccess, Column, ConstraintKind, Index, KeyValue, Object, Part, Sql, Statistics, Table, Tuning,
+    Address, CatalogAccess, Column, ConstraintKind, Index, KeyValue, Object, ObjectPart, Sql, Statistics, Table, Tuning,
 };
 use syntax::ast::{self, QualifiedName, SequenceOption, SourceExpr, TypeName};
 use types::Type;
@@ -44,7 +44,7 @@ impl<'a> Conversion<'a> {
     ) -> Result<Self> {
         let position = find::column(table, name)?;
         let before = &table.columns[position];
-        if before.is_computed() && using.is_some() {
+        if before.is_generated() && using.is_some() {
             bail!(INVALID_COLUMN_DEFINITION, "cannot specify USING when altering type of generated column");
         }
         let to = column::collated_type(host, written, collation)?;
@@ -83,7 +83,7 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
         after.predates_stemmers = before.may_have_outdated_stems();
         after.tuning = Tuning { storage: None, compression: None, ..before.tuning.clone() };
     }
-    let carrier = Carrier { old, new: &new.clone(), conversions };
+    let carrier = Retyping { old, new: &new.clone(), conversions };
     for conversion in conversions {
         new.columns[conversion.position].default = carrier.default(host, conversion.position)?;
         refuse_dependents(host, old, conversion.position)?;
@@ -99,7 +99,7 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
 /// Returns the new definitions of the indexes that compute from the columns. The catalog keeps their old ones, which
 /// match their trees, until the caller builds them.
 pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions: &[Conversion]) -> Result<Vec<Index>> {
-    let carrier = Carrier { old, new: &new.clone(), conversions };
+    let carrier = Retyping { old, new: &new.clone(), conversions };
     let texts = carrier.deparse_all(host)?;
     // From here on, the table's row type has the new fields too.
     crate::put(host, new.clone())?;
@@ -123,7 +123,7 @@ pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions:
 
 fn statistics_of(host: &dyn CatalogAccess, table: &Table) -> Vec<Arc<Statistics>> {
     let mut all = Vec::new();
-    for user in host.catalog().users_of(table.oid) {
+    for user in host.catalog().dependents_of(table.oid) {
         if let Some(Object::Statistics(statistics)) = host.catalog().object(user) {
             all.push(Arc::clone(statistics));
         }
@@ -148,19 +148,19 @@ fn reparse<T>(text: &str, bind: impl FnOnce(SourceExpr) -> Result<T>) -> Result<
     bind(SourceExpr { expr, text, offset: 0 }).map_err(Error::without_offset)
 }
 
-struct Carrier<'a> {
+struct Retyping<'a> {
     old: &'a Table,
     new: &'a Table,
     conversions: &'a [Conversion<'a>],
 }
 
-impl Carrier<'_> {
+impl Retyping<'_> {
     fn default(&self, host: &mut dyn Host, position: usize) -> Result<Option<Arc<Sql>>> {
         let (before, after) = (&self.old.columns[position], &self.new.columns[position]);
         if before.default.is_none() || before.is_identity() {
             return Ok(before.default.clone());
         }
-        let (what, carried) = if before.is_computed() {
+        let (what, carried) = if before.is_generated() {
             let text = deparse(host, self.old, RowValue::Generated(position))?;
             (
                 "generation expression",
@@ -184,7 +184,7 @@ impl Carrier<'_> {
     }
 
     /// Writes out every expression of a check, an index or statistics that reads a converted column.
-    fn deparse_all(&self, host: &mut dyn Host) -> Result<Texts> {
+    fn deparse_all(&self, host: &mut dyn Host) -> Result<DeparsedExpressions> {
         let (indexes, statistics) =
             (crate::table::rewrite::indexes_of(host, self.old.oid), statistics_of(host, self.old));
         let mut all = Vec::new();
@@ -208,14 +208,14 @@ impl Carrier<'_> {
                 texts.push((Arc::clone(sql), deparse(host, self.old, value)?));
             }
         }
-        Ok(Texts(texts))
+        Ok(DeparsedExpressions(texts))
     }
 }
 
 /// The expressions to be carried over, each with its text.
-struct Texts(Vec<(Arc<Sql>, String)>);
+struct DeparsedExpressions(Vec<(Arc<Sql>, String)>);
 
-impl Texts {
+impl DeparsedExpressions {
     fn of(&self, sql: &Arc<Sql>) -> Option<&str> {
         self.0.iter().find(|(known, _)| Arc::ptr_eq(known, sql)).map(|(_, text)| text.as_str())
     }
@@ -271,7 +271,7 @@ fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<
     let catalog = host.catalog();
     for dependency in catalog.dependents(Address::column(table.oid, position)) {
         let user = dependency.dependent;
-        let is_carried_over = matches!(user.part, Part::Constraint(_)) || catalog.index(user.object).is_some();
+        let is_carried_over = matches!(user.part, ObjectPart::Constraint(_)) || catalog.index(user.object).is_some();
         if !dependency.is_automatic && !is_carried_over {
             let (name, user) = (&table.columns[position].name, crate::describe(host, user));
             return Err(error!(FEATURE_NOT_SUPPORTED, "cannot alter type of a column used by another object")

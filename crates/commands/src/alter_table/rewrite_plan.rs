@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use binder::{NewValue, RowValue};
-use catalog::{Address, Constraint, ConstraintKind, Index, Part, Standing, Table};
+use catalog::{Address, Constraint, ConstraintKind, ConstraintValidity, Index, ObjectPart, Table};
 use functions::Volatility;
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName, TypeName};
@@ -20,13 +20,13 @@ use crate::table::rewrite;
 use crate::{Host, user_type};
 
 /// The tables that a statement alters, ancestors first.
-pub struct Reshaping<'a> {
-    members: Vec<Member<'a>>,
+pub struct RewritePlan<'a> {
+    tables: Vec<AlteredTable<'a>>,
     /// The foreign keys, of any table, with a column on either side whose values have been replaced.
-    unsettled_keys: Vec<Oid>,
+    keys_to_validate: Vec<Oid>,
 }
 
-struct Member<'a> {
+struct AlteredTable<'a> {
     /// As it was before the statement, and as its rows are stored until it is rewritten.
     original: Arc<Table>,
     conversions: Vec<Conversion<'a>>,
@@ -38,10 +38,10 @@ struct Member<'a> {
     recomputed: Vec<usize>,
 }
 
-impl<'a> Reshaping<'a> {
+impl<'a> RewritePlan<'a> {
     /// The caller has locked the tables.
     pub fn new(tables: Vec<Arc<Table>>) -> Self {
-        let member = |original| Member {
+        let member = |original| AlteredTable {
             original,
             conversions: Vec::new(),
             unconverted: None,
@@ -49,13 +49,13 @@ impl<'a> Reshaping<'a> {
             recomputed: Vec::new(),
         };
         let stored = tables.into_iter().filter(|table| table.tree().is_some());
-        Reshaping { members: stored.map(member).collect(), unsettled_keys: Vec::new() }
+        RewritePlan { tables: stored.map(member).collect(), keys_to_validate: Vec::new() }
     }
 
     /// Computes some generated columns of a locked table again, and holds the new values to its constraints.
     pub fn recompute(host: &mut dyn Host, table: Arc<Table>, positions: &[usize]) -> Result<()> {
-        let mut reshaping = Reshaping::new(vec![table]);
-        reshaping.members[0].recomputed = positions.to_vec();
+        let mut reshaping = RewritePlan::new(vec![table]);
+        reshaping.tables[0].recomputed = positions.to_vec();
         reshaping.rewrite(host)?;
         reshaping.validate(host)
     }
@@ -69,7 +69,7 @@ impl<'a> Reshaping<'a> {
         collation: Option<QualifiedName>,
         using: Option<&'a ast::Expr<'a>>,
     ) -> Result<()> {
-        for member in &mut self.members {
+        for member in &mut self.tables {
             member.conversions.push(Conversion::new(host, &member.original, name, to, collation, using)?);
         }
         Ok(())
@@ -78,7 +78,7 @@ impl<'a> Reshaping<'a> {
     /// Changes all the types at once, so that a check or a foreign key over two columns never sees only one converted.
     pub fn change_types(&mut self, host: &mut dyn Host) -> Result<()> {
         let mut converted = Vec::new();
-        for member in self.members.iter_mut().filter(|member| !member.conversions.is_empty()) {
+        for member in self.tables.iter_mut().filter(|member| !member.conversions.is_empty()) {
             let old = crate::table_copy(host, member.original.oid);
             let new = retype::new_columns(host, &old, &member.conversions)?;
             for conversion in &mut member.conversions {
@@ -92,7 +92,7 @@ impl<'a> Reshaping<'a> {
             member.indexes = retype::carry_over(host, &old, new, &member.conversions)?;
             member.unconverted = Some(old);
         }
-        for member in &self.members {
+        for member in &self.tables {
             for conversion in &member.conversions {
                 for oid in foreign_keys_on(host, member.original.oid, conversion.position)? {
                     let Some((table, constraint)) = host.catalog().table_constraint(oid) else { continue };
@@ -112,11 +112,11 @@ impl<'a> Reshaping<'a> {
     /// Makes the rows and the indexes of each table agree with the catalog again.
     pub fn rewrite(&mut self, host: &mut dyn Host) -> Result<()> {
         let mut jobs = Vec::new();
-        for member in &self.members {
+        for member in &self.tables {
             jobs.push(member.plan(host)?);
         }
         // A function in a default or a USING may read these tables, so meanwhile the catalog must describe their old rows.
-        for (member, job) in self.members.iter().zip(&jobs) {
+        for (member, job) in self.tables.iter().zip(&jobs) {
             if let Some(mut table) = member.unconverted.clone() {
                 table.columns.extend_from_slice(&job.table.columns[table.columns.len()..]);
                 crate::put(host, table)?;
@@ -127,10 +127,10 @@ impl<'a> Reshaping<'a> {
                 job.table = rewrite::copy(host, values, job.table.clone(), job.replaced.is_empty())?;
             }
         }
-        for (member, job) in self.members.iter().zip(&jobs) {
+        for (member, job) in self.tables.iter().zip(&jobs) {
             member.install(host, job)?;
             for &position in &job.replaced {
-                self.unsettled_keys.extend(foreign_keys_on(host, job.table.oid, position)?);
+                self.keys_to_validate.extend(foreign_keys_on(host, job.table.oid, position)?);
             }
         }
         Ok(())
@@ -138,14 +138,18 @@ impl<'a> Reshaping<'a> {
 
     /// Tests the rows against every constraint that has become valid, and then against the foreign keys.
     pub fn validate(&self, host: &mut dyn Host) -> Result<()> {
-        let mut keys = self.unsettled_keys.clone();
-        for Member { original, .. } in &self.members {
+        let mut keys = self.keys_to_validate.clone();
+        for AlteredTable { original, .. } in &self.tables {
             let Some(table) = host.catalog().table(original.oid).cloned() else { continue };
-            let was_valid =
-                |it: &Constraint| original.constraint(it.oid).is_some_and(|old| old.standing == Standing::Valid);
-            let new: Vec<_> =
-                table.constraints.iter().filter(|it| it.standing == Standing::Valid && !was_valid(it)).collect();
-            validation::test_checks(host, &table, &new)?;
+            let was_valid = |it: &Constraint| {
+                original.constraint(it.oid).is_some_and(|old| old.standing == ConstraintValidity::Valid)
+            };
+            let new: Vec<_> = table
+                .constraints
+                .iter()
+                .filter(|it| it.standing == ConstraintValidity::Valid && !was_valid(it))
+                .collect();
+            validation::validate_checks(host, &table, &new)?;
             keys.extend(new.iter().filter(|it| it.foreign_key().is_some()).map(|it| it.oid));
         }
         keys.sort_unstable();
@@ -154,12 +158,15 @@ impl<'a> Reshaping<'a> {
             let Some((table, constraint)) = host.catalog().table_constraint(oid) else { continue };
             let (table, constraint) = (Arc::clone(table), constraint.clone());
             // The test of a partitioned table's key covers the copies in its partitions.
-            let is_valid =
-                |oid| host.catalog().table_constraint(oid).is_some_and(|(_, it)| it.standing == Standing::Valid);
+            let is_valid = |oid| {
+                host.catalog().table_constraint(oid).is_some_and(|(_, it)| it.standing == ConstraintValidity::Valid)
+            };
             let is_covered =
                 constraint.parent.is_some_and(|parent| keys.binary_search(&parent).is_ok() && is_valid(parent));
-            if let (Some(key), Standing::Valid, false) = (constraint.foreign_key(), constraint.standing, is_covered) {
-                foreign_key::test_rows(host, &table, &constraint, key)?;
+            if let (Some(key), ConstraintValidity::Valid, false) =
+                (constraint.foreign_key(), constraint.standing, is_covered)
+            {
+                foreign_key::validate(host, &table, &constraint, key)?;
             }
         }
         Ok(())
@@ -167,17 +174,17 @@ impl<'a> Reshaping<'a> {
 }
 
 /// What is to be done about the rows of one table.
-struct Job {
+struct TableRewrite {
     /// Its new definition.
     table: Table,
     /// Its new rows, unless the old ones will do.
-    values: Option<ir::RowValues>,
+    values: Option<ir::RowExprs>,
     /// The positions of the columns whose values are replaced.
     replaced: Vec<usize>,
 }
 
-impl<'a> Member<'a> {
-    fn plan(&self, host: &mut dyn binder::Host) -> Result<Job> {
+impl<'a> AlteredTable<'a> {
+    fn plan(&self, host: &mut dyn binder::Host) -> Result<TableRewrite> {
         let (original, mut table) = (&self.original, crate::table_copy(host, self.original.oid));
         let mut changes = Vec::new();
         for position in 0..table.columns.len() {
@@ -197,7 +204,7 @@ impl<'a> Member<'a> {
             true => Some(binder::bind_rewrite(host, original, &table, &changes)?),
             false => None,
         };
-        Ok(Job { table, values, replaced: changes.into_iter().map(|(position, _)| position).collect() })
+        Ok(TableRewrite { table, values, replaced: changes.into_iter().map(|(position, _)| position).collect() })
     }
 
     /// What becomes of the values of a column that the table had before.
@@ -210,13 +217,13 @@ impl<'a> Member<'a> {
         // expression that its conversion left it with.
         let is_only_cast = !column.is_virtual()
             && conversion.is_some_and(|conversion| conversion.carried == column.default.as_ref().map(|sql| sql.oid));
-        if (column.is_computed() && has_new_expression && !is_only_cast) || self.recomputed.contains(&position) {
+        if (column.is_generated() && has_new_expression && !is_only_cast) || self.recomputed.contains(&position) {
             return Some(NewValue::Generated);
         }
         conversion.filter(|conversion| !conversion.keeps_values).map(|conversion| NewValue::Converted(conversion.using))
     }
 
-    fn install(&self, host: &mut dyn Host, Job { table, values, replaced }: &Job) -> Result<()> {
+    fn install(&self, host: &mut dyn Host, TableRewrite { table, values, replaced }: &TableRewrite) -> Result<()> {
         let has_grown = table.columns.len() > self.original.columns.len();
         let has_new_rows = has_grown || !self.conversions.is_empty() || (values.is_none() && !replaced.is_empty());
         if values.is_none() && !has_new_rows {
@@ -229,7 +236,7 @@ impl<'a> Member<'a> {
         // A check may mean something else in a new type, even if the values stay. One that reads the whole row names no column.
         let has_new_virtual = replaced.iter().any(|&position| table.columns[position].is_virtual());
         let is_affected = |constraint: &&Constraint| match &constraint.kind {
-            _ if constraint.standing != Standing::Valid => false,
+            _ if constraint.standing != ConstraintValidity::Valid => false,
             ConstraintKind::NotNull { column } => replaced.contains(column),
             ConstraintKind::Check { .. } if has_new_virtual => true,
             ConstraintKind::Check { condition } => condition
@@ -237,7 +244,7 @@ impl<'a> Member<'a> {
                 .any(|read| replaced.contains(&read) || self.conversions.iter().any(|it| it.position == read)),
             _ => false,
         };
-        validation::test_checks(host, table, &table.constraints.iter().filter(is_affected).collect::<Vec<_>>())?;
+        validation::validate_checks(host, table, &table.constraints.iter().filter(is_affected).collect::<Vec<_>>())?;
         if values.is_some() {
             rewrite::replace(host, &self.original, table)?;
         } else {
@@ -256,7 +263,7 @@ fn fill_added_column(
     position: usize,
 ) -> Result<Option<NewValue<'static>>> {
     let column = &table.columns[position];
-    if column.is_computed() {
+    if column.is_generated() {
         user_type::refuse_stored_rows(host, table)?;
         return Ok(Some(NewValue::Generated));
     }
@@ -278,12 +285,12 @@ fn fill_added_column(
 fn foreign_keys_on(host: &mut dyn Host, table: Oid, position: usize) -> Result<Vec<Oid>> {
     let mut keys = Vec::new();
     for dependency in host.catalog().dependents(Address::column(table, position)) {
-        let Address { object, part: Part::Constraint(oid) } = dependency.dependent else { continue };
+        let Address { object, part: ObjectPart::Constraint(oid) } = dependency.dependent else { continue };
         let Some(key) = host.catalog().table_constraint(oid).and_then(|(_, it)| it.foreign_key()) else { continue };
         for side in [object, key.parent] {
             host.lock_table(side, LockMode::AccessExclusive)?;
             if let Some(side) = host.catalog().table(side) {
-                crate::require_settled(host, side, "ALTER TABLE")?;
+                crate::require_no_pending_events(host, side, "ALTER TABLE")?;
             }
         }
         keys.push(oid);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{CatalogAccess, Database, NameSpace, Object, Rows, TransactionAccess, oids};
+use catalog::{CatalogAccess, Database, NameSpace, Object, RelationKind, TransactionAccess, oids};
 use storage::{LockMode, Txn};
 use syntax::ast::{NamedOption, OptionValue, SettingChange};
 
@@ -17,7 +17,7 @@ use crate::object::drop::drop_tree;
 use crate::object::{find, naming};
 
 /// How long a session that is leaving is waited for.
-const PATIENCE: Duration = Duration::from_secs(5);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(2);
 
 fn open(host: &mut dyn TransactionAccess, name: &str, mode: LockMode) -> Result<Option<Arc<Database>>> {
@@ -30,7 +30,7 @@ pub fn missing(name: &str) -> Error {
 }
 
 pub fn require_unused(host: &mut dyn Host, database: &Database, terminate: bool) -> Result<()> {
-    let give_up_at = runtime::now() + PATIENCE;
+    let give_up_at = runtime::now() + DISCONNECT_TIMEOUT;
     while let count @ 1.. = host.usage().other_sessions(database.oid, terminate) {
         if runtime::now() >= give_up_at {
             return Err(error!(OBJECT_IN_USE, "database \"{}\" is being accessed by other users", database.name)
@@ -63,7 +63,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
     let template = open(host, template, LockMode::Share)?
         .ok_or_else(|| error!(INVALID_CATALOG_NAME, "template database \"{template}\" does not exist"))?;
     if !template.is_template {
-        find::require_own(host, &Object::Database(Arc::clone(&template)))?;
+        find::require_owner(host, &Object::Database(Arc::clone(&template)))?;
     }
     if !naming::claim_in(host, NameSpace::Databases, name)? {
         bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
@@ -76,7 +76,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
         |schema: Option<Oid>| schema.and_then(|it| source.schema(it)).is_some_and(|it| it.is_temporary());
     let is_copied = |object: &Object| !is_temporary(object.schema().or(Some(object.oid())));
     for object in source.own_objects().filter(|object| is_copied(object)) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if !matches!(object, Object::Comment(it) if !source.object(it.subject.object).is_some_and(is_copied)) {
             let copy = with_own_tree(txn, object.clone())?;
             catalog.put_in(txn, database.oid, copy)?;
@@ -102,12 +102,12 @@ fn with_own_tree(txn: &mut Txn, mut object: Object) -> Result<Object> {
         }
         Object::Table(table) => {
             let table = Arc::make_mut(table);
-            if let Rows::Sequence(sequence) = &mut table.rows {
+            if let RelationKind::Sequence(sequence) = &mut table.rows {
                 sequence.tree = target.id();
-                let count = txn.count(&source, sequence.start)?;
-                return txn.set_count(&target, count.value, count.is_called).map(|()| object);
+                let count = txn.read_sequence(&source, sequence.start)?;
+                return txn.set_sequence(&target, count.value, count.is_called).map(|()| object);
             }
-            table.rows = Rows::Stored(target.id());
+            table.rows = RelationKind::Stored(target.id());
         }
         _ => unreachable!("only relations have trees"),
     }
@@ -176,7 +176,7 @@ pub fn connection_limit(host: &dyn CatalogAccess, text: &str) -> Result<i32> {
 pub fn alter(host: &mut dyn Host, name: &str, options: &[NamedOption], setting: Option<SettingChange>) -> Result<()> {
     let mut database =
         Database::clone(&*open(host, name, LockMode::ShareUpdateExclusive)?.ok_or_else(|| missing(name))?);
-    find::require_own(host, &database.clone().into())?;
+    find::require_owner(host, &database.clone().into())?;
     apply_options(host, &mut database, options, false)?;
     if !database.allows_connections && database.oid == host.catalog().current_database() {
         bail!(INVALID_PARAMETER_VALUE, "cannot disallow connections for current database");
@@ -190,7 +190,7 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool, force: bool) -> Re
     let Some(database) = open(host, name, LockMode::AccessExclusive)? else {
         return crate::skip_if(host, if_exists, missing(name));
     };
-    find::require_own(host, &Object::Database(Arc::clone(&database)))?;
+    find::require_owner(host, &Object::Database(Arc::clone(&database)))?;
     if database.is_template {
         bail!(WRONG_OBJECT_TYPE, "cannot drop a template database");
     } else if database.oid == host.catalog().current_database() {
@@ -201,7 +201,7 @@ pub fn drop(host: &mut dyn Host, name: &str, if_exists: bool, force: bool) -> Re
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     for object in catalog.current().seen_from(database.oid).own_objects() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         object.trees().into_iter().try_for_each(|tree| drop_tree(txn, tree))?;
         catalog.remove_from(txn, database.oid, object)?;
     }

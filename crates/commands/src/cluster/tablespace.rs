@@ -75,7 +75,7 @@ pub fn drop(host: &mut dyn TransactionAccess, name: &str, if_exists: bool) -> Re
     let Some(oid) = open(host, name, LockMode::AccessExclusive)? else {
         return crate::skip_if(host, if_exists, missing(name));
     };
-    host.catalog().object(oid).map_or(Ok(()), |object| crate::object::find::require_own(host, object))?;
+    host.catalog().object(oid).map_or(Ok(()), |object| crate::object::find::require_owner(host, object))?;
     crate::object::comment::set(host, catalog::Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
     if txn.engine().trees().iter().any(|tree| tree.options().tablespace == oid) {

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{Catalog, Constraint, ForeignKey, Index, IndexKey, KeyAction, Persistence, Table};
+use catalog::{Catalog, Constraint, ForeignKey, Index, IndexKey, Persistence, ReferentialAction, Table};
 use functions::CastContext;
 use storage::LockMode;
 use syntax::ast::{self, Ident};
 use types::{Type, oid};
 
 use crate::object::find;
-use crate::{Host, KeySql};
+use crate::{ForeignKeySql, Host};
 
 /// Keeps writers out of the referenced table, whose plans lack the new key.
 pub const PARENT_LOCK: LockMode = LockMode::ShareRowExclusive;
@@ -29,7 +29,7 @@ pub fn define(
     if parent.is_partitioned() {
         crate::inheritance::lock(host, parent.oid, PARENT_LOCK)?;
     }
-    if host.catalog().partitioned_above(&parent).any(|above| above.oid == table.oid) {
+    if host.catalog().partition_ancestors(&parent).any(|above| above.oid == table.oid) {
         bail!(OBJECT_IN_USE, "a partitioned table cannot refer to its own partition \"{}\"", parent.name);
     }
     let (stored, parent) = (&parent, if parent.oid == table.oid { table } else { &parent });
@@ -57,15 +57,15 @@ pub fn define(
         bail!(INVALID_FOREIGN_KEY, "number of referencing and referenced columns for foreign key disagree");
     }
     let [on_update, on_delete] = [written.on_update, written.on_delete].map(|action| match action {
-        ast::KeyAction::NoAction => KeyAction::NoAction,
-        ast::KeyAction::Restrict => KeyAction::Restrict,
-        ast::KeyAction::Cascade => KeyAction::Cascade,
-        ast::KeyAction::SetNull => KeyAction::SetNull,
-        ast::KeyAction::SetDefault => KeyAction::SetDefault,
+        ast::ReferentialAction::NoAction => ReferentialAction::NoAction,
+        ast::ReferentialAction::Restrict => ReferentialAction::Restrict,
+        ast::ReferentialAction::Cascade => ReferentialAction::Cascade,
+        ast::ReferentialAction::SetNull => ReferentialAction::SetNull,
+        ast::ReferentialAction::SetDefault => ReferentialAction::SetDefault,
     });
-    let assigns = |action| matches!(action, KeyAction::SetNull | KeyAction::SetDefault);
-    if (assigns(on_update) || assigns(on_delete) || on_update == KeyAction::Cascade)
-        && columns.iter().any(|&at| table.columns[at].is_computed())
+    let assigns = |action| matches!(action, ReferentialAction::SetNull | ReferentialAction::SetDefault);
+    if (assigns(on_update) || assigns(on_delete) || on_update == ReferentialAction::Cascade)
+        && columns.iter().any(|&at| table.columns[at].is_generated())
     {
         bail!(SYNTAX_ERROR, "invalid action for foreign key constraint containing generated column");
     }
@@ -166,7 +166,7 @@ fn refuse_collated_index(host: &mut dyn binder::Host, parent: &Table, columns: &
 }
 
 /// Whether `=` can compare the two types without a cast.
-pub fn are_kin(a: Type, b: Type) -> bool {
+pub fn are_comparable(a: Type, b: Type) -> bool {
     const FAMILIES: [&[base::Oid]; 4] = [
         &[oid::INT2, oid::INT4, oid::INT8],
         &[oid::FLOAT4, oid::FLOAT8],
@@ -183,7 +183,7 @@ pub fn require_comparable(child: &Table, parent: &Table, key: &ForeignKey, name:
         let widens = other.ty.base().element().is_none()
             && functions::cast(own.ty, other.ty).is_some_and(|cast| cast.context == CastContext::Implicit);
         let collations = [own, other].map(|column| column.ty.derivation().collation());
-        let (error, problem) = if !are_kin(own.ty, other.ty) && !widens {
+        let (error, problem) = if !are_comparable(own.ty, other.ty) && !widens {
             (base::SqlState::DATATYPE_MISMATCH, format!("types: {} and {}", own.ty, other.ty))
         } else if collations[0] != collations[1] && collations.iter().flatten().any(|it| !it.spec().deterministic) {
             (base::SqlState::COLLATION_MISMATCH, "collations".to_owned())
@@ -198,11 +198,11 @@ pub fn require_comparable(child: &Table, parent: &Table, key: &ForeignKey, name:
     Ok(())
 }
 
-pub fn test_rows(host: &mut dyn Host, table: &Table, constraint: &Constraint, key: &ForeignKey) -> Result<()> {
+pub fn validate(host: &mut dyn Host, table: &Table, constraint: &Constraint, key: &ForeignKey) -> Result<()> {
     // The query must find the table with any columns that it has just gained.
     crate::put(host, table.clone())?;
     let parent = crate::table_copy(host, key.parent);
-    let sql = KeySql { child: table, parent: &parent, constraint, key };
+    let sql = ForeignKeySql { child: table, parent: &parent, constraint, key };
     let text = sql.find_orphan(host.catalog());
-    crate::statement::first_row(host, &text)?.map_or(Ok(()), |orphan| Err(sql.lacks_parent(&orphan, host)?))
+    crate::statement::first_row(host, &text)?.map_or(Ok(()), |orphan| Err(sql.missing_parent_error(&orphan, host)?))
 }

@@ -4,7 +4,7 @@ use base::{Result, bail};
 use catalog::{ConstraintKind, Deferral, Index, IndexKey, KeyValue, NameSpace, Object, Table};
 use syntax::ast::{self, KeyConstraint};
 
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::alter;
 use crate::{Host, constraint, index};
 
@@ -37,7 +37,7 @@ pub fn add(
     index: Index,
     name: Option<&str>,
     deferral: Deferral,
-    contents: Contents,
+    contents: ExistingRows,
 ) -> Result<Index> {
     require_no_primary_key(table, &index)?;
     let label = if index.primary {
@@ -49,7 +49,7 @@ pub fn add(
     };
     let index = Index { deferrable: deferral != Deferral::NotDeferrable, ..index };
     // Building the index validates the constraint, so that is never put off to the end of the statement.
-    let rows = if contents == Contents::Empty { contents } else { Contents::Unknown };
+    let rows = if contents == ExistingRows::Empty { contents } else { ExistingRows::Unknown };
     let index = index::add(host, table, index, name, label, rows)?;
     attach_key(host, table, index.clone(), deferral, contents).map(|()| index)
 }
@@ -59,7 +59,7 @@ fn attach_key(
     table: &mut Table,
     index: Index,
     deferral: Deferral,
-    contents: Contents,
+    contents: ExistingRows,
 ) -> Result<()> {
     let kind = if index.primary {
         constraint::forbid_nulls(
@@ -113,6 +113,6 @@ pub fn adopt(
         table,
         Index { name: name.unwrap_or(index_name).to_owned(), ..index },
         deferral,
-        Contents::TestedLater,
+        ExistingRows::TestedLater,
     )
 }

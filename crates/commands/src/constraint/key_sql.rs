@@ -1,16 +1,16 @@
 //! The SQL by which a foreign key is enforced, and the errors of a row that breaks it.
 
 use base::{Error, Result, error};
-use catalog::{Catalog, Constraint, ForeignKey, KeyAction, Table};
+use catalog::{Catalog, Constraint, ForeignKey, ReferentialAction, Table};
 use syntax::quote_identifier;
 use types::Value;
 
 use crate::Host;
-use crate::constraint::foreign_key::are_kin;
+use crate::constraint::foreign_key::are_comparable;
 
 /// The statements and the errors of one foreign key. A key's values are the parameters, in order from `$1`.
 #[derive(Clone, Copy)]
-pub struct KeySql<'a> {
+pub struct ForeignKeySql<'a> {
     pub child: &'a Table,
     pub parent: &'a Table,
     pub constraint: &'a Constraint,
@@ -32,7 +32,7 @@ fn parameter(index: usize) -> String {
     format!("${}", index + 1)
 }
 
-impl KeySql<'_> {
+impl ForeignKeySql<'_> {
     fn child_column(&self, index: usize) -> String {
         format!("c.{}", quote_identifier(&self.child.columns[self.key.columns[index]].name))
     }
@@ -50,7 +50,7 @@ impl KeySql<'_> {
         self.each(" AND ", |at| {
             let (own, other) =
                 (self.child.columns[self.key.columns[at]].ty, self.parent.columns[self.key.parent_columns[at]].ty);
-            let cast = if are_kin(own, other) {
+            let cast = if are_comparable(own, other) {
                 String::new()
             } else {
                 format!("::pg_catalog.\"{}\"", other.base().def().name)
@@ -96,7 +96,7 @@ impl KeySql<'_> {
     }
 
     /// Finds and locks a row of the parent with a key of the parent's own types. The next three queries take such a key too.
-    pub fn lock_heir(&self, catalog: &Catalog) -> String {
+    pub fn lock_other_parent(&self, catalog: &Catalog) -> String {
         let matching = self.each(" AND ", |at| format!("{} = {}", self.parent_column(at), parameter(at)));
         format!("SELECT FROM {} p WHERE {matching} FOR KEY SHARE", qualified(catalog, self.parent))
     }
@@ -116,14 +116,14 @@ impl KeySql<'_> {
         let (ForeignKey { columns, set_columns, on_update, on_delete, .. }, (child, matching)) =
             (self.key, self.children(catalog));
         let action = if is_update { *on_update } else { *on_delete };
-        if action == KeyAction::Cascade && !is_update {
+        if action == ReferentialAction::Cascade && !is_update {
             return format!("DELETE FROM {child} c WHERE {matching}");
         }
         let assigned = if is_update || set_columns.is_empty() { columns } else { set_columns };
         let assignments = assigned.iter().enumerate().map(|(at, &position)| {
             let value = match action {
-                KeyAction::SetNull => "NULL".to_owned(),
-                KeyAction::SetDefault => "DEFAULT".to_owned(),
+                ReferentialAction::SetNull => "NULL".to_owned(),
+                ReferentialAction::SetDefault => "DEFAULT".to_owned(),
                 _ => parameter(columns.len() + at),
             };
             format!("{} = {value}", quote_identifier(&self.child.columns[position].name))
@@ -141,7 +141,7 @@ impl KeySql<'_> {
     }
 
     fn describe(table: &Table, positions: &[usize], key: &[Value], host: &dyn Host) -> Result<String> {
-        if !positions.iter().all(|&at| host.may_quote(table, Some(at))) {
+        if !positions.iter().all(|&at| host.may_show_column(table, Some(at))) {
             return Ok("Key".to_owned());
         }
         let columns = positions.iter().map(|&at| &table.columns[at]);
@@ -149,8 +149,8 @@ impl KeySql<'_> {
         executor::describe_key(&names, columns.map(|column| column.ty).zip(key), host).map(|key| format!("Key {key}"))
     }
 
-    pub fn lacks_parent(&self, key: &[Value], host: &dyn Host) -> Result<Error> {
-        let (KeySql { child, parent, .. }, name) = (self, &self.constraint.name);
+    pub fn missing_parent_error(&self, key: &[Value], host: &dyn Host) -> Result<Error> {
+        let (ForeignKeySql { child, parent, .. }, name) = (self, &self.constraint.name);
         let detail = match key.iter().any(Value::is_null) {
             true => "MATCH FULL does not allow mixing of null and nonnull key values.".to_owned(),
             false => format!(
@@ -163,11 +163,11 @@ impl KeySql<'_> {
             FOREIGN_KEY_VIOLATION,
             "insert or update on table \"{}\" violates foreign key constraint \"{name}\"", child.name
         );
-        Ok(executor::about_table(error.detail(detail).constraint(name), child, host))
+        Ok(executor::with_table_fields(error.detail(detail).constraint(name), child, host))
     }
 
-    pub fn has_children(&self, key: &[Value], is_restricted: bool, host: &dyn Host) -> Result<Error> {
-        let (KeySql { child, parent, .. }, name) = (self, &self.constraint.name);
+    pub fn still_referenced_error(&self, key: &[Value], is_restricted: bool, host: &dyn Host) -> Result<Error> {
+        let (ForeignKeySql { child, parent, .. }, name) = (self, &self.constraint.name);
         let (code, setting, still) = match is_restricted {
             true => (base::SqlState::RESTRICT_VIOLATION, "RESTRICT setting of ", ""),
             false => (base::SqlState::FOREIGN_KEY_VIOLATION, "", "still "),
@@ -176,6 +176,6 @@ impl KeySql<'_> {
         let violated = format!("{setting}foreign key constraint \"{name}\" on table \"{}\"", child.name);
         let error = Error::new(code, format!("update or delete on table \"{}\" violates {violated}", parent.name))
             .detail(format!("{key} is {still}referenced from table \"{}\".", child.name));
-        Ok(executor::about_table(error.constraint(name), child, host))
+        Ok(executor::with_table_fields(error.constraint(name), child, host))
     }
 }

@@ -7,7 +7,8 @@ pub mod validation;
 
 use base::{Error, Result, bail};
 use catalog::{
-    CatalogAccess, Constraint, ConstraintKind, Deferral, Index, ReplicaIdentity, Standing, Table, TransactionAccess,
+    CatalogAccess, Constraint, ConstraintKind, ConstraintValidity, Deferral, Index, ReplicaIdentity, Table,
+    TransactionAccess,
 };
 use syntax::ast::{self, ConstraintAttributes, ConstraintKind as Written, KeyConstraint};
 
@@ -16,7 +17,7 @@ use crate::{Host, index};
 
 /// What is known of the table's rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Contents {
+pub enum ExistingRows {
     /// This statement creates the table.
     Empty,
     Unknown,
@@ -66,7 +67,7 @@ pub fn deferral(attributes: ConstraintAttributes) -> Deferral {
 }
 
 /// Adds a constraint to `table`. Here and in the functions below, the caller then puts the table in the catalog.
-pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, contents: Contents) -> Result<()> {
+pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, contents: ExistingRows) -> Result<()> {
     let (ast::Constraint { name, attributes, offset, .. }, deferral) = (*written, deferral(written.attributes));
     let (name, kind) = match written.kind {
         Written::Check(condition) => {
@@ -87,7 +88,7 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
             let position = find::column(table, column.name)?;
             if let Some(existing) = table.not_null_of(position) {
                 // In a new table, a name that was made up gives way to one that is written.
-                let is_made_up = contents == Contents::Empty && existing.name.ends_with("_not_null");
+                let is_made_up = contents == ExistingRows::Empty && existing.name.ends_with("_not_null");
                 let name = match written.name {
                     Some(name) if is_made_up => name.to_owned(),
                     _ => existing.name.clone(),
@@ -113,7 +114,7 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
             let key = foreign_key::define(host, table, key, name)?;
             (name_or_choose(host, table, name, &columns, "fkey")?, ConstraintKind::ForeignKey(key.into()))
         }
-        Written::Key(KeyConstraint { index: Some(_), .. }) if contents == Contents::Empty => {
+        Written::Key(KeyConstraint { index: Some(_), .. }) if contents == ExistingRows::Empty => {
             bail!(FEATURE_NOT_SUPPORTED, "cannot use an existing index in CREATE TABLE")
         }
         Written::Key(KeyConstraint { index: Some(_), .. }) if table.is_partitioned() => bail!(
@@ -124,7 +125,7 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
             return key::adopt(host, table, index.name, name, primary, deferral);
         }
         Written::Key(ref key) => {
-            let locate = |error: Error| if contents == Contents::Empty { error.at(offset) } else { error };
+            let locate = |error: Error| if contents == ExistingRows::Empty { error.at(offset) } else { error };
             let keys = key::columns(table, key).map_err(locate)?;
             let draft = index::draft(host, table, keys, key.include, key.options, key.tablespace)?;
             let index = Index { unique: true, nulls_distinct: key.nulls_distinct, primary: key.primary, ..draft };
@@ -140,11 +141,11 @@ pub fn add(host: &mut dyn Host, table: &mut Table, written: &ast::Constraint, co
     let added = attach(host, table, name, kind)?;
     (added.deferral, added.no_inherit) = (deferral, attributes.inherits == Some(false));
     added.standing = match contents {
-        _ if attributes.enforced == Some(false) => Standing::NotEnforced,
-        Contents::TestedLater | Contents::Unknown if attributes.not_valid => Standing::NotValid,
-        _ => Standing::Valid,
+        _ if attributes.enforced == Some(false) => ConstraintValidity::NotEnforced,
+        ExistingRows::TestedLater | ExistingRows::Unknown if attributes.not_valid => ConstraintValidity::NotValid,
+        _ => ConstraintValidity::Valid,
     };
-    debug_assert!(contents != Contents::Unknown, "whoever adds a constraint to a table with rows tests them");
+    debug_assert!(contents != ExistingRows::Unknown, "whoever adds a constraint to a table with rows tests them");
     Ok(())
 }
 
@@ -153,15 +154,15 @@ fn require_same_not_null(
     existing: &Constraint,
     written: &ast::Constraint,
     column: &str,
-    contents: Contents,
+    contents: ExistingRows,
 ) -> Result<()> {
     let is_same = written.name.is_none_or(|name| name == existing.name)
         && existing.no_inherit == (written.attributes.inherits == Some(false))
-        && (existing.standing == Standing::Valid || written.attributes.not_valid);
+        && (existing.standing == ConstraintValidity::Valid || written.attributes.not_valid);
     match contents {
         _ if is_same => Ok(()),
-        Contents::Empty => bail!(SYNTAX_ERROR, "conflicting not-null constraints on column \"{column}\""),
-        Contents::Unknown | Contents::TestedLater => {
+        ExistingRows::Empty => bail!(SYNTAX_ERROR, "conflicting not-null constraints on column \"{column}\""),
+        ExistingRows::Unknown | ExistingRows::TestedLater => {
             bail!(
                 OBJECT_NOT_IN_PREREQUISITE_STATE,
                 "column \"{column}\" already has the not-null constraint \"{}\"",
@@ -209,15 +210,15 @@ pub fn forbid_nulls(
     table: &mut Table,
     positions: &[usize],
     name: Option<&str>,
-    contents: Contents,
+    contents: ExistingRows,
 ) -> Result<()> {
     let positions: Vec<_> = positions.iter().copied().filter(|&position| !table.is_never_null(position)).collect();
-    if contents == Contents::Unknown && !positions.is_empty() {
+    if contents == ExistingRows::Unknown && !positions.is_empty() {
         validation::refuse_nulls(host, table, &positions)?;
     }
     for column in positions {
         if let Some(unproven) = table.not_null_of(column).map(|it| it.oid) {
-            table.constraint_mut(unproven).standing = Standing::Valid;
+            table.constraint_mut(unproven).standing = ConstraintValidity::Valid;
             continue;
         }
         table.columns[column].not_null = true;
@@ -265,8 +266,8 @@ pub fn alter(
     let (catalog, txn) = host.catalog_txn();
     catalog.lock_object(txn, parent, foreign_key::PARENT_LOCK)?;
     match said.enforced {
-        Some(false) => constraint.standing = Standing::NotEnforced,
-        Some(true) if !constraint.is_enforced() => constraint.standing = Standing::Valid,
+        Some(false) => constraint.standing = ConstraintValidity::NotEnforced,
+        Some(true) if !constraint.is_enforced() => constraint.standing = ConstraintValidity::Valid,
         _ => {}
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use base::{Error, Result, bail, error};
 use binder::RowValue;
-use catalog::{Constraint, ConstraintKind, Standing, Table};
+use catalog::{Constraint, ConstraintKind, ConstraintValidity, Table};
 use types::Value;
 
 use crate::Host;
@@ -17,7 +17,7 @@ pub fn refuse_nulls(host: &mut dyn Host, table: &Table, positions: &[usize]) -> 
 }
 
 /// Tests all the constraints in one scan. Those of other kinds are passed over.
-pub fn test_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constraint]) -> Result<()> {
+pub fn validate_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constraint]) -> Result<()> {
     let (mut columns, mut checks) = (Vec::new(), Vec::new());
     for constraint in constraints {
         match &constraint.kind {
@@ -40,7 +40,7 @@ pub fn test_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constrain
     let name = checks[failed - columns.len()].0;
     let error =
         error!(CHECK_VIOLATION, "check constraint \"{name}\" of relation \"{}\" is violated by some row", table.name);
-    Err(executor::about_table(error.constraint(name), table, host))
+    Err(executor::with_table_fields(error.constraint(name), table, host))
 }
 
 /// The columns of which a valid check says `IS NOT NULL`, leaving out the `untested` checks. Migrations add such a check
@@ -48,7 +48,8 @@ pub fn test_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constrain
 fn proven_not_null(host: &mut dyn binder::Host, table: &Table, untested: &[&Constraint]) -> Result<Vec<usize>> {
     let mut checks = Vec::new();
     for constraint in &table.constraints {
-        if let (ConstraintKind::Check { condition }, Standing::Valid) = (&constraint.kind, constraint.standing)
+        if let (ConstraintKind::Check { condition }, ConstraintValidity::Valid) =
+            (&constraint.kind, constraint.standing)
             && untested.iter().all(|other| other.oid != constraint.oid)
         {
             checks.push(RowValue::Check(condition));
@@ -74,7 +75,7 @@ fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue]) -> Resul
 fn has_nulls(host: &mut dyn Host, table: &Table, position: usize) -> Error {
     let (column, name) = (&table.columns[position].name, &table.name);
     let error = error!(NOT_NULL_VIOLATION, "column \"{column}\" of relation \"{name}\" contains null values");
-    executor::about_table(error.column(column), table, host)
+    executor::with_table_fields(error.column(column), table, host)
 }
 
 /// VALIDATE CONSTRAINT. The rows are tested at the end of the statement.
@@ -82,9 +83,9 @@ pub fn mark_valid(table: &mut Table, name: &str) -> Result<()> {
     let constraint = find::constraint(table, name)?;
     if constraint.index().is_some() || matches!(constraint.kind, ConstraintKind::Trigger) {
         bail!(WRONG_OBJECT_TYPE, "cannot validate constraint \"{name}\" of relation \"{}\"", table.name);
-    } else if constraint.standing == Standing::NotEnforced {
+    } else if constraint.standing == ConstraintValidity::NotEnforced {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot validate NOT ENFORCED constraint");
     }
-    table.constraint_mut(constraint.oid).standing = Standing::Valid;
+    table.constraint_mut(constraint.oid).standing = ConstraintValidity::Valid;
     Ok(())
 }

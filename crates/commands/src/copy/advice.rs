@@ -2,7 +2,7 @@
 
 use base::{Error, SqlState};
 
-use crate::copy::format::{Format, Header, Kind};
+use crate::copy::format::{Format, FormatKind, Header};
 
 /// How many of the first lines may be a title above the header.
 const TITLE_LINES: u64 = 5;
@@ -25,7 +25,7 @@ pub fn about_line(error: Error, line: &str, number: u64, format: &Format, column
             format!("This line only names the separator. Remove it, and use DELIMITER '{separator}'.")
         }
         (_, Some((_, spelled))) if count(delimiter) != columns.len() => {
-            let csv = if format.kind == Kind::Text && spelled != "E'\\t'" { "FORMAT csv and " } else { "" };
+            let csv = if format.kind == FormatKind::Text && spelled != "E'\\t'" { "FORMAT csv and " } else { "" };
             format!("The fields seem to be separated by {spelled}. Use {csv}DELIMITER {spelled}.")
         }
         _ if names.clone().zip(columns).all(|(field, column)| field.eq_ignore_ascii_case(column)) => {

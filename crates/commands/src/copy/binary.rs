@@ -36,22 +36,22 @@ pub enum Field<'a> {
     Null,
     Value(&'a [u8]),
     /// More data is needed.
-    Cut,
+    Incomplete,
 }
 
 pub fn take_field<'a>(data: &mut &'a [u8]) -> Result<Field<'a>> {
     match take_i32(data) {
         Some(-1) => Ok(Field::Null),
         Some(..-1) => Err(bad_data("invalid field size")),
-        Some(length) => Ok(data.split_off(..length as usize).map_or(Field::Cut, Field::Value)),
-        None => Ok(Field::Cut),
+        Some(length) => Ok(data.split_off(..length as usize).map_or(Field::Incomplete, Field::Value)),
+        None => Ok(Field::Incomplete),
     }
 }
 
 /// Whether `data` starts with that many whole fields.
 pub fn has_fields(mut data: &[u8], count: usize) -> Result<bool> {
     for _ in 0..count {
-        if let Field::Cut = take_field(&mut data)? {
+        if let Field::Incomplete = take_field(&mut data)? {
             return Ok(false);
         }
     }

@@ -7,7 +7,7 @@ use expr::{Compiler, Program, Register, Registers};
 use syntax::ast;
 use types::{Env, Value};
 
-pub struct Completion {
+pub struct RowCompleter {
     registers: Registers,
     /// For each value of a row: its default, and where the filter reads it.
     columns: Vec<(Program, Register)>,
@@ -16,7 +16,7 @@ pub struct Completion {
 
 struct Frame<'a>(&'a mut Registers, &'a mut dyn Env);
 
-impl expr::Context for Frame<'_> {
+impl expr::EvalContext for Frame<'_> {
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (&mut self.0.values, self.1)
     }
@@ -26,14 +26,14 @@ impl expr::Context for Frame<'_> {
     }
 }
 
-impl Completion {
+impl RowCompleter {
     /// `positions` are those in the table of a row's values.
     pub fn new(
         host: &mut dyn binder::Host,
         table: &Table,
         positions: &[usize],
         filter: Option<&ast::Expr>,
-    ) -> Result<Completion> {
+    ) -> Result<RowCompleter> {
         let defaults = positions.iter().map(|&position| RowValue::Default(&table.columns[position]));
         let bound =
             binder::bind_row_values(host, table, &defaults.chain(filter.map(RowValue::Filter)).collect::<Vec<_>>())?;
@@ -42,7 +42,7 @@ impl Completion {
         let filter = filter.and_then(|_| programs.pop());
         let columns =
             programs.into_iter().zip(positions.iter().map(|&position| bound.row.columns[position].index())).collect();
-        Ok(Completion { registers: compiler.finish(), columns, filter })
+        Ok(RowCompleter { registers: compiler.finish(), columns, filter })
     }
 
     pub fn default(&mut self, env: &mut dyn Env, index: usize) -> Result<Value> {

@@ -6,7 +6,7 @@ use base::Result;
 use memchr::memchr2;
 
 use crate::copy::bad_data;
-use crate::copy::format::{Format, Kind};
+use crate::copy::format::{Format, FormatKind};
 
 /// The fields of one row. The buffers are reused from row to row.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Fields {
         self.spans.clear();
         self.decoded.clear();
         self.defaults.clear();
-        let (bytes, is_csv) = (line.as_bytes(), format.kind == Kind::Csv);
+        let (bytes, is_csv) = (line.as_bytes(), format.kind == FormatKind::Csv);
         let special = if is_csv { format.quote } else { b'\\' };
         let mut start = 0;
         while start <= bytes.len() && self.spans.len() <= wanted {
@@ -135,7 +135,7 @@ fn unquote(bytes: &[u8], &Format { delimiter, quote, escape, .. }: &Format, valu
 
 /// Appends a value that is not NULL.
 pub fn write_field(value: &[u8], format: &Format, force_quote: bool, line: &mut Vec<u8>) {
-    if format.kind == Kind::Csv {
+    if format.kind == FormatKind::Csv {
         return write_csv(value, format, force_quote, line);
     }
     let letter = |byte: u8| ESCAPE_LETTERS.get(usize::from(byte.wrapping_sub(FIRST_ESCAPED))).copied();

@@ -5,7 +5,7 @@ use syntax::ast::{Ident, NamedOption, OptionValue};
 use types::{Encoding, Env};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum FormatKind {
     Text,
     Csv,
     Binary,
@@ -28,7 +28,7 @@ pub enum Verbosity {
 }
 
 pub struct Format<'a> {
-    pub kind: Kind,
+    pub kind: FormatKind,
     pub encoding: &'static Encoding,
     pub delimiter: u8,
     pub null: &'a str,
@@ -75,7 +75,7 @@ impl<'a> Format<'a> {
         options.check_names()?;
         let kind = options.kind()?;
         options.check_applicable(kind)?;
-        let is_csv = kind == Kind::Csv;
+        let is_csv = kind == FormatKind::Csv;
         let quote = options.byte("quote")?.unwrap_or(b'"');
         let format = Format {
             kind,
@@ -99,9 +99,9 @@ impl<'a> Format<'a> {
     }
 
     fn check_unambiguous(&self) -> Result<()> {
-        let (is_csv, null) = (self.kind == Kind::Csv, self.null.as_bytes());
+        let (is_csv, null) = (self.kind == FormatKind::Csv, self.null.as_bytes());
         let problem = match self.delimiter {
-            _ if self.kind == Kind::Binary && self.header != Header::Absent => {
+            _ if self.kind == FormatKind::Binary && self.header != Header::Absent => {
                 bail!(FEATURE_NOT_SUPPORTED, "cannot specify HEADER in BINARY mode")
             }
             b'\r' | b'\n' => "COPY delimiter cannot be newline or carriage return",
@@ -168,27 +168,27 @@ impl<'a> Options<'a> {
         Ok(())
     }
 
-    fn kind(&self) -> Result<Kind> {
-        let Some(option) = self.get("format") else { return Ok(Kind::Text) };
+    fn kind(&self) -> Result<FormatKind> {
+        let Some(option) = self.get("format") else { return Ok(FormatKind::Text) };
         match option.text()? {
-            "text" => Ok(Kind::Text),
-            "csv" => Ok(Kind::Csv),
-            "binary" => Ok(Kind::Binary),
+            "text" => Ok(FormatKind::Text),
+            "csv" => Ok(FormatKind::Csv),
+            "binary" => Ok(FormatKind::Binary),
             other => {
                 Err(error!(INVALID_PARAMETER_VALUE, "COPY format \"{other}\" not recognized").at(option.name.offset))
             }
         }
     }
 
-    fn check_applicable(&self, kind: Kind) -> Result<()> {
+    fn check_applicable(&self, kind: FormatKind) -> Result<()> {
         for NamedOption { name: Ident { name, .. }, .. } in self.given {
             let shown = name.to_uppercase();
             match *name {
                 "default" if !self.is_from => bail!(FEATURE_NOT_SUPPORTED, "COPY DEFAULT cannot be used with COPY TO"),
-                "delimiter" | "null" | "default" if kind == Kind::Binary => {
+                "delimiter" | "null" | "default" if kind == FormatKind::Binary => {
                     bail!(SYNTAX_ERROR, "cannot specify {shown} in BINARY mode")
                 }
-                "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" if kind != Kind::Csv => {
+                "quote" | "escape" | "force_quote" | "force_not_null" | "force_null" if kind != FormatKind::Csv => {
                     bail!(FEATURE_NOT_SUPPORTED, "COPY {shown} requires CSV mode")
                 }
                 "force_quote" if self.is_from => {
@@ -210,10 +210,12 @@ impl<'a> Options<'a> {
         found.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "COPY {} \"{given}\" not recognized", name.to_uppercase()))
     }
 
-    fn reject_limit(&self, kind: Kind) -> Result<Option<u64>> {
+    fn reject_limit(&self, kind: FormatKind) -> Result<Option<u64>> {
         let ignores = self.choice("on_error", &[("stop", false), ("ignore", true)])?;
         match self.text("reject_limit")?.map(str::parse) {
-            _ if ignores && kind == Kind::Binary => bail!(SYNTAX_ERROR, "only ON_ERROR STOP is allowed in BINARY mode"),
+            _ if ignores && kind == FormatKind::Binary => {
+                bail!(SYNTAX_ERROR, "only ON_ERROR STOP is allowed in BINARY mode")
+            }
             None => Ok(ignores.then_some(u64::MAX)),
             Some(Ok(limit @ 1..)) if ignores => Ok(Some(limit)),
             Some(_) => {

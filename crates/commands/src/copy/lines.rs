@@ -4,7 +4,7 @@ use base::{Error, Result};
 use memchr::memchr3;
 
 use crate::copy::bad_data;
-use crate::copy::format::{Format, Kind};
+use crate::copy::format::{Format, FormatKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Ending {
@@ -33,7 +33,7 @@ pub struct Line {
 
 impl LineFinder {
     pub fn new(format: &Format) -> LineFinder {
-        let quoting = (format.kind == Kind::Csv).then_some((format.quote, format.escape));
+        let quoting = (format.kind == FormatKind::Csv).then_some((format.quote, format.escape));
         LineFinder { quoting, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 }
     }
 

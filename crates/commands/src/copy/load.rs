@@ -10,9 +10,9 @@ use types::{TypeDef, Value};
 
 use crate::Host;
 use crate::copy::binary::Field;
-use crate::copy::completion::Completion;
+use crate::copy::completion::RowCompleter;
 use crate::copy::delimited::Fields;
-use crate::copy::format::{Format, Header, Kind, Verbosity};
+use crate::copy::format::{Format, FormatKind, Header, Verbosity};
 use crate::copy::lines::LineFinder;
 use crate::copy::{CopyChannel, advice, bad_data, binary, copied_columns};
 
@@ -35,7 +35,7 @@ pub fn run(
         bail!(WRONG_OBJECT_TYPE, "cannot copy to materialized view \"{}\"", table.name);
     }
     match statement.options.iter().find(|option| option.name.name == "freeze") {
-        Some(freeze) if freeze.boolean()? => crate::index::trees::freezing(host, &table, |host| {
+        Some(freeze) if freeze.boolean()? => crate::index::trees::with_freeze(host, &table, |host| {
             load(host, Arc::clone(&table), listed, statement, channel)
         }),
         _ => load(host, table, listed, statement, channel),
@@ -69,24 +69,28 @@ fn load(
         copied_columns(&table, &[])?.into_iter().filter(|it| statement.filter.is_some() && !positions.contains(it));
     let supplied: Vec<_> = positions.iter().copied().chain(unlisted).collect();
     let computes = statement.filter.is_some() || format.default.is_some();
-    let completion = computes.then(|| Completion::new(host, &table, &supplied, statement.filter)).transpose()?;
+    let completion = computes.then(|| RowCompleter::new(host, &table, &supplied, statement.filter)).transpose()?;
     let insert = binder::bind_load(host, Arc::clone(&table), &supplied)?;
     let plan = crate::statement::plan(host, insert)?;
-    let mut load = Load {
+    let mut load = CopyFrom {
         loader: Loader::new(host, plan)?,
         host,
         values: vec![Value::Null; supplied.len()],
         completion,
         rejected: 0,
         columns,
-        place: Place { table: &table.name, line: 1 },
+        place: InputPosition { table: &table.name, line: 1 },
         finder: LineFinder::new(&format),
         fields: Fields::default(),
-        stage: if format.kind == Kind::Binary || format.header != Header::Absent { Stage::Header } else { Stage::Rows },
+        stage: if format.kind == FormatKind::Binary || format.header != Header::Absent {
+            LoadState::Header
+        } else {
+            LoadState::Rows
+        },
         format,
     };
 
-    channel.begin_in(load.format.kind == Kind::Binary, positions.len())?;
+    channel.begin_in(load.format.kind == FormatKind::Binary, positions.len())?;
     let mut pending = Vec::new();
     while let Some(data) = channel.read().map_err(|error| load.place.in_line(error))? {
         pending.extend_from_slice(data);
@@ -99,7 +103,7 @@ fn load(
     load.consume(&pending, true)?;
     if load.rejected > 0 && load.format.verbosity != Verbosity::Silent {
         let rows = if load.rejected == 1 { "1 row was".to_owned() } else { format!("{} rows were", load.rejected) };
-        crate::notify(
+        crate::send_notice(
             load.host,
             base::error!(SUCCESSFUL_COMPLETION, "{rows} skipped due to data type incompatibility"),
         );
@@ -115,32 +119,32 @@ struct Column<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Stage {
+enum LoadState {
     Header,
     Rows,
     /// The data has marked its own end.
     Done,
 }
 
-struct Load<'a> {
+struct CopyFrom<'a> {
     host: &'a mut dyn Host,
     loader: Loader,
     format: Format<'a>,
     columns: Vec<Column<'a>>,
     /// The row being read.
     values: Vec<Value>,
-    completion: Option<Completion>,
+    completion: Option<RowCompleter>,
     rejected: u64,
-    place: Place<'a>,
+    place: InputPosition<'a>,
     finder: LineFinder,
     fields: Fields,
-    stage: Stage,
+    stage: LoadState,
 }
 
-impl Load<'_> {
+impl CopyFrom<'_> {
     /// Loads the whole rows that `data` starts with, and returns their length.
     fn consume(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
-        if self.format.kind == Kind::Binary {
+        if self.format.kind == FormatKind::Binary {
             self.consume_binary(data, is_last)
         } else {
             self.consume_lines(data, is_last)
@@ -149,7 +153,7 @@ impl Load<'_> {
 
     fn consume_lines(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
         let mut used = 0;
-        while self.stage != Stage::Done {
+        while self.stage != LoadState::Done {
             let found = self.finder.find(&data[used..], is_last).map_err(|error| self.place.in_line(error))?;
             let Some(line) = found else { return Ok(used) };
             let bytes = &data[used..][..line.content];
@@ -161,8 +165,8 @@ impl Load<'_> {
             }
             self.place.line += std::mem::take(&mut self.finder.inner_breaks);
             match self.stage {
-                _ if text == "\\." && self.format.kind == Kind::Text => self.stage = Stage::Done,
-                Stage::Header => {
+                _ if text == "\\." && self.format.kind == FormatKind::Text => self.stage = LoadState::Done,
+                LoadState::Header => {
                     self.header(text).map_err(|error| self.advise(self.place.in_text(error, text), text))?
                 }
                 _ => self.line(text).map_err(|error| self.advise(error, text))?,
@@ -174,7 +178,7 @@ impl Load<'_> {
     }
 
     fn header(&mut self, line: &str) -> Result<()> {
-        self.stage = Stage::Rows;
+        self.stage = LoadState::Rows;
         if self.format.header != Header::Match {
             return Ok(());
         }
@@ -216,7 +220,7 @@ impl Load<'_> {
                 (Some(text), _) => column
                     .def
                     .parse_into(text, self.host, value)
-                    .and_then(|()| column.def.fit(value, column.typmod, false)),
+                    .and_then(|()| column.def.apply_typmod(value, column.typmod, false)),
                 (None, Some(_)) if self.fields.defaults.contains(&index) && !column.has_default => {
                     return Err(place.in_text(bad_data("unexpected default marker in COPY data"), line));
                 }
@@ -256,7 +260,7 @@ impl Load<'_> {
         } else if self.format.verbosity == Verbosity::Each {
             let notice =
                 base::error!(SUCCESSFUL_COMPLETION, "skipping row at line {}: {}", self.place.line, error.message);
-            crate::notify(self.host, notice);
+            crate::send_notice(self.host, notice);
         }
         Ok(())
     }
@@ -282,17 +286,17 @@ impl Load<'_> {
 
     fn consume_binary(&mut self, data: &[u8], is_last: bool) -> Result<usize> {
         let mut rest = data;
-        if self.stage == Stage::Header {
+        if self.stage == LoadState::Header {
             match binary::header_length(data)? {
-                Some(length) => (rest, self.stage) = (&data[length..], Stage::Rows),
+                Some(length) => (rest, self.stage) = (&data[length..], LoadState::Rows),
                 None if is_last => return Err(bad_data("COPY file signature not recognized")),
                 None => return Ok(0),
             }
         }
-        while self.stage == Stage::Rows && self.binary_row(&mut rest)? {}
+        while self.stage == LoadState::Rows && self.binary_row(&mut rest)? {}
         let problem = match self.stage {
-            Stage::Done if !rest.is_empty() => "received copy data after EOF marker",
-            Stage::Rows if !rest.is_empty() && is_last => "unexpected EOF in COPY data",
+            LoadState::Done if !rest.is_empty() => "received copy data after EOF marker",
+            LoadState::Rows if !rest.is_empty() && is_last => "unexpected EOF in COPY data",
             _ => return Ok(data.len() - rest.len()),
         };
         Err(self.place.in_line(bad_data(problem)))
@@ -303,7 +307,7 @@ impl Load<'_> {
         let (mut rest, place, expected) = (*data, self.place, self.columns.len());
         match binary::take_i16(&mut rest) {
             None => return Ok(false),
-            Some(binary::TRAILER) => self.stage = Stage::Done,
+            Some(binary::TRAILER) => self.stage = LoadState::Done,
             Some(count) if count as usize != expected => {
                 return Err(place.in_line(bad_data(format!("row field count is {count}, expected {expected}"))));
             }
@@ -312,8 +316,8 @@ impl Load<'_> {
                 for (column, value) in self.columns.iter().zip(&mut self.values) {
                     let read = match binary::take_field(&mut rest)? {
                         Field::Value(bytes) => (self.format.encoding.receive_into(column.def, bytes, value))
-                            .and_then(|()| column.def.fit(value, column.typmod, false)),
-                        Field::Null | Field::Cut => {
+                            .and_then(|()| column.def.apply_typmod(value, column.typmod, false)),
+                        Field::Null | Field::Incomplete => {
                             *value = Value::Null;
                             Ok(())
                         }
@@ -332,12 +336,12 @@ impl Load<'_> {
 
 /// Where in the data an error happened.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct InputPosition<'a> {
     table: &'a str,
     line: u64,
 }
 
-impl Place<'_> {
+impl InputPosition<'_> {
     #[cold]
     fn locate(self, error: Error, column: Option<&Column>, text: Option<&str>) -> Error {
         let mut context = format!("COPY {}, line {}", self.table, self.line);

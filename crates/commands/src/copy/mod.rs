@@ -51,7 +51,7 @@ fn copied_columns(table: &Table, listed: &[Ident]) -> Result<Vec<usize>> {
     if listed.is_empty() {
         return Ok(table
             .live_columns()
-            .filter(|(_, column)| !column.is_computed())
+            .filter(|(_, column)| !column.is_generated())
             .map(|(position, _)| position)
             .collect());
     }
@@ -61,7 +61,7 @@ fn copied_columns(table: &Table, listed: &[Ident]) -> Result<Vec<usize>> {
             Some((position, _)) if positions.contains(&position) => {
                 bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once")
             }
-            Some((_, column)) if column.is_computed() => {
+            Some((_, column)) if column.is_generated() => {
                 bail!(INVALID_COLUMN_REFERENCE, "column \"{name}\" is a generated column")
             }
             Some((position, _)) => positions.push(position),

@@ -11,7 +11,7 @@ use types::{Env, TypeDef};
 
 use crate::Host;
 use crate::copy::delimited::write_field;
-use crate::copy::format::{Format, Header, Kind};
+use crate::copy::format::{Format, FormatKind, Header};
 use crate::copy::{CopyChannel, binary, copied_columns};
 
 pub fn run(
@@ -32,7 +32,7 @@ pub fn run(
     }
     let names: Vec<_> = plan.columns.iter().map(|column| column.name.as_str()).collect();
     let format = Format::new(options, false, &names, host)?;
-    let is_binary = format.kind == Kind::Binary;
+    let is_binary = format.kind == FormatKind::Binary;
     channel.begin_out(is_binary, names.len())?;
 
     let types = plan.columns.iter().map(|column| column.ty.def()).collect();
@@ -63,7 +63,8 @@ fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Res
     }
     let paths: Vec<_> =
         copied_columns(&table, listed)?.into_iter().map(|position| [table.columns[position].name.as_str()]).collect();
-    let target = |path| ast::Target { expr: Expr { kind: ExprKind::Column(path), offset: name.offset }, alias: None };
+    let target =
+        |path| ast::SelectItem { expr: Expr { kind: ExprKind::Column(path), offset: name.offset }, alias: None };
     let select = ast::Select {
         targets: &paths.iter().map(|path| target(path.as_slice())).collect::<Vec<_>>(),
         from: &[ast::FromItem::Table { table: &ast::TableRef { name, only: true, alias: None }, sample: None }],
@@ -83,7 +84,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn send(&mut self, env: &mut dyn executor::Host) -> Result<()> {
-        if self.format.kind != Kind::Binary {
+        if self.format.kind != FormatKind::Binary {
             self.format.encoding.encode_tail(0, &mut self.message)?;
         }
         self.channel.write(&self.message, env)?;
@@ -141,8 +142,8 @@ impl Writer<'_> {
 impl Sink for Writer<'_> {
     fn row(&mut self, row: Row<'_>, env: &mut dyn executor::Host) -> Result<()> {
         match self.format.kind {
-            Kind::Binary => self.binary_row(row)?,
-            Kind::Text | Kind::Csv => self.delimited_row(row, env)?,
+            FormatKind::Binary => self.binary_row(row)?,
+            FormatKind::Text | FormatKind::Csv => self.delimited_row(row, env)?,
         }
         self.send(env)
     }

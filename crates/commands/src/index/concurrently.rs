@@ -14,7 +14,7 @@ use catalog::{Address, CatalogAccess, Index, IndexState, Object, Table, Transact
 use storage::{LockMode, LockTag};
 use syntax::ast::ObjectName;
 
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::find;
 use crate::{Host, index};
 
@@ -22,7 +22,11 @@ use crate::{Host, index};
 pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
 
 /// Does work of several transactions with a table locked throughout.
-pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host) -> Result<()>) -> Result<()> {
+pub fn with_table_locked(
+    host: &mut dyn Host,
+    table: Oid,
+    work: impl FnOnce(&mut dyn Host) -> Result<()>,
+) -> Result<()> {
     let tag = LockTag::Table { database: host.catalog().current_database(), table };
     host.txn().lock_for_session(tag, LOCK, true)?;
     let outcome = work(host);
@@ -30,14 +34,14 @@ pub fn holding(host: &mut dyn Host, table: Oid, work: impl FnOnce(&mut dyn Host)
     outcome
 }
 
-pub fn publish(host: &mut dyn Host, table: Oid) -> Result<()> {
+pub fn commit_and_await_users(host: &mut dyn Host, table: Oid) -> Result<()> {
     host.transaction().commit_and_begin().and_then(|()| await_users(host, table))
 }
 
 /// Waits for the transactions that are using the table now.
 pub fn await_users(host: &mut dyn TransactionAccess, table: Oid) -> Result<()> {
     let tag = LockTag::Table { database: host.catalog().current_database(), table };
-    host.txn().outwait(tag)
+    host.txn().wait_for_lockers(tag)
 }
 
 fn index_copy(host: &dyn CatalogAccess, oid: Oid) -> Index {
@@ -47,7 +51,8 @@ fn index_copy(host: &dyn CatalogAccess, oid: Oid) -> Index {
 /// Adds an index that ends up complete, though not marked so.
 fn build(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>, label: &str) -> Result<Index> {
     let oid =
-        index::add(host, table, Index { state: IndexState::Incomplete, ..draft }, name, label, Contents::Empty)?.oid;
+        index::add(host, table, Index { state: IndexState::Incomplete, ..draft }, name, label, ExistingRows::Empty)?
+            .oid;
     host.transaction().commit_and_begin()?;
     let index = index_copy(host, oid);
     if let Err(error) = await_users(host, table.oid).and_then(|()| complete(host, table, index.clone())) {
@@ -64,7 +69,7 @@ fn complete(host: &mut dyn Host, table: &Table, index: Index) -> Result<()> {
     let end = executor::last_row(host, &table)?;
     loop {
         host.security().as_owner(table.owner, &mut |host| {
-            executor::complete_index(host, &table, &index, last, end).map(|next| last = next)
+            executor::add_missing_entries(host, &table, &index, last, end).map(|next| last = next)
         })?;
         if last.is_none() {
             return Ok(());
@@ -75,7 +80,7 @@ fn complete(host: &mut dyn Host, table: &Table, index: Index) -> Result<()> {
 
 pub fn create(host: &mut dyn Host, table: &Table, draft: Index, name: Option<&str>) -> Result<()> {
     crate::refuse_in_block(host, "CREATE INDEX CONCURRENTLY")?;
-    holding(host, table.oid, |host| {
+    with_table_locked(host, table.oid, |host| {
         let index = build(host, table, draft, name, "idx")?;
         crate::put(host, Index { state: IndexState::Valid, ..index })?;
         host.transaction().commit_and_begin()
@@ -90,7 +95,7 @@ pub fn rebuild(host: &mut dyn Host, table: &Table, old: &Index) -> Result<()> {
             "cannot rebuild the index of an exclusion or a deferrable constraint concurrently"
         );
     }
-    holding(host, table.oid, |host| {
+    with_table_locked(host, table.oid, |host| {
         let twin = build(host, table, Index { primary: false, parent: None, ..old.clone() }, None, "ccnew")?;
         crate::table::rewrite::set_complete(host, table, with_trees_of(&twin, old), IndexState::Valid)?;
         // Those who have planned with the old index still read it, so it is kept up to date for now.
@@ -118,7 +123,7 @@ fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
     let steps = [IndexState::Incomplete, IndexState::Abandoned];
     for state in steps.into_iter().skip(usize::from(!index.is_maintained())) {
         crate::put(host, Index { state, ..index.clone() })?;
-        publish(host, index.table)?;
+        commit_and_await_users(host, index.table)?;
     }
     crate::object::comment::set(host, Address::whole(oid), None)?;
     let (catalog, txn) = host.catalog_txn();
@@ -129,10 +134,10 @@ fn retire(host: &mut dyn Host, oid: Oid) -> Result<()> {
 
 pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<()> {
     crate::refuse_in_block(host, "DROP INDEX CONCURRENTLY")?;
-    find::vet(host, &name.name, crate::object::drop::require_dropper)?;
+    find::check_before_locking(host, &name.name, crate::object::drop::require_may_drop)?;
     let found = find::open(host, name, LOCK);
     let Some(ref found @ Object::Index(ref index)) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    crate::object::drop::require_dropper(host, found)?;
+    crate::object::drop::require_may_drop(host, found)?;
     crate::object::drop::refuse_part_of_another(host, found)?;
     if host.catalog().table(index.table).is_some_and(|table| table.is_partitioned()) {
         bail!(FEATURE_NOT_SUPPORTED, "cannot drop partitioned index \"{}\" concurrently", index.name);
@@ -140,5 +145,5 @@ pub fn drop(host: &mut dyn Host, name: &ObjectName, if_exists: bool) -> Result<(
     if host.catalog().dependents(Address::whole(index.oid)).iter().any(|dependency| !dependency.is_automatic) {
         bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop index {} because other objects depend on it", index.name);
     }
-    holding(host, index.table, |host| retire(host, index.oid))
+    with_table_locked(host, index.table, |host| retire(host, index.oid))
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{CatalogAccess, Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table, TransactionAccess};
-use executor::Conflicts;
-use search::inverted::Class;
+use executor::ConflictHandler;
+use search::inverted::InvertedOpClass;
 use storage::LockMode;
 use syntax::ast::{self, Ident};
 use types::Type;
 
 use crate::cluster::tablespace;
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::{find, naming, options};
 use crate::{Host, inheritance};
 
@@ -25,7 +25,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     let mode = if create.concurrently { crate::index::concurrently::LOCK } else { LockMode::Share };
     let table = find::open_own_table(host, &create.table, mode)?;
     crate::require_unused(host, &catalog::Object::Table(Arc::clone(&table)))?;
-    crate::require_settled(host, &table, "CREATE INDEX")?;
+    crate::require_no_pending_events(host, &table, "CREATE INDEX")?;
     let (index, name) = (define(host, &table, create)?, create.name.map(|name| name.name));
     if let (Some(name), true) = (name, create.if_not_exists)
         && !naming::claim(host, table.schema, name)?
@@ -39,11 +39,11 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     }
     if table.is_partitioned() && !create.only {
         for member in inheritance::lock(host, table.oid, mode)? {
-            crate::require_settled(host, &member, "CREATE INDEX")?;
+            crate::require_no_pending_events(host, &member, "CREATE INDEX")?;
         }
     }
-    let index = add(host, &table, index, name, "idx", Contents::Unknown)?;
-    inheritance::copies::hand_down_index(host, &table, &index, create.only)
+    let index = add(host, &table, index, name, "idx", ExistingRows::Unknown)?;
+    inheritance::copies::propagate_index(host, &table, &index, create.only)
 }
 
 fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Result<Index> {
@@ -137,7 +137,7 @@ pub fn set_collation(key: &mut IndexKey, table: &Table, collated: KeyValue) {
 /// The [`IndexKey::class`] of a key that asks for the class `name`.
 fn class(host: &dyn CatalogAccess, method: IndexMethod, name: Option<&str>, ty: Type) -> Result<Option<String>> {
     let (exists, method_name) =
-        (|class: &&OperatorClass| host.catalog().home_of(class.extension).is_some(), method.name());
+        (|class: &&OperatorClass| host.catalog().extension_schema(class.extension).is_some(), method.name());
     let default = OperatorClass::default_for(method, ty).filter(exists);
     let class = match name {
         None => default.ok_or_else(|| {
@@ -166,7 +166,7 @@ pub fn draft(
     options: &[ast::NamedOption],
     tablespace: Option<Ident>,
 ) -> Result<Index> {
-    naming::require_creator(host, table.schema)?;
+    naming::require_may_create(host, table.schema)?;
     let position = |&Ident { name, .. }: &Ident| {
         let found = table.column_named(name).map(|(position, _)| position);
         found.ok_or_else(|| error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"))
@@ -201,7 +201,7 @@ pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index)
                 "nondeterministic collations are not supported for operator class \"{class}\""
             );
         }
-        let has_tokens = !matches!(Class::of(key.class.as_deref(), term.ty), Class::Scalar(_));
+        let has_tokens = !matches!(InvertedOpClass::of(key.class.as_deref(), term.ty), InvertedOpClass::Scalar(_));
         index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
@@ -214,7 +214,7 @@ pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index)
 }
 
 /// Builds an index's entries. Its expressions run as the table's owner, whoever has asked for it.
-pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: Conflicts) -> Result<()> {
+pub fn fill(host: &mut dyn Host, table: &Table, index: &mut Index, on_conflict: ConflictHandler) -> Result<()> {
     host.security().as_owner(table.owner, &mut |host| {
         executor::build_index(host, table, index, on_conflict).map(|number| index.built_at = number)
     })
@@ -237,7 +237,7 @@ pub fn add(
     mut index: Index,
     name: Option<&str>,
     label: &str,
-    contents: Contents,
+    contents: ExistingRows,
 ) -> Result<Index> {
     (index.schema, index.table, index.built_at) = (table.schema, table.oid, 0);
     check_keys(host, table, &mut index)?;
@@ -258,7 +258,7 @@ pub fn add(
     };
     index.oid = crate::new_oid(host);
     crate::index::trees::create_for_index(host, table, &mut index)?;
-    if contents == Contents::Unknown {
+    if contents == ExistingRows::Unknown {
         fill(host, table, &mut index, &mut |conflict, _| Err(conflict))?;
     }
     crate::put(host, index.clone()).map(|()| index)

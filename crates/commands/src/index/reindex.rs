@@ -19,7 +19,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result
         )?;
     }
     if name.kind.is_relation() {
-        find::vet(host, &name.name, find::require_maintainer)?;
+        find::check_before_locking(host, &name.name, find::require_maintainer)?;
     }
     let found = match name.kind {
         ObjectKind::Database if !["", host.database()].contains(&name.name.name) => {
@@ -42,7 +42,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result
         let above = catalog
             .table(index.table)
             .into_iter()
-            .flat_map(|table| catalog.partitioned_above(table))
+            .flat_map(|table| catalog.partition_ancestors(table))
             .map(|table| table.oid);
         !is_partitioned(index.table)
             && indexes
@@ -52,7 +52,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result
     };
     for oid in Vec::from_iter(host.catalog().indexes().filter(is_within).map(|index| index.oid)) {
         let (catalog, txn) = host.catalog_txn();
-        let table = catalog.open(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
+        let table = catalog.find_and_lock(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
         let (Some(Object::Table(table)), Some(old)) = (table, catalog.current().index(oid).cloned()) else { continue };
         match table.persistence.is_temporary() {
             true if !name.kind.is_relation() => {}

@@ -7,7 +7,7 @@ use catalog::{Index, Table, TransactionAccess};
 use functions::Volatility;
 use ir::{Expr, ExprKind};
 use storage::{Backdating, TreeKind, TreeOptions};
-use types::{Category, Order, Type};
+use types::{Order, Type, TypeCategory};
 
 use crate::Host;
 use crate::object::drop::drop_tree;
@@ -63,14 +63,14 @@ fn is_pure(expr: &Expr) -> Result<bool> {
 /// A composite can gain and lose fields, and an enum's labels can be renamed.
 fn can_be_altered(ty: Type) -> bool {
     let ty = ty.base();
-    matches!(ty.def().category, Category::Composite | Category::Enum)
+    matches!(ty.def().category, TypeCategory::Composite | TypeCategory::Enum)
         || ty.def().order == Order::Record
         || ty.element().or(ty.subtype()).is_some_and(can_be_altered)
 }
 
 fn has_fixed_text(ty: Type) -> bool {
     let fixed = [Type::INT2, Type::INT4, Type::INT8, Type::NUMERIC, Type::BOOL, Type::UUID, Type::JSON, Type::JSONB];
-    ty.base().def().category == Category::String || fixed.contains(&ty.base().bare())
+    ty.base().def().category == TypeCategory::String || fixed.contains(&ty.base().without_typmod())
 }
 
 /// Says which older snapshots will see what is now written to a table that this transaction has emptied.
@@ -84,7 +84,7 @@ pub fn backdate(host: &mut dyn TransactionAccess, table: &Table, backdating: Bac
 }
 
 /// Does a COPY FREEZE. If this transaction has emptied the table, every snapshot will see the rows.
-pub fn freezing<T>(host: &mut dyn Host, table: &Table, load: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
+pub fn with_freeze<T>(host: &mut dyn Host, table: &Table, load: impl FnOnce(&mut dyn Host) -> Result<T>) -> Result<T> {
     let tree = table.tree().map(|tree| host.txn().engine().tree(tree)).transpose()?;
     if !tree.is_some_and(|tree| host.txn().is_backdating(&tree)) {
         return load(host);

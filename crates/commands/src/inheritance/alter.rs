@@ -2,7 +2,7 @@
 
 use base::{Oid, Result, bail};
 use catalog::{Address, Catalog, Constraint, ConstraintKind, Table};
-use syntax::ast::{AlterAction, ColumnChange, Member, Tuning};
+use syntax::ast::{AlterAction, ColumnChange, ColumnOption, TableMember};
 
 use crate::inheritance::{children, columns, copies, partition};
 use crate::object::find;
@@ -11,17 +11,17 @@ use crate::{Host, alter_table};
 /// Performs an action on a table. Unless `only`, it then recurses to the descendants, which the caller has locked.
 pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> Result<()> {
     let before = crate::table_copy(host, oid);
-    let heirs = Vec::from_iter(host.catalog().family_of(oid).iter().skip(1).map(|heir| heir.oid));
-    refuse(host.catalog(), &before, action, only)?;
+    let heirs = Vec::from_iter(host.catalog().with_descendants(oid).iter().skip(1).map(|heir| heir.oid));
+    require_consistent(host.catalog(), &before, action, only)?;
     match *action {
         AlterAction::Attach(ref name, bound) => return partition::attach(host, &before, name, bound.as_ref()),
         AlterAction::Detach(ref name, how) => return partition::detach(host, &before, name, how),
         AlterAction::Inherit(ref parent) => return super::inherit(host, before, parent),
-        AlterAction::Disinherit(ref parent) => return super::disinherit(host, before, parent),
+        AlterAction::NoInherit(ref parent) => return super::disinherit(host, before, parent),
         _ => {}
     }
     // The copies that go with the table's own are found while that is still there.
-    let doomed = if only { Vec::new() } else { doomed_copies(host.catalog(), &before, action) };
+    let doomed = if only { Vec::new() } else { dropped_copies(host.catalog(), &before, action) };
     let renamed =
         Vec::from_iter(heirs.iter().copied().filter(|&heir| has_renamed_copy(host.catalog(), &before, heir, action)));
     if let AlterAction::AlterColumn(name, ColumnChange::DropIdentity { .. }) = action
@@ -41,7 +41,10 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
     match *action {
         AlterAction::AlterColumn(
             _,
-            SetDefault(_) | SetExpression(_) | DropExpression { .. } | Tune(Tuning::Statistics(_) | Tuning::Storage(_)),
+            SetDefault(_)
+            | SetExpression(_)
+            | DropExpression { .. }
+            | Tune(ColumnOption::Statistics(_) | ColumnOption::Storage(_)),
         ) if !only => heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
         // With ONLY, a new constraint is the parent's alone.
         AlterAction::AlterColumn(_, SetNotNull(true)) if only && !after.is_partitioned() => {
@@ -67,14 +70,14 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
         | AlterAction::AlterConstraint(..) => children(host, oid).into_iter().try_for_each(|child| {
             let mut child = crate::table_copy(host, child);
             // What ONLY leaves behind is the child's own, though another parent has it too.
-            if let AlterAction::Drop { member: Member::Column(name), .. } = action
+            if let AlterAction::Drop { member: TableMember::Column(name), .. } = action
                 && only
             {
                 for column in child.columns.iter_mut().filter(|column| column.name == *name) {
                     column.is_local = true;
                 }
             }
-            super::take_over(host, child)
+            super::make_local(host, child)
         })?,
         _ => {}
     }
@@ -83,7 +86,7 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
         if only && after.is_partitioned() && constraint.foreign_key().is_some() {
             bail!(WRONG_OBJECT_TYPE, "cannot use ONLY for foreign key on partitioned table \"{}\"", after.name);
         }
-        copies::hand_down(host, &after, constraint, only)?;
+        copies::propagate(host, &after, constraint, only)?;
     }
     Ok(())
 }
@@ -91,8 +94,8 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
 /// The constraint that an action takes away or weakens.
 fn affected_constraint<'t>(table: &'t Table, action: &AlterAction) -> Option<&'t Constraint> {
     match *action {
-        AlterAction::Drop { member: Member::Constraint(name), .. }
-        | AlterAction::Rename(Member::Constraint(name), _) => table.constraint_named(name),
+        AlterAction::Drop { member: TableMember::Constraint(name), .. }
+        | AlterAction::Rename(TableMember::Constraint(name), _) => table.constraint_named(name),
         AlterAction::AlterColumn(name, ColumnChange::SetNotNull(false)) => {
             table.not_null_of(table.column_named(name)?.0)
         }
@@ -101,14 +104,14 @@ fn affected_constraint<'t>(table: &'t Table, action: &AlterAction) -> Option<&'t
 }
 
 /// Fails if the action would leave the table at odds with its parents or its children.
-pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool) -> Result<()> {
+pub fn require_consistent(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool) -> Result<()> {
     let leaves_out_heirs = only && catalog.children_of(table.oid).next().is_some();
     use ColumnChange::{AddIdentity, AlterIdentity, DropExpression, DropIdentity, SetType};
     let position = |name| table.column_named(name).map(|it| it.0);
     let is_inherited = |name| position(name).is_some_and(|at| catalog.column_inheritances(table, at) > 0);
     let is_in_key = |name| {
         position(name).is_some_and(|at| {
-            catalog.family_of(table.oid).iter().any(|it| partition::is_in_key(it, it.inherited(table, &[at])[0]))
+            catalog.with_descendants(table.oid).iter().any(|it| partition::is_in_key(it, it.inherited(table, &[at])[0]))
         })
     };
     let constraint = affected_constraint(table, action)
@@ -150,27 +153,28 @@ pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool
             "cannot change the identity of a column in only a part of a partitioned table".to_owned()
         }
         AlterAction::AlterColumn(name, SetType { .. } | DropExpression { .. })
-        | AlterAction::Rename(Member::Column(name), _)
-        | AlterAction::Drop { member: Member::Column(name), .. }
+        | AlterAction::Rename(TableMember::Column(name), _)
+        | AlterAction::Drop { member: TableMember::Column(name), .. }
             if is_inherited(name) =>
         {
             format!("cannot change inherited column \"{name}\"")
         }
-        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Drop { member: Member::Column(name), .. }
+        AlterAction::AlterColumn(name, SetType { .. })
+        | AlterAction::Drop { member: TableMember::Column(name), .. }
             if is_in_key(name) =>
         {
             format!("cannot change column \"{name}\" because it is part of a partition key")
         }
-        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Rename(Member::Column(name), _)
+        AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Rename(TableMember::Column(name), _)
             if let Some(at) = position(name)
-                && let family = catalog.family_of(table.oid)
+                && let family = catalog.with_descendants(table.oid)
                 && let is_outsider =
                     (|parent: &&std::sync::Arc<Table>| family.iter().all(|it| it.oid != parent.oid))
                 && family
                     .iter()
                     .flat_map(|it| catalog.parents_of(it))
                     .filter(is_outsider)
-                    .any(|it| it.counterpart(table, at).is_some()) =>
+                    .any(|it| it.corresponding_column(table, at).is_some()) =>
         {
             format!("cannot change column \"{name}\", which a child also inherits from another table")
         }
@@ -178,14 +182,16 @@ pub fn refuse(catalog: &Catalog, table: &Table, action: &AlterAction, only: bool
             format!("cannot change inherited constraint \"{}\" of relation \"{}\"", constraint.name, table.name)
         }
         _ if !leaves_out_heirs => return Ok(()),
-        AlterAction::Rename(Member::Constraint(_), _) if constraint.is_none_or(|it| it.no_inherit) => return Ok(()),
-        AlterAction::Drop { member: Member::Column(_), .. } if !table.is_partitioned() => return Ok(()),
+        AlterAction::Rename(TableMember::Constraint(_), _) if constraint.is_none_or(|it| it.no_inherit) => {
+            return Ok(());
+        }
+        AlterAction::Drop { member: TableMember::Column(_), .. } if !table.is_partitioned() => return Ok(()),
         AlterAction::AlterColumn(name, SetType { .. }) => {
             format!("type of inherited column \"{name}\" must be changed in child tables too")
         }
         AlterAction::AddColumn { .. }
         | AlterAction::Rename(..)
-        | AlterAction::Drop { member: Member::Column(_), .. } => {
+        | AlterAction::Drop { member: TableMember::Column(_), .. } => {
             "this change must be applied to child tables too".to_owned()
         }
         _ => return Ok(()),
@@ -198,7 +204,7 @@ fn has_renamed_copy(catalog: &Catalog, table: &Table, heir: Oid, action: &AlterA
         !it.no_inherit && matches!(it.kind, ConstraintKind::Check { .. } | ConstraintKind::NotNull { .. })
     };
     match (action, affected_constraint(table, action)) {
-        (AlterAction::Rename(Member::Column(_), _), _) => true,
+        (AlterAction::Rename(TableMember::Column(_), _), _) => true,
         (AlterAction::Rename(..), Some(own)) if is_shared(own) => {
             catalog.table(heir).is_some_and(|it| it.constraint_named(&own.name).is_some())
         }
@@ -207,15 +213,18 @@ fn has_renamed_copy(catalog: &Catalog, table: &Table, heir: Oid, action: &AlterA
 }
 
 /// The copies of a column or a check that the descendants have only for the sake of the one that an action drops.
-fn doomed_copies(catalog: &Catalog, table: &Table, action: &AlterAction) -> Vec<Address> {
+fn dropped_copies(catalog: &Catalog, table: &Table, action: &AlterAction) -> Vec<Address> {
     let copy_in = |kin: &Table| match (action, affected_constraint(table, action)) {
         (AlterAction::Rename(..), _) => None,
-        (AlterAction::Drop { member: Member::Column(name), .. }, _) => {
+        (AlterAction::Drop { member: TableMember::Column(name), .. }, _) => {
             kin.column_named(name).map(|(position, column)| (Address::column(kin.oid, position), column.is_local))
         }
-        (_, own) => kin.kindred_constraint(table, own?).map(|it| (Address::constraint(kin.oid, it.oid), it.is_local)),
+        (_, own) => {
+            kin.corresponding_constraint(table, own?).map(|it| (Address::constraint(kin.oid, it.oid), it.is_local))
+        }
     };
-    let (family, mut doomed) = (catalog.family_of(table.oid), std::collections::BTreeMap::from([(table.oid, None)]));
+    let (family, mut doomed) =
+        (catalog.with_descendants(table.oid), std::collections::BTreeMap::from([(table.oid, None)]));
     loop {
         let count = doomed.len();
         for heir in &family[1..] {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{Edge, PartitionBound, Strategy, Table};
+use catalog::{PartitionBound, PartitionStrategy, RangeBound, Table};
 use planner::compare_ends;
 use syntax::ast::{self, ExprKind};
 use types::{Type, Value};
@@ -71,21 +71,23 @@ fn evaluate(
 ) -> Result<PartitionBound<Value>> {
     let strategy = parent.partition_key.as_ref().expect("the parent is partitioned").strategy;
     let problem = match (*written, strategy) {
-        (ast::PartitionBound::Default, Strategy::Hash) => "a hash-partitioned table may not have a default partition",
+        (ast::PartitionBound::Default, PartitionStrategy::Hash) => {
+            "a hash-partitioned table may not have a default partition"
+        }
         (ast::PartitionBound::Default, _) => return Ok(PartitionBound::Default),
-        (ast::PartitionBound::Hash { modulus: 0, .. }, Strategy::Hash) => {
+        (ast::PartitionBound::Hash { modulus: 0, .. }, PartitionStrategy::Hash) => {
             "modulus for hash partition must be an integer value greater than zero"
         }
-        (ast::PartitionBound::Hash { modulus, remainder }, Strategy::Hash) if remainder >= modulus => {
+        (ast::PartitionBound::Hash { modulus, remainder }, PartitionStrategy::Hash) if remainder >= modulus => {
             "remainder for hash partition must be less than modulus"
         }
-        (ast::PartitionBound::Hash { modulus, remainder }, Strategy::Hash) => {
+        (ast::PartitionBound::Hash { modulus, remainder }, PartitionStrategy::Hash) => {
             return Ok(PartitionBound::Hash { modulus: modulus as usize, remainder: remainder as usize });
         }
-        (ast::PartitionBound::List(written), Strategy::List) => {
+        (ast::PartitionBound::List(written), PartitionStrategy::List) => {
             let mut values = Vec::new();
             for item in written {
-                host.breathe()?;
+                host.yield_point()?;
                 let value = value(host, parent, 0, item)?;
                 if !values.contains(&value) {
                     values.push(value);
@@ -93,7 +95,7 @@ fn evaluate(
             }
             return Ok(PartitionBound::List(values));
         }
-        (ast::PartitionBound::Range { from, to }, Strategy::Range) => {
+        (ast::PartitionBound::Range { from, to }, PartitionStrategy::Range) => {
             return Ok(PartitionBound::Range { from: end(host, parent, from)?, to: end(host, parent, to)? });
         }
         _ => &format!("invalid bound specification for a {} partition", strategy.name()),
@@ -106,26 +108,26 @@ fn value(host: &mut dyn binder::Host, parent: &Table, column: usize, written: &a
     // A column under a COLLATE keeps its domain.
     let own = binder::collated_column(host, parent, &key.value)?.map(|position| &parent.columns[position]);
     let wanted = own.map_or(key.attribute(parent), |own| (&own.name, own.ty));
-    let bound = binder::bind_bound_value(host, written, wanted)?;
+    let bound = binder::bind_partition_bound_value(host, written, wanted)?;
     expr::evaluate(&bound, host)
 }
 
-fn end(host: &mut dyn binder::Host, parent: &Table, written: &[ast::Expr]) -> Result<Vec<Edge<Value>>> {
+fn end(host: &mut dyn binder::Host, parent: &Table, written: &[ast::Expr]) -> Result<Vec<RangeBound<Value>>> {
     if written.len() != parent.key_types().len() {
         bail!(INVALID_TABLE_DEFINITION, "FROM and TO must specify exactly one value per partitioning column");
     }
     let mut edges = Vec::new();
     for (column, item) in written.iter().enumerate() {
         let edge = match item.kind {
-            ExprKind::Column(["minvalue"]) => Edge::Min,
-            ExprKind::Column(["maxvalue"]) => Edge::Max,
-            _ => Edge::At(value(host, parent, column, item)?),
+            ExprKind::Column(["minvalue"]) => RangeBound::Min,
+            ExprKind::Column(["maxvalue"]) => RangeBound::Max,
+            _ => RangeBound::At(value(host, parent, column, item)?),
         };
         match (edges.last(), &edge) {
-            (_, Edge::At(Value::Null)) => bail!(INVALID_OBJECT_DEFINITION, "cannot specify NULL in range bound"),
-            (None | Some(Edge::At(_)), _) | (Some(Edge::Min), Edge::Min) | (Some(Edge::Max), Edge::Max) => {
-                edges.push(edge)
-            }
+            (_, RangeBound::At(Value::Null)) => bail!(INVALID_OBJECT_DEFINITION, "cannot specify NULL in range bound"),
+            (None | Some(RangeBound::At(_)), _)
+            | (Some(RangeBound::Min), RangeBound::Min)
+            | (Some(RangeBound::Max), RangeBound::Max) => edges.push(edge),
             _ => {
                 return Err(error!(DATATYPE_MISMATCH, "every bound following MINVALUE or MAXVALUE must be the same")
                     .at(item.offset));

@@ -14,7 +14,7 @@ fn inherited(column: &Column) -> Column {
         compression: column.tuning.compression,
         ..Default::default()
     };
-    let generated = if column.is_computed() { column.generated } else { None };
+    let generated = if column.is_generated() { column.generated } else { None };
     Column { is_local: false, tuning, generated, ..Column::new(&column.name, column.ty) }
 }
 
@@ -34,7 +34,7 @@ fn require_same_type(theirs: &Column, ours: &Column) -> Result<()> {
 }
 
 pub fn require_same_generation(theirs: &Column, ours: &Column) -> Result<()> {
-    if [theirs, ours].iter().any(|column| column.is_computed()) && theirs.generated != ours.generated {
+    if [theirs, ours].iter().any(|column| column.is_generated()) && theirs.generated != ours.generated {
         bail!(
             DATATYPE_MISMATCH,
             "column \"{}\" must be generated in the same way in a child table as in its parent",
@@ -50,7 +50,7 @@ pub fn of_parents(host: &mut dyn CatalogAccess, parents: &[Arc<Table>]) -> Resul
     for (_, column) in parents.iter().flat_map(|parent| parent.live_columns()) {
         match columns.iter().find(|known| known.name == column.name) {
             Some(known) => {
-                crate::notify(
+                crate::send_notice(
                     host,
                     error!(
                         SUCCESSFUL_COMPLETION,
@@ -71,7 +71,10 @@ pub fn merge(host: &mut dyn CatalogAccess, columns: &mut Vec<Column>, own: Colum
         columns.push(own);
         return Ok(columns.len() - 1);
     };
-    crate::notify(host, error!(SUCCESSFUL_COMPLETION, "merging column \"{}\" with inherited definition", own.name));
+    crate::send_notice(
+        host,
+        error!(SUCCESSFUL_COMPLETION, "merging column \"{}\" with inherited definition", own.name),
+    );
     require_same_type(&columns[position], &own)?;
     columns[position] = Column { generated: own.generated.or(columns[position].generated), ..own };
     Ok(position)
@@ -96,7 +99,7 @@ pub fn inherit_defaults(host: &mut dyn TransactionAccess, parents: &[Arc<Table>]
         let (ours, name) = (&table.columns[own], &theirs.name);
         if ours.is_identity() && has_own[own] && table.bound.is_some() {
             bail!(FEATURE_NOT_SUPPORTED, "identity columns are not supported on partitions");
-        } else if [theirs, ours].iter().any(|column| column.is_computed()) && theirs.generated != ours.generated {
+        } else if [theirs, ours].iter().any(|column| column.is_generated()) && theirs.generated != ours.generated {
             bail!(INVALID_COLUMN_DEFINITION, "column \"{name}\" must be generated in the same way as in the parent");
         } else if has_own[own] || theirs.default.is_none() {
             continue;
@@ -111,7 +114,7 @@ pub fn inherit_defaults(host: &mut dyn TransactionAccess, parents: &[Arc<Table>]
 /// Fails unless a table that is about to become a child has all its parent's columns.
 pub(super) fn require_all(parent: &Table, child: &mut Table) -> Result<()> {
     for (position, theirs) in parent.live_columns() {
-        let Some(own) = child.counterpart(parent, position) else {
+        let Some(own) = child.corresponding_column(parent, position) else {
             bail!(DATATYPE_MISMATCH, "child table is missing column \"{}\"", theirs.name);
         };
         require_same_type(theirs, &child.columns[own])?;
@@ -122,7 +125,7 @@ pub(super) fn require_all(parent: &Table, child: &mut Table) -> Result<()> {
 }
 
 /// Gives the descendants of a table the column that it has just gained.
-pub fn hand_down(host: &mut dyn TransactionAccess, parent: Oid, position: usize) -> Result<()> {
+pub fn propagate(host: &mut dyn TransactionAccess, parent: Oid, position: usize) -> Result<()> {
     base::stack::check()?;
     let parent = crate::table_copy(host, parent);
     let column = &parent.columns[position];
@@ -133,7 +136,7 @@ pub fn hand_down(host: &mut dyn TransactionAccess, parent: Oid, position: usize)
         } else if let Some((_, own)) = child.column_named(&column.name) {
             require_same_type(column, own).and_then(|()| require_same_generation(column, own))?;
             let message = format!("merging definition of column \"{}\" for child \"{}\"", column.name, child.name);
-            crate::notify(host, error!(SUCCESSFUL_COMPLETION, "{message}"));
+            crate::send_notice(host, error!(SUCCESSFUL_COMPLETION, "{message}"));
             continue;
         }
         child.columns.push(inherited(column));
@@ -141,14 +144,14 @@ pub fn hand_down(host: &mut dyn TransactionAccess, parent: Oid, position: usize)
         copy_default(host, &parent, position, &mut child);
         let added = child.columns.len() - 1;
         crate::put(host, child)?;
-        hand_down(host, oid, added)?;
+        propagate(host, oid, added)?;
     }
     Ok(())
 }
 
 /// Gives every partition the identity that a table's column now has, or takes it away.
 pub(super) fn share_identity(host: &mut dyn TransactionAccess, parent: &Table, position: usize) -> Result<()> {
-    for partition in Vec::from_iter(host.catalog().family_of(parent.oid).into_iter().skip(1).cloned()) {
+    for partition in Vec::from_iter(host.catalog().with_descendants(parent.oid).into_iter().skip(1).cloned()) {
         let mut partition = Table::clone(&partition);
         copy_default(host, parent, position, &mut partition);
         crate::put(host, partition)?;

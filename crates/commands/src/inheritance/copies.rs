@@ -2,11 +2,11 @@
 
 use base::{Error, Oid, Result, SqlState, bail};
 use catalog::{
-    CatalogAccess, Constraint, ConstraintKind, Deferral, ForeignKey, Index, IndexState, Standing, Table,
+    CatalogAccess, Constraint, ConstraintKind, ConstraintValidity, Deferral, ForeignKey, Index, IndexState, Table,
     TransactionAccess, Trigger,
 };
 
-use crate::constraint::{Contents, foreign_key};
+use crate::constraint::{ExistingRows, foreign_key};
 use crate::inheritance::children;
 use crate::table::copy_definition;
 use crate::{Host, constraint};
@@ -19,9 +19,9 @@ fn is_inherited_by_all(constraint: &Constraint) -> bool {
 pub(super) fn require_checks(host: &mut dyn Host, parent: &Table, child: &Table) -> Result<()> {
     for theirs in parent.constraints.iter().filter(|it| is_inherited_by_all(it)) {
         let (name, table) = (&theirs.name, &child.name);
-        match child.kindred_constraint(parent, theirs) {
+        match child.corresponding_constraint(parent, theirs) {
             None => bail!(DATATYPE_MISMATCH, "child table \"{table}\" is missing constraint \"{name}\""),
-            Some(ours) if !says_the_same(host, (parent, theirs), (child, ours))? => {
+            Some(ours) if !is_equivalent(host, (parent, theirs), (child, ours))? => {
                 bail!(
                     DATATYPE_MISMATCH,
                     "child table \"{table}\" has different definition for check constraint \"{name}\""
@@ -41,7 +41,7 @@ pub(super) fn require_checks(host: &mut dyn Host, parent: &Table, child: &Table)
     Ok(())
 }
 
-fn says_the_same(
+fn is_equivalent(
     host: &mut dyn Host,
     (parent, theirs): (&Table, &Constraint),
     (child, ours): (&Table, &Constraint),
@@ -55,7 +55,7 @@ fn says_the_same(
 }
 
 /// Copies all that a parent has to a table that has just become its child.
-pub fn hand_down_all(host: &mut dyn Host, parent: &Table, child: Oid, contents: Contents) -> Result<()> {
+pub fn propagate_all(host: &mut dyn Host, parent: &Table, child: Oid, contents: ExistingRows) -> Result<()> {
     for constraint in parent.constraints.iter().filter(|it| is_inherited_by_all(it)) {
         check(host, parent, constraint, child, contents)?;
     }
@@ -70,27 +70,27 @@ pub fn hand_down_all(host: &mut dyn Host, parent: &Table, child: Oid, contents: 
 }
 
 /// Copies a new or changed constraint to the children. A foreign key has already been validated on all the partitions.
-pub fn hand_down(host: &mut dyn Host, parent: &Table, constraint: &Constraint, only: bool) -> Result<()> {
+pub fn propagate(host: &mut dyn Host, parent: &Table, constraint: &Constraint, only: bool) -> Result<()> {
     let children = children(host, parent.oid);
     if is_inherited_by_all(constraint) {
         for child in children {
             if only
                 && crate::table_copy(host, child)
-                    .kindred_constraint(parent, constraint)
+                    .corresponding_constraint(parent, constraint)
                     .is_none_or(|it| it.standing != constraint.standing)
             {
                 bail!(INVALID_TABLE_DEFINITION, "constraint must be added to child tables too");
             }
-            check(host, parent, constraint, child, Contents::TestedLater)?;
+            check(host, parent, constraint, child, ExistingRows::TestedLater)?;
         }
     } else if !parent.is_partitioned() {
         return Ok(());
     } else if constraint.no_inherit {
         bail!(INVALID_TABLE_DEFINITION, "cannot add NO INHERIT constraint to partitioned table \"{}\"", parent.name);
     } else if let Some(own) = constraint.index().and_then(|oid| host.catalog().index(oid)).cloned() {
-        hand_down_index(host, parent, &own, only)?;
+        propagate_index(host, parent, &own, only)?;
     } else if constraint.foreign_key().is_some() {
-        children.into_iter().try_for_each(|child| foreign_key(host, parent, constraint, child, Contents::Empty))?;
+        children.into_iter().try_for_each(|child| foreign_key(host, parent, constraint, child, ExistingRows::Empty))?;
     }
     Ok(())
 }
@@ -100,8 +100,8 @@ fn pass_on(
     host: &mut dyn Host,
     child: Table,
     copy: Oid,
-    contents: Contents,
-    to_child: fn(&mut dyn Host, &Table, &Constraint, Oid, Contents) -> Result<()>,
+    contents: ExistingRows,
+    to_child: fn(&mut dyn Host, &Table, &Constraint, Oid, ExistingRows) -> Result<()>,
 ) -> Result<()> {
     base::stack::check()?;
     crate::put(host, child.clone())?;
@@ -110,15 +110,15 @@ fn pass_on(
 }
 
 /// Copies a CHECK or a NOT NULL to a child, or merges it with the one that the child has.
-fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, contents: Contents) -> Result<()> {
+fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, contents: ExistingRows) -> Result<()> {
     let mut child = crate::table_copy(host, child);
-    let copy = match (child.kindred_constraint(parent, theirs), &theirs.kind) {
-        (Some(ours), _) if !says_the_same(host, (parent, theirs), (&child, ours))? => {
+    let copy = match (child.corresponding_constraint(parent, theirs), &theirs.kind) {
+        (Some(ours), _) if !is_equivalent(host, (parent, theirs), (&child, ours))? => {
             bail!(DUPLICATE_OBJECT, "constraint \"{}\" for relation \"{}\" already exists", ours.name, child.name)
         }
         (Some(ours), kind) if ours.no_inherit || (theirs.is_enforced() && !ours.is_enforced()) => {
             let code = match (kind, contents) {
-                (ConstraintKind::NotNull { .. }, Contents::Empty) => SqlState::DATATYPE_MISMATCH,
+                (ConstraintKind::NotNull { .. }, ExistingRows::Empty) => SqlState::DATATYPE_MISMATCH,
                 (ConstraintKind::NotNull { .. }, _) => SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
                 _ => SqlState::INVALID_OBJECT_DEFINITION,
             };
@@ -131,7 +131,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
             let (mut name, mut kind) = (theirs.name.clone(), kind.clone());
             match &mut kind {
                 ConstraintKind::Check { condition } => {
-                    if contents == Contents::Empty {
+                    if contents == ExistingRows::Empty {
                         copy_definition::refuse_whole_row(host, parent, &[binder::RowValue::Check(condition)])?;
                     }
                     *condition = copy_definition::sql(host, condition, parent, &child);
@@ -146,9 +146,9 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
             let copy = constraint::attach(host, &mut child, name, kind)?;
             copy.is_local = false;
             copy.standing = match contents {
-                _ if !theirs.is_enforced() => Standing::NotEnforced,
-                Contents::Empty => Standing::Valid,
-                Contents::Unknown | Contents::TestedLater => Standing::NotValid,
+                _ if !theirs.is_enforced() => ConstraintValidity::NotEnforced,
+                ExistingRows::Empty => ConstraintValidity::Valid,
+                ExistingRows::Unknown | ExistingRows::TestedLater => ConstraintValidity::NotValid,
             };
             copy.oid
         }
@@ -156,11 +156,11 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
     let is_partition = child.bound.is_some();
     let ours = child.constraint_mut(copy);
     ours.is_local &= !is_partition;
-    if (theirs.standing, ours.standing) == (Standing::Valid, Standing::NotValid) {
-        ours.standing = Standing::Valid;
-        if contents == Contents::Unknown {
+    if (theirs.standing, ours.standing) == (ConstraintValidity::Valid, ConstraintValidity::NotValid) {
+        ours.standing = ConstraintValidity::Valid;
+        if contents == ExistingRows::Unknown {
             let ours = ours.clone();
-            crate::constraint::validation::test_checks(host, &child, &[&ours])?;
+            crate::constraint::validation::validate_checks(host, &child, &[&ours])?;
         }
     }
     pass_on(host, child, copy, contents, check)
@@ -172,7 +172,13 @@ fn free_name(host: &dyn CatalogAccess, table: &Table, wanted: &str, columns: &[u
 }
 
 /// Copies a foreign key to a partition. If that has an equal key of its own, it is attached instead.
-fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, contents: Contents) -> Result<()> {
+fn foreign_key(
+    host: &mut dyn Host,
+    parent: &Table,
+    theirs: &Constraint,
+    child: Oid,
+    contents: ExistingRows,
+) -> Result<()> {
     let (mut child, original) = (crate::table_copy(host, child), theirs.foreign_key().expect("it is a foreign key"));
     let [columns, set_columns] = [&original.columns, &original.set_columns].map(|it| child.inherited(parent, it));
     let key = ForeignKey { columns, set_columns, ..original.clone() };
@@ -180,7 +186,8 @@ fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: 
     let is_alike = |ours: &&Constraint| {
         ours.parent.is_none() && ours.foreign_key() == Some(&key) && ours.deferral == theirs.deferral
     };
-    let copy = match child.kindred_constraint(parent, theirs).or_else(|| child.constraints.iter().find(is_alike)) {
+    let copy = match child.corresponding_constraint(parent, theirs).or_else(|| child.constraints.iter().find(is_alike))
+    {
         Some(ours) if ours.parent.is_none() && ours.is_enforced() != theirs.is_enforced() => {
             bail!(
                 INVALID_OBJECT_DEFINITION,
@@ -193,34 +200,34 @@ fn foreign_key(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: 
         None => {
             let name = free_name(host, &child, &theirs.name, &key.columns, "fkey")?;
             let copy = constraint::attach(host, &mut child, name, ConstraintKind::ForeignKey(key.clone().into()))?;
-            copy.standing = Standing::NotValid;
+            copy.standing = ConstraintValidity::NotValid;
             copy.oid
         }
     };
     let ours = child.constraint_mut(copy);
-    let is_untested =
-        contents == Contents::Unknown && (theirs.standing, ours.standing) == (Standing::Valid, Standing::NotValid);
+    let is_untested = contents == ExistingRows::Unknown
+        && (theirs.standing, ours.standing) == (ConstraintValidity::Valid, ConstraintValidity::NotValid);
     (ours.parent, ours.is_local, ours.deferral) = (Some(theirs.oid), false, theirs.deferral);
-    if (theirs.standing, ours.standing) != (Standing::NotValid, Standing::Valid) {
+    if (theirs.standing, ours.standing) != (ConstraintValidity::NotValid, ConstraintValidity::Valid) {
         ours.standing = theirs.standing;
     }
     if let Some(ours) = is_untested.then(|| ours.clone()) {
-        foreign_key::test_rows(host, &child, &ours, &key)?;
+        foreign_key::validate(host, &child, &ours, &key)?;
     }
-    pass_on(host, child, copy, Contents::Empty, foreign_key)
+    pass_on(host, child, copy, ExistingRows::Empty, foreign_key)
 }
 
 /// With `only`, the index is not valid until each partition has had one attached to it.
-pub fn hand_down_index(host: &mut dyn Host, parent: &Table, own: &Index, only: bool) -> Result<()> {
+pub fn propagate_index(host: &mut dyn Host, parent: &Table, own: &Index, only: bool) -> Result<()> {
     let partitions = if parent.is_partitioned() { children(host, parent.oid) } else { Vec::new() };
     if only && !partitions.is_empty() {
         return crate::put(host, Index { state: IndexState::Incomplete, ..own.clone() });
     }
-    partitions.into_iter().try_for_each(|partition| index(host, parent, own, partition, Contents::Unknown))
+    partitions.into_iter().try_for_each(|partition| index(host, parent, own, partition, ExistingRows::Unknown))
 }
 
 /// Whether an index of a partition can stand for one of its parent's.
-pub(super) fn can_stand_for(
+pub(super) fn can_be_attached(
     host: &mut dyn binder::Host,
     (parent, theirs): (&Table, &Index),
     (child, ours): (&Table, &Index),
@@ -247,14 +254,14 @@ pub(super) fn link_index(
     crate::put(host, Index { parent: Some(theirs.oid), ..ours.clone() })
 }
 
-fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, contents: Contents) -> Result<()> {
+fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, contents: ExistingRows) -> Result<()> {
     base::stack::check()?;
     let mut child = crate::table_copy(host, child);
     let candidates =
-        if contents == Contents::Unknown { crate::table::rewrite::indexes_of(host, child.oid) } else { Vec::new() };
+        if contents == ExistingRows::Unknown { crate::table::rewrite::indexes_of(host, child.oid) } else { Vec::new() };
     for ours in &candidates {
         let is_free = ours.parent.is_none() && ours.state == IndexState::Valid;
-        if ours.parent == Some(theirs.oid) || (is_free && can_stand_for(host, (parent, theirs), (&child, ours))?) {
+        if ours.parent == Some(theirs.oid) || (is_free && can_be_attached(host, (parent, theirs), (&child, ours))?) {
             return link_index(host, (parent, theirs), child, ours);
         }
     }
@@ -266,7 +273,7 @@ fn index(host: &mut dyn Host, parent: &Table, theirs: &Index, child: Oid, conten
         None => crate::index::add(host, &child, draft, None, "idx", contents)?,
     };
     link_index(host, (parent, theirs), child.clone(), &ours)?;
-    hand_down_index(host, &child, &ours, false)
+    propagate_index(host, &child, &ours, false)
 }
 
 /// Makes or replaces the copies of a row trigger in a partition and its own partitions.

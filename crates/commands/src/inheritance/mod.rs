@@ -15,7 +15,7 @@ use syntax::ast;
 use syntax::ast::QualifiedName;
 
 use crate::Host;
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::object::find;
 
 pub fn children(host: &dyn CatalogAccess, parent: Oid) -> Vec<Oid> {
@@ -29,7 +29,7 @@ pub fn lock(host: &mut dyn TransactionAccess, table: Oid, mode: LockMode) -> Res
         host.lock_table(member, mode)?;
         pending.extend(children(host, member));
     }
-    Ok(host.catalog().family_of(table).into_iter().cloned().collect())
+    Ok(host.catalog().with_descendants(table).into_iter().cloned().collect())
 }
 
 /// Locks a table that is to become a parent or a child.
@@ -82,8 +82,8 @@ fn require_fit_parent(parent: &Table, child: Persistence, is_partition: bool) ->
 }
 
 /// Makes a table that is there already a child. It must have all the parent's columns and checks.
-fn join(host: &mut dyn Host, parent: &Table, mut child: Table) -> Result<()> {
-    if host.catalog().lineage_of(parent.oid).iter().any(|above| above.oid == child.oid) {
+fn add_child(host: &mut dyn Host, parent: &Table, mut child: Table) -> Result<()> {
+    if host.catalog().with_ancestors(parent.oid).iter().any(|above| above.oid == child.oid) {
         bail!(DUPLICATE_TABLE, "circular inheritance not allowed");
     } else if let Some(trigger) = child.triggers.iter().find(|it| it.for_each_row && it.has_transitions()) {
         bail!(
@@ -98,11 +98,11 @@ fn join(host: &mut dyn Host, parent: &Table, mut child: Table) -> Result<()> {
     child.parents.push(parent.oid);
     let oid = child.oid;
     crate::put(host, child)?;
-    copies::hand_down_all(host, parent, oid, Contents::Unknown)
+    copies::propagate_all(host, parent, oid, ExistingRows::Unknown)
 }
 
 /// Whatever a table no longer inherits becomes its own.
-fn take_over(host: &mut dyn TransactionAccess, mut table: Table) -> Result<()> {
+fn make_local(host: &mut dyn TransactionAccess, mut table: Table) -> Result<()> {
     let (catalog, before) = (host.catalog(), table.clone());
     for (position, column) in table.columns.iter_mut().enumerate() {
         column.is_local |= catalog.column_inheritances(&before, position) == 0;
@@ -122,7 +122,7 @@ pub fn inherit(host: &mut dyn Host, child: Table, parent: &QualifiedName) -> Res
     }
     require_fit_parent(&parent, child.persistence, false)?;
     lock(host, child.oid, LockMode::AccessExclusive)?;
-    join(host, &parent, child)
+    add_child(host, &parent, child)
 }
 
 pub fn disinherit(host: &mut dyn binder::Host, mut child: Table, parent: &QualifiedName) -> Result<()> {
@@ -132,5 +132,5 @@ pub fn disinherit(host: &mut dyn binder::Host, mut child: Table, parent: &Qualif
     } else if child.parents.extract_if(.., |oid| *oid == parent.oid).count() == 0 {
         bail!(UNDEFINED_TABLE, "relation \"{}\" is not a parent of relation \"{}\"", parent.name, child.name);
     }
-    take_over(host, child)
+    make_local(host, child)
 }

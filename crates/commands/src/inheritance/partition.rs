@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail};
 use catalog::{
-    Address, CatalogAccess, Index, IndexKey, IndexMethod, IndexState, Object, PartitionKey, Persistence, Strategy,
-    Table,
+    Address, CatalogAccess, Index, IndexKey, IndexMethod, IndexState, Object, PartitionKey, PartitionStrategy,
+    Persistence, Table,
 };
 use planner::PartitionMap;
 use storage::LockMode;
-use syntax::ast::{self, Detaching, QualifiedName};
+use syntax::ast::{self, DetachMode, QualifiedName};
 
 use crate::Host;
 use crate::constraint::foreign_key;
@@ -20,7 +20,8 @@ use crate::object::find;
 const MAX_KEY_COLUMNS: usize = 32;
 
 pub fn define_key(host: &mut dyn Host, table: &Table, written: &ast::PartitionKey) -> Result<PartitionKey> {
-    let Some(strategy) = Strategy::ALL.into_iter().find(|it| written.strategy.name.eq_ignore_ascii_case(it.name()))
+    let Some(strategy) =
+        PartitionStrategy::ALL.into_iter().find(|it| written.strategy.name.eq_ignore_ascii_case(it.name()))
     else {
         bail!(INVALID_PARAMETER_VALUE, "unrecognized partitioning strategy \"{}\"", written.strategy.name);
     };
@@ -30,10 +31,10 @@ pub fn define_key(host: &mut dyn Host, table: &Table, written: &ast::PartitionKe
         bail!(WRONG_OBJECT_TYPE, "cannot specify storage parameters for a partitioned table");
     } else if written.keys.len() > MAX_KEY_COLUMNS {
         bail!(TOO_MANY_COLUMNS, "cannot partition using more than {MAX_KEY_COLUMNS} columns");
-    } else if strategy == Strategy::List && written.keys.len() > 1 {
+    } else if strategy == PartitionStrategy::List && written.keys.len() > 1 {
         bail!(INVALID_OBJECT_DEFINITION, "cannot use \"list\" partition strategy with more than one column");
     }
-    let method = if strategy == Strategy::Hash { IndexMethod::Hash } else { IndexMethod::Btree };
+    let method = if strategy == PartitionStrategy::Hash { IndexMethod::Hash } else { IndexMethod::Btree };
     let key = |written| crate::index::key(host, table, method, written, binder::stored_partition_key);
     let keys = written.keys.iter().map(key).collect::<Result<Vec<_>>>()?;
     for (name, ty) in keys.iter().map(|key| key.attribute(table)) {
@@ -65,7 +66,7 @@ pub fn require_enforceable(table: &Table, index: &Index) -> Result<()> {
 }
 
 /// Gives a new table its bound. The caller then puts it in the catalog, and calls [`require_room`].
-pub fn place(
+pub fn set_bound(
     host: &mut dyn binder::Host,
     parent: &Table,
     table: &mut Table,
@@ -82,8 +83,9 @@ fn default_of(host: &dyn CatalogAccess, parent: &Table) -> Option<Oid> {
 }
 
 /// The default partition must have no row that now belongs in another.
-pub fn require_room(host: &mut dyn Host, parent: &Table) -> Result<()> {
-    let Some(stray) = default_of(host, parent).map(|default| find_stray(host, default, 1)).transpose()?.flatten()
+pub fn check_default_partition(host: &mut dyn Host, parent: &Table) -> Result<()> {
+    let Some(stray) =
+        default_of(host, parent).map(|default| find_misplaced_row(host, default, 1)).transpose()?.flatten()
     else {
         return Ok(());
     };
@@ -99,12 +101,12 @@ pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> 
     super::lock(host, parent.oid, LockMode::AccessExclusive)?;
     let partitions = Vec::from_iter(host.catalog().children_of(parent.oid).cloned());
     for (at, partition) in partitions.iter().enumerate() {
-        host.breathe()?;
+        host.yield_point()?;
         let bound = partition.bound.as_ref().expect("a partition has a bound").decode(&parent.key_types())?;
         bound::require_disjoint(parent, &partition.name, &bound, partitions[..at].iter())?;
     }
     for partition in &partitions {
-        if let Some(stray) = find_stray(host, partition.oid, 1)? {
+        if let Some(stray) = find_misplaced_row(host, partition.oid, 1)? {
             bail!(CHECK_VIOLATION, "partition constraint of relation \"{stray}\" would be violated by some row");
         }
     }
@@ -112,18 +114,18 @@ pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> 
 }
 
 /// Looks for a row that breaks the bounds of a partition and of `levels` ancestors. Gives the name of the table that has it.
-fn find_stray(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Option<String>> {
+fn find_misplaced_row(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Option<String>> {
     let (family, catalog) = (super::lock(host, partition, LockMode::AccessExclusive)?, host.catalog().clone());
     let mut below = &family[0];
-    for parent in catalog.partitioned_above(below).take(levels) {
+    for parent in catalog.partition_ancestors(below).take(levels) {
         let map = PartitionMap::around(&catalog, parent, below)?;
         for leaf in family.iter().filter(|table| !table.is_partitioned()) {
             let mut columns = ir::Columns::default();
             let row = columns.add_table(Arc::clone(leaf), "");
-            let as_parent = columns.seen_as(&row, parent);
+            let as_parent = columns.translate_table_ref(&row, parent);
             let values = binder::index_terms(host, &mut columns, &parent.key_as_index(), &as_parent)?.keys;
             let is_wrong = |key: &[&types::Value]| map.find(key).is_none_or(|place| map.tables[place].oid != below.oid);
-            if executor::find_misfit(host, &ir::RowValues { columns, row, values }, &is_wrong)? {
+            if executor::any_partition_key(host, &ir::RowExprs { columns, row, values }, &is_wrong)? {
                 return Ok(Some(leaf.name.clone()));
             }
         }
@@ -151,7 +153,7 @@ pub fn attach(
     crate::require_unused(host, &Object::Table(found))?;
     if table.bound.is_some() {
         bail!(WRONG_OBJECT_TYPE, "\"{}\" is already a partition", table.name);
-    } else if !table.parents.is_empty() || (!table.is_partitioned() && host.catalog().heads_family(&table)) {
+    } else if !table.parents.is_empty() || (!table.is_partitioned() && host.catalog().is_hierarchy_root(&table)) {
         bail!(WRONG_OBJECT_TYPE, "cannot attach inheritance parent or child as partition");
     } else if let Some((_, column)) = table.live_columns().find(|(_, column)| column.is_identity()) {
         bail!(
@@ -183,18 +185,18 @@ pub fn attach(
         super::lock(host, key.parent, foreign_key::PARENT_LOCK)?;
     }
     let oid = table.oid;
-    place(host, parent, &mut table, written)?;
-    super::join(host, parent, table)?;
+    set_bound(host, parent, &mut table, written)?;
+    super::add_child(host, parent, table)?;
     for (position, _) in parent.live_columns().filter(|(_, column)| column.is_identity()) {
         let mut table = crate::table_copy(host, oid);
         columns::copy_default(host, parent, position, &mut table);
         crate::put(host, table.clone())?;
         columns::share_identity(host, &table, table.inherited(parent, &[position])[0])?;
     }
-    if let Some(stray) = find_stray(host, oid, usize::MAX)? {
+    if let Some(stray) = find_misplaced_row(host, oid, usize::MAX)? {
         bail!(CHECK_VIOLATION, "partition constraint of relation \"{stray}\" is violated by some row");
     }
-    require_room(host, parent)
+    check_default_partition(host, parent)
 }
 
 /// The index becomes valid once every partition has one attached.
@@ -214,7 +216,7 @@ pub fn attach_index(host: &mut dyn binder::Host, theirs: &Index, name: &Qualifie
     let is_new = ours.parent != Some(theirs.oid);
     if is_new && (is_taken || ours.parent.is_some() || child.partition_of() != Some(parent.oid)) {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot attach {subject}");
-    } else if is_new && !copies::can_stand_for(host, (&parent, theirs), (&child, &ours))? {
+    } else if is_new && !copies::can_be_attached(host, (&parent, theirs), (&child, &ours))? {
         bail!(INVALID_OBJECT_DEFINITION, "cannot attach {subject}: their definitions do not match");
     }
     copies::link_index(host, (&parent, theirs), child, &ours)?;
@@ -231,37 +233,37 @@ pub fn attach_index(host: &mut dyn binder::Host, theirs: &Index, name: &Qualifie
     Ok(())
 }
 
-pub fn detach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, how: Detaching) -> Result<()> {
+pub fn detach(host: &mut dyn Host, parent: &Table, name: &QualifiedName, how: DetachMode) -> Result<()> {
     if !parent.is_partitioned() {
         bail!(WRONG_OBJECT_TYPE, "ALTER action DETACH PARTITION cannot be performed on relation \"{}\"", parent.name);
-    } else if how == Detaching::Concurrently {
+    } else if how == DetachMode::Concurrently {
         crate::refuse_in_block(host, "ALTER TABLE ... DETACH CONCURRENTLY")?;
     }
     let table = binder::open_table(
         host,
         name,
-        if how == Detaching::AtOnce { LockMode::AccessExclusive } else { concurrently::LOCK },
+        if how == DetachMode::AtOnce { LockMode::AccessExclusive } else { concurrently::LOCK },
     )?;
     if table.partition_of() != Some(parent.oid) {
         bail!(UNDEFINED_TABLE, "relation \"{}\" is not a partition of relation \"{}\"", table.name, parent.name);
     }
     let pending = host.catalog().children_of(parent.oid).any(|partition| partition.is_detaching);
     let obstacle = match how {
-        Detaching::Concurrently if default_of(host, parent).is_some() => "a default partition exists",
-        Detaching::Concurrently if pending => "a detach is pending",
-        Detaching::Finalize if !table.is_detaching => "there is no pending concurrent detach",
-        Detaching::Concurrently => {
-            return concurrently::holding(host, parent.oid, |host| {
+        DetachMode::Concurrently if default_of(host, parent).is_some() => "a default partition exists",
+        DetachMode::Concurrently if pending => "a detach is pending",
+        DetachMode::Finalize if !table.is_detaching => "there is no pending concurrent detach",
+        DetachMode::Concurrently => {
+            return concurrently::with_table_locked(host, parent.oid, |host| {
                 require_unreferenced(host, &table)?;
                 crate::put(host, Table { is_detaching: true, ..Table::clone(&table) })?;
-                concurrently::publish(host, parent.oid)?;
+                concurrently::commit_and_await_users(host, parent.oid)?;
                 release(host, table.oid)
             });
         }
-        Detaching::Finalize => {
+        DetachMode::Finalize => {
             return concurrently::await_users(host, parent.oid).and_then(|()| release(host, table.oid));
         }
-        Detaching::AtOnce => return release(host, table.oid),
+        DetachMode::AtOnce => return release(host, table.oid),
     };
     bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cannot detach partition \"{}\" in this way: {obstacle}", table.name)
 }
@@ -279,7 +281,7 @@ fn require_unreferenced(host: &mut dyn Host, partition: &Table) -> Result<()> {
         let key = &catalog::ForeignKey { parent_columns, ..key.clone() };
         if crate::statement::first_row(
             host,
-            &crate::KeySql { child, parent: partition, constraint, key }.find_referrer(&catalog),
+            &crate::ForeignKeySql { child, parent: partition, constraint, key }.find_referrer(&catalog),
         )?
         .is_some()
         {
@@ -317,5 +319,5 @@ fn release(host: &mut dyn Host, oid: Oid) -> Result<()> {
         (table.columns[position].default, table.columns[position].generated) = (None, None);
         columns::share_identity(host, &table, position)?;
     }
-    super::take_over(host, table)
+    super::make_local(host, table)
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use base::{Result, bail};
-use catalog::{Family, Privileges, Table, TransactionAccess};
+use catalog::{NameKind, Privileges, Table, TransactionAccess};
 use storage::{LockMode, LockTag};
 use syntax::ast::{QualifiedName, TableLockMode};
 
@@ -31,7 +31,7 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], mode: TableLock
         _ => writing,
     };
     for &syntax::ast::TableRef { ref name, only, .. } in names {
-        find::vet(host, name, |host, relation| host.require_privilege(relation.oid(), any_of))?;
+        find::check_before_locking(host, name, |host, relation| host.require_privilege(relation.oid(), any_of))?;
         if nowait && !try_lock(host, name, mode) {
             bail!(LOCK_NOT_AVAILABLE, "could not obtain lock on relation \"{}\"", name.name);
         }
@@ -52,7 +52,7 @@ fn lock_beneath(host: &mut dyn TransactionAccess, view: &Table, mode: LockMode, 
     let read_by = |catalog: &catalog::Catalog, view: &Table| {
         let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
         meanings
-            .filter(|meaning| meaning.family == Family::Relation)
+            .filter(|meaning| meaning.family == NameKind::Relation)
             .map(|meaning| meaning.oid)
             .chain(catalog.children_of(view.oid).map(|child| child.oid))
             .collect::<Vec<_>>()
@@ -74,6 +74,6 @@ fn lock_beneath(host: &mut dyn TransactionAccess, view: &Table, mode: LockMode, 
 
 /// Returns false only if the relation exists and someone else holds a conflicting lock.
 fn try_lock(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> bool {
-    let (found, database) = (find::glance(host, name), host.catalog().current_database());
+    let (found, database) = (find::peek_relation(host, name), host.catalog().current_database());
     found.is_none_or(|relation| host.txn().try_lock(LockTag::Table { database, table: relation.oid() }, mode))
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Result, bail, error};
 use catalog::{CatalogAccess, Event, Object, Table, Timing, TransactionAccess};
-use ir::{Duty, Reaction};
+use ir::{TriggerEvent, TriggerEventKind};
 use storage::LockMode;
 use syntax::ast::SequenceOption;
 use types::Value;
@@ -16,7 +16,7 @@ use crate::table::{rewrite, sequence};
 pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identity: bool, cascade: bool) -> Result<()> {
     let mut tables: Vec<Arc<Table>> = Vec::new();
     for name in names {
-        find::vet(host, &name.name, |host, relation| match relation {
+        find::check_before_locking(host, &name.name, |host, relation| match relation {
             Object::Table(table) if table.tree().is_some() => {
                 host.require_privilege(table.oid, catalog::Privileges::TRUNCATE)
             }
@@ -31,12 +31,12 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
     add_referring(host, &mut tables, cascade)?;
     for table in &tables {
         crate::require_unused(host, &Object::Table(Arc::clone(table)))?;
-        crate::require_settled(host, table, "TRUNCATE")?;
+        crate::require_no_pending_events(host, table, "TRUNCATE")?;
 
         if table.materialized.is_some() {
             return Err(find::wrong_kind(&table.name, syntax::ast::ObjectKind::Table));
         } else if restart_identity && host.catalog().sequences_of(table.oid).next().is_some() {
-            find::require_own_table(host, table)?;
+            find::require_table_owner(host, table)?;
         }
     }
     fire_triggers(host, &tables, Timing::Before)?;
@@ -89,7 +89,7 @@ fn add_referring(host: &mut dyn TransactionAccess, tables: &mut Vec<Arc<Table>>,
             .hint(format!("Truncate table \"{}\" at the same time, or use TRUNCATE ... CASCADE.", child.name)));
         }
         if let Some(Object::Table(child)) = find::open_oid(host, child.oid, LockMode::AccessExclusive)? {
-            crate::notify(host, error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{}\"", child.name));
+            crate::send_notice(host, error!(SUCCESSFUL_COMPLETION, "truncate cascades to table \"{}\"", child.name));
             let only = !child.is_partitioned();
             add(host, tables, child, only)?;
         }
@@ -100,10 +100,10 @@ fn add_referring(host: &mut dyn TransactionAccess, tables: &mut Vec<Arc<Table>>,
 fn fire_triggers(host: &mut dyn Host, tables: &[Arc<Table>], timing: Timing) -> Result<()> {
     for table in tables {
         for trigger in table.triggers_on(timing, Event::Truncate) {
-            if binder::fires(host, trigger.firing) {
-                let (table, duty, constraint) = (table.oid, Duty::StatementTrigger, base::Oid(0));
-                host.fire(
-                    Reaction { table, event: Event::Truncate, duty, trigger: trigger.oid, constraint },
+            if binder::trigger_fires(host, trigger.firing) {
+                let (table, duty, constraint) = (table.oid, TriggerEventKind::StatementTrigger, base::Oid(0));
+                host.fire_trigger(
+                    TriggerEvent { table, event: Event::Truncate, kind: duty, trigger: trigger.oid, constraint },
                     Value::Null,
                     Value::Null,
                 )?;

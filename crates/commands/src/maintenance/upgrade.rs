@@ -15,7 +15,7 @@ use storage::LockMode;
 use types::{Type, Value};
 
 use crate::Host;
-use crate::alter_table::rewrite_plan::Reshaping;
+use crate::alter_table::rewrite_plan::RewritePlan;
 use crate::index::trees;
 use crate::table::rewrite;
 
@@ -45,7 +45,7 @@ pub fn upgrade_index(host: &mut dyn Host, oid: Oid, max_conflicts: usize) -> Res
     let (catalog, txn) = host.catalog_txn();
     let found = catalog.current().index(oid).and_then(|index| Some((catalog.current().table(index.table)?, index)));
     let mode = found.map_or(LockMode::Exclusive, |(table, index)| table_lock(table, index));
-    let table = catalog.open(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
+    let table = catalog.find_and_lock(txn, mode, |catalog| catalog.object(catalog.index(oid)?.table))?;
     catalog.lock_object(txn, oid, LockMode::AccessExclusive)?;
     let index = catalog.current().index(oid).filter(|index| index.is_outdated());
     let (Some(Object::Table(table)), Some(mut index)) = (table, index.map(|index| Index::clone(index))) else {
@@ -93,13 +93,13 @@ pub struct Stems {
 /// LOCK_NOT_AVAILABLE.
 pub fn upgrade_stems(host: &mut dyn Host, oid: Oid, is_in_use: bool) -> Result<Stems> {
     let (catalog, txn) = host.catalog_txn();
-    let found = catalog.open(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(oid))?;
+    let found = catalog.find_and_lock(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(oid))?;
     let Some(Object::Table(old)) = found else { return Ok(Stems::default()) };
     let (mut new, mut stems, mut positions) = (Table::clone(&old), Stems::default(), Vec::new());
     for (position, column) in new.columns.iter_mut().enumerate() {
         let is_stored = old.tree().is_some() && !host.catalog().is_computed_on_read(&old, position);
         if is_stored && column.may_have_outdated_stems() {
-            if !column.is_computed() {
+            if !column.is_generated() {
                 stems.left.push(column.name.clone());
             } else if column.has_search_type() || uses_text_search(host, &old, position)? {
                 stems.recomputed.push(column.name.clone());
@@ -115,7 +115,7 @@ pub fn upgrade_stems(host: &mut dyn Host, oid: Oid, is_in_use: bool) -> Result<S
         bail!(LOCK_NOT_AVAILABLE, "the table is in use");
     }
     host.lock_table(oid, LockMode::AccessExclusive)?;
-    host.security().as_owner(old.owner, &mut |host| Reshaping::recompute(host, Arc::clone(&old), &positions))?;
+    host.security().as_owner(old.owner, &mut |host| RewritePlan::recompute(host, Arc::clone(&old), &positions))?;
     Ok(stems)
 }
 
@@ -132,7 +132,7 @@ fn uses_text_search(host: &mut dyn binder::Host, table: &Table, position: usize)
 /// Takes an index out of use until it is built again, if any of its trees is condemned.
 pub fn mark_damaged(host: &mut dyn catalog::TransactionAccess, oid: Oid) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
-    catalog.open(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
+    catalog.find_and_lock(txn, LockMode::ShareUpdateExclusive, |catalog| catalog.object(catalog.index(oid)?.table))?;
     let Some(index) = catalog.current().index(oid).cloned() else { return Ok(()) };
     if !index.trees().any(|id| txn.engine().tree(id).is_ok_and(|tree| tree.is_condemned())) {
         return Ok(());

@@ -62,7 +62,7 @@ pub fn run(
             bail!(UNDEFINED_COLUMN, "column \"{}\" of relation \"{}\" does not exist", missing.name, table.name);
         }
         if crate::object::find::require_maintainer(host, &catalog::Object::Table(table.clone())).is_ok() {
-            chosen.extend(host.catalog().family_of(table.oid).into_iter().cloned());
+            chosen.extend(host.catalog().with_descendants(table.oid).into_iter().cloned());
         } else {
             let verb = if is_vacuum { "vacuum" } else { "analyze" };
             let warning = error!(WARNING, "permission denied to {verb} \"{}\", skipping it", table.name);

@@ -14,7 +14,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: Obje
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
     match change {
         ObjectChange::Rename(name) => {
-            object.schema().map_or(Ok(()), |schema| naming::require_creator(host, schema))?;
+            object.schema().map_or(Ok(()), |schema| naming::require_may_create(host, schema))?;
             rename(host, object, name)
         }
         ObjectChange::SetSchema(schema) => set_schema(host, object, schema),
@@ -26,7 +26,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: Obje
 pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool, mode: LockMode) -> Result<Object> {
     let ObjectName { kind, name, .. } = *written;
     let found = if kind.is_relation() {
-        find::vet(host, &name, find::require_own)?;
+        find::check_before_locking(host, &name, find::require_owner)?;
         find::open_relation(host, &name, mode)?.ok_or_else(|| binder::missing_relation(&name))?
     } else {
         find::open(host, written, mode)?
@@ -36,13 +36,13 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, renames: bool, mode: Lock
         return Err(find::wrong_kind(name.name, kind));
     }
     match &found {
-        Object::UserType(defined) if matches!(defined.shape, catalog::Shape::Multirange { .. }) => {
+        Object::UserType(defined) if matches!(defined.shape, catalog::UserTypeKind::Multirange { .. }) => {
             bail!(WRONG_OBJECT_TYPE, "cannot alter multirange type {}", defined.name)
         }
         _ if kind.is_relation() && find::kind_of(&found) == Some(ObjectKind::Type) => {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is a composite type", found.name())
         }
-        _ => find::require_own(host, &found).map(|()| found),
+        _ => find::require_owner(host, &found).map(|()| found),
     }
 }
 

@@ -5,7 +5,7 @@ use binder::Variables;
 use catalog::{Cast, CastContext, CastMethod, NameSpace, Object};
 use storage::LockMode;
 use syntax::ast::{CreateCast, ObjectName};
-use types::{Category, Type};
+use types::{Type, TypeCategory};
 
 use crate::object::{find, naming};
 use crate::routine;
@@ -22,7 +22,7 @@ pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -
 
 pub fn create(host: &mut dyn binder::Host, create: &CreateCast) -> Result<()> {
     let [source, target] = types_of(host, &create.types)?[..] else { unreachable!("a cast has two types") };
-    if let Some(ty) = [source, target].iter().find(|ty| ty.def().category == Category::Pseudo) {
+    if let Some(ty) = [source, target].iter().find(|ty| ty.def().category == TypeCategory::Pseudo) {
         bail!(WRONG_OBJECT_TYPE, "data type {ty} is a pseudo-type");
     } else if source == target {
         bail!(INVALID_OBJECT_DEFINITION, "source data type and target data type are the same");
@@ -43,7 +43,7 @@ pub fn create(host: &mut dyn binder::Host, create: &CreateCast) -> Result<()> {
         && functions::cast(source, target)
             .is_some_and(|it| matches!(it.method, functions::CastMethod::Function(_) | functions::CastMethod::Relabel));
     let cast = Object::from(Cast { oid, name, source, target, context, method });
-    find::require_own(host, &cast)?;
+    find::require_owner(host, &cast)?;
     if is_builtin || !naming::claim_in(host, NameSpace::Casts, cast.name())? {
         bail!(DUPLICATE_OBJECT, "cast from type {source} to type {target} already exists");
     }

@@ -3,17 +3,17 @@
 use base::{Result, bail};
 use catalog::{Address, Comment, TransactionAccess};
 use storage::LockMode;
-use syntax::ast::{Member, ObjectKind, ObjectName};
+use syntax::ast::{ObjectKind, ObjectName, TableMember};
 
 use crate::Host;
 use crate::object::find;
 
-pub fn run(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text: Option<&str>) -> Result<()> {
+pub fn run(host: &mut dyn Host, name: &ObjectName, member: Option<TableMember>, text: Option<&str>) -> Result<()> {
     const MODE: LockMode = LockMode::ShareUpdateExclusive;
     let open_table = |host: &mut dyn Host| find::open_table(host, &name.name, MODE);
     let subject = match member {
         None => Address::whole(find::open(host, name, MODE)?.oid()),
-        Some(Member::Constraint(wanted)) if name.kind == ObjectKind::Domain => {
+        Some(TableMember::Constraint(wanted)) if name.kind == ObjectKind::Domain => {
             let domain = find::open(host, name, MODE)?.oid();
             let constraints =
                 host.catalog().user_type(domain).and_then(|it| it.domain()).map_or(&[][..], |it| &it.constraints);
@@ -22,23 +22,23 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, member: Option<Member>, text:
             };
             Address::constraint(domain, found.oid)
         }
-        Some(Member::Column(column)) => {
+        Some(TableMember::Column(column)) => {
             open_table(host).and_then(|it| Ok(Address::column(it.oid, find::column(&it, column)?)))?
         }
-        Some(Member::Policy(name)) => {
+        Some(TableMember::Policy(name)) => {
             open_table(host).and_then(|it| Ok(Address::policy(it.oid, find::policy(&it, name)?.oid)))?
         }
-        Some(Member::Trigger(name)) => {
+        Some(TableMember::Trigger(name)) => {
             open_table(host).and_then(|it| Ok(Address::trigger(it.oid, find::trigger(&it, name)?.oid)))?
         }
-        Some(Member::Constraint(name)) => {
+        Some(TableMember::Constraint(name)) => {
             open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
         }
     };
     // Old dumps comment on PL/pgSQL.
-    let is_exempt = subject.object == catalog::Available::PLPGSQL && host.catalog().is_superuser(host.role());
+    let is_exempt = subject.object == catalog::AvailableExtension::PLPGSQL && host.catalog().is_superuser(host.role());
     if !is_exempt && let Some(object) = host.catalog().object(subject.object) {
-        find::require_own(host, object)?;
+        find::require_owner(host, object)?;
     }
     set(host, subject, text)
 }

@@ -1,12 +1,12 @@
 //! Names objects in messages.
 
-use catalog::{Address, CatalogAccess, Object, Part};
+use catalog::{Address, CatalogAccess, Object, ObjectPart};
 use syntax::quote_identifier;
 
 /// Such as `column a of table t`.
 pub fn describe(host: &dyn CatalogAccess, address: Address) -> String {
     let catalog = host.catalog();
-    let Some(object) = catalog.owner_of(address.object) else { return format!("object {}", address.object) };
+    let Some(object) = catalog.containing_object(address.object) else { return format!("object {}", address.object) };
     let unsearched = object
         .name_space()
         .schema()
@@ -28,18 +28,18 @@ pub fn describe(host: &dyn CatalogAccess, address: Address) -> String {
             whole += &format!("({})", types.join(","));
             whole
         }
-        (Object::Table(table), Part::Column(at)) => format!("column {} of {whole}", table.columns[at].name),
-        (Object::Table(table), Part::Default(at)) => {
+        (Object::Table(table), ObjectPart::Column(at)) => format!("column {} of {whole}", table.columns[at].name),
+        (Object::Table(table), ObjectPart::Default(at)) => {
             format!("default value for column {} of {whole}", table.columns[at].name)
         }
-        (Object::Table(table), Part::Constraint(oid)) => {
+        (Object::Table(table), ObjectPart::Constraint(oid)) => {
             let name = table.constraints.iter().find(|it| it.oid == oid).map_or("", |it| &it.name);
             format!("constraint {name} on {whole}")
         }
-        (Object::Table(table), Part::Trigger(oid)) => {
+        (Object::Table(table), ObjectPart::Trigger(oid)) => {
             format!("trigger {} on {whole}", table.trigger(oid).map_or("", |it| &it.name))
         }
-        (Object::Table(table), Part::Policy(oid)) => {
+        (Object::Table(table), ObjectPart::Policy(oid)) => {
             format!("policy {} on {whole}", table.policy(oid).map_or("", |it| &it.name))
         }
         _ => whole,

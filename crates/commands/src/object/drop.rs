@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, VecDeque};
 
 use base::{Result, SqlState, TreeId, bail, error};
 use catalog::{
-    Address, CatalogAccess, CatalogTxn, Column, ConstraintKind, Dependency, Object, Part, Table, TransactionAccess,
-    oids,
+    Address, CatalogAccess, CatalogTxn, Column, ConstraintKind, Dependency, Object, ObjectPart, Table,
+    TransactionAccess, oids,
 };
 use storage::{LockMode, Txn};
 use syntax::ast::ObjectName;
@@ -25,14 +25,15 @@ pub fn run(host: &mut dyn Host, names: &[ObjectName], if_exists: bool, cascade: 
     let mut roots = Vec::new();
     for name in names {
         if name.kind.is_relation()
-            && let Some(relation) = find::glance(host, &name.name).filter(|it| find::kind_of(it) == Some(name.kind))
+            && let Some(relation) =
+                find::peek_relation(host, &name.name).filter(|it| find::kind_of(it) == Some(name.kind))
         {
-            require_dropper(host, &relation)?;
+            require_may_drop(host, &relation)?;
             lock_partitioned(host, &relation)?;
         }
         let found = find::open(host, name, LockMode::AccessExclusive);
         if let Some(object) = find::optional(host, found, if_exists)? {
-            require_dropper(host, &object)?;
+            require_may_drop(host, &object)?;
             refuse_part_of_another(host, &object)?;
             roots.push(Address::whole(object.oid()));
         }
@@ -47,10 +48,10 @@ fn lock_partitioned(host: &mut dyn TransactionAccess, relation: &Object) -> Resu
 }
 
 /// The owner of a schema may drop anything in it.
-pub fn require_dropper(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
+pub fn require_may_drop(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     let catalog = host.catalog();
     let owns_schema = object.schema().and_then(|it| catalog.object(it)).is_some_and(|it| catalog.owns(host.role(), it));
-    if owns_schema { find::refuse_builtin(object) } else { find::require_own(host, object) }
+    if owns_schema { find::refuse_builtin(object) } else { find::require_owner(host, object) }
 }
 
 pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
@@ -69,7 +70,7 @@ pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
             constraints.find(|it| it.index() == Some(index.oid)).map(|it| Address::constraint(index.table, it.oid))
         }
         Object::UserType(defined) => match defined.shape {
-            catalog::Shape::Multirange { range } => Some(Address::whole(range.oid)),
+            catalog::UserTypeKind::Multirange { range } => Some(Address::whole(range.oid)),
             _ => None,
         },
         Object::Table(table) => crate::table::sequence::identity_column(catalog, table),
@@ -84,13 +85,13 @@ pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
 /// Drops objects or parts of them, and tells the client what else went.
 pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<()> {
     let (catalog, txn) = host.catalog_txn();
-    let doomed = Doomed::gather(catalog, txn, roots)?;
+    let doomed = DropSet::gather(catalog, txn, roots)?;
     let catalog = host.catalog();
     let mut objects = doomed.addresses.iter().filter_map(|address| catalog.object(address.object));
     objects.try_for_each(|object| crate::require_unused(host, object))?;
     let mut wholes =
-        doomed.addresses.iter().filter(|it| it.part == Part::Whole).filter_map(|it| catalog.table(it.object));
-    wholes.try_for_each(|table| crate::require_settled(host, table, "DROP TABLE"))?;
+        doomed.addresses.iter().filter(|it| it.part == ObjectPart::Whole).filter_map(|it| catalog.table(it.object));
+    wholes.try_for_each(|table| crate::require_no_pending_events(host, table, "DROP TABLE"))?;
     let listed = |line: &dyn Fn(&Dependency) -> String| {
         doomed.cascaded.iter().take(LISTED).map(line).collect::<Vec<_>>().join("\n")
     };
@@ -107,11 +108,11 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
     let lines = listed(&|it| format!("drop cascades to {}", describe(host, it.dependent)));
     match doomed.cascaded.len() {
         0 => {}
-        1 => crate::notify(host, notice(lines)),
-        count => crate::notify(host, notice(format!("drop cascades to {count} other objects")).detail(lines)),
+        1 => crate::send_notice(host, notice(lines)),
+        count => crate::send_notice(host, notice(format!("drop cascades to {count} other objects")).detail(lines)),
     }
     let (catalog, txn) = host.catalog_txn();
-    let narrowed = doomed.addresses.iter().filter(|address| matches!(address.part, Part::Column(_)));
+    let narrowed = doomed.addresses.iter().filter(|address| matches!(address.part, ObjectPart::Column(_)));
     let narrowed: BTreeSet<_> = narrowed.map(|address| address.object).collect();
     doomed.remove(catalog, txn)?;
     narrowed.into_iter().try_for_each(|relation| crate::user_type::reindex_users(host, relation))
@@ -119,23 +120,23 @@ pub fn remove(host: &mut dyn Host, roots: &[Address], cascade: bool) -> Result<(
 
 /// Like CASCADE, with no word to anyone.
 pub fn remove_quietly(catalog: &mut CatalogTxn, txn: &mut Txn, roots: &[Address]) -> Result<()> {
-    Doomed::gather(catalog, txn, roots)?.remove(catalog, txn)
+    DropSet::gather(catalog, txn, roots)?.remove(catalog, txn)
 }
 
 #[derive(Default)]
-struct Doomed {
+struct DropSet {
     addresses: BTreeSet<Address>,
     /// The dependencies through which only CASCADE reaches an object.
     cascaded: Vec<Dependency>,
 }
 
-impl Doomed {
+impl DropSet {
     /// Each object is locked before its dependents are sought, so it can gain no more.
-    fn gather(catalog: &mut CatalogTxn, txn: &mut Txn, roots: &[Address]) -> Result<Doomed> {
-        let (mut doomed, mut certain) = (Doomed::default(), roots.to_vec());
+    fn gather(catalog: &mut CatalogTxn, txn: &mut Txn, roots: &[Address]) -> Result<DropSet> {
+        let (mut doomed, mut certain) = (DropSet::default(), roots.to_vec());
         let mut reluctant: VecDeque<Dependency> = VecDeque::new();
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let (address, reason) = match certain.pop() {
                 Some(address) => (address, None),
                 None => match reluctant.pop_front() {
@@ -158,9 +159,9 @@ impl Doomed {
             // The writers of a referenced table have its foreign keys in their plans, and a parent's have its partitions.
             let referenced = constraints
                 .filter_map(|it| Some(it.foreign_key()?.parent))
-                .flat_map(|it| catalog.current().family_of(it));
+                .flat_map(|it| catalog.current().with_descendants(it));
             let mut affected = Vec::from_iter(referenced.map(|table| table.oid));
-            if address.part == Part::Whole
+            if address.part == ObjectPart::Whole
                 && let Some(table) = catalog.current().table(address.object)
             {
                 affected.extend(table.partition_of());
@@ -183,8 +184,9 @@ impl Doomed {
     }
 
     fn covers(&self, address: Address) -> bool {
-        let column = if let Part::Default(position) = address.part { Part::Column(position) } else { address.part };
-        [Part::Whole, column, address.part]
+        let column =
+            if let ObjectPart::Default(position) = address.part { ObjectPart::Column(position) } else { address.part };
+        [ObjectPart::Whole, column, address.part]
             .into_iter()
             .any(|part| self.addresses.contains(&Address { part, ..address }))
     }
@@ -192,9 +194,9 @@ impl Doomed {
     fn remove(self, catalog: &mut CatalogTxn, txn: &mut Txn) -> Result<()> {
         // An object's whole sorts before its parts.
         for parts in Vec::from_iter(self.addresses).chunk_by(|a, b| a.object == b.object) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let object = catalog.current().object(parts[0].object).expect("it is locked").clone();
-            if parts[0].part == Part::Whole {
+            if parts[0].part == ObjectPart::Whole {
                 object.trees().into_iter().try_for_each(|tree| drop_tree(txn, tree))?;
                 catalog.remove(txn, object.oid())?;
             } else if let Object::Table(table) = object {
@@ -204,10 +206,10 @@ impl Doomed {
                 }
                 catalog.put(txn, table)?;
             } else if let Object::UserType(mut defined) = object {
-                if let catalog::Shape::Domain(domain) = &mut std::sync::Arc::make_mut(&mut defined).shape {
+                if let catalog::UserTypeKind::Domain(domain) = &mut std::sync::Arc::make_mut(&mut defined).shape {
                     domain
                         .constraints
-                        .retain(|it| parts.iter().all(|address| address.part != Part::Constraint(it.oid)));
+                        .retain(|it| parts.iter().all(|address| address.part != ObjectPart::Constraint(it.oid)));
                 }
                 catalog.put(txn, Object::UserType(defined))?;
             }
@@ -223,18 +225,20 @@ fn served_constraint(catalog: &catalog::Catalog, address: Address) -> Address {
     served.unwrap_or(address)
 }
 
-fn remove_part(table: &mut Table, part: Part) {
+fn remove_part(table: &mut Table, part: ObjectPart) {
     match part {
-        Part::Whole => unreachable!("that is no part"),
+        ObjectPart::Whole => unreachable!("that is no part"),
         // Its values stay in the rows, and are never read again.
-        Part::Column(position) => {
+        ObjectPart::Column(position) => {
             let name = format!("........pg.dropped.{}........", position + 1);
             table.columns[position] = Column { dropped: true, ..Column::new(name, Type::BYTEA) };
         }
-        Part::Default(position) => (table.columns[position].default, table.columns[position].generated) = (None, None),
-        Part::Policy(oid) => table.security.policies.retain(|policy| policy.oid != oid),
-        Part::Trigger(oid) => table.triggers.retain(|trigger| trigger.oid != oid),
-        Part::Constraint(oid) => {
+        ObjectPart::Default(position) => {
+            (table.columns[position].default, table.columns[position].generated) = (None, None)
+        }
+        ObjectPart::Policy(oid) => table.security.policies.retain(|policy| policy.oid != oid),
+        ObjectPart::Trigger(oid) => table.triggers.retain(|trigger| trigger.oid != oid),
+        ObjectPart::Constraint(oid) => {
             for constraint in table.constraints.extract_if(.., |constraint| constraint.oid == oid) {
                 if let ConstraintKind::NotNull { column } = constraint.kind {
                     table.columns[column].not_null = false;

@@ -1,7 +1,7 @@
 //! Creates the extensions, which are all built in.
 
 use base::{Error, Result, SqlState, bail, error};
-use catalog::{Address, Available, Extension, NameSpace, Privileges};
+use catalog::{Address, AvailableExtension, Extension, NameSpace, Privileges};
 use storage::LockMode;
 use syntax::ast::{ObjectName, QualifiedName};
 
@@ -15,8 +15,8 @@ pub fn create(
     schema: Option<&str>,
     version: Option<&str>,
 ) -> Result<()> {
-    let Some(available) = Available::ALL.iter().find(|it| it.name == name) else {
-        let names = Vec::from_iter(Available::ALL.iter().map(|it| it.name)).join(", ");
+    let Some(available) = AvailableExtension::ALL.iter().find(|it| it.name == name) else {
+        let names = Vec::from_iter(AvailableExtension::ALL.iter().map(|it| it.name)).join(", ");
         return Err(error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
             .hint(format!("These are built in: {names}.")));
     };
@@ -43,14 +43,14 @@ pub fn create(
 
 pub fn update(host: &mut dyn Host, name: &ObjectName, version: Option<&str>) -> Result<()> {
     let found = crate::object::alter::open(host, name, false, LockMode::AccessShare)?;
-    let available = Available::get(found.oid()).expect("only those are created");
+    let available = AvailableExtension::get(found.oid()).expect("only those are created");
     require_version(available, version)?;
     let message = format!("version \"{}\" of extension \"{}\" is already installed", available.version, available.name);
-    crate::notify(host, Error::new(SqlState::SUCCESSFUL_COMPLETION, message));
+    crate::send_notice(host, Error::new(SqlState::SUCCESSFUL_COMPLETION, message));
     Ok(())
 }
 
-fn require_version(Available { name, version, .. }: &Available, wanted: Option<&str>) -> Result<()> {
+fn require_version(AvailableExtension { name, version, .. }: &AvailableExtension, wanted: Option<&str>) -> Result<()> {
     match wanted {
         Some(wanted) if wanted != *version => {
             bail!(INVALID_PARAMETER_VALUE, "extension \"{name}\" has no version \"{wanted}\", only \"{version}\"")

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use base::{Error, Oid, Result, SqlState, bail, error};
-use catalog::{Address, CatalogAccess, Family, NameSpace, Object, Rows, Table, TransactionAccess, oids};
+use catalog::{Address, CatalogAccess, NameKind, NameSpace, Object, RelationKind, Table, TransactionAccess, oids};
 use storage::LockMode;
 use syntax::ast::{ObjectKind, ObjectName, QualifiedName};
 
 use crate::Host;
 
 /// Whether an error from [`open`] says only that there is no such object.
-pub fn is_absence(error: &Error) -> bool {
+pub fn is_not_found(error: &Error) -> bool {
     use SqlState as S;
     [S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::INVALID_SCHEMA_NAME].contains(&error.code)
 }
@@ -18,7 +18,7 @@ pub fn is_absence(error: &Error) -> bool {
 /// With `if_exists`, an absence is only a notice.
 pub fn optional<T>(host: &mut dyn CatalogAccess, found: Result<T>, if_exists: bool) -> Result<Option<T>> {
     match found {
-        Err(error) if if_exists && is_absence(&error) => {
+        Err(error) if if_exists && is_not_found(&error) => {
             crate::skip(host, SqlState::SUCCESSFUL_COMPLETION, &error);
             Ok(None)
         }
@@ -30,11 +30,11 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
     Some(match object {
         Object::Table(table) => match table.rows {
             _ if table.materialized.is_some() => ObjectKind::MaterializedView,
-            Rows::Virtual(table) if table.is_view => ObjectKind::View,
-            Rows::View(_) => ObjectKind::View,
-            Rows::Composite => ObjectKind::Type,
-            Rows::Sequence(_) => ObjectKind::Sequence,
-            Rows::Stored(_) | Rows::Virtual(_) => ObjectKind::Table,
+            RelationKind::Virtual(table) if table.is_view => ObjectKind::View,
+            RelationKind::View(_) => ObjectKind::View,
+            RelationKind::Composite => ObjectKind::Type,
+            RelationKind::Sequence(_) => ObjectKind::Sequence,
+            RelationKind::Stored(_) | RelationKind::Virtual(_) => ObjectKind::Table,
         },
         Object::Index(_) => ObjectKind::Index,
         Object::UserType(defined) if defined.domain().is_some() => ObjectKind::Domain,
@@ -85,14 +85,14 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         _ if kind.is_routine() => return crate::routine::open(host, written, mode),
         _ => {
             let family = match kind {
-                ObjectKind::Collation => Family::Collation,
-                ObjectKind::Statistics => Family::Statistics,
-                _ => Family::Type,
+                ObjectKind::Collation => NameKind::Collation,
+                ObjectKind::Statistics => NameKind::Statistics,
+                _ => NameKind::Type,
             };
             let oid = binder::find_named(host, family, &name, false)?.map(|object| object.oid());
             let (catalog, txn) = host.catalog_txn();
             catalog
-                .open(txn, mode, |catalog| catalog.object(oid?))?
+                .find_and_lock(txn, mode, |catalog| catalog.object(oid?))?
                 .ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?
         }
     };
@@ -114,14 +114,14 @@ pub fn open_in(
     mode: LockMode,
 ) -> Result<Option<Object>> {
     let (catalog, txn) = host.catalog_txn();
-    catalog.open(txn, mode, |catalog| catalog.named(space, name))
+    catalog.find_and_lock(txn, mode, |catalog| catalog.named(space, name))
 }
 
 /// A relation of any kind. An index is used under its table's lock, so that is the one that is taken.
 pub fn open_relation(host: &mut dyn binder::Host, name: &QualifiedName, mode: LockMode) -> Result<Option<Object>> {
-    let schemas = binder::schemas_for(host, Family::Relation, name)?;
+    let schemas = binder::schemas_for(host, NameKind::Relation, name)?;
     let (catalog, txn) = host.catalog_txn();
-    catalog.open(txn, mode, |catalog| match catalog.find_relation(&schemas, name.name)? {
+    catalog.find_and_lock(txn, mode, |catalog| match catalog.find_relation(&schemas, name.name)? {
         Object::Index(index) => catalog.object(index.table),
         relation => Some(relation),
     })?;
@@ -129,8 +129,8 @@ pub fn open_relation(host: &mut dyn binder::Host, name: &QualifiedName, mode: Lo
 }
 
 /// The relation that a name stands for just now, without its lock.
-pub fn glance(host: &mut dyn binder::Host, name: &QualifiedName) -> Option<Object> {
-    let schemas = binder::schemas_for(host, Family::Relation, name).ok()?;
+pub fn peek_relation(host: &mut dyn binder::Host, name: &QualifiedName) -> Option<Object> {
+    let schemas = binder::schemas_for(host, NameKind::Relation, name).ok()?;
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     catalog.current().find_relation(&schemas, name.name).cloned()
@@ -138,18 +138,18 @@ pub fn glance(host: &mut dyn binder::Host, name: &QualifiedName) -> Option<Objec
 
 /// Checks permission before the wait for a relation's lock, since that wait would hold up everyone who comes later. The caller
 /// checks again once it has the lock. PostgreSQL does this in a callback of `RangeVarGetRelidExtended`.
-pub fn vet(
+pub fn check_before_locking(
     host: &mut dyn Host,
     name: &QualifiedName,
     check: impl Fn(&dyn CatalogAccess, &Object) -> Result<()>,
 ) -> Result<()> {
-    glance(host, name).map_or(Ok(()), |relation| check(host, &relation))
+    peek_relation(host, name).map_or(Ok(()), |relation| check(host, &relation))
 }
 
 /// Locks an object, unless it has gone meanwhile.
 pub fn open_oid(host: &mut dyn TransactionAccess, oid: Oid, mode: LockMode) -> Result<Option<Object>> {
     let (catalog, txn) = host.catalog_txn();
-    catalog.open(txn, mode, |catalog| catalog.object(oid))
+    catalog.find_and_lock(txn, mode, |catalog| catalog.object(oid))
 }
 
 /// Unlike a query, a command tells a missing schema from a missing table.
@@ -167,13 +167,13 @@ pub fn open_stored_table(host: &mut dyn binder::Host, name: &QualifiedName, mode
 
 /// Like [`open_stored_table`], for work that only the table's owner may do.
 pub fn open_own_table(host: &mut dyn Host, name: &QualifiedName, mode: LockMode) -> Result<Arc<Table>> {
-    vet(host, name, require_own)?;
+    check_before_locking(host, name, require_owner)?;
     let table = open_stored_table(host, name, mode)?;
-    require_own_table(host, &table).map(|()| table)
+    require_table_owner(host, &table).map(|()| table)
 }
 
 /// Only its owner may change an object.
-pub fn require_own(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
+pub fn require_owner(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     match object {
         Object::Role(role) => crate::access::require_administers(host, role, "alter"),
         _ if host.catalog().owns(host.role(), object) => refuse_builtin(object),
@@ -181,8 +181,8 @@ pub fn require_own(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     }
 }
 
-pub fn require_own_table(host: &dyn CatalogAccess, table: &Arc<Table>) -> Result<()> {
-    require_own(host, &Object::Table(Arc::clone(table)))
+pub fn require_table_owner(host: &dyn CatalogAccess, table: &Arc<Table>) -> Result<()> {
+    require_owner(host, &Object::Table(Arc::clone(table)))
 }
 
 /// Fails unless the role owns the object or has MAINTAIN on it. That is enough for work that changes neither its definition nor
@@ -190,7 +190,8 @@ pub fn require_own_table(host: &dyn CatalogAccess, table: &Arc<Table>) -> Result
 pub fn require_maintainer(host: &dyn CatalogAccess, object: &Object) -> Result<()> {
     let (catalog, role) = (host.catalog(), host.role());
     let table = if let Object::Index(index) = object { index.table } else { object.oid() };
-    let oversees = catalog.acts_as(role, oids::DATABASE_OWNER) || catalog.acts_as(role, oids::MAINTAIN);
+    let oversees =
+        catalog.has_privileges_of(role, oids::DATABASE_OWNER) || catalog.has_privileges_of(role, oids::MAINTAIN);
     if oversees || catalog.owns(role, object) {
         Ok(())
     } else {
@@ -200,7 +201,7 @@ pub fn require_maintainer(host: &dyn CatalogAccess, object: &Object) -> Result<(
 
 pub fn refuse_builtin(object: &Object) -> Result<()> {
     if matches!(object.name_space().schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA))
-        || object.oid() == catalog::Available::PLPGSQL
+        || object.oid() == catalog::AvailableExtension::PLPGSQL
     {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name());
     }

@@ -9,7 +9,7 @@ use crate::Host;
 
 /// Where a new relation goes.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Location {
     pub schema: Oid,
     pub persistence: Persistence,
 }
@@ -32,17 +32,17 @@ pub fn creation_schema(host: &mut dyn Host, name: &QualifiedName) -> Result<Oid>
         Some(schema) if schema.is_temporary() && schema.name != host.temporary_schema() => {
             bail!(INVALID_TABLE_DEFINITION, "cannot create relations in temporary schemas of other sessions")
         }
-        Some(schema) => require_creator(host, schema.oid).map(|()| schema.oid),
+        Some(schema) => require_may_create(host, schema.oid).map(|()| schema.oid),
     }
 }
 
 /// Fails unless the current role may put a new name in a schema.
-pub fn require_creator(host: &dyn CatalogAccess, schema: Oid) -> Result<()> {
+pub fn require_may_create(host: &dyn CatalogAccess, schema: Oid) -> Result<()> {
     let is_temporary = host.catalog().schema(schema).is_some_and(|schema| schema.is_temporary());
     if is_temporary { Ok(()) } else { host.require_privilege(schema, catalog::Privileges::CREATE) }
 }
 
-pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
+pub fn locate(host: &mut dyn Host, head: &RelationHead) -> Result<Location> {
     let schema = match head.persistence {
         ast::Persistence::Temporary if head.name.schema.is_none() => crate::table::temporary::schema(host)?,
         _ => creation_schema(host, &head.name)?,
@@ -61,11 +61,11 @@ pub fn place(host: &mut dyn Host, head: &RelationHead) -> Result<Place> {
             }
             (_, true) => Persistence::Temporary(OnCommit::PreserveRows),
         };
-    Ok(Place { schema, persistence })
+    Ok(Location { schema, persistence })
 }
 
 /// Whether IF NOT EXISTS leaves nothing to do.
-pub fn skips(host: &mut dyn TransactionAccess, head: &RelationHead, place: Place) -> Result<bool> {
+pub fn is_skipped(host: &mut dyn TransactionAccess, head: &RelationHead, place: Location) -> Result<bool> {
     let skips = head.if_not_exists && !claim(host, place.schema, head.name.name)?;
     if skips {
         crate::skip_if(host, true, already_exists(head.name.name))?;
@@ -74,9 +74,9 @@ pub fn skips(host: &mut dyn TransactionAccess, head: &RelationHead, place: Place
 }
 
 /// Places a relation and takes its name. `None` if IF NOT EXISTS leaves nothing to do.
-pub fn place_relation(host: &mut dyn Host, head: &RelationHead) -> Result<Option<Place>> {
-    let place = place(host, head)?;
-    if skips(host, head, place)? {
+pub fn locate_and_claim(host: &mut dyn Host, head: &RelationHead) -> Result<Option<Location>> {
+    let place = locate(host, head)?;
+    if is_skipped(host, head, place)? {
         Ok(None)
     } else {
         require_free(host, place.schema, head.name.name).map(|()| Some(place))

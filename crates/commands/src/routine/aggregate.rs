@@ -16,7 +16,7 @@ use crate::{Host, routine};
 /// The attributes that are accepted and ignored. They serve moving windows, parallel plans and estimates, and so cannot change
 /// a result.
 #[rustfmt::skip]
-const IDLE_ATTRIBUTES: &[&str] = &[
+const IGNORED_ATTRIBUTES: &[&str] = &[
     "combinefunc", "deserialfunc", "finalfunc_modify", "mfinalfunc", "mfinalfunc_extra", "mfinalfunc_modify", "minitcond",
     "minvfunc", "msfunc", "msspace", "mstype", "parallel", "serialfunc", "sortop", "sspace",
 ];
@@ -46,7 +46,7 @@ impl<'a> Attributes<'a> {
 pub fn create(host: &mut dyn Host, create: &ast::CreateAggregate) -> Result<()> {
     let attributes = Attributes(create.attributes);
     for (name, _) in create.attributes {
-        if !ATTRIBUTES.contains(&name.trim_end_matches('1')) && !IDLE_ATTRIBUTES.contains(name) {
+        if !ATTRIBUTES.contains(&name.trim_end_matches('1')) && !IGNORED_ATTRIBUTES.contains(name) {
             host.notice(
                 error!(SYNTAX_ERROR, "aggregate attribute \"{name}\" not recognized").severity(base::Severity::Warning),
             );
@@ -58,12 +58,12 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateAggregate) -> Result<()> 
         (Some(written), None) => routine::parameters(host, written)?,
         (None, Some(base)) if base.name.name.eq_ignore_ascii_case("any") => Vec::new(),
         (None, Some(base)) => {
-            let ty = binder::resolve_type(host, &base)?.bare();
+            let ty = binder::resolve_type(host, &base)?.without_typmod();
             vec![Parameter { name: String::new(), mode: ParameterMode::In, ty, default: None }]
         }
         _ => return Err(invalid("aggregate input type must be specified once")),
     };
-    let state = binder::resolve_type(host, &state)?.bare();
+    let state = binder::resolve_type(host, &state)?.without_typmod();
     let mut routine =
         Routine { volatility: Volatility::Immutable, ..routine::blank(host, &create.name, parameters, state)? };
     routine::require_deducible(&routine, state)?;
@@ -91,7 +91,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateAggregate) -> Result<()> 
         let is_generic = declared[..passed].iter().any(|ty| ty.def().is_polymorphic());
         routine.result = match called(last) {
             Some(function) if is_generic => function.result,
-            _ => last.ty.bare(),
+            _ => last.ty.without_typmod(),
         };
     }
     routine.body = RoutineBody::Aggregate(Aggregate { state, initial, transition, finish: finish.map(|(_, sql)| sql) });
@@ -125,7 +125,7 @@ fn call(
 
     let (bound, sql) = binder::stored_formula(host, &text, &Variables::numbered(types.iter().map(|&ty| sample(ty))))?;
     let fits = |(declared, taken): (&Type, &Type)| {
-        !declared.def().is_polymorphic() || taken.def().category == types::Category::Pseudo
+        !declared.def().is_polymorphic() || taken.def().category == types::TypeCategory::Pseudo
     };
     if !called(&bound).is_some_and(|found| types.iter().zip(found.args).all(fits)) {
         bail!(UNDEFINED_FUNCTION, "function {} does not exist for the types of the aggregate", function.name);

@@ -9,10 +9,10 @@ use catalog::{Routine, RoutineBody};
 use syntax::ast::Statement;
 use types::{Type, oid};
 
-use crate::{Host, Nested};
+use crate::{Host, NestedStatement};
 
 /// The statements of a function, for a call with arguments of these types.
-pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
+pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<NestedStatement>> {
     let mut types = types.to_vec();
     if let RoutineBody::Standard(_) = routine.body {
         // Such a body got its meaning when it was made, so the collation of a call does not reach it.
@@ -22,10 +22,10 @@ pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<Nested>> {
     }
     let (variables, is_read_only) =
         (Arc::new(Variables::of(routine, &types)), routine.volatility != catalog::Volatility::Volatile);
-    let nested = |text: &str, stored: Option<&Arc<_>>| Nested {
+    let nested = |text: &str, stored: Option<&Arc<_>>| NestedStatement {
         stored: stored.cloned(),
         is_read_only,
-        ..Nested::new(text, Arc::clone(&variables))
+        ..NestedStatement::new(text, Arc::clone(&variables))
     };
     match &routine.body {
         RoutineBody::Text(text) => {
@@ -53,7 +53,7 @@ pub(crate) fn validate(host: &mut dyn Host, routine: &Routine) -> Result<()> {
         return Ok(());
     }
     let mut check = |host: &mut dyn Host| {
-        for Nested { text, stored, variables, .. } in &body {
+        for NestedStatement { text, stored, variables, .. } in &body {
             let arena = syntax::Arena::new();
             columns = match syntax::parse_routine_statement(&arena, text)? {
                 Statement::Unsupported(what) => return Err(Error::unsupported(what)),

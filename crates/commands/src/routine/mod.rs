@@ -8,22 +8,22 @@ use std::mem::discriminant;
 use base::{Error, Oid, Result, bail, error};
 use binder::{MAX_ARGUMENTS, Variables};
 use catalog::{
-    Family, NameSpace, Object, Parameter, ParameterMode, Routine, RoutineBody, TransactionAccess, Volatility,
+    NameKind, NameSpace, Object, Parameter, ParameterMode, Routine, RoutineBody, TransactionAccess, Volatility,
 };
 use storage::LockMode;
 use syntax::ast::{self, DeclaredType, ObjectKind, ObjectName, QualifiedName, RoutineOption};
-use types::{Category, Type, oid};
+use types::{Type, TypeCategory, oid};
 
 use crate::Host;
 use crate::object::{find, naming, options};
 
 pub fn declared_type(host: &mut dyn binder::Host, written: &DeclaredType) -> Result<Type> {
     match *written {
-        DeclaredType::Named(ref name) => Ok(binder::resolve_type(host, name)?.bare()),
+        DeclaredType::Named(ref name) => Ok(binder::resolve_type(host, name)?.without_typmod()),
         DeclaredType::OfColumn(QualifiedName { database, schema, name, offset }) => {
             let table = QualifiedName { database: None, schema: database, name: schema.unwrap_or_default(), offset };
             let table = binder::open_table(host, &table, LockMode::AccessShare)?;
-            Ok(table.columns[find::column(&table, name)?].ty.bare())
+            Ok(table.columns[find::column(&table, name)?].ty.without_typmod())
         }
     }
 }
@@ -31,7 +31,7 @@ pub fn declared_type(host: &mut dyn binder::Host, written: &DeclaredType) -> Res
 /// Finds and locks a routine. Its arguments may be left out if no other has its name.
 pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -> Result<Object> {
     let (ObjectName { kind, name, parameters }, schemas) =
-        (*written, binder::schemas_for(host, Family::Routine, &written.name)?);
+        (*written, binder::schemas_for(host, NameKind::Routine, &written.name)?);
     let inputs = parameters.map(|all| all.iter().filter(|it| it.mode != ast::ParameterMode::Out));
     let types =
         inputs.map(|inputs| inputs.map(|it| declared_type(host, &it.ty)).collect::<Result<Vec<_>>>()).transpose()?;
@@ -53,7 +53,7 @@ pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -
     }
     let oid = found.first().map(|routine| routine.oid);
     let listed = types.iter().flatten().map(Type::to_string).collect::<Vec<_>>().join(", ");
-    let Some(object) = catalog.open(txn, mode, |catalog| catalog.object(oid?))? else {
+    let Some(object) = catalog.find_and_lock(txn, mode, |catalog| catalog.object(oid?))? else {
         bail!(UNDEFINED_FUNCTION, "{} {name}({listed}) does not exist", kind.noun());
     };
     if kind != ObjectKind::Routine && find::kind_of(&object) != Some(kind) {
@@ -261,7 +261,9 @@ fn body(
     let source =
         create.options.iter().find_map(|it| if let RoutineOption::Source(texts) = *it { Some(texts) } else { None });
     let is_pseudo = |ty: &Type| {
-        ty.def().category == Category::Pseudo && !ty.def().is_polymorphic() && !(is_procedural && *ty == Type::RECORD)
+        ty.def().category == TypeCategory::Pseudo
+            && !ty.def().is_polymorphic()
+            && !(is_procedural && *ty == Type::RECORD)
     };
     let is_trigger = is_procedural && routine.result == Type::TRIGGER;
     let result = Some(routine.result).filter(|ty| !is_trigger && ![oid::RECORD, oid::VOID].contains(&ty.oid));
@@ -303,7 +305,7 @@ pub fn put(host: &mut dyn TransactionAccess, mut routine: Routine, replace: bool
     routine.oid =
         match if is_free || !replace { None } else { find::open_in(host, space, &key, LockMode::ShareRowExclusive)? } {
             Some(ref found @ Object::Routine(ref old)) => {
-                find::require_own(host, found)?;
+                find::require_owner(host, found)?;
                 (routine.owner, routine.acl) = (old.owner, old.acl.clone());
                 check_replacement(old, &routine).map(|()| old.oid)?
             }
@@ -344,7 +346,7 @@ pub fn alter(host: &mut dyn Host, name: &ObjectName, options: &[RoutineOption]) 
     if options.iter().any(|option| matches!(option, RoutineOption::Language(_) | RoutineOption::Source(_))) {
         bail!(SYNTAX_ERROR, "ALTER FUNCTION cannot change a function's body");
     }
-    find::require_own(host, &Object::Routine(routine.clone()))?;
+    find::require_owner(host, &Object::Routine(routine.clone()))?;
     let mut routine = Routine::clone(&routine);
     apply_options(host, &mut routine, options)?;
     crate::put(host, routine)

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use base::{Error, Oid, Result, bail, error};
 use catalog::{CatalogAccess, Column, Generated, Table};
 use syntax::ast::{
-    ColumnDefinition, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr, Tuning, TypeName,
+    ColumnDefinition, ColumnOption, ConstraintKind, Ident, Identity, QualifiedName, SequenceOption, SourceExpr,
+    TypeName,
 };
-use types::{Category, Type};
+use types::{Type, TypeCategory};
 
 use crate::Host;
 use crate::object::options;
@@ -26,7 +27,8 @@ pub fn serial_type(written: &TypeName) -> Option<Type> {
 }
 
 pub fn require_usable(host: &dyn CatalogAccess, ty: Type) -> Result<()> {
-    let definer = host.catalog().owner_of(ty.oid).filter(|it| it.securable() == Some(catalog::Securable::Type));
+    let definer =
+        host.catalog().containing_object(ty.oid).filter(|it| it.securable() == Some(catalog::Securable::Type));
     definer.map_or(Ok(()), |definer| host.require_privilege(definer.oid(), catalog::Privileges::USAGE))
 }
 
@@ -93,7 +95,7 @@ pub fn refuse_virtual(host: &dyn CatalogAccess, table: &Table, positions: &[usiz
 }
 
 /// SET STATISTICS, STORAGE, COMPRESSION and options. They are checked and recorded, and have no effect.
-pub fn tune(host: &mut dyn CatalogAccess, column: &mut Column, wish: &Tuning) -> Result<()> {
+pub fn tune(host: &mut dyn CatalogAccess, column: &mut Column, wish: &ColumnOption) -> Result<()> {
     const MAX_STATISTICS: i32 = 10_000;
     let (tuning, ty) = (&mut column.tuning, column.ty);
     let letter = |what: &str, name: &str, choices: &[(&str, u8)]| match choices.iter().find(|it| it.0 == name) {
@@ -104,23 +106,23 @@ pub fn tune(host: &mut dyn CatalogAccess, column: &mut Column, wish: &Tuning) ->
         Some(&(_, letter)) => Ok(letter),
     };
     match *wish {
-        Tuning::Statistics(text) => {
+        ColumnOption::Statistics(text) => {
             let target = text.map_or(Ok(-1), |text| Type::INT4.parse(text, host).map(|it| it.as_int() as i32))?;
             if target < -1 {
                 bail!(INVALID_PARAMETER_VALUE, "statistics target {target} is too low");
             }
             tuning.statistics = (target >= 0).then_some(target.min(MAX_STATISTICS));
         }
-        Tuning::Storage(name) => {
+        ColumnOption::Storage(name) => {
             let choices = [("plain", b'p'), ("external", b'e'), ("extended", b'x'), ("main", b'm')];
             tuning.storage = name.map(|name| letter("storage type", name, &choices)).transpose()?;
         }
-        Tuning::Compression(name) => {
+        ColumnOption::Compression(name) => {
             tuning.compression =
                 name.map(|name| letter("compression method", name, &[("pglz", b'p'), ("lz4", b'l')])).transpose()?;
         }
-        Tuning::SetOptions(given) => options::set(&mut tuning.options, given, options::FOR_COLUMNS)?,
-        Tuning::ResetOptions(given) => options::reset(&mut tuning.options, given)?,
+        ColumnOption::SetOptions(given) => options::set(&mut tuning.options, given, options::FOR_COLUMNS)?,
+        ColumnOption::ResetOptions(given) => options::reset(&mut tuning.options, given)?,
     }
     Ok(())
 }
@@ -134,11 +136,11 @@ pub fn complete(
     definition: &ColumnDefinition,
 ) -> Result<bool> {
     if serial_type(&definition.type_name).is_some() {
-        return count_with_sequence(host, table, position, &[]).map(|()| true);
+        return use_sequence(host, table, position, &[]).map(|()| true);
     }
     for constraint in definition.constraints {
         match constraint.kind {
-            ConstraintKind::Default(_) if table.columns[position].is_computed() => bail!(
+            ConstraintKind::Default(_) if table.columns[position].is_generated() => bail!(
                 INVALID_COLUMN_DEFINITION,
                 "column \"{}\" inherits from generated column but specifies default",
                 definition.name.name
@@ -170,22 +172,17 @@ pub fn forget_null_default(host: &mut dyn binder::Host, column: &mut Column) -> 
 
 pub fn make_identity(host: &mut dyn Host, table: &mut Table, position: usize, identity: Identity) -> Result<()> {
     table.columns[position].generated = Some(Generated::Identity { always: identity.always });
-    count_with_sequence(host, table, position, identity.options)
+    use_sequence(host, table, position, identity.options)
 }
 
-fn count_with_sequence(
-    host: &mut dyn Host,
-    table: &mut Table,
-    position: usize,
-    options: &[SequenceOption],
-) -> Result<()> {
+fn use_sequence(host: &mut dyn Host, table: &mut Table, position: usize, options: &[SequenceOption]) -> Result<()> {
     let Oid(sequence) = sequence::add_for_column(host, table, position, options)?;
     let function = if table.columns[position].is_identity() { "trunkline_next_identity" } else { "nextval" };
     let (text, arena) = (format!("pg_catalog.{function}('{sequence}'::pg_catalog.regclass)"), syntax::Arena::new());
     let default = SourceExpr { expr: &syntax::parse_expr(&arena, &text)?, text: &text, offset: 0 };
-    let outer = std::mem::replace(host.recall(), binder::Recall::Trusted);
+    let outer = std::mem::replace(host.lookup_mode(), binder::LookupMode::Trusted);
     let outcome = set_default(host, &mut table.columns[position], default);
-    *host.recall() = outer;
+    *host.lookup_mode() = outer;
     outcome
 }
 
@@ -205,7 +202,7 @@ pub fn check_all(columns: &[Column], has_system_columns: bool) -> Result<()> {
             bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
         } else if has_system_columns && binder::is_system_column(name) {
             bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
-        } else if matches!(ty.element().unwrap_or(*ty).def().category, Category::Pseudo | Category::Unknown) {
+        } else if matches!(ty.element().unwrap_or(*ty).def().category, TypeCategory::Pseudo | TypeCategory::Unknown) {
             bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
         } else if ty.derivation() == types::Derivation::Conflict {
             bail!(INDETERMINATE_COLLATION, "could not determine which collation to use for column \"{name}\"");

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use base::{Result, bail};
 use binder::RowValue;
 use catalog::{Index, KeyValue, Sql, Table, TransactionAccess};
-use ir::written::Notation;
+use ir::source_form::Notation;
 
 use crate::Host;
 
 pub fn sql(host: &mut dyn TransactionAccess, sql: &Sql, from: &Table, to: &Table) -> Arc<Sql> {
-    Arc::new(sql.for_copy(from.oid, to.oid, crate::new_oid(host), &|position| to.counterpart(from, position)))
+    Arc::new(sql.for_copy(from.oid, to.oid, crate::new_oid(host), &|position| to.corresponding_column(from, position)))
 }
 
 /// A copy of an index's definition for another table, to be given to [`index::add`](crate::index::add).

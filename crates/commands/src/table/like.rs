@@ -5,15 +5,15 @@ use std::sync::Arc;
 use base::{Result, bail};
 use catalog::{Address, Column, ConstraintKind, Generated, Index, Table, TransactionAccess};
 use storage::LockMode;
-use syntax::ast::{Identity, Likeness, QualifiedName, SequenceOption};
+use syntax::ast::{Identity, LikeOption, QualifiedName, SequenceOption};
 
-use crate::constraint::Contents;
+use crate::constraint::ExistingRows;
 use crate::table::{column, copy_definition, rewrite, sequence};
 use crate::{Host, constraint, index};
 
 pub struct Like<'a> {
     source: Arc<Table>,
-    including: &'a [Likeness],
+    including: &'a [LikeOption],
     /// Where each of the source's columns is in the new table.
     positions: Vec<Option<usize>>,
 }
@@ -23,7 +23,7 @@ impl<'a> Like<'a> {
     pub fn open(
         host: &mut dyn binder::Host,
         name: &QualifiedName,
-        including: &'a [Likeness],
+        including: &'a [LikeOption],
         columns: &mut Vec<Column>,
     ) -> Result<Self> {
         let source = binder::open_table(host, name, LockMode::AccessShare).map_err(|error| error.at(name.offset))?;
@@ -35,10 +35,10 @@ impl<'a> Like<'a> {
         for (position, column) in source.live_columns() {
             positions[position] = Some(columns.len());
             let mut tuning = catalog::Tuning::default();
-            if including.contains(&Likeness::Storage) {
+            if including.contains(&LikeOption::Storage) {
                 tuning.storage = column.tuning.storage;
             }
-            if including.contains(&Likeness::Compression) {
+            if including.contains(&LikeOption::Compression) {
                 tuning.compression = column.tuning.compression;
             }
             columns.push(Column { tuning, ..Column::new(&column.name, column.ty) });
@@ -46,7 +46,7 @@ impl<'a> Like<'a> {
         Ok(Like { source, including, positions })
     }
 
-    fn includes(&self, what: Likeness) -> bool {
+    fn includes(&self, what: LikeOption) -> bool {
         self.including.contains(&what)
     }
 
@@ -61,22 +61,28 @@ impl<'a> Like<'a> {
                 column.default.as_ref().map(|sql| copy_definition::sql(host, sql, &self.source, table)),
             );
             match column.generated {
-                Some(Generated::Identity { always }) if self.includes(Likeness::Identity) => {
+                Some(Generated::Identity { always }) if self.includes(LikeOption::Identity) => {
                     self.copy_identity(host, table, old, always)?
                 }
-                Some(Generated::Expression { .. }) if self.includes(Likeness::Generated) => {
+                Some(Generated::Expression { .. }) if self.includes(LikeOption::Generated) => {
                     (table.columns[position].default, table.columns[position].generated) = (default, column.generated);
                 }
-                None if self.includes(Likeness::Defaults) => table.columns[position].default = default,
+                None if self.includes(LikeOption::Defaults) => table.columns[position].default = default,
                 _ => {}
             }
         }
         for old in &self.source.constraints {
             match old.kind {
                 ConstraintKind::NotNull { column } => {
-                    constraint::forbid_nulls(host, table, &[self.position(column)], Some(&old.name), Contents::Empty)?;
+                    constraint::forbid_nulls(
+                        host,
+                        table,
+                        &[self.position(column)],
+                        Some(&old.name),
+                        ExistingRows::Empty,
+                    )?;
                 }
-                ConstraintKind::Check { ref condition, .. } if self.includes(Likeness::Constraints) => {
+                ConstraintKind::Check { ref condition, .. } if self.includes(LikeOption::Constraints) => {
                     copy_definition::refuse_whole_row(host, &self.source, &[binder::RowValue::Check(condition)])?;
                     let kind =
                         ConstraintKind::Check { condition: copy_definition::sql(host, condition, &self.source, table) };
@@ -88,7 +94,7 @@ impl<'a> Like<'a> {
             }
         }
         let indexes =
-            if self.includes(Likeness::Indexes) { rewrite::indexes_of(host, self.source.oid) } else { Vec::new() };
+            if self.includes(LikeOption::Indexes) { rewrite::indexes_of(host, self.source.oid) } else { Vec::new() };
         indexes.iter().try_for_each(|index| self.copy_index(host, table, index))
     }
 
@@ -112,14 +118,14 @@ impl<'a> Like<'a> {
         copy_definition::refuse_whole_row(host, &self.source, &copy_definition::expressions_of(index))?;
         let index = copy_definition::index(host, index, &self.source, table);
         if let Some(served) = self.source.constraint_of(index.oid) {
-            crate::constraint::key::add(host, table, index, None, served.deferral, Contents::Empty).map(drop)
+            crate::constraint::key::add(host, table, index, None, served.deferral, ExistingRows::Empty).map(drop)
         } else {
-            index::add(host, table, index, None, "idx", Contents::Empty).map(drop)
+            index::add(host, table, index, None, "idx", ExistingRows::Empty).map(drop)
         }
     }
 
     pub fn copy_comments(&self, host: &mut dyn TransactionAccess, table: &Table) -> Result<()> {
-        if !self.includes(Likeness::Comments) {
+        if !self.includes(LikeOption::Comments) {
             return Ok(());
         }
         let columns = self.source.live_columns().map(|(old, _)| old);

@@ -17,7 +17,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTableAs, text: &str) -> R
     if crate::table::view::uses_temporary(host, &query) {
         bail!(FEATURE_NOT_SUPPORTED, "materialized views must not use temporary tables or views");
     }
-    let Some(place) = naming::place_relation(host, &create.head)? else { return Ok(None) };
+    let Some(place) = naming::locate_and_claim(host, &create.head)? else { return Ok(None) };
     let view = table::add_for_query(host, place, create, &output)?;
     let view = Table { materialized: Some(Materialized { query, is_populated: create.with_data }), ..view };
     crate::put(host, view.clone())?;
@@ -37,7 +37,7 @@ fn fill(host: &mut dyn Host, view: Table) -> Result<u64> {
 
 pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, with_data: bool) -> Result<()> {
     let mode = if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive };
-    find::vet(host, name, find::require_maintainer)?;
+    find::check_before_locking(host, name, find::require_maintainer)?;
     let found = find::open(host, &ObjectName::new(ObjectKind::MaterializedView, *name), mode)?;
     find::require_maintainer(host, &found)?;
     crate::require_unused(host, &found)?;
@@ -72,7 +72,7 @@ pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, wi
         // Readers keep seeing the old rows by their snapshots. If a refresh has committed since this transaction's own, the
         // delete fails with 40001, and older rows do not take the place of newer ones.
         host.security().as_owner(view.owner, &mut |host| {
-            let delete = binder::bind_clearing(host, Arc::clone(&view))?;
+            let delete = binder::bind_delete_all(host, Arc::clone(&view))?;
             let delete = crate::statement::plan(host, delete)?;
             crate::statement::execute(host, delete, &mut executor::Discard).map(drop)
         })?;

@@ -15,14 +15,14 @@ pub mod view;
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Column, Object, OnCommit, Persistence, Rows, Securable, Table, TransactionAccess};
+use catalog::{Column, Object, OnCommit, Persistence, RelationKind, Securable, Table, TransactionAccess};
 use executor::{Execution, Loader};
 use syntax::ast::{self, TableElement};
 use types::Value;
 
 use crate::cluster::tablespace;
-use crate::constraint::Contents;
-use crate::object::naming::Place;
+use crate::constraint::ExistingRows;
+use crate::object::naming::Location;
 use crate::object::{naming, options};
 use crate::{Host, constraint, inheritance};
 use like::Like;
@@ -30,14 +30,14 @@ use like::Like;
 /// A relation with nothing but columns. It is not in the catalog yet.
 pub fn blank(
     host: &mut dyn TransactionAccess,
-    place: Place,
+    place: Location,
     name: &str,
     columns: Vec<Column>,
-    rows: Rows,
+    rows: RelationKind,
 ) -> Result<Table> {
     let oid = crate::new_oid(host);
     let [array_type, row_type] =
-        [(); 2].map(|()| if let Rows::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
+        [(); 2].map(|()| if let RelationKind::Sequence(_) = rows { Oid(0) } else { crate::new_oid(host) });
     let table = Table::new(oid, place.schema, name, host.role(), columns, rows);
     let kind = Object::from(table.clone()).securable().unwrap_or(Securable::Table);
     let acl = crate::access::initial_acl(host, table.owner, Some(place.schema), kind);
@@ -47,7 +47,7 @@ pub fn blank(
 /// Puts an empty table in the catalog.
 fn add(
     host: &mut dyn Host,
-    mut place: Place,
+    mut place: Location,
     name: &str,
     columns: Vec<Column>,
     storage: &ast::TableStorage,
@@ -67,7 +67,7 @@ fn add(
     let tablespace = tablespace::choose(host, storage.tablespace)?;
     column::check_all(&columns, true)?;
     naming::require_free(host, place.schema, name)?;
-    let rows = Rows::Stored(crate::create_tree(host, place.persistence, tablespace)?);
+    let rows = RelationKind::Stored(crate::create_tree(host, place.persistence, tablespace)?);
     let table = Table { options, tablespace, ..blank(host, place, name, columns, rows)? };
     crate::put(host, table.clone()).map(|()| table)
 }
@@ -85,8 +85,8 @@ pub fn require_method(method: Option<&str>) -> Result<()> {
 }
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
-    let (name, place) = (create.head.name.name, naming::place(host, &create.head)?);
-    if naming::skips(host, &create.head, place)? {
+    let (name, place) = (create.head.name.name, naming::locate(host, &create.head)?);
+    if naming::is_skipped(host, &create.head, place)? {
         return Ok(());
     }
     let parents = inheritance::open_parents(host, create, place.persistence)?;
@@ -128,7 +128,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
         parents: parents.iter().map(|parent| parent.oid).collect(),
         ..add(host, place, name, columns, &storage)?
     };
-    create.bound.map_or(Ok(()), |bound| inheritance::partition::place(host, &parents[0], &mut table, &bound))?;
+    create.bound.map_or(Ok(()), |bound| inheritance::partition::set_bound(host, &parents[0], &mut table, &bound))?;
     let mut counted = Vec::new();
     for (position, definition) in definitions {
         if column::complete(host, &mut table, position, &definition)? {
@@ -141,27 +141,27 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
     let (references, own): (Vec<_>, Vec<_>) = constraint::in_creation_order(constraints)
         .into_iter()
         .partition(|it| matches!(it.kind, ast::ConstraintKind::ForeignKey(_)));
-    own.iter().try_for_each(|it| constraint::add(host, &mut table, it, Contents::Empty))?;
-    constraint::forbid_nulls(host, &mut table, &counted, None, Contents::Empty)?;
+    own.iter().try_for_each(|it| constraint::add(host, &mut table, it, ExistingRows::Empty))?;
+    constraint::forbid_nulls(host, &mut table, &counted, None, ExistingRows::Empty)?;
     likes.iter().try_for_each(|like| like.copy_into(host, &mut table))?;
-    references.iter().try_for_each(|it| constraint::add(host, &mut table, it, Contents::Empty))?;
+    references.iter().try_for_each(|it| constraint::add(host, &mut table, it, ExistingRows::Empty))?;
     crate::put(host, table.clone())?;
     if table.is_partitioned() {
         for constraint in &table.constraints {
-            inheritance::copies::hand_down(host, &table, constraint, false)?;
+            inheritance::copies::propagate(host, &table, constraint, false)?;
         }
     }
     parents
         .iter()
-        .try_for_each(|parent| inheritance::copies::hand_down_all(host, parent, table.oid, Contents::Empty))?;
-    create.bound.map_or(Ok(()), |_| inheritance::partition::require_room(host, &parents[0]))?;
+        .try_for_each(|parent| inheritance::copies::propagate_all(host, parent, table.oid, ExistingRows::Empty))?;
+    create.bound.map_or(Ok(()), |_| inheritance::partition::check_default_partition(host, &parents[0]))?;
     likes.iter().try_for_each(|like| like.copy_comments(host, &table))
 }
 
 /// Gives the number of rows, if the query ran.
 pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Option<u64>> {
     let (query, arguments) = host.compiler().plan_query(&create.source)?;
-    let Some(place) = naming::place_relation(host, &create.head)? else { return Ok(None) };
+    let Some(place) = naming::locate_and_claim(host, &create.head)? else { return Ok(None) };
     if query.kind != ir::StatementKind::Select {
         bail!(WRONG_OBJECT_TYPE, "prepared statement is not a SELECT");
     }
@@ -171,7 +171,7 @@ pub fn create_as(host: &mut dyn Host, create: &ast::CreateTableAs) -> Result<Opt
 
 pub fn add_for_query(
     host: &mut dyn Host,
-    place: Place,
+    place: Location,
     create: &ast::CreateTableAs,
     output: &[ir::OutputColumn],
 ) -> Result<Table> {
@@ -186,7 +186,7 @@ pub fn load(host: &mut dyn Host, table: Arc<Table>, query: Arc<planner::Plan>, a
     // The sink cannot insert while the query is running, so rows are stored between fetches.
     const BATCH_ROWS: u64 = 16;
     let all = Vec::from_iter(0..table.columns.len());
-    let insert = ir::Statement { denial: None, ..binder::bind_load(host, table, &all)? };
+    let insert = ir::Statement { permission_error: None, ..binder::bind_load(host, table, &all)? };
     let insert = crate::statement::plan(host, insert)?;
     let (mut loader, mut execution, mut batch) =
         (Loader::new(host, insert)?, Execution::new(query)?, Vec::<Vec<Value>>::new());

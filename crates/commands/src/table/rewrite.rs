@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
-use catalog::{CatalogAccess, Index, IndexState, Rows, Table, TransactionAccess};
+use catalog::{CatalogAccess, Index, IndexState, RelationKind, Table, TransactionAccess};
 use storage::Backdating;
 
 use crate::Host;
@@ -16,7 +16,7 @@ pub fn indexes_of(host: &dyn CatalogAccess, table: Oid) -> Vec<Arc<Index>> {
 
 pub fn empty(host: &mut dyn binder::Host, table: &Table) -> Result<()> {
     table.tree().map_or(Ok(()), |tree| drop_tree(host.txn(), tree))?;
-    let rows = Rows::Stored(crate::create_tree(host, table.persistence, table.tablespace)?);
+    let rows = RelationKind::Stored(crate::create_tree(host, table.persistence, table.tablespace)?);
     let table = Table { rows, ..table.clone() };
     crate::put(host, table.clone())?;
     for index in indexes_of(host, table.oid) {
@@ -43,11 +43,11 @@ pub fn table(host: &mut dyn Host, old: &Table, new: Table) -> Result<()> {
 
 /// Gives `new` a tree with the `values` of each old row. The catalog does not change until [`replace`].
 /// If it `keeps_values`, the old rows would do for it as they are stored.
-pub fn copy(host: &mut dyn Host, values: &ir::RowValues, mut new: Table, keeps_values: bool) -> Result<Table> {
+pub fn copy(host: &mut dyn Host, values: &ir::RowExprs, mut new: Table, keeps_values: bool) -> Result<Table> {
     let tree = crate::create_tree(host, new.persistence, new.tablespace)?;
     let (source, target) = (executor::tree_of(host, &values.row.table)?, host.txn().engine().tree(tree)?);
     let last_change = host.txn().last_change(&source)?;
-    new.rows = Rows::Stored(tree);
+    new.rows = RelationKind::Stored(tree);
     if keeps_values && host.txn().has_history_to_keep(last_change) {
         host.txn().copy_with_history(&source, &target)?;
     } else {

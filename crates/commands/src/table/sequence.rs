@@ -1,14 +1,14 @@
 //! Defines sequences. The session hands out their values.
 
 use base::{Oid, Result, TreeId, bail, error};
-use catalog::{Address, Catalog, Column, Part, Persistence, Rows, Sequence, Table, TransactionAccess};
-use storage::{Count, LockMode};
+use catalog::{Address, Catalog, Column, ObjectPart, Persistence, RelationKind, Sequence, Table, TransactionAccess};
+use storage::{LockMode, SequenceState};
 use syntax::ast::{self, ObjectKind, ObjectName, QualifiedName, RelationHead, SequenceOption};
 use types::Type;
 
 use crate::Host;
 use crate::object::drop::drop_tree;
-use crate::object::naming::Place;
+use crate::object::naming::Location;
 use crate::object::{find, naming};
 
 /// Changes to a sequence keep out those who take values from it.
@@ -16,14 +16,14 @@ const CHANGING: LockMode = LockMode::ShareRowExclusive;
 
 pub fn create(host: &mut dyn Host, head: &RelationHead, options: &[SequenceOption]) -> Result<()> {
     refuse_identity_options(options)?;
-    let Some(place) = naming::place_relation(host, head)? else { return Ok(()) };
+    let Some(place) = naming::locate_and_claim(host, head)? else { return Ok(()) };
     add(host, place, head.name.name, options, None).map(drop)
 }
 
 /// `owner` is a column and its type.
 fn add(
     host: &mut dyn binder::Host,
-    place: Place,
+    place: Location,
     name: &str,
     options: &[SequenceOption],
     owner: Option<(Address, Type)>,
@@ -35,7 +35,7 @@ fn add(
     sequence.tree = new_counter(host, place.persistence, count)?;
     let columns = [("last_value", Type::INT8), ("log_cnt", Type::INT8), ("is_called", Type::BOOL)];
     let columns = columns.map(|(name, ty)| Column { not_null: true, ..Column::new(name, ty) }).to_vec();
-    let mut table = crate::table::blank(host, place, name, columns, Rows::Sequence(sequence))?;
+    let mut table = crate::table::blank(host, place, name, columns, RelationKind::Sequence(sequence))?;
     if let Some(served) = owned_by.and_then(|column| host.catalog().table(column.object)) {
         table.owner = served.owner;
         table.acl = crate::access::initial_acl(host, served.owner, Some(place.schema), catalog::Securable::Sequence);
@@ -51,7 +51,7 @@ pub fn add_for_column(
     options: &[SequenceOption],
 ) -> Result<Oid> {
     let column = &table.columns[position];
-    let mut place = Place { schema: table.schema, persistence: table.persistence };
+    let mut place = Location { schema: table.schema, persistence: table.persistence };
     if table.persistence.is_temporary() {
         place.persistence = Persistence::Temporary(catalog::OnCommit::PreserveRows);
     }
@@ -79,23 +79,25 @@ pub fn add_for_column(
     add(host, place, &name, options, Some((Address::column(table.oid, position), column.ty)))
 }
 
-fn new_counter(host: &mut dyn TransactionAccess, persistence: Persistence, count: Count) -> Result<TreeId> {
+fn new_counter(host: &mut dyn TransactionAccess, persistence: Persistence, count: SequenceState) -> Result<TreeId> {
     let id = crate::create_tree(host, persistence, Oid(0))?;
     let tree = host.txn().engine().tree(id)?;
-    host.txn().set_count(&tree, count.value, count.is_called).map(|()| id)
+    host.txn().set_sequence(&tree, count.value, count.is_called).map(|()| id)
 }
 
 /// The identity column that `sequence` belongs to.
 pub fn identity_column(catalog: &Catalog, sequence: &Table) -> Option<Address> {
-    let owner @ Address { object, part: Part::Column(position) } = sequence.sequence()?.owned_by? else { return None };
+    let owner @ Address { object, part: ObjectPart::Column(position) } = sequence.sequence()?.owned_by? else {
+        return None;
+    };
     let column = catalog.table(object)?.columns.get(position)?;
     let uses_it = column.default.as_ref()?.uses.contains(&Address::whole(sequence.oid));
     (column.is_identity() && uses_it).then_some(owner)
 }
 
 pub fn of_identity(catalog: &Catalog, table: &Table, position: usize) -> Option<Oid> {
-    if let Some(root) = catalog.partitioned_above(table).last() {
-        return of_identity(catalog, root, root.counterpart(table, position)?);
+    if let Some(root) = catalog.partition_ancestors(table).last() {
+        return of_identity(catalog, root, root.corresponding_column(table, position)?);
     }
     let mut owned = catalog.sequences_of(table.oid).map(|(_, sequence)| sequence);
     owned.find(|it| identity_column(catalog, it) == Some(Address::column(table.oid, position))).map(|it| it.oid)
@@ -109,10 +111,10 @@ fn refuse_identity_options(options: &[SequenceOption]) -> Result<()> {
 }
 
 pub fn alter(host: &mut dyn Host, name: &QualifiedName, if_exists: bool, options: &[SequenceOption]) -> Result<()> {
-    find::vet(host, name, find::require_own)?;
+    find::check_before_locking(host, name, find::require_owner)?;
     let found = find::open(host, &ObjectName::new(ObjectKind::Sequence, *name), CHANGING);
     let Some(catalog::Object::Table(sequence)) = find::optional(host, found, if_exists)? else { return Ok(()) };
-    find::require_own_table(host, &sequence)?;
+    find::require_table_owner(host, &sequence)?;
     refuse_identity_options(options)?;
     let changes_owner = options.iter().any(|option| matches!(option, SequenceOption::OwnedBy(_)));
     if changes_owner && identity_column(host.catalog(), &sequence).is_some() {
@@ -128,7 +130,7 @@ pub fn change(host: &mut dyn binder::Host, oid: Oid, options: &[SequenceOption])
     let Some(mut table) = catalog.current().table(oid).map(|table| Table::clone(table)) else { return Ok(()) };
     let old = *table.sequence().expect("it is a sequence");
     let tree = txn.engine().tree(old.tree)?;
-    let count = txn.count(&tree, old.start)?;
+    let count = txn.read_sequence(&tree, old.start)?;
     let (mut new, count) = apply(host, old, Some(count), options, table.schema)?;
     for option in options {
         if let SequenceOption::Logged(logged) = *option {
@@ -139,7 +141,7 @@ pub fn change(host: &mut dyn binder::Host, oid: Oid, options: &[SequenceOption])
         new.tree = new_counter(host, table.persistence, count)?;
         drop_tree(host.txn(), old.tree)?;
     }
-    crate::put(host, Table { rows: Rows::Sequence(new), ..table })
+    crate::put(host, Table { rows: RelationKind::Sequence(new), ..table })
 }
 
 fn limits(ty: Type) -> Result<(i64, i64)> {
@@ -155,10 +157,10 @@ fn limits(ty: Type) -> Result<(i64, i64)> {
 fn apply(
     host: &mut dyn binder::Host,
     old: Sequence,
-    count: Option<Count>,
+    count: Option<SequenceState>,
     options: &[SequenceOption],
     schema: Oid,
-) -> Result<(Sequence, Count)> {
+) -> Result<(Sequence, SequenceState)> {
     let number = |text: &str| Ok(Type::INT8.def().parse(text, &types::PlainEnv::default())?.as_int());
     let optional = |text: Option<&str>| -> Result<_> { text.map(number).transpose() };
     // For each bound: unchanged, or else its default or a value.
@@ -187,8 +189,8 @@ fn apply(
     new.min = min.map_or(kept(old.min, was.0, lowest), |given| given.unwrap_or(if ascends { 1 } else { lowest }));
     new.max = max.map_or(kept(old.max, was.1, highest), |given| given.unwrap_or(if ascends { highest } else { -1 }));
     new.start = start.unwrap_or(if ascends { new.min } else { new.max });
-    let restarted = restart.map(|value| Count::at(value.unwrap_or(new.start), false));
-    let count = restarted.or(count).unwrap_or(Count::at(new.start, false));
+    let restarted = restart.map(|value| SequenceState::at(value.unwrap_or(new.start), false));
+    let count = restarted.or(count).unwrap_or(SequenceState::at(new.start, false));
     let Sequence { ty, min, max, cache, .. } = new;
     let outside = |what, value| match value {
         _ if value < min => Some(format!("{what} value ({value}) cannot be less than MINVALUE ({min})")),
@@ -227,6 +229,6 @@ fn owner(host: &mut dyn binder::Host, path: &[&str], sequence_schema: Oid) -> Re
     } else if table.schema != sequence_schema {
         bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "sequence must be in same schema as table it is linked to");
     }
-    find::require_own_table(host, &table)?;
+    find::require_table_owner(host, &table)?;
     find::column(&table, column).map(|position| Some(Address::column(table.oid, position)))
 }

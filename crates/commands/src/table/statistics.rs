@@ -3,7 +3,7 @@
 use base::{Result, bail, error};
 use catalog::{KeyValue, NameSpace, Object, Statistics};
 use storage::LockMode;
-use syntax::ast::{CreateStatistics, ObjectName, Tuning};
+use syntax::ast::{ColumnOption, CreateStatistics, ObjectName};
 
 use crate::Host;
 use crate::object::{find, naming};
@@ -63,6 +63,6 @@ pub fn set_target(host: &mut dyn Host, name: &ObjectName, if_exists: bool, targe
     let found = crate::object::alter::open(host, name, false, LockMode::ShareUpdateExclusive);
     let Some(Object::Statistics(statistics)) = find::optional(host, found, if_exists)? else { return Ok(()) };
     let mut checked = catalog::Column::new("", types::Type::INT4);
-    column::tune(host, &mut checked, &Tuning::Statistics(target))?;
+    column::tune(host, &mut checked, &ColumnOption::Statistics(target))?;
     crate::put(host, Statistics { target: checked.tuning.statistics, ..Statistics::clone(&statistics) })
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result, error};
 use catalog::{
-    Address, CatalogAccess, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Store, Table,
+    Address, CatalogAccess, CatalogStore, CatalogTxn, NameSpace, Object, OnCommit, Persistence, Schema, Table,
     TransactionAccess,
 };
 use storage::{Cursor, LockMode, Txn};
@@ -96,7 +96,7 @@ fn has_rows(txn: &mut Txn, table: &Table) -> Result<bool> {
 }
 
 /// Drops the temporary objects that a crash has left. It runs at the start, before any session.
-pub fn clear_orphans(store: &Arc<Store>, txn: &mut Txn) -> Result<()> {
+pub fn clear_orphans(store: &Arc<CatalogStore>, txn: &mut Txn) -> Result<()> {
     for database in store.newest().databases() {
         let mut catalog = CatalogTxn::new(Arc::clone(store), database.oid);
         let schemas = catalog.current().objects_in(NameSpace::Schemas);

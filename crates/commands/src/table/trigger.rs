@@ -2,10 +2,11 @@
 
 use base::{Error, Oid, Result, bail, error};
 use catalog::{
-    Address, CatalogAccess, ConstraintKind, Event, Firing, Object, Privileges, Rows, Table, Timing, Trigger,
+    Address, CatalogAccess, ConstraintKind, Event, Object, Privileges, RelationKind, Table, Timing, Trigger,
+    TriggerEnabled,
 };
 use storage::LockMode;
-use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, Triggers};
+use syntax::ast::{self, CreateTrigger, ObjectKind, ObjectName, TriggerAction, TriggerCommand, TriggerSelector};
 
 use crate::object::{drop, find};
 use crate::{Host, constraint, inheritance};
@@ -20,9 +21,9 @@ pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &Trigge
         TriggerAction::Create(_) => {
             find::refuse_builtin(table).and_then(|()| host.require_privilege(table.oid(), Privileges::TRIGGER))
         }
-        _ => find::require_own(host, table),
+        _ => find::require_owner(host, table),
     };
-    find::vet(host, &table, require_right)?;
+    find::check_before_locking(host, &table, require_right)?;
     let found = find::open_table(host, &table, mode).map_err(Error::without_offset);
     let if_exists = action == TriggerAction::Drop { if_exists: true };
     let Some(table) = find::optional(host, found, if_exists)? else { return Ok(()) };
@@ -87,7 +88,7 @@ fn create(host: &mut dyn binder::Host, table: &mut Table, name: &str, written: &
         new_table: None,
         constraint: None,
         from_table: None,
-        firing: Firing::Origin,
+        firing: TriggerEnabled::Origin,
         parent: None,
     };
     trigger.events.sort_unstable();
@@ -129,11 +130,11 @@ fn require_possible(table: &Table, trigger: &Trigger, written: &CreateTrigger) -
     let (replaces, truncates) = (trigger.timing == Timing::InsteadOf, trigger.events.contains(&Event::Truncate));
     let wrong = |noun, detail| Err(error!(WRONG_OBJECT_TYPE, "\"{}\" is a {noun}", table.name).detail(detail));
     let lack = match table.rows {
-        Rows::Stored(_) if replaces => return wrong("table", "Tables cannot have INSTEAD OF triggers."),
-        Rows::View(_) if !replaces && trigger.for_each_row => {
+        RelationKind::Stored(_) if replaces => return wrong("table", "Tables cannot have INSTEAD OF triggers."),
+        RelationKind::View(_) if !replaces && trigger.for_each_row => {
             return wrong("view", "Views cannot have row-level BEFORE or AFTER triggers.");
         }
-        Rows::View(_) if truncates => return wrong("view", "Views cannot have TRUNCATE triggers."),
+        RelationKind::View(_) if truncates => return wrong("view", "Views cannot have TRUNCATE triggers."),
         _ if table.materialized.is_some() || (table.view().is_none() && table.tree().is_none()) => {
             bail!(WRONG_OBJECT_TYPE, "relation \"{}\" cannot have triggers", table.name)
         }
@@ -183,12 +184,13 @@ fn name_transitions(table: &Table, trigger: &mut Trigger, written: &CreateTrigge
 pub fn set_firing(
     host: &dyn CatalogAccess,
     table: &mut Table,
-    which: Triggers,
-    firing: ast::Firing,
+    which: TriggerSelector,
+    firing: ast::FiringMode,
     from_parent: bool,
 ) -> Result<()> {
-    let firing = [Firing::Origin, Firing::Replica, Firing::Always, Firing::Never][firing as usize];
-    let only = if let Triggers::Named(name) = which { Some(name) } else { None };
+    let firing = [TriggerEnabled::Origin, TriggerEnabled::Replica, TriggerEnabled::Always, TriggerEnabled::Never]
+        [firing as usize];
+    let only = if let TriggerSelector::Named(name) = which { Some(name) } else { None };
     if !from_parent && let Some(name) = only {
         find::trigger(table, name)?;
     }
@@ -196,7 +198,7 @@ pub fn set_firing(
     for it in table.triggers.iter_mut().filter(is_meant) {
         it.firing = firing;
     }
-    if which == Triggers::All {
+    if which == TriggerSelector::All {
         let has_keys =
             table.foreign_keys().next().is_some() || host.catalog().references_to_rows(table).next().is_some();
         if has_keys && !host.catalog().is_superuser(host.role()) {
@@ -204,7 +206,7 @@ pub fn set_firing(
         }
         let referring = host.catalog().references_to_rows(table).map(|(_, constraint, _)| constraint.oid);
         let keys = Vec::from_iter(table.foreign_keys().map(|(constraint, _)| constraint.oid).chain(referring));
-        table.suspended = if firing == Firing::Never { keys } else { Vec::new() };
+        table.suspended = if firing == TriggerEnabled::Never { keys } else { Vec::new() };
     }
     Ok(())
 }

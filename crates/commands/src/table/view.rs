@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
-use catalog::{CatalogAccess, Column, Object, Rows, Sql, Table, TransactionAccess};
+use catalog::{CatalogAccess, Column, Object, RelationKind, Sql, Table, TransactionAccess};
 use storage::LockMode;
 use syntax::ast::{self, CreateView, ObjectKind, Persistence, RelationHead};
 use syntax::quote_identifier;
@@ -24,24 +24,24 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
     let (name, options) = (create.head.name.name, options::storage_parameters(create.options, options::FOR_VIEWS)?);
     let mut head = create.head;
     if head.persistence == Persistence::Permanent && uses_temporary(host, &query) {
-        crate::notify(host, base::error!(SUCCESSFUL_COMPLETION, "view \"{name}\" will be a temporary view"));
+        crate::send_notice(host, base::error!(SUCCESSFUL_COMPLETION, "view \"{name}\" will be a temporary view"));
         head = RelationHead { persistence: Persistence::Temporary, ..head };
     }
-    let (columns, place) = (column::of_query(&output, create.columns), naming::place(host, &head)?);
+    let (columns, place) = (column::of_query(&output, create.columns), naming::locate(host, &head)?);
     let replaced = if create.replace { open_replaced(host, place.schema, name)? } else { None };
     let view = match replaced {
         Some(Object::Table(old)) if old.view().is_some() => {
-            find::require_own_table(host, &old)?;
+            find::require_table_owner(host, &old)?;
             replace(&old, columns)?
         }
         Some(_) => return Err(find::wrong_kind(name, ObjectKind::View)),
         None => {
             column::check_all(&columns, false)?;
             naming::require_free(host, place.schema, name)?;
-            crate::table::blank(host, place, name, columns, Rows::View(Arc::clone(&query)))?
+            crate::table::blank(host, place, name, columns, RelationKind::View(Arc::clone(&query)))?
         }
     };
-    let view = Table { options, rows: Rows::View(query), ..view };
+    let view = Table { options, rows: RelationKind::View(query), ..view };
     binder::check_view_options(host, &view)?;
     crate::put(host, view)
 }
@@ -49,7 +49,7 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
 /// Locks the view that OR REPLACE would replace. Ownership is checked first, so that only the owner can wait for its lock.
 fn open_replaced(host: &mut dyn TransactionAccess, schema: base::Oid, name: &str) -> Result<Option<Object>> {
     let space = catalog::NameSpace::Relations(schema);
-    host.catalog().named(space, name).map_or(Ok(()), |old| find::require_own(host, old))?;
+    host.catalog().named(space, name).map_or(Ok(()), |old| find::require_owner(host, old))?;
     find::open_in(host, space, name, LockMode::AccessExclusive)
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
-use catalog::{Address, CatalogAccess, Column, Object, Persistence, Rows};
+use catalog::{Address, CatalogAccess, Column, Object, Persistence, RelationKind};
 use storage::LockMode;
 use syntax::ast::{AttributeChange, ColumnDefinition};
 
 use crate::Host;
-use crate::object::naming::Place;
+use crate::object::naming::Location;
 use crate::object::{drop, find, naming};
 use crate::table::{column, rewrite};
 use crate::user_type::{in_use, stored_uses};
@@ -23,10 +23,10 @@ pub fn create(host: &mut dyn binder::Host, schema: Oid, name: &str, attributes: 
     naming::require_free(host, schema, name)?;
     let table = crate::table::blank(
         host,
-        Place { schema, persistence: Persistence::Permanent },
+        Location { schema, persistence: Persistence::Permanent },
         name,
         columns,
-        Rows::Composite,
+        RelationKind::Composite,
     )?;
     table.ty()?;
     crate::put(host, table)
@@ -65,7 +65,9 @@ pub fn alter(host: &mut dyn Host, oid: Oid, change: &AttributeChange) -> Result<
 /// Fails if a table stores values of this row type. Nothing converts those.
 pub fn refuse_stored_rows(host: &dyn CatalogAccess, definer: &catalog::Table) -> Result<()> {
     match stored_uses(host.catalog(), definer.oid).first() {
-        Some(used) if matches!(definer.rows, Rows::Composite) => Err(in_use(host.catalog(), &definer.name, used)),
+        Some(used) if matches!(definer.rows, RelationKind::Composite) => {
+            Err(in_use(host.catalog(), &definer.name, used))
+        }
         Some(used) => {
             let user = crate::table_copy(host, used.table);
             let column = format!("{}.{}", user.name, user.columns[used.position].name);
@@ -124,7 +126,7 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     tables.extend(users.iter().filter_map(|user| keyed_table(user.dependent.object)));
     // A key may also have the type only from the signature of a function.
     for user in users.iter().filter(|user| catalog.routine(user.dependent.object).is_some()) {
-        tables.extend(catalog.users_of(user.dependent.object).filter_map(keyed_table));
+        tables.extend(catalog.dependents_of(user.dependent.object).filter_map(keyed_table));
     }
     tables.sort_unstable();
     tables.dedup();

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use base::{Oid, Result, bail, error};
 use binder::RowValue;
-use catalog::{Column, Constraint, ConstraintKind, Domain, Object, Sql, Standing};
+use catalog::{Column, Constraint, ConstraintKind, ConstraintValidity, Domain, Object, Sql};
 use storage::LockMode;
 use syntax::ast::{self, ColumnDefinition, ConstraintKind as Written, DomainChange, SourceExpr};
-use types::{Category, Type, Value};
+use types::{Type, TypeCategory, Value};
 
 use crate::Host;
 use crate::object::naming;
@@ -16,7 +16,7 @@ use crate::user_type::{in_use, stored_uses};
 
 pub fn define(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Domain> {
     let (name, base) = (written.name.name, column::collated_type(host, &written.type_name, written.collation)?);
-    if matches!(base.element().unwrap_or(base).def().category, Category::Pseudo | Category::Unknown) {
+    if matches!(base.element().unwrap_or(base).def().category, TypeCategory::Pseudo | TypeCategory::Unknown) {
         bail!(DATATYPE_MISMATCH, "\"{base}\" is not a valid base type for a domain");
     }
     let inherited = host.catalog().user_type(base.oid).and_then(|base| base.domain()?.default.clone());
@@ -81,7 +81,7 @@ fn add_constraint(
         Some(name) => require_unused(domain, domain_name, name).map(|()| name.to_owned())?,
         None => naming::choose(domain_name, &[], label, |name| Ok(require_unused(domain, domain_name, name).is_ok()))?,
     };
-    let standing = if written.attributes.not_valid { Standing::NotValid } else { Standing::Valid };
+    let standing = if written.attributes.not_valid { ConstraintValidity::NotValid } else { ConstraintValidity::Valid };
     domain.constraints.push(Constraint { standing, ..Constraint::new(crate::new_oid(host), name, kind) });
     Ok(())
 }
@@ -108,7 +108,7 @@ pub fn alter(
             if domain.not_null().is_some() => {}
         DomainChange::AddConstraint(written) => {
             add_constraint(host, domain_name, domain, &written)?;
-            let added = domain.constraints.last().filter(|added| added.standing == Standing::Valid);
+            let added = domain.constraints.last().filter(|added| added.standing == ConstraintValidity::Valid);
             added.map_or(Ok(()), |added| validate(host, oid, domain_name, domain.base, &added.kind))?;
         }
         DomainChange::DropConstraint { name, if_exists } => match find(domain, name) {
@@ -127,7 +127,7 @@ pub fn alter(
                 bail!(WRONG_OBJECT_TYPE, "constraint \"{name}\" of domain \"{domain_name}\" is not a check constraint");
             }
             validate(host, oid, domain_name, domain.base, &constraint.kind)?;
-            constraint.standing = Standing::Valid;
+            constraint.standing = ConstraintValidity::Valid;
         }
     }
     Ok(())

@@ -24,7 +24,7 @@ fn duplicate(text: &str) -> base::Error {
 pub fn labels(host: &mut dyn TransactionAccess, texts: &[&str]) -> Result<Vec<Label>> {
     let mut labels = Vec::new();
     for text in texts {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if labels.iter().any(|label: &Label| label.text == *text) {
             bail!(UNIQUE_VIOLATION, "enum label \"{text}\" used more than once");
         }

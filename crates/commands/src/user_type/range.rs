@@ -1,10 +1,10 @@
 //! CREATE TYPE AS RANGE, which also makes a multirange.
 
 use base::{Error, Oid, Result, bail, error};
-use catalog::{Multirange, Shape, UserType};
+use catalog::{Multirange, UserType, UserTypeKind};
 use syntax::ast::{Attribute, QualifiedName, TypeName};
 use types::string::clip_name;
-use types::{Category, Type};
+use types::{Type, TypeCategory};
 
 use crate::Host;
 use crate::object::naming;
@@ -29,8 +29,8 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
     }
     let [subtype, collation, multirange_name, difference, operator_class, canonical] = given;
     let subtype = subtype.ok_or_else(|| error!(SYNTAX_ERROR, "type attribute \"subtype\" is required"))?;
-    let subtype = column::collated_type(host, &subtype, collation.map(|collation| collation.name))?.bare();
-    if matches!(subtype.def().category, Category::Pseudo | Category::Unknown) {
+    let subtype = column::collated_type(host, &subtype, collation.map(|collation| collation.name))?.without_typmod();
+    if matches!(subtype.def().category, TypeCategory::Pseudo | TypeCategory::Unknown) {
         bail!(DATATYPE_MISMATCH, "range subtype cannot be {subtype}");
     } else if !subtype.def().is_ordered() {
         bail!(UNDEFINED_OBJECT, "data type {subtype} has no default operator class for access method \"btree\"");
@@ -47,9 +47,9 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
     };
     let [oid, array_type] = [(); 2].map(|()| crate::new_oid(host));
     let multirange = Multirange { oid, array_type, name: multirange_name.clone() };
-    let range = super::add(host, schema, name, Shape::Range { subtype, multirange })?;
+    let range = super::add(host, schema, name, UserTypeKind::Range { subtype, multirange })?;
     super::claim(host, multirange_schema, &multirange_name)?;
-    let (owner, shape) = (host.role(), Shape::Multirange { range });
+    let (owner, shape) = (host.role(), UserTypeKind::Multirange { range });
     crate::put(
         host,
         UserType { acl: None, oid, schema: multirange_schema, name: multirange_name, owner, array_type, shape },

@@ -2,7 +2,7 @@
 
 use base::Result;
 use catalog::Event;
-use ir::{Errand, TableRef};
+use ir::{RoutedWrite, TableRef};
 use planner::plan::{self, Action, Method, Store};
 
 use super::Builder;
@@ -42,7 +42,7 @@ impl Builder<'_> {
             Method::Upsert { insert, .. } => (ChildWriter::Upsert(Box::new(self.attempt(write)?)), Some(&insert.row)),
             Method::Always(action) => {
                 let mut change = Box::new(self.change(write, action)?);
-                change.is_move = write.delegated.as_ref().is_some_and(|it| it.errand == Errand::Leave);
+                change.is_move = write.delegated.as_ref().is_some_and(|it| it.operation == RoutedWrite::MoveOut);
                 if let Some(new) = &mut change.new {
                     new.may_move = true;
                 }
@@ -60,7 +60,7 @@ impl Builder<'_> {
         fits.iter().map(fit).collect()
     }
 
-    pub(super) fn router(&mut self, store: &Store, errand: Errand, batches: bool) -> Result<Option<Router>> {
+    pub(super) fn router(&mut self, store: &Store, errand: RoutedWrite, batches: bool) -> Result<Option<Router>> {
         let Some((family, key)) = &store.routes else { return Ok(None) };
         let (compute_key, key) = self.compiler.compile_each(key)?;
         let inserts = Dispatcher::new(&store.row, errand, batches);
@@ -74,10 +74,10 @@ impl Builder<'_> {
         is_sole_writer: bool,
     ) -> Result<Option<HierarchyChange>> {
         let (old, store) = (&write.old.source, action.store.as_ref());
-        let Some(member) = old.member else { return Ok(None) };
+        let Some(member) = old.table_oid else { return Ok(None) };
         let router = match store {
             Some(store) if !matches!(write.method, Method::Upsert { .. }) => {
-                self.router(store, Errand::Insert, false)?
+                self.router(store, RoutedWrite::Insert, false)?
             }
             _ => None,
         };
@@ -86,11 +86,11 @@ impl Builder<'_> {
             row_id: old.row_id.index(),
             changes: Dispatcher::new(
                 &write.new,
-                store.map_or(Errand::Delete, |store| Errand::Update(store.assigned.clone())),
+                store.map_or(RoutedWrite::Delete, |store| RoutedWrite::Update(store.assigned.clone())),
                 store.is_none(),
             ),
             maker: store.map(|store| self.row_maker(store)).transpose()?,
-            moves: router.map(|router| (Dispatcher::new(&write.new, Errand::Leave, true), router)),
+            moves: router.map(|router| (Dispatcher::new(&write.new, RoutedWrite::MoveOut, true), router)),
             hooks: self.row_hooks(write, if store.is_some() { Event::Update } else { Event::Delete })?,
             is_sole_writer,
         }))

@@ -7,7 +7,7 @@ mod writes;
 
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
-use ir::{ColumnId, Computed, Expr, Quantifier, SortOrder};
+use ir::{ColumnId, ComputedColumn, Expr, Quantifier, SortOrder};
 use planner::plan::{self, JoinKind, Node, Op, SubplanKind};
 use planner::{Measures, Plan};
 use types::key::KeyColumn;
@@ -215,7 +215,7 @@ impl<'a> Builder<'a> {
         expr.as_ref().map(|expr| self.compiler.compile(expr)).transpose()
     }
 
-    fn computed(&mut self, columns: &[Computed]) -> Result<Program> {
+    fn computed(&mut self, columns: &[ComputedColumn]) -> Result<Program> {
         self.compiler.compile_into(columns.iter().map(|column| (column.id, &column.expr)))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
-use catalog::Rows;
+use catalog::RelationKind;
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
 use planner::plan::{IndexAccess, KeyBound, KeyMatch, Op, Scan};
@@ -33,8 +33,8 @@ fn decoder(scan: &Scan) -> RowDecoder {
 
 fn decoder_of(scan: &Scan, wanted: Vec<(usize, Register)>) -> RowDecoder {
     let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted, scan.source.row_id.index());
-    decoder.writer = scan.needs_writer.then(|| scan.source.writer.index());
-    decoder.member = scan.source.member.map(ColumnId::index);
+    decoder.writer = scan.needs_writer.then(|| scan.source.xmin.index());
+    decoder.member = scan.source.table_oid.map(ColumnId::index);
     decoder
 }
 
@@ -75,7 +75,7 @@ impl Builder<'_> {
                 })
             }
             Op::VirtualScan { scan, key } => {
-                let Rows::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
+                let RelationKind::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
                 let key = match key {
                     Some((column, value)) => Some((*column, self.compiler.compile(value)?)),
                     None => None,
@@ -163,7 +163,7 @@ impl Builder<'_> {
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {
         let function_call = |TableFunction { call, columns, expands }: &TableFunction| {
             let (function, args) = match &call.kind {
-                ExprKind::Call { function, args } if call.is_set() => (
+                ExprKind::Call { function, args } if call.is_set_returning() => (
                     Some(Signature {
                         function,
                         arg_types: args.iter().map(|arg| arg.ty).collect(),
@@ -185,7 +185,7 @@ impl Builder<'_> {
     }
 
     pub(super) fn target(&self, scan: &Scan) -> TargetTable {
-        let has_own_rows = scan.source.table.tree().is_some() && scan.source.member.is_none();
+        let has_own_rows = scan.source.table.tree().is_some() && scan.source.table_oid.is_none();
         TargetTable { tree: has_own_rows.then(|| self.tree(&scan.source)), decoder: decoder(scan) }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::Result;
 use catalog::Event;
-use ir::{CheckKind, Errand, TableRef};
+use ir::{CheckKind, RoutedWrite, TableRef};
 use planner::plan::{self, IndexUse, Method, Scan, Store};
 use storage::RowLockMode;
 
@@ -86,8 +86,10 @@ impl Builder<'_> {
         let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else {
             unreachable!("the write is an upsert")
         };
-        let errand =
-            Errand::Upsert { arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(), is_inferred };
+        let errand = RoutedWrite::Upsert {
+            arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(),
+            is_inferred,
+        };
         let new = NewRow {
             router: self.router(insert, errand, false)?.map(Box::new),
             ..self.new_row(write, insert, Event::Insert)?
@@ -123,7 +125,7 @@ impl Builder<'_> {
 
     pub fn inserter(&mut self, write: &plan::Write, store: &Store, many_rows: bool) -> Result<Inserter> {
         let is_unseen = many_rows && !write.is_read && !self.plan.looks_back;
-        let router = self.router(store, Errand::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
+        let router = self.router(store, RoutedWrite::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
         Ok(Inserter {
             tree: self.target(&write.old).tree,
             batches: is_unseen && store.indexes.is_empty() && router.is_none(),
@@ -162,7 +164,7 @@ impl Builder<'_> {
                 self.compiler.compile_each(hook.arguments.iter().chain(hook.changes.iter().flatten()))?;
             let (arguments, changes) = registers.split_at(hook.arguments.len());
             Ok(Hook {
-                reaction: hook.reaction,
+                reaction: hook.trigger_event,
                 deferral: hook.deferral,
                 condition: self.optional(&hook.condition)?,
                 compute,
@@ -187,7 +189,7 @@ impl Builder<'_> {
             read_back: RowDecoder::for_exprs(&store.stored, terms)?,
             indexes,
             row_id: store.row.row_id.index(),
-            writer: store.row.writer.index(),
+            writer: store.row.xmin.index(),
             bytes: Vec::new(),
             hooks: self.row_hooks(write, event)?,
             router: None,

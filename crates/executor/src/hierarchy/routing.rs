@@ -13,10 +13,10 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, RowId, bail, error};
 use catalog::Table;
 use expr::{Program, Register};
-use ir::{Errand, TableRef};
+use ir::{RoutedWrite, TableRef};
 use planner::plan::{Family, Op};
 use planner::{PartitionKey, PartitionMap};
-use storage::{LockMode, RowLockMode, Snapshot, Verdict};
+use storage::{LockMode, RowLockMode, Snapshot, WriteOutcome};
 use types::Value;
 
 use super::{ChildPlan, ChildPlans};
@@ -70,14 +70,14 @@ struct RoutedChild {
 pub struct Dispatcher {
     /// The ancestor's new row.
     row: TableRef,
-    errand: Errand,
+    errand: RoutedWrite,
     /// Whether rows may wait to be written together. Nothing then looks at the rows that are stored.
     batches: bool,
     children: ChildPlans<RoutedChild>,
 }
 
 impl Dispatcher {
-    pub fn new(row: &TableRef, errand: Errand, batches: bool) -> Dispatcher {
+    pub fn new(row: &TableRef, errand: RoutedWrite, batches: bool) -> Dispatcher {
         Dispatcher { row: row.clone(), errand, batches, children: ChildPlans::default() }
     }
 
@@ -89,7 +89,7 @@ impl Dispatcher {
             let Op::Write(write) = &plan.root.op else { unreachable!("an errand is a write") };
             let mut builder = Builder::new(&plan, None);
             let (part, own) = builder.child_writer(write, *batches)?;
-            let given = row.columns.iter().zip(write.delegated.iter().flat_map(|it| &it.given));
+            let given = row.columns.iter().zip(write.delegated.iter().flat_map(|it| &it.parent_columns));
             let pair = |parent: ir::ColumnId, child: ir::ColumnId| RegisterPair {
                 parent: parent.index(),
                 child: child.index(),
@@ -98,7 +98,7 @@ impl Dispatcher {
                 if own.is_some() { given.map(|(&parent, &child)| pair(parent, child)).collect() } else { Vec::new() };
             let returned = own.map_or_else(Vec::new, |own| {
                 let columns = (0..row.columns.len())
-                    .filter_map(|at| Some((row.columns[at], own.columns[table.counterpart(&row.table, at)?])));
+                    .filter_map(|at| Some((row.columns[at], own.columns[table.corresponding_column(&row.table, at)?])));
                 columns
                     .chain(row.system_columns().zip(own.system_columns()))
                     .map(|(parent, child)| pair(parent, child))
@@ -135,7 +135,7 @@ impl Dispatcher {
         work: impl FnOnce(&mut ChildWriter, Option<&mut AncestorPolicies<'_>>, &mut Context<'_>) -> Result<T>,
     ) -> Result<T> {
         let ChildPlan { part: RoutedChild { part, returned, table, .. }, registers, .. } = self.children.at(slot);
-        let origin = self.row.member.zip(*table);
+        let origin = self.row.table_oid.zip(*table);
         let take_back = |own: &mut [Value], children: &[Value]| {
             for pair in &*returned {
                 own[pair.parent] = children[pair.child].clone();
@@ -219,9 +219,9 @@ impl Router {
         let (names, keys) = (cx.host.key_names(table, &index)?, &index.keys);
         let values = keys.iter().map(|key| key.attribute(table).1).zip(key_in(&self.key, cx.registers));
         let shown = crate::describe_key(&names, values, cx.host)?;
-        let may_show = keys.iter().all(|key| cx.host.may_quote(table, key.column()));
+        let may_show = keys.iter().all(|key| cx.host.may_show_column(table, key.column()));
         let detail = format!("Partition key of the failing row contains {}.", shown.replacen(")=(", ") = (", 1));
-        Ok(crate::about_table(if may_show { error.detail(detail) } else { error }, table, cx.host))
+        Ok(crate::with_table_fields(if may_show { error.detail(detail) } else { error }, table, cx.host))
     }
 
     /// Inserts the current row into its partition. False if a trigger skips the row.
@@ -269,7 +269,7 @@ impl Router {
 /// Refuses to move a row if a foreign key refers to a table between its partition and the updated table. That key would take
 /// the move for a delete.
 fn require_movable(catalog: &catalog::Catalog, partition: Oid, updated: Oid) -> Result<()> {
-    let above = catalog.table(partition).into_iter().flat_map(|table| catalog.partitioned_above(table));
+    let above = catalog.table(partition).into_iter().flat_map(|table| catalog.partition_ancestors(table));
     if let Some(between) =
         above.take_while(|it| it.oid != updated).find(|it| catalog.references_to(it.oid).next().is_some())
     {
@@ -298,7 +298,7 @@ pub struct HierarchyChange {
 
 impl HierarchyChange {
     /// Like [`Change::apply`](crate::write::Change::apply).
-    pub fn apply(&mut self, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Option<Verdict>> {
+    pub fn apply(&mut self, snapshot: Option<&Snapshot>, cx: &mut Context<'_>) -> Result<Option<WriteOutcome>> {
         let table = Oid(cx.registers[self.member].as_int() as u32);
         let id = RowId(cx.registers[self.row_id].as_int() as u64);
         let is_sole_writer = self.is_sole_writer;
@@ -323,11 +323,11 @@ impl HierarchyChange {
             require_movable(cx.host.catalog(), table, maker.table.oid)?;
             let slot = leaves.enter(table, cx)?;
             verdict = leaves.children.at(slot).run(cx, |child, cx| change(&mut child.part, None, cx))?.0;
-            if verdict == Some(Verdict::Done) && !router.insert(maker, None, cx)? {
+            if verdict == Some(WriteOutcome::Done) && !router.insert(maker, None, cx)? {
                 return Ok(None);
             }
         }
-        if verdict == Some(Verdict::Done) {
+        if verdict == Some(WriteOutcome::Done) {
             if let Some(hooks) = &mut self.hooks {
                 hooks.after_child(must_move, cx)?;
             }

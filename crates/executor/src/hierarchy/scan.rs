@@ -30,7 +30,7 @@ pub struct Pruner {
 
 struct PruningContext<'a>(&'a mut [Value], &'a mut dyn Env);
 
-impl expr::Context for PruningContext<'_> {
+impl expr::EvalContext for PruningContext<'_> {
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (self.0, self.1)
     }
@@ -81,7 +81,7 @@ impl Pruner {
         for child in self.selected.iter().map(|&place| &self.plan.family.tables()[place]) {
             host.lock_table(child.oid, self.plan.mode)?;
             if child.is_partitioned() {
-                let below = Vec::from_iter(host.catalog().family_of(child.oid).iter().map(|table| table.oid));
+                let below = Vec::from_iter(host.catalog().with_descendants(child.oid).iter().map(|table| table.oid));
                 for table in below {
                     host.lock_table(table, self.plan.mode)?;
                 }
@@ -144,7 +144,7 @@ impl HierarchyScan {
     fn open_next(&mut self, cx: &mut Context<'_>) -> Result<Option<usize>> {
         let scan = &self.pruner.plan;
         while let Some(&place) = self.pruner.selected.get(self.opened) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             self.opened += 1;
             let make = |table: &_, cx: &mut Context<'_>| {
                 let number = cx.host.txn().number_for_indexes(cx.snapshot);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base::codec::{Put, Reader};
 use base::{Error, Result, RowId, error};
 use catalog::{Index, Table};
-use storage::{Cursor, IndexLoader, RowLockMode, Verdict};
+use storage::{Cursor, IndexLoader, RowLockMode, WriteOutcome};
 
 use crate::Host;
 use crate::maintenance::table_reader::{TableReader, tree_of};
@@ -17,10 +17,10 @@ const MIN_SORT_BYTES: usize = 64 << 20;
 
 /// Is called for each pair of rows that break an index's constraint, with the error that says how. The build goes on unless
 /// it returns an error.
-pub type Conflicts<'a> = &'a mut dyn FnMut(Error, [RowId; 2]) -> Result<()>;
+pub type ConflictHandler<'a> = &'a mut dyn FnMut(Error, [RowId; 2]) -> Result<()>;
 
 /// Fills the index's new, empty trees. The caller's lock keeps writers out. Gives its [`Index::built_at`].
-pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index, on_conflict: Conflicts<'_>) -> Result<u64> {
+pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index, on_conflict: ConflictHandler<'_>) -> Result<u64> {
     if !index.is_maintained() {
         return Ok(0);
     }
@@ -87,7 +87,7 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index, on_conflic
 /// `end`. Each row is locked meanwhile. Returns the last row that it has handled, or `None` once there are no more.
 ///
 /// It waits only for a batch's first row, so that it holds up no writer while it does.
-pub fn complete_index(
+pub fn add_missing_entries(
     host: &mut dyn Host,
     table: &Arc<Table>,
     index: &Arc<Index>,
@@ -101,7 +101,7 @@ pub fn complete_index(
     for _ in 0..BATCH_ROWS {
         let Some(id) = reader.next()? else { break };
         let txn = reader.host.txn();
-        if txn.lock_row(&reader.tree, id, &reader.snapshot, RowLockMode::Share, last.is_none())? == Verdict::Busy {
+        if txn.lock_row(&reader.tree, id, &reader.snapshot, RowLockMode::Share, last.is_none())? == WriteOutcome::Busy {
             break;
         }
         last = Some(id);

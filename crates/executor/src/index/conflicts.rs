@@ -16,7 +16,7 @@ use base::codec::Put;
 use base::{Error, Result, RowId, error};
 use catalog::{Event, Index, Table};
 use functions::Function;
-use ir::{Duty, Reaction};
+use ir::{TriggerEvent, TriggerEventKind};
 use storage::{Direction, Neighbour};
 use types::key::KeyColumn;
 use types::row::{self, RowReader};
@@ -31,8 +31,8 @@ pub fn exclusion_operator(symbol: &str, ty: Type) -> Option<&'static Function> {
         ty if ty.range().is_some() => Type::ANYMULTIRANGE,
         ty if ty.subtype().is_some() => Type::ANYRANGE,
         ty if ty.is_array() => Type::ANYARRAY,
-        ty if ty.bare() == Type::CIDR => Type::INET,
-        ty => ty.bare(),
+        ty if ty.without_typmod() == Type::CIDR => Type::INET,
+        ty => ty.without_typmod(),
     };
     functions::operators(symbol).iter().copied().find(|function| function.args == [declared, declared])
 }
@@ -163,9 +163,14 @@ impl IndexEntry {
         for (ty, value) in self.types.iter().zip(self.values(registers)) {
             row::put_column(ty.def(), value, &mut arguments);
         }
-        let reaction =
-            Reaction { table, event: Event::Insert, duty: Duty::FindRival, trigger, constraint: constraint.oid };
-        host.queue(reaction, constraint.deferral, &arguments)
+        let reaction = TriggerEvent {
+            table,
+            event: Event::Insert,
+            kind: TriggerEventKind::RecheckUnique,
+            trigger,
+            constraint: constraint.oid,
+        };
+        host.queue_trigger_event(reaction, constraint.deferral, &arguments)
     }
 
     fn require_no_conflict(&self, id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {
@@ -194,7 +199,7 @@ impl IndexEntry {
 }
 
 /// The late check of a deferrable index, for a row that had a key with these values.
-pub fn recheck_entry(
+pub fn recheck_deferred_entry(
     host: &mut dyn Host,
     table: &Arc<Table>,
     index: &Arc<Index>,

@@ -6,7 +6,7 @@ use base::{Error, Result, RowId, error};
 use catalog::{Index, KeyValue, Table};
 use expr::Register;
 use ir::SortOrder;
-use search::inverted::{Class, Column, pack, unpack};
+use search::inverted::{InvertedColumn, InvertedOpClass, pack, unpack};
 use storage::{Tree, Txn};
 use types::key::KeyColumn;
 use types::{Type, Value};
@@ -14,7 +14,7 @@ use types::{Type, Value};
 use crate::Host;
 use crate::index::conflicts::ConflictRule;
 use crate::keys::{KeyEncoder, key_column};
-use crate::write::constraints::{about_table, describe_key};
+use crate::write::constraints::{describe_key, with_table_fields};
 
 /// How each of an index's keys is encoded, for those who write it and those who search it. Only the catalog has a say.
 pub fn key_columns<'a>(index: &'a Index, table: &'a Table) -> impl Iterator<Item = KeyColumn> + 'a {
@@ -33,7 +33,7 @@ pub struct IndexEntry {
     pub types: Vec<Type>,
     pub conflict_rule: Option<ConflictRule>,
     /// The columns of an inverted index, whose `key` is then all the row's keys, [packed](pack).
-    inverted: Vec<Column>,
+    inverted: Vec<InvertedColumn>,
     /// False while the index is being built concurrently. An entry that is to be deleted may then be missing.
     is_complete: bool,
 }
@@ -46,9 +46,9 @@ impl IndexEntry {
         let leading = columns.filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
         let key = KeyEncoder::new(leading.map(|(_, column)| column));
         let conflict_rule = ConflictRule::of(index, &types);
-        let column = |((number, key), &ty): ((u8, &catalog::IndexKey), _)| Column {
+        let column = |((number, key), &ty): ((u8, &catalog::IndexKey), _)| InvertedColumn {
             number,
-            class: Class::of(key.class.as_deref(), ty),
+            class: InvertedOpClass::of(key.class.as_deref(), ty),
         };
         let inverted =
             if index.is_inverted { (0..).zip(&index.keys).zip(&types).map(column).collect() } else { Vec::new() };
@@ -119,7 +119,7 @@ impl IndexEntry {
             self.insert_checking_conflicts(id, registers, host)
         } else if !self.inverted.is_empty() {
             self.keys()
-                .try_for_each(|key| runtime::breathe().and_then(|()| host.txn().index_insert(&self.tree, key, id)))
+                .try_for_each(|key| runtime::yield_point().and_then(|()| host.txn().index_insert(&self.tree, key, id)))
         } else if !self.must_be_unique(registers) {
             host.txn().index_insert(&self.tree, self.key.key(), id)
         } else if host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
@@ -150,7 +150,7 @@ impl IndexEntry {
         }
         let error =
             error!(PROGRAM_LIMIT_EXCEEDED, "index row size {size} exceeds maximum {limit} for index \"{name}\"");
-        Err(about_table(error.constraint(name), &self.table, host))
+        Err(with_table_fields(error.constraint(name), &self.table, host))
     }
 
     /// Adds "Key (a, b)=(1, 2) `verdict`." and the fields that name the constraint.
@@ -165,7 +165,7 @@ impl IndexEntry {
         let mut columns =
             self.index.keys.iter().map(|key| if let KeyValue::Column(at) = key.value { Some(at) } else { None });
         let error =
-            if columns.all(|column| host.may_quote(&self.table, column)) { error.detail(detail) } else { error };
-        about_table(error.constraint(&self.index.name), &self.table, host)
+            if columns.all(|column| host.may_show_column(&self.table, column)) { error.detail(detail) } else { error };
+        with_table_fields(error.constraint(&self.index.name), &self.table, host)
     }
 }

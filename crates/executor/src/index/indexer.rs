@@ -15,8 +15,8 @@ use std::sync::Arc;
 use base::{Result, RowId};
 use catalog::{Index, Table};
 use expr::{Compiler, Program};
-use ir::IndexTerms;
-use storage::{Snapshot, Tree, Txn, Verdict};
+use ir::IndexExprs;
+use storage::{Snapshot, Tree, Txn, WriteOutcome};
 use types::Value;
 
 use crate::Host;
@@ -38,7 +38,7 @@ impl Indexer {
         compiler: &mut Compiler,
         table: &Arc<Table>,
         index: &Arc<Index>,
-        terms: &IndexTerms,
+        terms: &IndexExprs,
         mut tree_of: impl FnMut(base::TreeId) -> Result<Tree>,
     ) -> Result<Indexer> {
         let predicate = terms.predicate.as_ref().map(|predicate| compiler.compile(predicate)).transpose()?;
@@ -55,7 +55,7 @@ impl Indexer {
 
     /// Computes the keys of the row in the registers.
     #[inline]
-    pub fn compute_keys(&mut self, cx: &mut impl expr::Context) -> Result<()> {
+    pub fn compute_keys(&mut self, cx: &mut impl expr::EvalContext) -> Result<()> {
         self.has_row = self.predicate.as_ref().map_or(Ok(true), |predicate| predicate.is_true(cx))?;
         if self.has_row {
             self.compute_key.run(cx)?;
@@ -67,7 +67,7 @@ impl Indexer {
     /// Computes the keys of a row that is about to be changed. If the index records its keys, they come from
     /// [`Indexer::load_recorded_keys`] instead.
     #[inline]
-    pub fn compute_old_keys(&mut self, cx: &mut impl expr::Context) -> Result<()> {
+    pub fn compute_old_keys(&mut self, cx: &mut impl expr::EvalContext) -> Result<()> {
         if self.stored_keys.is_none() { self.compute_keys(cx) } else { Ok(()) }
     }
 
@@ -125,7 +125,7 @@ impl Indexer {
     fn forget(&self, id: RowId, txn: &mut Txn) -> Result<()> {
         if let (Some(stored_keys), true) = (&self.stored_keys, self.has_row) {
             let verdict = txn.delete(stored_keys, id, None)?;
-            assert_eq!(verdict, Verdict::Done, "X2: only who holds a row changes its recorded keys");
+            assert_eq!(verdict, WriteOutcome::Done, "X2: only who holds a row changes its recorded keys");
         }
         Ok(())
     }

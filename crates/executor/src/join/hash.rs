@@ -204,7 +204,7 @@ impl HashJoin {
         // The rows in the table go to the sort first. The last of them is the input's current row, so its registers end as
         // they were.
         for (row, link) in self.table.links.iter().enumerate() {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             self.table.restore(row, cx.registers);
             self.build
                 .sorter
@@ -283,7 +283,7 @@ impl Operator for HashJoin {
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             match self.phase {
                 Phase::NeedsProbe => {
                     self.phase = match self.next_probe(cx)? {

@@ -120,7 +120,7 @@ impl Operator for HashLookup {
                 return Ok(true);
             }
         }
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let Some(row) = self.candidate else { return Ok(false) };
         self.candidate = self.table.restore(row, cx.registers);
         Ok(true)

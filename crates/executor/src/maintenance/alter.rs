@@ -1,7 +1,7 @@
 //! Validates or rewrites all of a table's rows. The caller's lock keeps writers out.
 
 use base::Result;
-use ir::RowValues;
+use ir::RowExprs;
 use storage::{Backdating, LastChange, Tree};
 use types::Value;
 
@@ -12,11 +12,7 @@ use crate::maintenance::table_reader::TableReader;
 const BATCH_BYTES: usize = 256 << 10;
 
 /// The position of the first of the values that `is_wrong` for some row.
-pub fn find_wrong_value(
-    host: &mut dyn Host,
-    values: &RowValues,
-    is_wrong: fn(&Value) -> bool,
-) -> Result<Option<usize>> {
+pub fn find_wrong_value(host: &mut dyn Host, values: &RowExprs, is_wrong: fn(&Value) -> bool) -> Result<Option<usize>> {
     let (mut reader, compute, results) = TableReader::for_values(host, values)?;
     while reader.next()?.is_some() {
         compute.run(&mut reader)?;
@@ -28,7 +24,7 @@ pub fn find_wrong_value(
 }
 
 /// Whether some row has a partition key, given by `key`, that `is_wrong`.
-pub fn find_misfit(host: &mut dyn Host, key: &RowValues, is_wrong: &dyn Fn(&[&Value]) -> bool) -> Result<bool> {
+pub fn any_partition_key(host: &mut dyn Host, key: &RowExprs, is_wrong: &dyn Fn(&[&Value]) -> bool) -> Result<bool> {
     let (mut reader, compute, results) = TableReader::for_values(host, key)?;
     while reader.next()?.is_some() {
         compute.run(&mut reader)?;
@@ -40,7 +36,7 @@ pub fn find_misfit(host: &mut dyn Host, key: &RowValues, is_wrong: &dyn Fn(&[&Va
 }
 
 /// Stores the values for each row as a row of a new tree, where older snapshots see them too.
-pub fn rewrite_rows(host: &mut dyn Host, values: &RowValues, target: &Tree, last_change: LastChange) -> Result<()> {
+pub fn rewrite_rows(host: &mut dyn Host, values: &RowExprs, target: &Tree, last_change: LastChange) -> Result<()> {
     host.txn().begin_rewrite(target, last_change);
     let (mut reader, compute, results) = TableReader::for_values(host, values)?;
     loop {

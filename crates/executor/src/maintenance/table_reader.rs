@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Error, Result, RowId};
 use catalog::{Index, Table};
 use expr::{Compiler, Program, Register, Registers};
-use ir::{Columns, RowValues};
+use ir::{Columns, RowExprs};
 use storage::{Cursor, Snapshot, Tree};
 use types::{Env, Value};
 
@@ -22,7 +22,7 @@ pub struct TableReader<'h> {
     decoder: RowDecoder,
 }
 
-impl expr::Context for TableReader<'_> {
+impl expr::EvalContext for TableReader<'_> {
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (&mut self.registers.values, self.host)
     }
@@ -51,7 +51,7 @@ impl<'h> TableReader<'h> {
     }
 
     /// Makes a reader, the program that computes the `wanted` values for a row, and the register of each value.
-    pub fn for_values(host: &'h mut dyn Host, wanted: &RowValues) -> Result<(Self, Program, Vec<Register>)> {
+    pub fn for_values(host: &'h mut dyn Host, wanted: &RowExprs) -> Result<(Self, Program, Vec<Register>)> {
         let mut compiler = Compiler::new(wanted.columns.len(), 0);
         let (compute, results) = compiler.compile_each(&wanted.values)?;
         let decoder = RowDecoder::for_exprs(&wanted.row, wanted.values.iter())?;
@@ -71,7 +71,7 @@ impl<'h> TableReader<'h> {
     /// Decodes the next row into the registers.
     #[inline]
     pub fn next(&mut self) -> Result<Option<RowId>> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let Some(entry) = self.cursor.next(self.host.txn(), &self.tree, &self.snapshot)? else { return Ok(None) };
         if let Err(error) = self.decoder.decode(entry.id, entry.bytes, &mut self.registers.values) {
             return Err(self.tree.damaged(format_args!("row {}: {}", entry.id.0, error.message)));

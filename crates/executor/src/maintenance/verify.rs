@@ -92,7 +92,7 @@ impl IndexCheck<'_> {
         let (mut last_key, mut last_id) = (Vec::new(), RowId(0));
         cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
         while let Some(entry) = cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)? {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if (entry.bytes, entry.id) <= (&last_key, last_id) {
                 return Err(self.fault(entry.id, "is out of order"));
             } else if is_unique && entry.bytes == last_key && self.must_be_unique(entry.id, entry.bytes)? {
@@ -118,7 +118,7 @@ impl IndexCheck<'_> {
         let (tree, mut cursor) = (self.indexer.entry.tree.clone(), Cursor::default());
         cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
         while let Some(entry) = cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)? {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if !self.reader.fetch(entry.id, false)? {
                 return Ok(self.fault(entry.id, "has no row in the table"));
             }

@@ -18,7 +18,7 @@ pub fn xmin(writer: Xid) -> i64 {
 /// Puts the columns that are needed from a stored row into their registers.
 pub struct RowDecoder {
     table: Arc<Table>,
-    wanted: Vec<row::Wanted>,
+    wanted: Vec<row::ColumnToDecode>,
     row_id: Register,
     /// The register for `xmin`, if that is needed.
     pub writer: Option<Register>,
@@ -30,8 +30,11 @@ impl RowDecoder {
     /// `wanted` pairs positions in the table, in order, with registers.
     pub fn new(table: Arc<Table>, wanted: Vec<(usize, Register)>, row_id: Register) -> RowDecoder {
         debug_assert!(wanted.is_sorted_by_key(|&(column, _)| column), "a row is decoded from left to right");
-        let typed =
-            |(column, register): (usize, _)| row::Wanted { column, register, def: table.columns[column].ty.def() };
+        let typed = |(column, register): (usize, _)| row::ColumnToDecode {
+            column,
+            register,
+            def: table.columns[column].ty.def(),
+        };
         let wanted = wanted.into_iter().map(typed).collect();
         RowDecoder { table, wanted, row_id, writer: None, member: None }
     }
@@ -49,7 +52,9 @@ impl RowDecoder {
 
     /// A decoder that fills the same registers from the rows of a descendant.
     pub fn for_child(&self, table: &Arc<Table>) -> RowDecoder {
-        let own = |wanted: &row::Wanted| Some((table.counterpart(&self.table, wanted.column)?, wanted.register));
+        let own = |wanted: &row::ColumnToDecode| {
+            Some((table.corresponding_column(&self.table, wanted.column)?, wanted.register))
+        };
         let mut wanted = Vec::from_iter(self.wanted.iter().filter_map(own));
         wanted.sort_unstable();
         RowDecoder { writer: self.writer, ..RowDecoder::new(Arc::clone(table), wanted, self.row_id) }
@@ -70,10 +75,12 @@ impl RowDecoder {
 
     #[inline]
     pub fn decode_columns(&self, row: &[u8], registers: &mut [Value]) -> Result<()> {
-        let Some(&row::Wanted { column: last, .. }) = self.wanted.last() else { return Ok(()) };
+        let Some(&row::ColumnToDecode { column: last, .. }) = self.wanted.last() else { return Ok(()) };
         let stored = row::decode(row, &self.wanted, registers)?;
         if stored <= last {
-            for &row::Wanted { column, register, .. } in self.wanted.iter().filter(|wanted| wanted.column >= stored) {
+            for &row::ColumnToDecode { column, register, .. } in
+                self.wanted.iter().filter(|wanted| wanted.column >= stored)
+            {
                 registers[register] = self.table.columns[column].missing.clone();
             }
         }

@@ -27,7 +27,7 @@ const BATCH_ROWS: std::ops::Range<usize> = 128..16_384;
 /// A smaller batch of row ids is fetched by look-ups, however close its rows lie.
 const MIN_RANGE_SCAN_ROWS: usize = 32;
 /// How many rows are being prefetched while one is read.
-const ROWS_AHEAD: usize = storage::MAX_EXPECTED_ROWS - 1;
+const ROWS_AHEAD: usize = storage::MAX_PREFETCHED_ROWS - 1;
 /// Rows whose ids are closer probably share a page.
 const NEAR_ROWS: u64 = 32;
 
@@ -176,7 +176,7 @@ impl IndexScan {
     #[inline]
     fn next_entry(&mut self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         while !self.is_done {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if let Some(Entry { id, bytes: mut key, .. }) =
                 self.cursor.next(cx.host.txn(), &self.index_tree, cx.snapshot)?
             {
@@ -231,7 +231,7 @@ impl IndexScan {
             && let Some(id) = upcoming(self.expected)
         {
             if id.0.abs_diff(current.0) > NEAR_ROWS {
-                txn.expect_row(&self.table_tree, id);
+                txn.prefetch_row(&self.table_tree, id);
             }
             self.expected += 1;
         }
@@ -243,7 +243,7 @@ impl IndexScan {
         if self.covers.is_some() {
             return self.scan_filter.admits(id, Xid(0), &[], cx);
         }
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if let Some(cursor) = &mut self.range_scan {
             while let Some(entry) = cursor.next(cx.host.txn(), &self.table_tree, cx.snapshot)? {
                 if entry.id == id {
@@ -291,8 +291,8 @@ impl Operator for IndexScan {
     }
 
     fn close(&mut self) {
-        self.index_tree.tally(storage::Tally::Scans, std::mem::take(&mut self.scans));
-        self.index_tree.tally(storage::Tally::Read, std::mem::take(&mut self.entries_read));
+        self.index_tree.count_usage(storage::UsageCounter::Scans, std::mem::take(&mut self.scans));
+        self.index_tree.count_usage(storage::UsageCounter::Read, std::mem::take(&mut self.entries_read));
         recycle(&mut self.row);
         recycle(&mut self.search.ends[0]);
         if self.is_small {

@@ -7,7 +7,7 @@
 
 use base::{Result, RowId};
 use expr::{Program, Register};
-use search::inverted::{Column, Need};
+use search::inverted::{InvertedColumn, TokenQuery};
 use storage::{Cursor, Direction, Tree};
 
 use crate::operator::{Context, Operator};
@@ -21,7 +21,7 @@ pub struct InvertedScan {
     pub tree: Tree,
     pub compute_operands: Program,
     /// The conditions that the index serves, each as `column operator operand`.
-    pub tests: Vec<(Column, &'static str, Register)>,
+    pub tests: Vec<(InvertedColumn, &'static str, Register)>,
     pub found: RowIdScan,
     /// The fallback for when the index tells nothing, or the ids would outgrow `work_mem`.
     pub all: SeqScan,
@@ -30,12 +30,12 @@ pub struct InvertedScan {
 
 impl InvertedScan {
     /// The ids in order, among which are all that meet the need. `None` if it takes more than `budget` entries to tell.
-    fn find(&self, need: &Need, budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+    fn find(&self, need: &TokenQuery, budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
         base::stack::check()?;
         let mut ids = Vec::new();
         match need {
-            Need::Nothing => return Ok(None),
-            Need::Keys(first, last) => {
+            TokenQuery::FullScan => return Ok(None),
+            TokenQuery::Keys(first, last) => {
                 let mut cursor = Cursor::default();
                 cursor.open_index(
                     first.as_ref().map(Vec::as_slice),
@@ -46,15 +46,15 @@ impl InvertedScan {
                     if ids.len() == budget {
                         return Ok(None);
                     }
-                    runtime::breathe()?;
+                    runtime::yield_point()?;
                     ids.push(entry.id);
                 }
-                self.tree.tally(storage::Tally::Read, ids.len() as u64);
+                self.tree.count_usage(storage::UsageCounter::Read, ids.len() as u64);
                 ids.sort_unstable();
                 ids.dedup();
             }
-            Need::All(parts) => return self.find_all(parts, budget, cx),
-            Need::AtLeast(count, parts) => {
+            TokenQuery::All(parts) => return self.find_all(parts, budget, cx),
+            TokenQuery::AtLeast(count, parts) => {
                 let mut count = *count;
                 for part in parts {
                     // A part that is too common is taken to be met.
@@ -71,7 +71,7 @@ impl InvertedScan {
         Ok(Some(ids))
     }
 
-    fn find_all(&self, parts: &[Need], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+    fn find_all(&self, parts: &[TokenQuery], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
         for (first, part) in parts.iter().enumerate() {
             let Some(mut ids) = self.find(part, budget, cx)? else { continue };
             for other in parts[first + 1..].iter().chain(&parts[..first]) {
@@ -94,12 +94,12 @@ fn most_ids(cx: &Context<'_>) -> usize {
 
 impl Operator for InvertedScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.tree.tally(storage::Tally::Scans, 1);
+        self.tree.count_usage(storage::UsageCounter::Scans, 1);
         self.compute_operands.run(cx)?;
         let needs = self
             .tests
             .iter()
-            .map(|&(column, operator, operand)| column.need(operator, &cx.registers[operand], cx.host));
+            .map(|&(column, operator, operand)| column.token_query(operator, &cx.registers[operand], cx.host));
         let (needs, mut budget) = (needs.collect::<Result<Vec<_>>>()?, FIRST_BUDGET);
         let found = loop {
             match self.find_all(&needs, budget, cx)? {

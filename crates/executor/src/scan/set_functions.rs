@@ -84,7 +84,7 @@ impl Operator for SetFunctions {
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if self
                 .calls
                 .iter_mut()

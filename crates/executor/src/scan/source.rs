@@ -25,7 +25,7 @@ impl Operator for Values {
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         let Some(row) = self.rows.get(self.position) else { return Ok(false) };
         self.position += 1;
-        runtime::breathe()?;
+        runtime::yield_point()?;
         row.run(cx)?;
         Ok(true)
     }
@@ -124,7 +124,7 @@ impl Operator for VirtualScan {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         let end = self.position + self.table.columns.len();
         let Some(row) = self.values.get_mut(self.position..end) else { return Ok(false) };
         for &(column, register) in &self.wanted {

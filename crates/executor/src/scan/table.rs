@@ -20,14 +20,14 @@ pub struct SeqScan {
 
 impl Operator for SeqScan {
     fn open(&mut self, _: &mut Context<'_>) -> Result<()> {
-        self.tree.tally(storage::Tally::Scans, 1);
+        self.tree.count_usage(storage::UsageCounter::Scans, 1);
         self.cursor.open_table();
         Ok(())
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let mut pretest = Pretest::Passes;
             let may_pass = |row: &[u8]| {
                 self.rows_read += 1;
@@ -44,7 +44,7 @@ impl Operator for SeqScan {
     }
 
     fn close(&mut self) {
-        self.tree.tally(storage::Tally::Read, std::mem::take(&mut self.rows_read));
+        self.tree.count_usage(storage::UsageCounter::Read, std::mem::take(&mut self.rows_read));
         self.cursor.close();
     }
 }
@@ -71,7 +71,7 @@ impl Operator for RowIdScan {
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         while let Some(id) = self.ids.pop().map(|id| RowId(id as u64)) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if let Some(writer) = cx.host.txn().get(&self.tree, id, cx.snapshot, &mut self.row)? {
                 self.decoder.set_writer(writer, cx.registers);
                 return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);

@@ -97,7 +97,7 @@ impl Operator for Window {
     }
 
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if self.row == self.saved.rows.len() {
             if self.next_first.len() == 0 {
                 return Ok(false);
@@ -199,7 +199,7 @@ impl WindowCall {
         mut visit: impl FnMut(&[&Value]) -> Result<bool>,
     ) -> Result<bool> {
         for row in rows {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let values = cursor.rows.row(row)?;
             let is_skipped = self.filter.is_some_and(|slot| !values[slot].is_true())
                 || (self.signature.function.strict && any_null(values, &self.args));

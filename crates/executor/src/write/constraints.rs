@@ -105,7 +105,9 @@ impl RowMaker {
     #[cold]
     fn failing_row(&self, error: Error, cx: &Context<'_>) -> Result<Error> {
         let (mut names, mut shown) = (Vec::new(), Vec::new());
-        for (position, column) in self.table.live_columns().filter(|it| cx.host.may_quote(&self.table, Some(it.0))) {
+        for (position, column) in
+            self.table.live_columns().filter(|it| cx.host.may_show_column(&self.table, Some(it.0)))
+        {
             names.push(column.name.as_str());
             let (register, def) = self.columns[position];
             let mut text =
@@ -115,12 +117,12 @@ impl RowMaker {
             }
             shown.push(text);
         }
-        let error = match (cx.host.may_quote(&self.table, None), shown.join(", ")) {
+        let error = match (cx.host.may_show_column(&self.table, None), shown.join(", ")) {
             (true, shown) => error.detail(format!("Failing row contains ({shown}).")),
             _ if names.is_empty() => error,
             (false, shown) => error.detail(format!("Failing row contains ({}) = ({shown}).", names.join(", "))),
         };
-        Ok(about_table(error, &self.table, cx.host))
+        Ok(with_table_fields(error, &self.table, cx.host))
     }
 }
 
@@ -129,7 +131,7 @@ fn show(def: &TypeDef, value: &Value, env: &dyn Env) -> Result<String> {
 }
 
 /// Fills in the error's schema and table.
-pub fn about_table(error: Error, table: &Table, host: &dyn Host) -> Error {
+pub fn with_table_fields(error: Error, table: &Table, host: &dyn Host) -> Error {
     let schema = host.catalog().schema(table.schema).map_or("", |schema| &schema.name);
     error.schema(schema).table(&table.name)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::{Oid, Result};
 use catalog::Deferral;
 use expr::{Program, Register};
-use ir::Reaction;
+use ir::TriggerEvent;
 use types::{TypeDef, Value};
 
 use crate::keys::encode_row;
@@ -14,30 +14,30 @@ use crate::operator::{Context, Input, Operator};
 /// The session, as execution sees it.
 pub trait Host: planner::Host {
     /// Waits until no crash can take back what the statement has seen. It must come before any rows go to the client.
-    fn pass_durability_gate(&mut self);
+    fn wait_until_durable(&mut self);
 
     /// Whether an error may quote the column at a position, or with none whatever the table holds.
-    fn may_quote(&self, table: &catalog::Table, column: Option<usize>) -> bool;
+    fn may_show_column(&self, table: &catalog::Table, column: Option<usize>) -> bool;
 
     /// What an error calls each key of an index, as SQL.
     fn key_names(&mut self, table: &Arc<catalog::Table>, index: &catalog::Index) -> Result<Vec<String>>;
 
     /// Opens a level in the queue of trigger events. It comes before the first change of a plan that has hooks.
-    fn begin_reactions(&mut self);
+    fn begin_trigger_events(&mut self);
 
     /// Fires the events that were queued since then and are not deferred. If the statement has failed, they are dropped.
-    fn end_reactions(&mut self, has_succeeded: bool) -> Result<()>;
+    fn end_trigger_events(&mut self, has_succeeded: bool) -> Result<()>;
 
     /// Queues a trigger event. `arguments` are encoded as a row.
-    fn queue(&mut self, reaction: Reaction, deferral: Deferral, arguments: &[u8]) -> Result<()>;
+    fn queue_trigger_event(&mut self, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()>;
 
     /// Runs a trigger now, and gives the row that it returns.
-    fn fire(&mut self, reaction: Reaction, old: Value, new: Value) -> Result<Value>;
+    fn fire_trigger(&mut self, reaction: TriggerEvent, old: Value, new: Value) -> Result<Value>;
 }
 
 /// A trigger or a constraint check that a write may set off.
 pub struct Hook {
-    pub reaction: Reaction,
+    pub reaction: TriggerEvent,
     pub deferral: Deferral,
     pub condition: Option<Program>,
     pub compute: Program,
@@ -62,7 +62,7 @@ impl Hook {
             return Ok(None);
         }
         let [old, new] = [0, 1].map(|at| self.arguments.get(at).map_or(Value::Null, |it| cx.registers[it.0].clone()));
-        cx.host.fire(self.reaction, old, new).map(Some)
+        cx.host.fire_trigger(self.reaction, old, new).map(Some)
     }
 
     fn queue(&self, bytes: &mut Vec<u8>, cx: &mut Context<'_>) -> Result<()> {
@@ -71,7 +71,7 @@ impl Hook {
         }
         bytes.clear();
         encode_row(&self.arguments, cx.registers, bytes);
-        cx.host.queue(self.reaction, self.deferral, bytes)
+        cx.host.queue_trigger_event(self.reaction, self.deferral, bytes)
     }
 }
 
@@ -118,7 +118,8 @@ impl RowHooks {
     /// Queues the hooks of a hierarchy's root. The child has queued the foreign keys' checks already, unless the row
     /// `has_moved` out of it, so otherwise only transition tables are left to fill.
     pub fn after_child(&mut self, has_moved: bool, cx: &mut Context<'_>) -> Result<()> {
-        let mut due = self.after.iter().filter(|hook| has_moved || hook.reaction.duty == ir::Duty::Transition);
+        let mut due =
+            self.after.iter().filter(|hook| has_moved || hook.reaction.kind == ir::TriggerEventKind::CaptureTransition);
         due.try_for_each(|hook| hook.queue(&mut self.bytes, cx))
     }
 }

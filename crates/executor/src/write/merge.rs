@@ -4,8 +4,8 @@
 
 use base::{Result, error};
 use expr::{Program, Register};
-use ir::Matching;
-use storage::Verdict;
+use ir::MergeMatch;
+use storage::WriteOutcome;
 
 use crate::operator::{Context, Input, Operator};
 use crate::write::Change;
@@ -27,7 +27,7 @@ pub struct Merge {
 }
 
 pub struct Arm {
-    pub when: Matching,
+    pub when: MergeMatch,
     pub condition: Option<Program>,
     pub action: Action,
 }
@@ -38,7 +38,7 @@ pub enum Action {
     Change(Change),
 }
 
-fn first_arm<'a>(arms: &'a mut [Arm], when: Matching, cx: &mut Context<'_>) -> Result<Option<&'a mut Action>> {
+fn first_arm<'a>(arms: &'a mut [Arm], when: MergeMatch, cx: &mut Context<'_>) -> Result<Option<&'a mut Action>> {
     for arm in arms.iter_mut().filter(|arm| arm.when == when) {
         if cx.holds(&arm.condition)? {
             return Ok(Some(&mut arm.action));
@@ -50,37 +50,42 @@ fn first_arm<'a>(arms: &'a mut [Arm], when: Matching, cx: &mut Context<'_>) -> R
 impl Merge {
     /// Handles a source row that has no match. Says whether a row was written.
     fn for_source_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let Some(Action::Insert(new)) = first_arm(&mut self.arms, Matching::OnlySource, cx)? else { return Ok(false) };
+        let Some(Action::Insert(new)) = first_arm(&mut self.arms, MergeMatch::NotMatchedByTarget, cx)? else {
+            return Ok(false);
+        };
         cx.registers[self.label].set_text("INSERT");
         new.insert(self.target.tree.as_ref(), None, cx)
     }
 
     /// Handles a target row, matched or not. Says whether a row was written.
     fn for_target_row(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        let mut when =
-            if cx.registers[self.source_presence].is_null() { Matching::OnlyTarget } else { Matching::Matched };
+        let mut when = if cx.registers[self.source_presence].is_null() {
+            MergeMatch::NotMatchedBySource
+        } else {
+            MergeMatch::Matched
+        };
         let mut snapshot = Some(cx.snapshot);
         while let Some(Action::Change(change)) = first_arm(&mut self.arms, when, cx)? {
             let is_first_visit = change.visit(&self.target, cx)?;
             let Some(verdict) = change.apply(&self.target, snapshot.take(), None, cx)? else { break };
             match verdict {
-                Verdict::Done => {
+                WriteOutcome::Done => {
                     cx.registers[self.label].set_text(if change.is_update() { "UPDATE" } else { "DELETE" });
                     cx.set_null(if change.is_update() { &[] } else { &self.new_registers });
                     return Ok(true);
                 }
-                Verdict::Updated => {
+                WriteOutcome::Updated => {
                     self.recheck.reload(&self.target, cx)?;
-                    if when == Matching::Matched && !self.recheck.holds(&self.condition, cx)? {
-                        (when, self.is_orphaned) = (Matching::OnlyTarget, true);
+                    if when == MergeMatch::Matched && !self.recheck.holds(&self.condition, cx)? {
+                        (when, self.is_orphaned) = (MergeMatch::NotMatchedBySource, true);
                     }
                 }
-                Verdict::Deleted | Verdict::Busy => {
-                    self.is_orphaned = when == Matching::Matched;
+                WriteOutcome::Deleted | WriteOutcome::Busy => {
+                    self.is_orphaned = when == MergeMatch::Matched;
                     break;
                 }
-                Verdict::ChangedByMe if is_first_visit => return Err(change.already_modified()),
-                Verdict::ChangedByMe => {
+                WriteOutcome::ChangedByMe if is_first_visit => return Err(change.already_modified()),
+                WriteOutcome::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "MERGE command cannot affect row a second time")
                         .hint("Ensure that not more than one source row matches any one target row."));
                 }

@@ -10,7 +10,7 @@ pub mod upsert;
 pub mod visited;
 
 use base::{Oid, Result, RowId, error};
-use storage::{RowLockMode, Snapshot, Tally, Tree, Verdict};
+use storage::{RowLockMode, Snapshot, Tree, UsageCounter, WriteOutcome};
 
 use crate::hierarchy::HierarchyChange;
 use crate::index::indexer::Indexer;
@@ -51,7 +51,7 @@ impl Inserter {
         {
             let rows: Vec<&[u8]> = (0..self.pending.len()).map(|number| self.pending.get(number)).collect();
             cx.host.txn().insert_many(tree, &rows)?;
-            tree.tally(Tally::Inserted, rows.len() as u64);
+            tree.count_usage(UsageCounter::Inserted, rows.len() as u64);
             self.pending.clear();
         }
         match &mut self.new.router {
@@ -123,7 +123,7 @@ impl Change {
         snapshot: Option<&Snapshot>,
         ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<WriteOutcome>> {
         match &target.tree {
             Some(tree) => {
                 let id = target.decoder.row_id(cx.registers);
@@ -133,7 +133,7 @@ impl Change {
                     self.write(tree, id, snapshot, ancestor, cx)
                 };
                 match verdict? {
-                    Some(Verdict::ChangedByMe) if self.is_sole_writer => Err(self.already_modified()),
+                    Some(WriteOutcome::ChangedByMe) if self.is_sole_writer => Err(self.already_modified()),
                     verdict => Ok(verdict),
                 }
             }
@@ -143,7 +143,7 @@ impl Change {
                     Some(new) => new.insert(None, None, cx)?,
                     None => self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(|_, _| Ok(()), cx))?,
                 };
-                Ok(is_done.then_some(Verdict::Done))
+                Ok(is_done.then_some(WriteOutcome::Done))
             }
         }
     }
@@ -157,17 +157,17 @@ impl Change {
         snapshot: Option<&Snapshot>,
         ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<WriteOutcome>> {
         let mode = if self.new.is_some() { RowLockMode::NoKeyUpdate } else { RowLockMode::Update };
-        let verdict = snapshot.map_or(Ok(Verdict::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))?;
-        if verdict != Verdict::Done {
+        let verdict = snapshot.map_or(Ok(WriteOutcome::Done), |it| cx.host.txn().lock_row(tree, id, it, mode, true))?;
+        if verdict != WriteOutcome::Done {
             return Ok(Some(verdict));
         }
         let locked = cx.host.txn().latest_snapshot();
         let written = self.write(tree, id, Some(&locked), ancestor, cx);
         cx.host.txn().release(locked);
         match written? {
-            Some(Verdict::ChangedByMe) => Err(self.already_modified()),
+            Some(WriteOutcome::ChangedByMe) => Err(self.already_modified()),
             verdict => Ok(verdict),
         }
     }
@@ -191,7 +191,7 @@ impl Change {
         snapshot: Option<&Snapshot>,
         ancestor: Option<&mut AncestorPolicies<'_>>,
         cx: &mut Context<'_>,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<WriteOutcome>> {
         self.old.iter_mut().try_for_each(|index| index.compute_old_keys(cx))?;
         let Some(new) = &mut self.new else { return self.delete(tree, id, snapshot, cx) };
         if !new.make(ancestor, cx)? {
@@ -201,12 +201,12 @@ impl Change {
         let mut pairs = self.old.iter().zip(&new.indexes);
         let key_changed = pairs.any(|(old, new)| old.key() != new.key() && old.entry.index.can_be_referenced());
         let verdict = cx.host.txn().update(tree, id, snapshot, &new.bytes, key_changed)?;
-        if verdict == Verdict::Done {
+        if verdict == WriteOutcome::Done {
             for (old, new) in self.old.iter_mut().zip(&new.indexes) {
                 old.load_recorded_keys(id, None, cx.host.txn())?;
                 old.replace(new, id, cx.registers, cx.host)?;
             }
-            tree.tally(Tally::Updated, 1);
+            tree.count_usage(UsageCounter::Updated, 1);
             new.stored_as(id, cx)?;
         }
         Ok(Some(verdict))
@@ -218,14 +218,14 @@ impl Change {
         id: RowId,
         snapshot: Option<&Snapshot>,
         cx: &mut Context<'_>,
-    ) -> Result<Option<Verdict>> {
+    ) -> Result<Option<WriteOutcome>> {
         if !self.hooks.as_ref().map_or(Ok(true), |hooks| hooks.before(|_, _| Ok(()), cx))? {
             return Ok(None);
         }
         let txn = cx.host.txn();
         let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
-        if verdict == Verdict::Done {
-            tree.tally(Tally::Deleted, 1);
+        if verdict == WriteOutcome::Done {
+            tree.count_usage(UsageCounter::Deleted, 1);
             for old in &mut self.old {
                 old.load_recorded_keys(id, None, txn)?;
                 old.delete(id, txn)?;
@@ -291,9 +291,9 @@ impl Operator for Modify {
             let is_first_visit = change.visit(target, cx)?;
             loop {
                 match change.apply(target, snapshot.take(), None, cx)? {
-                    Some(Verdict::Done) => return Ok(true),
-                    Some(Verdict::Updated) if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
-                    Some(Verdict::ChangedByMe) if is_first_visit => return Err(change.already_modified()),
+                    Some(WriteOutcome::Done) => return Ok(true),
+                    Some(WriteOutcome::Updated) if recheck.reload(target, cx).and_then(|()| recheck.passes(cx))? => {}
+                    Some(WriteOutcome::ChangedByMe) if is_first_visit => return Err(change.already_modified()),
                     _ => break,
                 }
             }

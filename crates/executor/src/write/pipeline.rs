@@ -18,7 +18,7 @@
 use base::{Result, RowId, error};
 use catalog::Event;
 use expr::Register;
-use storage::{Tally, Tree};
+use storage::{Tree, UsageCounter};
 
 use crate::hierarchy::Router;
 use crate::index::indexer::Indexer;
@@ -146,7 +146,7 @@ impl NewRow {
         let mut id = RowId(0);
         if let Some(tree) = tree {
             id = cx.host.txn().insert(tree, &self.bytes)?;
-            tree.tally(Tally::Inserted, 1);
+            tree.count_usage(UsageCounter::Inserted, 1);
         }
         for index in &self.indexes {
             index.insert(id, cx.registers, cx.host)?;

@@ -15,7 +15,7 @@
 use base::{Error, Oid, Result, RowId, error};
 use expr::{Program, Register};
 use ir::{LockStrength, LockWait, RowLock};
-use storage::{RowLockMode, Snapshot, Tree, Verdict};
+use storage::{RowLockMode, Snapshot, Tree, WriteOutcome};
 use types::Value;
 
 use crate::operator::{Context, Input, Operator};
@@ -182,16 +182,16 @@ impl LockRows {
                 mode,
                 lock.wait == LockWait::Wait,
             )? {
-                Verdict::Done => {}
-                Verdict::Updated => {
+                WriteOutcome::Done => {}
+                WriteOutcome::Updated => {
                     self.recheck.reload(target, cx)?;
                     updated = true;
                 }
-                Verdict::Busy if lock.wait == LockWait::NoWait => {
+                WriteOutcome::Busy if lock.wait == LockWait::NoWait => {
                     let table = &target.decoder.table().name;
                     return Err(error!(LOCK_NOT_AVAILABLE, "could not obtain lock on row in relation \"{table}\""));
                 }
-                Verdict::Busy | Verdict::Deleted | Verdict::ChangedByMe => return Ok(false),
+                WriteOutcome::Busy | WriteOutcome::Deleted | WriteOutcome::ChangedByMe => return Ok(false),
             }
         }
         Ok(!updated || self.recheck.passes(cx)?)

@@ -13,7 +13,7 @@
 
 use base::{Error, Oid, Result, RowId, error};
 use expr::Program;
-use storage::{RowLockMode, Snapshot, Verdict};
+use storage::{RowLockMode, Snapshot, WriteOutcome};
 
 use crate::index::indexer::Indexer;
 use crate::operator::{Context, Input, Operator};
@@ -100,7 +100,7 @@ impl SpeculativeInsert {
             }
             indexer.record(id, cx.host.txn())?;
         }
-        self.target.tree().tally(storage::Tally::Inserted, 1);
+        self.target.tree().count_usage(storage::UsageCounter::Inserted, 1);
         let mut others = self
             .new
             .indexes
@@ -129,7 +129,7 @@ impl SpeculativeInsert {
         }
         let (table, mut locked) = (self.target.decoder.table().oid, None);
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let Some(id) = self.find_conflict(cx)? else {
                 let Some(id) = self.try_insert(cx)? else { continue };
                 return self.new.stored_as(id, cx).map(|()| Outcome::Inserted);
@@ -150,12 +150,12 @@ impl SpeculativeInsert {
             };
             match verdict {
                 // While we waited for the lock, the row may have given up the key.
-                Verdict::Updated if locked.replace(id) != Some(id) => {}
-                verdict @ (Verdict::Updated | Verdict::Done) => {
-                    return Ok(Outcome::Conflict { table, id, is_seen: verdict == Verdict::Done });
+                WriteOutcome::Updated if locked.replace(id) != Some(id) => {}
+                verdict @ (WriteOutcome::Updated | WriteOutcome::Done) => {
+                    return Ok(Outcome::Conflict { table, id, is_seen: verdict == WriteOutcome::Done });
                 }
-                Verdict::Deleted | Verdict::Busy => {}
-                Verdict::ChangedByMe => {
+                WriteOutcome::Deleted | WriteOutcome::Busy => {}
+                WriteOutcome::ChangedByMe => {
                     return Err(error!(CARDINALITY_VIOLATION, "ON CONFLICT DO UPDATE command cannot affect row a second time")
                         .hint("Ensure that no rows proposed for insertion within the same command have duplicate constrained values."));
                 }
@@ -196,9 +196,9 @@ impl ConflictUpdate {
         }
         self.change.visit(target, cx)?;
         match self.change.apply(target, Some(snapshot), None, cx)? {
-            Some(Verdict::ChangedByMe) => Err(self.change.already_modified()),
+            Some(WriteOutcome::ChangedByMe) => Err(self.change.already_modified()),
             None if self.change.take_must_move() => Err(cannot_move()),
-            verdict => Ok(verdict == Some(Verdict::Done)),
+            verdict => Ok(verdict == Some(WriteOutcome::Done)),
         }
     }
 }

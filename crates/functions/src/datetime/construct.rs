@@ -2,7 +2,9 @@
 
 use base::{Error, Result, bail, error};
 use types::Interval;
-use types::datetime::{Civil, DAY, HOUR, MINUTE, UNIX_EPOCH_DAYS, check_date, check_timestamp, combine, parse_offset};
+use types::datetime::{
+    CivilDate, DAY, HOUR, MINUTE, UNIX_EPOCH_DAYS, check_date, check_timestamp, combine, parse_offset,
+};
 
 use super::zone;
 use super::zones::ZoneSpec;
@@ -56,7 +58,7 @@ fn out_of_range(kind: &str, shown: String) -> Error {
 
 /// A negative year is one BC.
 fn date(year: i64, month: i64, day: i64) -> Result<i64> {
-    let date = Civil::new(year + i64::from(year < 0), month, day);
+    let date = CivilDate::new(year + i64::from(year < 0), month, day);
     if year == 0 || !date.is_valid() {
         return Err(out_of_range("date", format!("{year}-{month:02}-{day:02}")));
     }

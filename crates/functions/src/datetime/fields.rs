@@ -2,7 +2,7 @@
 
 use base::{Error, Result, error};
 use types::datetime::{
-    Civil, DAY, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Unit, Zone, combine, is_infinite,
+    CivilDate, DAY, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Unit, Zone, combine, is_infinite,
     is_infinite_date, iso_week, iso_weekday, midnight, weekday,
 };
 use types::{Interval, Numeric, Type, Value};
@@ -155,7 +155,7 @@ fn of_infinity(field: Field, negative: bool) -> FieldValue {
 }
 
 fn of_date(field: Field, date: i64) -> Option<FieldValue> {
-    let civil = Civil::from_days(date);
+    let civil = CivilDate::from_days(date);
     // There is no year 0, no century 0 and no millennium 0.
     let ordinal = |year: i64, size: i64| if year > 0 { (year + size - 1) / size } else { -((size - year) / size) };
     let whole = match field {
@@ -242,12 +242,12 @@ fn truncate(unit: Unit, instant: i64, zone: &Zone) -> Result<i64> {
         return combine(0, instant - local.rem_euclid(size));
     }
     let date = local.div_euclid(DAY);
-    let Civil { year, month, .. } = Civil::from_days(date);
-    let new_year = |year| Civil::new(year, 1, 1).days();
+    let CivilDate { year, month, .. } = CivilDate::from_days(date);
+    let new_year = |year| CivilDate::new(year, 1, 1).days();
     let first_day = match unit {
         Unit::Week => date - iso_weekday(date) + 1,
-        Unit::Month => Civil::new(year, month, 1).days(),
-        Unit::Quarter => Civil::new(year, month - (month - 1) % 3, 1).days(),
+        Unit::Month => CivilDate::new(year, month, 1).days(),
+        Unit::Quarter => CivilDate::new(year, month - (month - 1) % 3, 1).days(),
         Unit::Year => new_year(year),
         Unit::Decade => new_year(year - year.rem_euclid(10)),
         Unit::Century => new_year(year - (year - 1).rem_euclid(100)),

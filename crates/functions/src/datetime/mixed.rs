@@ -43,7 +43,7 @@ pub(super) static COMPARISONS: &[Function] = comparisons! {
 };
 
 /// Like the casts of the same names, but they saturate. Their results are fit only to be compared with real timestamps.
-pub static WIDEN: &[Function] = builtins! {
+pub static SATURATING_CASTS: &[Function] = builtins! {
     immutable "timestamp" cast Implicit [call] (date: DATE) -> TIMESTAMP { widen(call, date, Type::DATE, Type::TIMESTAMP)? }
     stable "timestamptz" cast Implicit [call] (date: DATE) -> TIMESTAMPTZ { widen(call, date, Type::DATE, Type::TIMESTAMPTZ)? }
     stable "timestamptz" cast Implicit [call] (local: TIMESTAMP) -> TIMESTAMPTZ {
@@ -52,7 +52,7 @@ pub static WIDEN: &[Function] = builtins! {
 };
 
 /// The same for each item of an array.
-pub static WIDEN_ITEMS: &[Function] = builtins! {
+pub static SATURATING_ARRAY_CASTS: &[Function] = builtins! {
     immutable "_timestamp" cast Implicit [call] (dates: ANYARRAY) -> TIMESTAMP_ARRAY { widen_items(call, dates, Type::TIMESTAMP)? }
     stable "_timestamptz" cast Implicit [call] (times: ANYARRAY) -> TIMESTAMPTZ_ARRAY { widen_items(call, times, Type::TIMESTAMPTZ)? }
 };
@@ -73,7 +73,7 @@ fn widen(call: &Call, time: i64, from: Type, to: Type) -> Result<i64> {
 }
 
 fn widen_items(call: &Call, array: &Array, to: Type) -> Result<Array> {
-    let from = array.element.ty().base().bare();
+    let from = array.element.ty().base().without_typmod();
     let mut widened = Array { element: to.def(), ..array.clone() };
     for item in &mut widened.items {
         if let Value::Int(time) = item {

@@ -9,7 +9,7 @@ mod time;
 
 use base::error;
 pub(crate) use print_time::print_timestamp;
-pub use read_time::{Reading, read};
+pub use read_time::{ParsedDateTime, read};
 use types::datetime::{check_date, combine, round_micros};
 
 use crate::{Function, builtins};
@@ -28,7 +28,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             .map_err(|_| error!(DATETIME_FIELD_OVERFLOW, "date out of range: \"{text}\""))?
     }
     stable "to_timestamp" [call] (text: TEXT, template: TEXT) -> TIMESTAMPTZ {
-        let Reading { date, time, offset, precision, .. } = read(text, template, false, call.env)?;
+        let ParsedDateTime { date, time, offset, precision, .. } = read(text, template, false, call.env)?;
         let instant = match offset {
             Some(offset) => combine(date, time - offset)?,
             None => call.env.format().zone.instant_of(date, time)?,

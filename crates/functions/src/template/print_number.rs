@@ -67,7 +67,7 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
     let mut out = String::new();
     let blank = if template.fill { "" } else { " " };
     for &item in &template.items {
-        env.breathe()?;
+        env.yield_point()?;
         match item {
             Item::Nine | Item::Zero | Item::Point if template.roman => {}
             Item::Nine | Item::Zero | Item::Point => digits.print_next(item == Item::Zero, &mut out),

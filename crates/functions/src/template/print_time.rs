@@ -2,7 +2,7 @@
 
 use base::{Result, error};
 use types::datetime::{
-    Civil, DAY, DAY_NAMES, HOUR, JULIAN_EPOCH_DAYS, MINUTE, MONTH_NAMES, SECOND, Zone, is_infinite, iso_week,
+    CivilDate, DAY, DAY_NAMES, HOUR, JULIAN_EPOCH_DAYS, MINUTE, MONTH_NAMES, SECOND, Zone, is_infinite, iso_week,
     iso_weekday, iso_year_start, weekday,
 };
 use types::{Env, Interval};
@@ -12,7 +12,7 @@ use super::{Case, ordinal_suffix, roman};
 
 /// A timestamp or an interval, broken into fields. An interval's may be negative, and its hours are not limited.
 struct BrokenDownTime {
-    date: Civil,
+    date: CivilDate,
     day_of_year: i64,
     time: i64,
     offset: i64,
@@ -31,7 +31,7 @@ pub(crate) fn print_timestamp(
     }
     let observance = zone.map(|zone| zone.observance_at(timestamp));
     let (abbreviation, offset) = observance.map(|kept| (kept.abbreviation, kept.offset)).unwrap_or_default();
-    let date = Civil::from_days((timestamp + offset).div_euclid(DAY));
+    let date = CivilDate::from_days((timestamp + offset).div_euclid(DAY));
     let time = (timestamp + offset).rem_euclid(DAY);
     BrokenDownTime { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }
         .print(template, env)
@@ -42,7 +42,7 @@ pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> R
         return Ok(None);
     }
     let [year, month, day, ..] = span.parts();
-    let date = Civil::new(year, month, day);
+    let date = CivilDate::new(year, month, day);
     let day_of_year = i64::from(span.months) * 30 + day;
     BrokenDownTime { date, day_of_year, time: span.micros, offset: 0, abbreviation: String::new(), is_interval: true }
         .print(template, env)
@@ -52,7 +52,7 @@ impl BrokenDownTime {
     fn print(&self, template: &str, env: &dyn Env) -> Result<Option<String>> {
         let mut out = String::new();
         for item in items(template, false)? {
-            env.breathe()?;
+            env.yield_point()?;
             match item {
                 Item::Separator(c) | Item::Literal(c) => out.push(c),
                 Item::Field(field) => {
@@ -87,7 +87,7 @@ impl BrokenDownTime {
             return Err(error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
                 .hint("Intervals are not tied to specific calendar dates."));
         }
-        let Civil { year, month, day } = self.date;
+        let CivilDate { year, month, day } = self.date;
         let days = self.date.days();
         let hour = self.time / HOUR;
         // A minus comes on top of the width.

@@ -3,7 +3,7 @@
 use base::{Error, Result, bail, error};
 use types::Env;
 use types::datetime::{
-    Abbreviation, Civil, DAY, DAY_NAMES, HOUR, JULIAN_EPOCH_DAYS, MINUTE, MONTH_NAMES, SECOND, iso_year_start,
+    Abbreviation, CivilDate, DAY, DAY_NAMES, HOUR, JULIAN_EPOCH_DAYS, MINUTE, MONTH_NAMES, SECOND, iso_year_start,
 };
 
 use super::roman;
@@ -12,7 +12,7 @@ use super::time::{Field, Item, Pattern, is_blank, is_separator, items};
 const MAX_ABBREVIATION_BYTES: usize = 10;
 
 /// What a text says. The date is not checked against the range of any type.
-pub struct Reading {
+pub struct ParsedDateTime {
     pub date: i64,
     pub time: i64,
     pub offset: Option<i64>,
@@ -25,11 +25,11 @@ pub struct Reading {
 }
 
 /// If `strict`, as in SQL/JSON, the text must match the whole template exactly.
-pub fn read(text: &str, template: &str, strict: bool, env: &dyn Env) -> Result<Reading> {
+pub fn read(text: &str, template: &str, strict: bool, env: &dyn Env) -> Result<ParsedDateTime> {
     let items = items(template, strict)?;
     let mut reader = Reader { rest: text, text, exact: strict, ..Reader::default() };
     for (position, item) in items.iter().enumerate() {
-        env.breathe()?;
+        env.yield_point()?;
         if reader.rest.is_empty() {
             if strict {
                 bail!(INVALID_DATETIME_FORMAT, "input string is too short for datetime format");
@@ -64,7 +64,7 @@ pub fn read(text: &str, template: &str, strict: bool, env: &dyn Env) -> Result<R
     let time = reader.time()?;
     let has = |wanted| items.iter().any(|item| matches!(item, Item::Field(field) if category(field.pattern) == wanted));
     let (has_date, has_time, has_zone) = (has(FieldCategory::Date), has(FieldCategory::Time), has(FieldCategory::Zone));
-    Ok(Reading {
+    Ok(ParsedDateTime {
         date,
         time,
         offset: reader.offset(date, time)?,
@@ -357,13 +357,13 @@ impl Reader<'_> {
         let given = |slot| Some(self.get(slot)).filter(|&n| n != 0);
         let first_day = |week: i64| (week - 1) * 7 + 1;
         let is_iso = self.iso_weeks == Some(true);
-        let mut date =
-            given(Slot::Julian).map_or(Civil::new(self.year(), 1, 1), |day| Civil::from_days(day - JULIAN_EPOCH_DAYS));
+        let mut date = given(Slot::Julian)
+            .map_or(CivilDate::new(self.year(), 1, 1), |day| CivilDate::from_days(day - JULIAN_EPOCH_DAYS));
         let mut day_of_year = given(Slot::DayOfYear);
         match given(Slot::Week) {
             Some(week) if is_iso => {
                 let from_monday = given(Slot::Weekday).map_or(0, |day| if day > 1 { day - 2 } else { 6 });
-                date = Civil::from_days(iso_year_start(date.year) + first_day(week) - 1 + from_monday);
+                date = CivilDate::from_days(iso_year_start(date.year) + first_day(week) - 1 + from_monday);
             }
             week => day_of_year = week.map(first_day).or(day_of_year),
         }
@@ -375,8 +375,8 @@ impl Reader<'_> {
             if date.year == 0 && given(Slot::BeforeChrist).is_none() {
                 bail!(INVALID_DATETIME_FORMAT, "cannot calculate day of year without year information");
             }
-            let found = Civil::from_days(
-                if is_iso { iso_year_start(date.year) } else { Civil::new(date.year, 1, 1).days() } + day - 1,
+            let found = CivilDate::from_days(
+                if is_iso { iso_year_start(date.year) } else { CivilDate::new(date.year, 1, 1).days() } + day - 1,
             );
             if is_iso {
                 date = found;

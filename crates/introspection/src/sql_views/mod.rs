@@ -9,7 +9,7 @@
 //! ```
 
 use base::Oid;
-use catalog::{Column, Rows, Sql, Table, VirtualTable};
+use catalog::{Column, RelationKind, Sql, Table, VirtualTable};
 
 const FILES: [&str; 3] =
     [include_str!("empty.relations"), include_str!("system.relations"), include_str!("standard.relations")];
@@ -64,5 +64,5 @@ fn read(block: &'static str, earlier: &[Table]) -> Table {
             format!("SELECT {} {rest}", targets.join(", ")),
         ),
     };
-    Table::builtin(oid, name, columns, Rows::View(Sql { text, ..Sql::default() }.into()))
+    Table::builtin(oid, name, columns, RelationKind::View(Sql { text, ..Sql::default() }.into()))
 }

@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 
 use base::{Result, bail};
 use functions::CastMethod;
-use functions::template::{self, Reading};
+use functions::template::{self, ParsedDateTime};
 use types::datetime::{self, DAY, TimeTz, Zone};
-use types::jsonpath::{Method, Node};
+use types::jsonpath::{Method, PathNode};
 use types::{Env, Type, Value, oid};
 
 use super::method::integer_argument;
@@ -47,7 +47,7 @@ fn has_zone(ty: Type) -> bool {
 
 impl DateTimeItem {
     fn read(text: &str, template: &str, env: &dyn Env) -> Result<DateTimeItem> {
-        let Reading { date, time, offset, precision, has_date, has_time, has_zone } =
+        let ParsedDateTime { date, time, offset, precision, has_date, has_time, has_zone } =
             template::read(text, template, true, env)?;
         let offset = offset.unwrap_or(0);
         let (ty, value) = match (has_date, has_time, has_zone) {
@@ -64,7 +64,7 @@ impl DateTimeItem {
 
     fn rounded(self, digits: Option<i32>) -> Result<DateTimeItem> {
         let mut value = Value::Int(self.value);
-        self.ty.def().fit(&mut value, digits.map_or(-1, |digits| digits.min(6)), true)?;
+        self.ty.def().apply_typmod(&mut value, digits.map_or(-1, |digits| digits.min(6)), true)?;
         Ok(DateTimeItem { value: value.as_int(), ..self })
     }
 
@@ -91,18 +91,18 @@ impl DateTimeItem {
 
 impl Item<'_> {
     pub fn of_moment(value: &Value, ty: Type, env: &dyn Env) -> Option<Self> {
-        let is_moment = ty.def().category == types::Category::DateTime && !value.is_null();
-        is_moment.then(|| Item::DateTimeItem(DateTimeItem::in_session(ty.bare(), value.as_int(), env)))
+        let is_moment = ty.def().category == types::TypeCategory::DateTime && !value.is_null();
+        is_moment.then(|| Item::DateTimeItem(DateTimeItem::in_session(ty.without_typmod(), value.as_int(), env)))
     }
 }
 
 impl Evaluator<'_> {
-    pub(super) fn moment(&self, method: Method, arg: Option<&Node>, item: &Item) -> PathResult<DateTimeItem> {
+    pub(super) fn moment(&self, method: Method, arg: Option<&PathNode>, item: &Item) -> PathResult<DateTimeItem> {
         let name = method.name();
         let invalid = |problem: String| suppressible!(INVALID_ARGUMENT_FOR_SQL_JSON_DATETIME_FUNCTION, "{problem}");
         let not_string = || invalid(format!("jsonpath item method .{name}() can only be applied to a string"));
         let text = item.string().ok_or_else(not_string)?;
-        if let Some(Node::String(template)) = arg {
+        if let Some(PathNode::String(template)) = arg {
             return DateTimeItem::read(text, template, self.env).map_err(PathError::of);
         }
         let too_large =

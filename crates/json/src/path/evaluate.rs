@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use base::error;
 use bumpalo::Bump;
-use types::json::{Jsonb, Shape};
-use types::jsonpath::{DEEPEST, Method, Node, Operator, Path, Step};
+use types::json::{JsonType, Jsonb};
+use types::jsonpath::{Accessor, DEEPEST, Method, Operator, Path, PathNode};
 use types::{Env, Numeric};
 
 use super::{Item, PathError, PathResult, suppressible};
@@ -82,7 +82,7 @@ impl<'a> Evaluator<'a> {
         !self.path.strict
     }
 
-    fn at_root<T>(&self, run: impl FnOnce(&'a Node, Scope<'_, 'a>) -> T) -> T {
+    fn at_root<T>(&self, run: impl FnOnce(&'a PathNode, Scope<'_, 'a>) -> T) -> T {
         run(
             &self.path.root,
             Scope { current: &Item::Json(self.root), last_index: 0, ignores_structural_errors: self.is_lax() },
@@ -101,25 +101,25 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Whether a node yields any item. In strict mode it runs to the end, since a later error must still be raised.
-    pub(super) fn yields_any(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<bool> {
+    pub(super) fn yields_any(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<bool> {
         let mut found = ItemSink { items: Vec::new(), wants_one: self.is_lax() };
         self.node(node, &[], scope, &mut found).map(|()| !found.items.is_empty())
     }
 
-    fn sequence(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+    fn sequence(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
         let mut found = ItemSink::default();
         self.node(node, &[], scope, &mut found).map(|()| found.items)
     }
 
     /// In lax mode an operand that is an array stands for its elements.
-    pub(super) fn operand(&self, node: &'a Node, unwraps: bool, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+    pub(super) fn operand(&self, node: &'a PathNode, unwraps: bool, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
         let items = self.sequence(node, scope)?;
         if !unwraps || !self.is_lax() || items.iter().all(Item::is_scalar) {
             return Ok(items);
         }
         let mut unwrapped = Vec::new();
         for item in items {
-            match item.container(Shape::Array) {
+            match item.container(JsonType::Array) {
                 Some(array) => {
                     types::check_size((unwrapped.len() + array.len()) * size_of::<Item>())?;
                     unwrapped.extend(array.elements().map(Item::Json));
@@ -131,19 +131,25 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Applies `steps` to each item of `node`.
-    fn node(&self, node: &'a Node, steps: &'a [Step], scope: Scope<'_, 'a>, found: &mut ItemSink<'a>) -> PathResult {
+    fn node(
+        &self,
+        node: &'a PathNode,
+        steps: &'a [Accessor],
+        scope: Scope<'_, 'a>,
+        found: &mut ItemSink<'a>,
+    ) -> PathResult {
         base::stack::check()?;
         let item = match node {
-            Node::Null => Item::Json(Jsonb::NULL),
-            Node::Boolean(value) => Item::truth(Some(*value)),
-            Node::Number(number) => Item::Number(number.clone()),
-            Node::String(text) => Item::String(text),
-            Node::Variable(name) => self.variable(name)?,
-            Node::Root => Item::Json(self.root),
-            Node::Current => scope.current.clone(),
-            Node::Last => Item::Number(scope.last_index.into()),
-            Node::Chain(start, steps) => return self.node(start, steps, scope, found),
-            Node::Sign { negative, operand } => {
+            PathNode::Null => Item::Json(Jsonb::NULL),
+            PathNode::Boolean(value) => Item::truth(Some(*value)),
+            PathNode::Number(number) => Item::Number(number.clone()),
+            PathNode::String(text) => Item::String(text),
+            PathNode::Variable(name) => self.variable(name)?,
+            PathNode::Root => Item::Json(self.root),
+            PathNode::Current => scope.current.clone(),
+            PathNode::Last => Item::Number(scope.last_index.into()),
+            PathNode::Chain(start, steps) => return self.node(start, steps, scope, found),
+            PathNode::Sign { negative, operand } => {
                 return found.gather(self.operand(operand, true, scope)?, |item, found| match item.number() {
                     Some(n) => self.follow(Item::Number(if *negative { n.negated() } else { n }), steps, scope, found),
                     None if found.wants_one && steps.is_empty() => Ok(()),
@@ -154,7 +160,7 @@ impl<'a> Evaluator<'a> {
                     )),
                 });
             }
-            Node::Binary(operator, sides) if !node.is_predicate() => self.arithmetic(*operator, sides, scope)?,
+            PathNode::Binary(operator, sides) if !node.is_predicate() => self.arithmetic(*operator, sides, scope)?,
             _ => Item::truth(self.predicate(node, scope)?),
         };
         self.follow(item, steps, scope, found)
@@ -171,7 +177,7 @@ impl<'a> Evaluator<'a> {
     fn arithmetic(
         &self,
         operator: Operator,
-        [left, right]: &'a [Node; 2],
+        [left, right]: &'a [PathNode; 2],
         scope: Scope<'_, 'a>,
     ) -> PathResult<Item<'a>> {
         let (left, right) = (self.operand(left, true, scope)?, self.operand(right, true, scope)?);
@@ -195,18 +201,27 @@ impl<'a> Evaluator<'a> {
         result.map(Item::Number).map_err(PathError::of)
     }
 
-    fn follow(&self, item: Item<'a>, steps: &'a [Step], scope: Scope<'_, 'a>, found: &mut ItemSink<'a>) -> PathResult {
+    fn follow(
+        &self,
+        item: Item<'a>,
+        steps: &'a [Accessor],
+        scope: Scope<'_, 'a>,
+        found: &mut ItemSink<'a>,
+    ) -> PathResult {
         base::stack::check()?;
-        self.env.breathe()?;
+        self.env.yield_point()?;
         let Some((step, rest)) = steps.split_first() else {
             found.items.push(item);
             return Ok(types::check_size(size_of_val(&found.items[..]) + self.arena.allocated_bytes())?);
         };
         let sees_arrays = matches!(
             step,
-            Step::AnyElement | Step::Elements(_) | Step::Descendants(..) | Step::Method(Method::Type | Method::Size, _)
+            Accessor::AnyElement
+                | Accessor::Elements(_)
+                | Accessor::Descendants(..)
+                | Accessor::Method(Method::Type | Method::Size, _)
         );
-        match item.container(Shape::Array) {
+        match item.container(JsonType::Array) {
             Some(array) if self.is_lax() && !sees_arrays => {
                 found.gather(array.elements(), |each, found| self.step(Item::Json(each), step, rest, scope, found))
             }
@@ -217,24 +232,24 @@ impl<'a> Evaluator<'a> {
     fn step(
         &self,
         item: Item<'a>,
-        step: &'a Step,
-        rest: &'a [Step],
+        step: &'a Accessor,
+        rest: &'a [Accessor],
         scope: Scope<'_, 'a>,
         found: &mut ItemSink<'a>,
     ) -> PathResult {
         let next = |json, found: &mut ItemSink<'a>| self.follow(Item::Json(json), rest, scope, found);
-        let (array, object) = (item.container(Shape::Array), item.container(Shape::Object));
+        let (array, object) = (item.container(JsonType::Array), item.container(JsonType::Object));
         match (step, array, object) {
-            (Step::Key(key), _, Some(object)) => match object.member(key) {
+            (Accessor::Key(key), _, Some(object)) => match object.member(key) {
                 Some(value) => next(value, found),
                 None if scope.ignores_structural_errors => Ok(()),
                 None => Err(suppressible!(SQL_JSON_MEMBER_NOT_FOUND, "JSON object does not contain key \"{key}\"")),
             },
-            (Step::AnyKey, _, Some(container)) | (Step::AnyElement, Some(container), _) => {
+            (Accessor::AnyKey, _, Some(container)) | (Accessor::AnyElement, Some(container), _) => {
                 found.gather(children(container), next)
             }
-            (Step::AnyElement, ..) if self.is_lax() => self.follow(item, rest, scope, found),
-            (Step::Elements(ranges), ..) if array.is_some() || self.is_lax() => {
+            (Accessor::AnyElement, ..) if self.is_lax() => self.follow(item, rest, scope, found),
+            (Accessor::Elements(ranges), ..) if array.is_some() || self.is_lax() => {
                 let len = array.map_or(1, |array| array.len() as i64);
                 found.gather(ranges, |(from, to), found| {
                     let within = Scope { last_index: len - 1, ..scope };
@@ -252,7 +267,7 @@ impl<'a> Evaluator<'a> {
                     })
                 })
             }
-            (&Step::Descendants(first, last), ..) => self.descendants(
+            (&Accessor::Descendants(first, last), ..) => self.descendants(
                 item,
                 0,
                 [first, last],
@@ -260,20 +275,20 @@ impl<'a> Evaluator<'a> {
                 Scope { ignores_structural_errors: true, ..scope },
                 found,
             ),
-            (Step::Filter(condition), ..) => match self.predicate(condition, Scope { current: &item, ..scope })? {
+            (Accessor::Filter(condition), ..) => match self.predicate(condition, Scope { current: &item, ..scope })? {
                 Some(true) => self.follow(item, rest, scope, found),
                 _ => Ok(()),
             },
-            (Step::Method(Method::KeyValue, _), _, Some(object)) => found.gather(self.pairs(object)?, next),
-            (Step::Method(method, args), ..) if *method != Method::Size || array.is_some() || self.is_lax() => {
+            (Accessor::Method(Method::KeyValue, _), _, Some(object)) => found.gather(self.pairs(object)?, next),
+            (Accessor::Method(method, args), ..) if *method != Method::Size || array.is_some() || self.is_lax() => {
                 self.follow(self.method(*method, args, item)?, rest, scope, found)
             }
             _ if scope.ignores_structural_errors => Ok(()),
-            (Step::Key(_), ..) => Err(suppressible!(
+            (Accessor::Key(_), ..) => Err(suppressible!(
                 SQL_JSON_MEMBER_NOT_FOUND,
                 "jsonpath member accessor can only be applied to an object"
             )),
-            (Step::AnyKey, ..) => Err(suppressible!(
+            (Accessor::AnyKey, ..) => Err(suppressible!(
                 SQL_JSON_OBJECT_NOT_FOUND,
                 "jsonpath wildcard member accessor can only be applied to an object"
             )),
@@ -283,7 +298,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn index(&self, node: &'a Node, scope: Scope<'_, 'a>) -> PathResult<i64> {
+    fn index(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<i64> {
         let invalid = |problem| suppressible!(INVALID_SQL_JSON_SUBSCRIPT, "jsonpath array subscript is {problem}");
         let number = only_number(&self.sequence(node, scope)?).ok_or_else(|| invalid("not a single numeric value"))?;
         let index = number.truncate(0)?.to_int("integer")?.filter(|&index| i32::try_from(index).is_ok());
@@ -295,7 +310,7 @@ impl<'a> Evaluator<'a> {
         item: Item<'a>,
         depth: u32,
         [first, last]: [u32; 2],
-        rest: &'a [Step],
+        rest: &'a [Accessor],
         scope: Scope<'_, 'a>,
         found: &mut ItemSink<'a>,
     ) -> PathResult {

@@ -1,7 +1,7 @@
 //! What a path yields.
 
 use base::Result;
-use types::json::{Builder, Jsonb, Shape, View};
+use types::json::{JsonType, Jsonb, JsonbBuilder, JsonbView};
 use types::{Numeric, Value};
 
 use super::datetime::DateTimeItem;
@@ -21,41 +21,41 @@ impl<'a> Item<'a> {
     }
 
     /// The item as a JSON value. A date or a time is none.
-    pub fn view(&self) -> Option<View<'a>> {
+    pub fn view(&self) -> Option<JsonbView<'a>> {
         match self {
             Item::Json(json) => Some(json.view()),
-            Item::String(text) => Some(View::String(text)),
-            Item::Number(number) => Some(View::Number(number.clone())),
+            Item::String(text) => Some(JsonbView::String(text)),
+            Item::Number(number) => Some(JsonbView::Number(number.clone())),
             Item::DateTimeItem(_) => None,
         }
     }
 
-    pub fn container(&self, shape: Shape) -> Option<Jsonb<'a>> {
-        if let Item::Json(json) = *self { (json.shape() == shape).then_some(json) } else { None }
+    pub fn container(&self, shape: JsonType) -> Option<Jsonb<'a>> {
+        if let Item::Json(json) = *self { (json.json_type() == shape).then_some(json) } else { None }
     }
 
     pub fn is_scalar(&self) -> bool {
-        !matches!(self, Item::Json(json) if !json.shape().is_scalar())
+        !matches!(self, Item::Json(json) if !json.json_type().is_scalar())
     }
 
     pub fn number(&self) -> Option<Numeric> {
-        if let View::Number(number) = self.view()? { Some(number) } else { None }
+        if let JsonbView::Number(number) = self.view()? { Some(number) } else { None }
     }
 
     pub fn string(&self) -> Option<&'a str> {
-        if let View::String(text) = self.view()? { Some(text) } else { None }
+        if let JsonbView::String(text) = self.view()? { Some(text) } else { None }
     }
 
     pub fn type_name(&self) -> &'static str {
         match self {
-            Item::Json(json) => json.shape().name(),
-            Item::String(_) => Shape::String.name(),
-            Item::Number(_) => Shape::Number.name(),
+            Item::Json(json) => json.json_type().name(),
+            Item::String(_) => JsonType::String.name(),
+            Item::Number(_) => JsonType::Number.name(),
             Item::DateTimeItem(moment) => moment.ty.def().sql_name,
         }
     }
 
-    pub fn put(&self, out: &mut Builder) -> Result<()> {
+    pub fn put(&self, out: &mut JsonbBuilder) -> Result<()> {
         match self {
             Item::Json(json) => out.value(*json),
             Item::String(text) => out.string(text),
@@ -67,6 +67,6 @@ impl<'a> Item<'a> {
 
     /// As `jsonb`.
     pub fn to_value(&self) -> Result<Value> {
-        Builder::build(|out| self.put(out))
+        JsonbBuilder::build(|out| self.put(out))
     }
 }

@@ -1,14 +1,14 @@
 //! The methods of items.
 
 use base::Result;
-use types::json::{Builder, Jsonb, Shape, View};
-use types::jsonpath::{Method, Node};
+use types::json::{JsonType, Jsonb, JsonbBuilder, JsonbView};
+use types::jsonpath::{Method, PathNode};
 use types::{Numeric, Type, Value};
 
 use super::{Evaluator, Item, PathError, PathResult, suppressible};
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn method(&self, method: Method, args: &[Node], item: Item<'a>) -> PathResult<Item<'a>> {
+    pub(super) fn method(&self, method: Method, args: &[PathNode], item: Item<'a>) -> PathResult<Item<'a>> {
         use Method::*;
         let only_for = |what| {
             suppressible!(
@@ -19,7 +19,7 @@ impl<'a> Evaluator<'a> {
         };
         Ok(match (method, item.view()) {
             (Type, _) => Item::String(item.type_name()),
-            (Size, _) => Item::Number((item.container(Shape::Array).map_or(1, Jsonb::len) as i64).into()),
+            (Size, _) => Item::Number((item.container(JsonType::Array).map_or(1, Jsonb::len) as i64).into()),
             (KeyValue, _) => {
                 let message = "jsonpath item method .keyvalue() can only be applied to an object";
                 return Err(suppressible!(SQL_JSON_OBJECT_NOT_FOUND, "{message}"));
@@ -27,28 +27,30 @@ impl<'a> Evaluator<'a> {
             (Datetime | Date | Time | TimeTz | Timestamp | TimestampTz, _) => {
                 Item::DateTimeItem(self.moment(method, args.first(), &item)?)
             }
-            (Abs, Some(View::Number(n))) => Item::Number(if n.signum() < 0 { n.negated() } else { n }),
-            (Floor, Some(View::Number(n))) => Item::Number(n.floor()?),
-            (Ceiling, Some(View::Number(n))) => Item::Number(n.negated().floor()?.negated()),
+            (Abs, Some(JsonbView::Number(n))) => Item::Number(if n.signum() < 0 { n.negated() } else { n }),
+            (Floor, Some(JsonbView::Number(n))) => Item::Number(n.floor()?),
+            (Ceiling, Some(JsonbView::Number(n))) => Item::Number(n.negated().floor()?.negated()),
             (Abs | Floor | Ceiling, _) => return Err(only_for("a numeric value")),
-            (String, Some(View::String(_))) | (Boolean, Some(View::Boolean(_))) => item,
+            (String, Some(JsonbView::String(_))) | (Boolean, Some(JsonbView::Boolean(_))) => item,
             (String, _) => Item::String(self.arena.alloc_str(&match (&item, item.view()) {
                 (Item::DateTimeItem(moment), _) => moment.to_text(),
-                (_, Some(View::Number(n))) => n.to_string(),
-                (_, Some(View::Boolean(value))) => value.to_string(),
+                (_, Some(JsonbView::Number(n))) => n.to_string(),
+                (_, Some(JsonbView::Boolean(value))) => value.to_string(),
                 _ => return Err(only_for("a boolean, string, numeric, or datetime value")),
             })),
-            (Boolean, Some(View::Number(n))) => {
+            (Boolean, Some(JsonbView::Number(n))) => {
                 Item::truth(Some(self.read(&n.to_string(), types::Type::INT4, method)?.as_int() != 0))
             }
-            (Boolean, Some(View::String(text))) => Item::truth(Some(
+            (Boolean, Some(JsonbView::String(text))) => Item::truth(Some(
                 types::scalar::parse_bool(text).ok_or_else(|| invalid(text, method, types::Type::BOOL))?,
             )),
             (Boolean, _) => return Err(only_for("a boolean, string, or numeric value")),
-            (Double, Some(View::Number(n))) => self.read(&n.to_string(), types::Type::FLOAT8, method).map(|_| item)?,
-            (Integer | Bigint, Some(View::Number(n))) => self.number(&n.round(0)?.to_string(), method, args)?,
-            (_, Some(View::Number(n))) => self.number(&n.to_string(), method, args)?,
-            (_, Some(View::String(text))) => self.number(text, method, args)?,
+            (Double, Some(JsonbView::Number(n))) => {
+                self.read(&n.to_string(), types::Type::FLOAT8, method).map(|_| item)?
+            }
+            (Integer | Bigint, Some(JsonbView::Number(n))) => self.number(&n.round(0)?.to_string(), method, args)?,
+            (_, Some(JsonbView::Number(n))) => self.number(&n.to_string(), method, args)?,
+            (_, Some(JsonbView::String(text))) => self.number(text, method, args)?,
             _ => return Err(only_for("a string or numeric value")),
         })
     }
@@ -57,7 +59,7 @@ impl<'a> Evaluator<'a> {
         ty.def().parse(text, self.env).map_err(|_| invalid(text, method, ty))
     }
 
-    fn number(&self, text: &str, method: Method, args: &[Node]) -> PathResult<Item<'a>> {
+    fn number(&self, text: &str, method: Method, args: &[PathNode]) -> PathResult<Item<'a>> {
         let ty = match method {
             Method::Integer => Type::INT4,
             Method::Bigint => Type::INT8,
@@ -81,7 +83,7 @@ impl<'a> Evaluator<'a> {
         let modifiers = args.iter().map(|arg| integer_argument(arg).ok_or_else(out_of_range));
         let typmod = ty.def().typmod(&modifiers.collect::<PathResult<Vec<_>>>()?)?;
         let mut value = number.into();
-        ty.def().fit(&mut value, typmod, false).map_err(|_| invalid(text, method, ty))?;
+        ty.def().apply_typmod(&mut value, typmod, false).map_err(|_| invalid(text, method, ty))?;
         Ok(Item::Number(value.as_numeric().clone()))
     }
 
@@ -96,7 +98,7 @@ impl<'a> Evaluator<'a> {
             self.foreign_objects.get() * FOREIGN_ID_STEP
         };
         let pair = |(key, value)| {
-            let fill = |out: &mut Builder| {
+            let fill = |out: &mut JsonbBuilder| {
                 out.string("id");
                 out.number(&id.into());
                 out.string("key");
@@ -104,14 +106,14 @@ impl<'a> Evaluator<'a> {
                 out.member("value", value);
                 Ok(())
             };
-            Ok(Jsonb::new(self.arena.alloc_slice_copy(Builder::build(|out| out.object(fill))?.as_bytes())))
+            Ok(Jsonb::new(self.arena.alloc_slice_copy(JsonbBuilder::build(|out| out.object(fill))?.as_bytes())))
         };
         object.members().map(pair).collect()
     }
 }
 
-pub(super) fn integer_argument(arg: &Node) -> Option<i32> {
-    if let Node::Number(number) = arg { number.to_int("integer").ok()??.try_into().ok() } else { None }
+pub(super) fn integer_argument(arg: &PathNode) -> Option<i32> {
+    if let PathNode::Number(number) = arg { number.to_int("integer").ok()??.try_into().ok() } else { None }
 }
 
 /// Rounds a float to the 15 significant digits that `double precision` guarantees.

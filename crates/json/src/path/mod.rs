@@ -21,7 +21,7 @@ pub(crate) use evaluate::{Evaluator, Variables};
 use functions::{Call, Function, builtins};
 pub(crate) use item::Item;
 use types::Value;
-use types::json::{Builder, Jsonb, Shape, View};
+use types::json::{JsonType, Jsonb, JsonbBuilder, JsonbView};
 use types::jsonpath::Path;
 
 use crate::rows;
@@ -75,7 +75,7 @@ macro_rules! queries {
             $volatility (concat!("jsonb_path_query", $suffix)) [call]
                 (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB rows
             {
-                rows(Query::new(call, target, path, vars, silent)?.items(|items| types::cost::gather(items.iter().map(Item::to_value)))?)
+                rows(Query::new(call, target, path, vars, silent)?.items(|items| types::cost::collect_values(items.iter().map(Item::to_value)))?)
             }
             $volatility (concat!("jsonb_path_query_array", $suffix)) [call]
                 (target: JSONB, path: JSONPATH, vars: JSONB = "'{}'", silent: BOOL = "false") -> JSONB
@@ -126,7 +126,7 @@ pub(crate) fn parsed(text: &str) -> Result<Arc<Path>> {
 }
 
 pub(crate) fn wrapped(items: &[Item]) -> Result<Value> {
-    Builder::build(|out| out.array(|out| items.iter().try_for_each(|item| item.put(out))))
+    JsonbBuilder::build(|out| out.array(|out| items.iter().try_for_each(|item| item.put(out))))
 }
 
 /// A call of one of the `jsonb_path_` functions.
@@ -142,7 +142,7 @@ struct Query<'a> {
 impl<'a> Query<'a> {
     fn new(call: &'a Call, target: &'a Value, path: &str, vars: &'a Value, silent: bool) -> Result<Self> {
         let (target, vars) = (Jsonb::of(target), Jsonb::of(vars));
-        if vars.shape() != Shape::Object {
+        if vars.json_type() != JsonType::Object {
             bail!(INVALID_PARAMETER_VALUE, "\"vars\" argument is not an object");
         }
         let uses_zone = call.function.volatility == functions::Volatility::Stable;
@@ -174,8 +174,8 @@ impl<'a> Query<'a> {
 
     fn matches(&self) -> Result<Option<bool>> {
         self.items(|items| match if let [only] = items { only.view() } else { None } {
-            Some(View::Boolean(value)) => Ok(Some(value)),
-            Some(View::Null) => Ok(None),
+            Some(JsonbView::Boolean(value)) => Ok(Some(value)),
+            Some(JsonbView::Null) => Ok(None),
             _ => self.unless_silent(Err(suppressible!(
                 SINGLETON_SQL_JSON_ITEM_REQUIRED,
                 "single boolean result is expected"

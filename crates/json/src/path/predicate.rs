@@ -2,8 +2,8 @@
 
 use base::Result;
 use functions::Comparison;
-use types::json::View;
-use types::jsonpath::{Node, Operator};
+use types::json::JsonbView;
+use types::jsonpath::{Operator, PathNode};
 
 use super::evaluate::Scope;
 use super::{Evaluator, Item, PathError, PathResult};
@@ -16,31 +16,31 @@ fn unless_suppressed<T>(outcome: PathResult<T>) -> Result<Option<T>> {
 }
 
 impl<'a> Evaluator<'a> {
-    pub(super) fn predicate(&self, node: &'a Node, scope: Scope<'_, 'a>) -> Result<Option<bool>> {
+    pub(super) fn predicate(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> Result<Option<bool>> {
         base::stack::check()?;
         let operand = |node, unwraps| unless_suppressed(self.operand(node, unwraps, scope));
         match node {
-            Node::Not(inner) => Ok(self.predicate(inner, scope)?.map(|truth| !truth)),
-            Node::IsUnknown(inner) => Ok(Some(self.predicate(inner, scope)?.is_none())),
-            Node::Exists(inner) => unless_suppressed(self.yields_any(inner, scope)),
-            Node::Binary(operator @ (Operator::And | Operator::Or), sides) => {
+            PathNode::Not(inner) => Ok(self.predicate(inner, scope)?.map(|truth| !truth)),
+            PathNode::IsUnknown(inner) => Ok(Some(self.predicate(inner, scope)?.is_none())),
+            PathNode::Exists(inner) => unless_suppressed(self.yields_any(inner, scope)),
+            PathNode::Binary(operator @ (Operator::And | Operator::Or), sides) => {
                 let decisive = Some(*operator == Operator::Or);
                 let left = self.predicate(&sides[0], scope)?;
                 let right = if left == decisive { left } else { self.predicate(&sides[1], scope)? };
                 Ok(if right == decisive { right } else { left.and(right) })
             }
-            Node::Binary(operator, sides) => {
+            PathNode::Binary(operator, sides) => {
                 let Some(left) = operand(&sides[0], true)? else { return Ok(None) };
                 let Some(right) = operand(&sides[1], *operator != Operator::StartsWith)? else { return Ok(None) };
                 self.any(left.iter().flat_map(|a| right.iter().map(move |b| self.test(*operator, a, b))))
             }
-            Node::LikeRegex(inner, pattern) => {
+            PathNode::LikeRegex(inner, pattern) => {
                 let Some(items) = operand(inner, true)? else { return Ok(None) };
                 let regex = pattern.compile()?;
                 self.any(
-                    items
-                        .iter()
-                        .map(|item| item.string().map(|text| regex.is_match(text, &|| self.env.breathe())).transpose()),
+                    items.iter().map(|item| {
+                        item.string().map(|text| regex.is_match(text, &|| self.env.yield_point())).transpose()
+                    }),
                 )
             }
             _ => unreachable!("the parser lets only predicates stand here"),
@@ -51,7 +51,7 @@ impl<'a> Evaluator<'a> {
     fn any(&self, truths: impl Iterator<Item = Result<Option<bool>>>) -> Result<Option<bool>> {
         let (decisive, mut so_far) = (self.is_lax().then_some(true), Some(false));
         for truth in truths {
-            self.env.breathe()?;
+            self.env.yield_point()?;
             match truth? {
                 truth if truth == decisive => return Ok(truth),
                 Some(false) => {}
@@ -74,7 +74,9 @@ impl<'a> Evaluator<'a> {
         let order = match (a, b, a.view(), b.view()) {
             (Item::DateTimeItem(a), Item::DateTimeItem(b), ..) => self.compare_moments(*a, *b)?,
             (.., Some(x), Some(y)) if a.is_scalar() && a.type_name() == b.type_name() => Some(x.cmp(&y)),
-            (.., Some(View::Null), _) | (.., Some(View::Null)) => return Ok(Some(comparison == Comparison::Ne)),
+            (.., Some(JsonbView::Null), _) | (.., Some(JsonbView::Null)) => {
+                return Ok(Some(comparison == Comparison::Ne));
+            }
             _ => None,
         };
         Ok(order.map(|order| comparison.holds(order)))

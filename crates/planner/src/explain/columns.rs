@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use deparser::{Meaning, Names, Style, Writer};
+use deparser::{ColumnSource, Deparser, Names, Style};
 use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::Env;
 
 use crate::analyze::columns_of;
 use crate::plan::{Node, Op, Plan, SubplanKind};
 
-pub fn writer<'a>(plan: &'a Plan, names: &'a dyn Names, env: &'a dyn Env) -> Writer<'a> {
+pub fn writer<'a>(plan: &'a Plan, names: &'a dyn Names, env: &'a dyn Env) -> Deparser<'a> {
     let subplans = (0..plan.subplans.len()).map(|index| subplan_use(plan, index)).collect();
-    let mut writer = Writer::new(names, env, &plan.registers, Style::default()).with_subplans(subplans);
+    let mut writer = Deparser::new(names, env, &plan.registers, Style::default()).with_subplans(subplans);
     let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
     let mut sources = 0;
     for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
@@ -22,12 +22,12 @@ pub fn writer<'a>(plan: &'a Plan, names: &'a dyn Names, env: &'a dyn Env) -> Wri
     writer
 }
 
-fn define_columns(writer: &mut Writer, plan: &Plan, node: &Node) {
+fn define_columns(writer: &mut Deparser, plan: &Plan, node: &Node) {
     let read = |id: ColumnId| plan.registers.read(id);
     let mut define_source = |alias: &str, ids: Vec<ColumnId>| {
         let alias = Rc::from(alias);
         for id in ids {
-            writer.define(id, Meaning::column(&alias, &plan.registers[id].name));
+            writer.define(id, ColumnSource::column(&alias, &plan.registers[id].name));
         }
     };
     match &node.op {
@@ -38,24 +38,27 @@ fn define_columns(writer: &mut Writer, plan: &Plan, node: &Node) {
         Op::Project(columns) => {
             for column in columns {
                 let (value, is_copy) = (Rc::new(column.expr.clone()), matches!(column.expr.kind, ExprKind::Column(_)));
-                writer.define(column.id, if is_copy { Meaning::Computed(value) } else { Meaning::Output(value) });
+                writer.define(
+                    column.id,
+                    if is_copy { ColumnSource::Computed(value) } else { ColumnSource::Output(value) },
+                );
             }
         }
         Op::Expand(expand) => {
             for &[source, key] in &expand.keys {
-                writer.define(key, Meaning::Computed(Rc::new(read(source))));
+                writer.define(key, ColumnSource::Computed(Rc::new(read(source))));
             }
         }
         Op::Aggregate(aggregate) => {
             for call in &aggregate.calls {
-                writer.define(call.id, Meaning::Aggregate(Rc::new(call.clone())));
+                writer.define(call.id, ColumnSource::Aggregate(Rc::new(call.clone())));
             }
         }
         Op::Window(window) => {
             for call in &window.calls {
                 let (args, filter) = (call.args.iter().copied().map(read).collect(), call.filter.map(read));
                 let call = ir::WindowCall { id: call.id, function: call.function, args, filter };
-                writer.define(call.id, Meaning::Window(Rc::new(call), None));
+                writer.define(call.id, ColumnSource::Window(Rc::new(call), None));
             }
         }
         op => {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use base::Result;
-use deparser::Writer;
+use deparser::Deparser;
 use ir::{ColumnId, Expr, ExprKind, TableRef};
 use types::Env;
 
@@ -16,7 +16,7 @@ use crate::plan::{JoinKind, Method, Node, Op, Plan};
 struct Describer<'a> {
     plan: &'a Plan,
     options: &'a Options<'a>,
-    writer: Writer<'a>,
+    writer: Deparser<'a>,
     env: &'a dyn Env,
     /// The subplans that have been described.
     shown: HashSet<usize>,
@@ -267,7 +267,7 @@ impl<'a> Describer<'a> {
     }
 
     fn conjunction<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<Property> {
-        let all = Expr::all(conditions.into_iter().cloned().collect());
+        let all = Expr::conjunction(conditions.into_iter().cloned().collect());
         all.map_or(Ok(String::new()), |all| self.writer.expression(&all)).map(Text)
     }
 

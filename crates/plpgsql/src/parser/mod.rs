@@ -8,7 +8,7 @@ mod statements;
 use std::ops::Range;
 
 use base::{Error, Result, bail, error};
-use binder::OnConflict;
+use binder::VariableConflict;
 use syntax::{Lexer, TokenKind};
 
 use crate::tree::{AssignTarget, DeclaredType, Label, Program, Slot, Snippet, SnippetId, Variable, VariableName};
@@ -85,11 +85,11 @@ pub fn parse(text: &str, frame: &RoutineContext) -> Result<Program> {
     Ok(Program { variables: parser.variables, snippets: parser.snippets, body, on_conflict, prints_strict_parameters })
 }
 
-pub fn conflict_named(word: &str) -> OnConflict {
+pub fn conflict_named(word: &str) -> VariableConflict {
     match word {
-        "use_variable" => OnConflict::UseVariable,
-        "use_column" => OnConflict::UseColumn,
-        _ => OnConflict::Error,
+        "use_variable" => VariableConflict::UseVariable,
+        "use_column" => VariableConflict::UseColumn,
+        _ => VariableConflict::Error,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use base::{Result, Severity, bail};
 use syntax::TokenKind;
-use syntax::ast::Motion;
+use syntax::ast::FetchDirection;
 
 use super::Parser;
 use crate::tree::{AssignTarget, DiagnosticsItem, OpenCursor, Raise, Slot, Source, StatementKind};
@@ -266,7 +266,7 @@ impl Parser<'_> {
     }
 
     fn fetch(&mut self, returns_row: bool) -> Result<StatementKind> {
-        use Motion::{Absolute, Across, Relative};
+        use FetchDirection::{Absolute, Count, Relative};
         let word = self.eat_one_of(&["next", "prior", "first", "last", "absolute", "relative", "forward", "backward"]);
         let sign = if word == Some("backward") { -1 } else { 1 };
         let is_at_cursor = |p: &mut Self| {
@@ -275,19 +275,19 @@ impl Parser<'_> {
             found || p.is_at(&["from", "in"])
         };
         let (motion, is_counted) = match word {
-            Some("next") => (Across(1), false),
-            Some("prior") => (Across(-1), false),
+            Some("next") => (Count(1), false),
+            Some("prior") => (Count(-1), false),
             Some("first") => (Absolute(1), false),
             Some("last") => (Absolute(-1), false),
             Some("absolute") => (Absolute(1), true),
             Some("relative") => (Relative(1), true),
-            _ if self.eat("all") => (Across(sign * i64::MAX), false),
-            _ => (Across(sign), !is_at_cursor(self)),
+            _ if self.eat("all") => (Count(sign * i64::MAX), false),
+            _ => (Count(sign), !is_at_cursor(self)),
         };
         let count = is_counted.then(|| self.expression(&["from", "in"])).transpose()?;
         self.eat_one_of(&["from", "in"]);
         let cursor = self.known_variable()?;
-        if returns_row && matches!(motion, Across(steps) if is_counted || steps.abs() > 1) {
+        if returns_row && matches!(motion, Count(steps) if is_counted || steps.abs() > 1) {
             bail!(FEATURE_NOT_SUPPORTED, "FETCH statement cannot return multiple rows");
         }
         let into = if returns_row { self.expect("into").and_then(|()| self.list(Self::target))? } else { Vec::new() };

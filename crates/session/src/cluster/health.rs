@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, RowId, Severity};
-use storage::{ArchiveState, Loss};
+use storage::{ArchiveState, SkippedRows};
 use types::{Env, Type, Value};
 
 use crate::Cluster;
@@ -35,7 +35,7 @@ impl Health {
 impl Cluster {
     pub fn health(&self) -> Health {
         let engine = &self.engine;
-        let folders = [self.sources.folder.join("trees"), self.sources.folder.join("log")];
+        let folders = [self.sources.data_directory.join("trees"), self.sources.data_directory.join("log")];
         let mut folders = folders.into_iter().chain(engine.tablespaces().into_values());
         // Some file systems have no size at all.
         let is_full = |disk: rustix::fs::StatVfs| disk.f_blocks > 0 && disk.f_bavail * disk.f_frsize < MIN_FREE_BYTES;
@@ -51,13 +51,13 @@ impl Cluster {
     }
 
     /// Marks each index invalid that recovery or a rollback has had to give up on. Call it now and then.
-    pub fn retire_damaged_indexes(self: &Arc<Self>) {
+    pub fn invalidate_damaged_indexes(self: &Arc<Self>) {
         let condemned = self.engine.damaged_trees().into_iter().filter(|tree| tree.is_condemned());
         let condemned = Vec::from_iter(condemned.map(|tree| tree.id()));
         if condemned.is_empty() {
             return;
         }
-        let (_lease, newest) = (types::Lease::take(), self.catalog.newest());
+        let (_lease, newest) = (types::EpochGuard::take(), self.catalog.newest());
         for database in newest.databases() {
             let catalog = newest.seen_from(database.oid);
             for index in catalog.indexes().filter(|it| !it.is_damaged && it.trees().any(|id| condemned.contains(&id))) {
@@ -82,7 +82,7 @@ impl Context {
     /// Warns of what scans have passed over under `zero_damaged_pages`.
     #[cold]
     pub fn report_losses(&mut self) {
-        for Loss { tree, rows, is_lost, cause } in self.txn.losses().map(std::mem::take).unwrap_or_default() {
+        for SkippedRows { tree, rows, is_lost, cause } in self.txn.losses().map(std::mem::take).unwrap_or_default() {
             let ctid = |id: RowId| Type::TID.def().to_text(&Value::Int(id.0 as i64), self).unwrap_or_default();
             let last = if rows.end == RowId(u64::MAX) { "the end".into() } else { ctid(RowId(rows.end.0 - 1)) };
             // A rewrite has given the table another tree by now.

@@ -23,7 +23,7 @@ pub struct Metric {
 impl Cluster {
     #[rustfmt::skip]
     pub fn metrics(&self) -> Vec<Metric> {
-        let stats @ Stats { pool, log, checkpoints, commit_log, .. } = self.engine.stats();
+        let stats @ Stats { pool, wal: log, checkpoints, commit_log, .. } = self.engine.stats();
         let (events, count) = (self.backends.counts(None), |counter: &AtomicU64| counter.load(Relaxed));
         let written = |cause: WriteCause| count(&pool.pages_written[cause as usize]);
         let (holder, kept) = self.engine.oldest_snapshot().unwrap_or_default();
@@ -35,7 +35,7 @@ impl Cluster {
             ("commits", events[Counter::Commit as usize], "Transactions that have committed."),
             ("rollbacks", events[Counter::Rollback as usize], "Transactions that have rolled back."),
             ("deadlocks", events[Counter::Deadlock as usize], "Deadlocks that were broken."),
-            ("endings", stats.endings, "Transactions with an id that have ended."),
+            ("endings", stats.transactions_ended, "Transactions with an id that have ended."),
             ("groups", stats.groups, "The groups in which those endings were published."),
             ("spill_lookups", count(&commit_log.spill_lookups), "Look-ups in spilled pages of the commit log."),
             ("log_bytes", count(&log.bytes), "Log that has been written."),

@@ -11,14 +11,14 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use arc_swap::ArcSwap;
 use base::{Result, error};
-use catalog::{Store, oids};
-use runtime::{Gate, Mutex};
+use catalog::{CatalogStore, oids};
+use runtime::{Mutex, TaskMutex};
 use settings::{Configuration, Id, Sources};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 use storage::Engine;
 
-use crate::plans::SharedPlans;
+use crate::plans::PlanCache;
 use crate::{Backends, Encryption, Endpoints, Settings};
 
 /// It holds the first role's password, from the first start until that role is given another.
@@ -30,8 +30,8 @@ type ReloadHook = Arc<dyn Fn(&Settings) + Send + Sync>;
 pub struct Cluster {
     pub backends: Backends,
     pub(crate) engine: Engine,
-    pub(crate) catalog: Arc<Store>,
-    pub(crate) plans: SharedPlans,
+    pub(crate) catalog: Arc<CatalogStore>,
+    pub(crate) plans: PlanCache,
     pub(crate) listeners: Arc<notify::Registry>,
     pub(crate) exports: crate::transaction::exports::Exports,
     pub(crate) started_at: i64,
@@ -41,7 +41,7 @@ pub struct Cluster {
     /// Counts the reloads, for sessions to poll.
     pub(crate) reloads: AtomicU64,
     /// As they were loaded at the start. Its gate is held to reload, and to alter.
-    pub(crate) first_settings: Gate<Settings>,
+    pub(crate) first_settings: TaskMutex<Settings>,
     reload_hooks: Mutex<Vec<ReloadHook>>,
     sessions: AtomicUsize,
     may_have_password_file: AtomicBool,
@@ -78,9 +78,9 @@ impl Cluster {
         first_settings: Settings,
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
-        let _lease = types::Lease::take();
+        let _lease = types::EpochGuard::take();
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
-        let engine = Engine::open_on(disk, &sources.folder, configuration.storage(), Engine::new_identity()?)?;
+        let engine = Engine::open_on(disk, &sources.data_directory, configuration.storage(), Engine::new_identity()?)?;
         let opened = Cluster::on(engine.clone(), sources, configuration, first_settings)
             .and_then(|cluster| cluster.clear_orphans().map(|()| cluster));
         let cluster = opened.inspect_err(|_| drop(engine.close()))?;
@@ -97,14 +97,14 @@ impl Cluster {
         configuration: Configuration,
         first_settings: Settings,
     ) -> Result<Arc<Cluster>> {
-        let _lease = types::Lease::take();
+        let _lease = types::EpochGuard::take();
         crate::context::upcalls::register_builtins();
         let catalog =
-            Store::open(&mut engine.txn()?, crate::context::upcalls::builtin_objects()).map_err(|error| match error
-                .code
-            {
-                base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
-                _ => error,
+            CatalogStore::open(&mut engine.txn()?, crate::context::upcalls::builtin_objects()).map_err(|error| {
+                match error.code {
+                    base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
+                    _ => error,
+                }
             })?;
         crate::transaction::two_phase::reserve_oids(&engine, &catalog)?;
         let settings = &configuration.settings;
@@ -112,7 +112,7 @@ impl Cluster {
             backends: Backends::default(),
             engine,
             catalog,
-            plans: SharedPlans::new(settings.worker_threads()),
+            plans: PlanCache::new(settings.worker_threads()),
             listeners: Default::default(),
             exports: Default::default(),
             started_at: types::datetime::clock(),
@@ -120,7 +120,7 @@ impl Cluster {
             sources,
             configuration: ArcSwap::from_pointee(configuration),
             reloads: AtomicU64::new(0),
-            first_settings: Gate::new(first_settings),
+            first_settings: TaskMutex::new(first_settings),
             reload_hooks: Mutex::default(),
             sessions: AtomicUsize::new(0),
             may_have_password_file: AtomicBool::new(false),
@@ -165,12 +165,12 @@ impl Cluster {
 
     /// Reads the files again. If one is bad, that is logged and nothing changes.
     pub fn reload(&self) -> Result<()> {
-        let first_settings = self.first_settings.enter();
+        let first_settings = self.first_settings.lock();
         let running = self.configuration();
         let loaded = runtime::blocking(|| running.reload(&self.sources));
         let mut next =
             loaded.inspect_err(|error| tracing::error!("the settings stay as they were: {}", error.message))?;
-        next.succeed(&first_settings, &running.settings);
+        next.keep_restart_settings(&first_settings, &running.settings);
         for warning in &next.warnings {
             tracing::warn!("{warning}");
         }
@@ -222,7 +222,7 @@ impl Cluster {
         if self.has_first_password() || !self.may_have_password_file.swap(false, Relaxed) {
             return;
         }
-        let path = self.sources.folder.join(PASSWORD_FILE);
+        let path = self.sources.data_directory.join(PASSWORD_FILE);
         if let Err(cause) = runtime::blocking(|| std::fs::remove_file(&path))
             && cause.kind() != std::io::ErrorKind::NotFound
         {

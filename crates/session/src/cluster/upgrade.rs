@@ -32,7 +32,7 @@ pub struct Upgrade {
 impl Upgrade {
     /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
     pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
-        let _lease = types::Lease::take();
+        let _lease = types::EpochGuard::take();
         let mut upgrade = Upgrade { tables: Vec::new(), pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
         let newest = cluster.catalog.newest();
         for database in newest.databases() {
@@ -88,12 +88,12 @@ impl Upgrade {
 
     /// Tries those that are left. Clients may be at work.
     pub fn resume(&mut self, cluster: &Arc<Cluster>) {
-        let _lease = types::Lease::take();
+        let _lease = types::EpochGuard::take();
         // A prepared transaction has no label.
         let held = Vec::from_iter(cluster.engine.locks().into_iter().filter(|lock| lock.label == 0));
-        self.tables.retain(|&(database, table)| !see_to_stems(cluster, database, table, &held));
+        self.tables.retain(|&(database, table)| !upgrade_one_table(cluster, database, table, &held));
         for (database, index) in std::mem::take(&mut self.pending) {
-            if !self.see_to(cluster, database, index, &held) {
+            if !self.upgrade_one_index(cluster, database, index, &held) {
                 self.pending.insert((database, index));
             }
         }
@@ -103,14 +103,14 @@ impl Upgrade {
     }
 
     /// False if it is to be tried again.
-    fn see_to(&mut self, cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
+    fn upgrade_one_index(&mut self, cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
         let catalog = cluster.catalog.newest().seen_from(database);
         let is_held = |table, mode| {
             held.iter().any(|lock| lock.tag == LockTag::Table { database, table } && lock.mode.conflicts_with(mode))
         };
         let found = catalog.index(oid).and_then(|index| Some((index, catalog.table(index.table)?)));
         let Some((index, table)) = found else {
-            let is_prepared = |(_, note): (_, crate::transaction::two_phase::Note)| {
+            let is_prepared = |(_, note): (_, crate::transaction::two_phase::PreparedNote)| {
                 catalog::indexes_in(&note.changes).iter().any(|index| index.oid == oid)
             };
             // It may have been committed since we looked.
@@ -139,7 +139,7 @@ fn in_database<T>(cluster: &Arc<Cluster>, database: Oid, work: impl FnOnce(&mut 
 }
 
 /// False if it is to be tried again.
-fn see_to_stems(cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
+fn upgrade_one_table(cluster: &Arc<Cluster>, database: Oid, oid: Oid, held: &[LockInfo]) -> bool {
     let catalog = cluster.catalog.newest().seen_from(database);
     let Some(table) = catalog.table(oid) else { return true };
     let mut locks = held.iter().filter(|lock| lock.tag == LockTag::Table { database, table: oid });

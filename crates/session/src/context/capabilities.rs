@@ -7,10 +7,10 @@ use base::{Oid, Result};
 use catalog::{
     Catalog, CatalogAccess, CatalogTxn, Deferral, Event, Object, Privileges, Table, TransactionAccess, Trigger,
 };
-use commands::{Nested, Work};
+use commands::{NestedStatement, Work};
 use definitions::Definitions;
 use executor::Sink;
-use ir::Reaction;
+use ir::TriggerEvent;
 use settings::{Id, SessionSettings, Settings, Sources};
 use storage::{Snapshot, Txn};
 use syntax::ast;
@@ -44,8 +44,8 @@ impl TransactionAccess for Context {
 }
 
 impl binder::Host for Context {
-    fn recall(&mut self) -> &mut binder::Recall {
-        &mut self.planning.recall
+    fn lookup_mode(&mut self) -> &mut binder::LookupMode {
+        &mut self.planning.lookup_mode
     }
 
     fn fold(&mut self, expr: &mut ir::Expr) -> Result<()> {
@@ -72,11 +72,11 @@ impl planner::Host for Context {
         columns: &mut ir::Columns,
         index: &catalog::Index,
         row: &ir::TableRef,
-    ) -> Result<ir::IndexTerms> {
+    ) -> Result<ir::IndexExprs> {
         binder::index_terms(self, columns, index, row)
     }
 
-    fn virtual_columns(&mut self, columns: &mut ir::Columns, row: &ir::TableRef) -> Result<Vec<ir::Computed>> {
+    fn virtual_columns(&mut self, columns: &mut ir::Columns, row: &ir::TableRef) -> Result<Vec<ir::ComputedColumn>> {
         binder::virtual_columns(self, columns, row)
     }
 
@@ -84,18 +84,18 @@ impl planner::Host for Context {
         &mut self,
         ancestor: &Arc<catalog::Table>,
         member: &Arc<catalog::Table>,
-        errand: &ir::Errand,
+        errand: &ir::RoutedWrite,
     ) -> Result<ir::Statement> {
-        binder::bind_errand(self, ancestor, member, errand)
+        binder::bind_routed_write(self, ancestor, member, errand)
     }
 }
 
 impl executor::Host for Context {
-    fn pass_durability_gate(&mut self) {
-        Context::pass_durability_gate(self);
+    fn wait_until_durable(&mut self) {
+        Context::wait_until_durable(self);
     }
 
-    fn may_quote(&self, table: &Table, column: Option<usize>) -> bool {
+    fn may_show_column(&self, table: &Table, column: Option<usize>) -> bool {
         let (catalog, role) = (self.catalog(), self.role());
         !self.has_row_security(table.oid)
             && catalog.table(table.oid).is_none_or(|table| match column {
@@ -109,19 +109,19 @@ impl executor::Host for Context {
         Definitions::new(self, names, true).key_names(table, index)
     }
 
-    fn begin_reactions(&mut self) {
+    fn begin_trigger_events(&mut self) {
         self.triggers.begin_statement();
     }
 
-    fn end_reactions(&mut self, has_succeeded: bool) -> Result<()> {
+    fn end_trigger_events(&mut self, has_succeeded: bool) -> Result<()> {
         triggers::end_statement(self, has_succeeded)
     }
 
-    fn queue(&mut self, reaction: Reaction, deferral: Deferral, arguments: &[u8]) -> Result<()> {
+    fn queue_trigger_event(&mut self, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
         triggers::enqueue(self, reaction, deferral, arguments)
     }
 
-    fn fire(&mut self, reaction: Reaction, old: Value, new: Value) -> Result<Value> {
+    fn fire_trigger(&mut self, reaction: TriggerEvent, old: Value, new: Value) -> Result<Value> {
         triggers::fire_now(self, reaction, triggers::Rows { old, new })
     }
 }
@@ -183,7 +183,7 @@ impl commands::Settings for Context {
     fn check(&mut self, name: &str, values: &[ast::SetValue]) -> Result<Option<String>> {
         let (value, mark) = (SessionSettings::flatten(name, values)?, self.settings.mark());
         if !name.eq_ignore_ascii_case("role") {
-            self.admit_setting(name, value.as_deref())?;
+            self.check_may_set(name, value.as_deref())?;
         }
         self.settings.set(name, value.as_deref(), true)?;
         self.settings.rollback_to(mark);
@@ -217,7 +217,7 @@ impl commands::TransactionControl for Context {
 
 impl commands::Usage for Context {
     fn is_in_use(&self, relation: Oid) -> bool {
-        let lineage = self.catalog.current().lineage_of(relation);
+        let lineage = self.catalog.current().with_ancestors(relation);
         let uses_it = |plan: &Arc<planner::Plan>| {
             plan.locks.iter().any(|&(used, _)| used == relation)
                 || plan
@@ -269,7 +269,7 @@ impl triggers::Host for Context {
         Context::call_trigger(self, table, trigger, event, [rows.old, rows.new])
     }
 
-    fn run_on_latest(&mut self, statement: &mut Nested, values: &[Value], sink: &mut dyn Sink) -> Result<u64> {
+    fn run_on_latest(&mut self, statement: &mut NestedStatement, values: &[Value], sink: &mut dyn Sink) -> Result<u64> {
         Context::run_on_latest(self, statement, values, sink)
     }
 
@@ -314,7 +314,7 @@ impl system::definitions::DefinitionAccess for Context {
     }
 
     fn updatable_columns(&mut self, view: &Arc<Table>) -> Result<Option<Vec<bool>>> {
-        Ok(self.bind_apart(|cx| Ok(binder::updatable_columns(cx, view)))?.0)
+        Ok(self.bind_nested(|cx| Ok(binder::updatable_columns(cx, view)))?.0)
     }
 }
 

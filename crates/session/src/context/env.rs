@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use base::{Error, Oid, Result, error};
 use catalog::{CatalogAccess, NameSpace, Privileges};
-use types::{Env, Format, ObjectKind, Upcalls};
+use types::{Env, FormatSettings, ObjectKind, Upcalls};
 
 use crate::context::Context;
 use settings::SessionSettings;
 
 impl Env for Context {
-    fn format(&self) -> &Format {
+    fn format(&self) -> &FormatSettings {
         &self.derived.format
     }
 
@@ -19,8 +19,8 @@ impl Env for Context {
         Ok(self)
     }
 
-    fn breathe(&self) -> Result<()> {
-        runtime::breathe()
+    fn yield_point(&self) -> Result<()> {
+        runtime::yield_point()
     }
 
     fn note_constant(&self, bytes: usize) {
@@ -44,7 +44,7 @@ impl Env for Context {
         self.settings.show(name).map(|(_, value)| value)
     }
 
-    fn admit_reading(&self, setting: &str) -> Result<()> {
+    fn check_setting_visible(&self, setting: &str) -> Result<()> {
         if SessionSettings::is_confidential(setting) && !self.reads_all_settings() {
             return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied to examine \"{setting}\"").detail(
                 "Only roles with privileges of the \"pg_read_all_settings\" role may examine this parameter.",
@@ -61,7 +61,7 @@ impl Env for Context {
             return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{tablespace}\"")
                 .detail(format!("Tablespace \"{tablespace}\" does not exist.")));
         }
-        self.admit_setting(name, value)?;
+        self.check_may_set(name, value)?;
         let before = self.settings.modes();
         self.settings.set(name, value, local)?;
         self.apply_settings();
@@ -70,7 +70,7 @@ impl Env for Context {
 
     fn notice(&mut self, notice: Error) {
         self.log_message(&notice, None);
-        if self.settings.current.admits(notice.severity) {
+        if self.settings.current.is_sent_to_client(notice.severity) {
             self.notices.push(notice.without_offset());
         }
     }

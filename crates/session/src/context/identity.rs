@@ -12,7 +12,7 @@ pub(crate) struct Identity {
     pub session: Oid,
     pub current: Oid,
     /// Takes the place of the current role for a while.
-    stand_in: Option<Oid>,
+    acting_as: Option<Oid>,
     /// Whether that is for a [security-restricted operation](crate::cluster::maintenance).
     pub is_restricted: bool,
     /// The settings hold names, and these are the roles that had them then.
@@ -25,7 +25,7 @@ impl Identity {
             login: role.oid,
             session: role.oid,
             current: role.oid,
-            stand_in: None,
+            acting_as: None,
             is_restricted: false,
             named: vec![(role.name.clone(), role.oid)],
         }
@@ -36,14 +36,14 @@ impl Identity {
             |id| self.named.iter().find(|(name, _)| name == settings.current.get(id).as_str()).map(|&(_, oid)| oid);
         self.session = find(Id::SessionAuthorization).unwrap_or(self.login);
         let chosen = find(Id::Role).unwrap_or(self.session);
-        self.current = self.stand_in.unwrap_or(chosen);
+        self.current = self.acting_as.unwrap_or(chosen);
         settings.show_superuser(catalog.is_superuser(chosen));
     }
 }
 
 impl Context {
     pub fn reads_all_settings(&self) -> bool {
-        self.catalog.current().acts_as(self.identity.current, catalog::oids::READ_ALL_SETTINGS)
+        self.catalog.current().has_privileges_of(self.identity.current, catalog::oids::READ_ALL_SETTINGS)
     }
 
     /// Some settings take a superuser.
@@ -52,11 +52,11 @@ impl Context {
     }
 
     /// Fails unless the session may change a setting so. `None` resets it.
-    pub fn admit_setting(&mut self, name: &str, value: Option<&str>) -> Result<()> {
+    pub fn check_may_set(&mut self, name: &str, value: Option<&str>) -> Result<()> {
         if !self.may_change_setting(name) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set parameter \"{name}\"");
         }
-        let (catalog, Identity { login, session, stand_in, is_restricted, named, .. }) =
+        let (catalog, Identity { login, session, acting_as: stand_in, is_restricted, named, .. }) =
             (self.catalog.current(), &mut self.identity);
         let is = |other: &str| name.eq_ignore_ascii_case(other);
         if !is("role") && !is("session_authorization") {
@@ -70,7 +70,7 @@ impl Context {
             .role_named(value)
             .ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "role \"{value}\" does not exist"))?
             .oid;
-        if is("role") && !catalog.may_become(*session, role) {
+        if is("role") && !catalog.may_set_role(*session, role) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set role \"{value}\"");
         } else if !is("role") && role != *login && !catalog.is_superuser(*login) {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to set session authorization \"{value}\"");
@@ -81,11 +81,11 @@ impl Context {
     }
 
     pub fn acting_as<T>(&mut self, role: Oid, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
-        let (outer, changes) = (self.identity.stand_in.replace(role), role != self.identity.current);
+        let (outer, changes) = (self.identity.acting_as.replace(role), role != self.identity.current);
         self.settings.changed |= changes;
         self.apply_settings();
         let outcome = work(self);
-        self.identity.stand_in = outer;
+        self.identity.acting_as = outer;
         self.settings.changed |= changes;
         self.apply_settings();
         outcome
@@ -93,7 +93,7 @@ impl Context {
 
     /// Goes back to the session's own role after an error or a panic.
     pub fn stop_acting(&mut self) {
-        self.settings.changed |= self.identity.stand_in.take().is_some();
+        self.settings.changed |= self.identity.acting_as.take().is_some();
         self.identity.is_restricted = false;
     }
 }

@@ -16,13 +16,13 @@ use catalog::{CatalogAccess, CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use storage::{LockMode, Snapshot, Txn};
-use types::{Env, Format};
+use types::{Env, FormatSettings};
 
 use crate::cluster::ConnectionSlot;
 use crate::cluster::maintenance::INTERNAL_PID;
-use crate::protocol::statement::Named;
+use crate::protocol::statement::NamedStatement;
 use crate::routines::Routines;
-use crate::routines::nested::Stamp;
+use crate::routines::nested::BindingVersion;
 use crate::transaction::Transaction;
 use crate::utility::cursors::Cursors;
 use crate::{Client, Cluster, Login};
@@ -41,13 +41,13 @@ pub(crate) struct Context {
     pub identity: Identity,
     pub derived: Derived,
     /// Whether the output so far holds more than bare tags of an open transaction.
-    pub output_is_gated: bool,
+    pub output_needs_durability: bool,
     pub notices: Notices,
     pub planning: Planning,
     pub stack: CallStack,
     pub compiled: Compiled,
     /// The prepared statements that have names.
-    pub named: HashMap<Box<str>, Named>,
+    pub named: HashMap<Box<str>, NamedStatement>,
     pub cursors: Cursors,
     pub triggers: triggers::Queue,
     pub notifier: notify::Notifier,
@@ -60,7 +60,7 @@ pub(crate) struct Context {
     pub database: String,
     pub pid: i32,
     /// Keeps alive the definitions that the fields before it, and the rest of the session, point at.
-    pub lease: types::Lease,
+    pub epoch_guard: types::EpochGuard,
     /// Last, so that the slot is free only once `txn` is.
     pub slot: ConnectionSlot,
 }
@@ -70,10 +70,10 @@ pub(crate) struct Context {
 pub(crate) struct Derived {
     /// The cluster's count of reloads when the settings last followed it.
     reloads: u64,
-    pub format: Format,
-    pub scope: Scope,
+    pub format: FormatSettings,
+    pub scope: PlanScope,
     /// The schemas of the search path, and when they were looked up.
-    search_path: RefCell<(Option<Stamp>, Vec<Oid>)>,
+    search_path: RefCell<(Option<BindingVersion>, Vec<Oid>)>,
 }
 
 /// What binding and planning have met so far. It decides whether their plan may be cached.
@@ -85,7 +85,7 @@ pub(crate) struct Planning {
     pub folded_bytes: Cell<usize>,
     /// Whether the plan calls a routine that a user has defined.
     pub routine_was_bound: bool,
-    pub recall: binder::Recall,
+    pub lookup_mode: binder::LookupMode,
 }
 
 /// The statements that are running, one within another.
@@ -99,7 +99,7 @@ pub(crate) struct CallStack {
     pub utility_depth: u32,
     /// Whether the statement that a routine runs next may end the transaction.
     pub may_commit: bool,
-    pub callers: Vec<commands::Caller>,
+    pub callers: Vec<commands::CallFrame>,
     /// What a query within a routine's utility statement can name, with their values.
     pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
 }
@@ -115,7 +115,7 @@ pub(crate) struct Compiled {
 
 /// All that a plan depends on, besides its text and the catalog.
 #[derive(Default)]
-pub(crate) struct Scope {
+pub(crate) struct PlanScope {
     pub key: String,
     /// Changes when the key does.
     pub version: u64,
@@ -124,21 +124,21 @@ pub(crate) struct Scope {
     issued: u64,
 }
 
-impl Scope {
+impl PlanScope {
     const REMEMBERED: usize = 8;
 
     fn enter(&mut self, key: String) {
         self.issued += 1;
         let version = self.earlier.extract_if(.., |known| known.0 == key).next().map_or(self.issued, |known| known.1);
         self.earlier.push((std::mem::replace(&mut self.key, key), std::mem::replace(&mut self.version, version)));
-        self.earlier.drain(..self.earlier.len().saturating_sub(Scope::REMEMBERED));
+        self.earlier.drain(..self.earlier.len().saturating_sub(PlanScope::REMEMBERED));
     }
 }
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
         let Login { user, database, settings, endpoints, encryption, is_barred_from_backups } = login;
-        let lease = types::Lease::take();
+        let lease = types::EpochGuard::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
         let slot = ConnectionSlot::take(
@@ -166,7 +166,7 @@ impl Context {
             transaction: Transaction::default(),
             identity: Identity::new(role),
             derived: Derived { reloads, ..Derived::default() },
-            output_is_gated: false,
+            output_needs_durability: false,
             notices: Notices::default(),
             planning: Planning::default(),
             stack: CallStack::default(),
@@ -182,13 +182,13 @@ impl Context {
             random: types::Random::default(),
             database,
             pid,
-            lease,
+            epoch_guard: lease,
             slot,
         };
         // Whoever stored these was allowed to, and one that no longer fits must not lock the role out.
         for (name, value) in entered.settings.iter().chain(own.flat_map(|own| &own.1)) {
             let is_identity = ["role", "session_authorization"].iter().any(|it| name.eq_ignore_ascii_case(it));
-            if !is_identity || context.admit_setting(name, Some(value)).is_ok() {
+            if !is_identity || context.check_may_set(name, Some(value)).is_ok() {
                 context
                     .settings
                     .set(name, Some(value), false)
@@ -196,10 +196,10 @@ impl Context {
             }
         }
         for (name, value) in &settings {
-            context.admit_setting(name, Some(value))?;
+            context.check_may_set(name, Some(value))?;
             context.settings.set(name, Some(value), false)?;
         }
-        context.settings.settle();
+        context.settings.make_initial();
         context.apply_settings();
         Ok(context)
     }
@@ -230,7 +230,7 @@ impl Context {
         self.derived.format = settings.format();
         self.activity.show_application(settings.get(Id::ApplicationName).as_str());
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
-        self.txn.pass_over_damage(settings.is_on(Id::ZeroDamagedPages));
+        self.txn.skip_damaged_pages(settings.is_on(Id::ZeroDamagedPages));
         self.txn.log_lock_waits(settings.is_on(Id::LogLockWaits));
         runtime::current().disk().limit.store(settings.limit(Id::TempFileLimit).unwrap_or(u64::MAX), Relaxed);
         let [path, zone, dates] = [Id::SearchPath, Id::TimeZone, Id::DateStyle].map(|id| settings.get(id).as_str());
@@ -251,7 +251,7 @@ impl Context {
     }
 
     #[inline]
-    pub fn pass_durability_gate(&mut self) {
+    pub fn wait_until_durable(&mut self) {
         if self.settings.current.choice(Id::SynchronousCommit) != "off" {
             self.txn.wait_until_durable();
         }
@@ -286,7 +286,7 @@ impl Context {
             self.report_losses();
         }
         if !self.notices.is_empty() {
-            self.output_is_gated = true;
+            self.output_needs_durability = true;
             for notice in self.notices.take().iter() {
                 client.notice(notice);
             }
@@ -296,9 +296,9 @@ impl Context {
     /// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.
     pub fn names(&self) -> introspection::Names {
         let (catalog, mut known) = (self.catalog.current().clone(), self.derived.search_path.borrow_mut());
-        if known.0 != Some(self.stamp()) {
+        if known.0 != Some(self.binding_version()) {
             *known = (
-                Some(self.stamp()),
+                Some(self.binding_version()),
                 self.schemas(true).iter().filter_map(|name| Some(catalog.schema_named(name)?.oid)).collect(),
             );
         }
@@ -321,7 +321,7 @@ fn admit(cluster: &Cluster, role: &catalog::Role, database: &Arc<catalog::Databa
 /// Shows the session in a database, unless that is being dropped or copied.
 fn enter_database(cluster: &Cluster, txn: &mut Txn, name: &str, pid: i32) -> Result<Arc<catalog::Database>> {
     let mut catalog = CatalogTxn::new(Arc::clone(&cluster.catalog), Oid(0));
-    let found = catalog.open(txn, LockMode::RowExclusive, |catalog| catalog.named(NameSpace::Databases, name));
+    let found = catalog.find_and_lock(txn, LockMode::RowExclusive, |catalog| catalog.named(NameSpace::Databases, name));
     if let Ok(Some(database)) = &found {
         cluster.backends.show_database(pid, database.oid());
     }

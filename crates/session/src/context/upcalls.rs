@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use base::{Oid, Result};
-use catalog::{Available, Object};
+use catalog::{AvailableExtension, Object};
 use functions::{Hosted, HostedFunctions, builtins};
 use types::{Callee, Rows, Upcall, Upcalls, Value};
 
@@ -20,7 +20,7 @@ static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     for table in monitoring::BUILTINS {
         hosted.register(table, None, |cx| cx);
     }
-    hosted.register(system::amcheck::BUILTINS, Some(Available::AMCHECK), |cx| cx);
+    hosted.register(system::amcheck::BUILTINS, Some(AvailableExtension::AMCHECK), |cx| cx);
     hosted.register(system::backups::BUILTINS, None, |cx| cx);
     hosted.register(system::definitions::BUILTINS, None, |cx| cx);
     hosted.register(system::locks::ADVISORY, None, |cx| cx);

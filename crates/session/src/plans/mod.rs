@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Result, bail};
-use binder::Lifted;
+use binder::AutoParameters;
 use executor::Execution;
 use foldhash::fast::RandomState;
 use planner::Plan;
@@ -39,48 +39,48 @@ const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
 const MAX_SPARE_STATES: usize = 32;
 
 /// Boxed, so that lending one moves only a pointer.
-type SpareStates = Mutex<Vec<Box<State>>>;
+type SpareStates = Mutex<Vec<Box<ExecutionState>>>;
 
-pub(crate) struct Planned {
+pub(crate) struct CachedPlan {
     pub plan: Arc<Plan>,
     pub columns: Columns,
     pub calls_routines: bool,
     pub counts: monitoring::StatementMemo,
     /// How to find the arguments among the literals of a simple query.
-    pub lifted: Option<Lifted>,
+    pub auto_parameters: Option<AutoParameters>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
     generation: Option<u64>,
     /// Execution states that are ready for reuse. They are kept by worker and not by session, so that the one lent next is in
     /// that core's cache, however many sessions there are.
     spare_states: Box<[Padded<SpareStates>]>,
     /// A copy of the lease of the session that made it. Only sessions with a lease of the same epoch share the plan.
-    lease: types::Lease,
+    epoch_guard: types::EpochGuard,
 }
 
 /// What one execution of a plan works in. It serves again and again.
-pub(crate) struct State {
+pub(crate) struct ExecutionState {
     pub execution: Execution,
     pub arguments: Vec<Value>,
 }
 
-impl Planned {
+impl CachedPlan {
     #[inline]
     fn spare_states(&self) -> Option<&SpareStates> {
         runtime::worker_index().checked_rem(self.spare_states.len()).map(|index| &*self.spare_states[index])
     }
 }
 
-pub(crate) struct SharedPlans {
-    shards: [Mutex<Cache<Arc<Planned>>>; SHARDS],
+pub(crate) struct PlanCache {
+    shards: [Mutex<Cache<Arc<CachedPlan>>>; SHARDS],
     hasher: RandomState,
     workers: usize,
     /// The epoch in which they were last dropped.
     swept_at: AtomicU64,
 }
 
-impl SharedPlans {
+impl PlanCache {
     pub fn new(workers: usize) -> Self {
-        SharedPlans {
+        PlanCache {
             shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
             hasher: RandomState::default(),
             workers,
@@ -100,22 +100,22 @@ impl SharedPlans {
         }
     }
 
-    fn shard(&self, key: &[u8]) -> &Mutex<Cache<Arc<Planned>>> {
+    fn shard(&self, key: &[u8]) -> &Mutex<Cache<Arc<CachedPlan>>> {
         &self.shards[self.hasher.hash_one(key) as usize % SHARDS]
     }
 }
 
 /// One session's hold on a plan.
-pub(crate) struct Runner {
-    pub planned: Arc<Planned>,
+pub(crate) struct PlanHandle {
+    pub planned: Arc<CachedPlan>,
     /// Borrowed from the plan until the execution finishes.
-    state: Option<Box<State>>,
+    state: Option<Box<ExecutionState>>,
     scope_version: u64,
 }
 
 /// What a shared plan is found by.
 #[derive(Clone, Copy)]
-pub(crate) enum Key<'a> {
+pub(crate) enum PlanKey<'a> {
     /// Not shared.
     None,
     /// Parameter types and text.
@@ -123,12 +123,12 @@ pub(crate) enum Key<'a> {
     Shape(&'a [u8]),
 }
 
-pub(crate) type Bound = (ir::Statement, Option<Lifted>);
+pub(crate) type Bound = (ir::Statement, Option<AutoParameters>);
 
 /// A statement that is bound and not yet planned. Planning computes constants, which may fail or take any time.
-pub(crate) struct Draft {
+pub(crate) struct BoundStatement {
     pub statement: ir::Statement,
-    lifted: Option<Lifted>,
+    auto_parameters: Option<AutoParameters>,
     /// What its plan will be shared by.
     key: Option<Vec<u8>>,
     /// The catalog in which binding began. It takes locks and may move on to a newer one, and the plan is then outdated.
@@ -137,7 +137,7 @@ pub(crate) struct Draft {
     calls_routines: bool,
 }
 
-impl Runner {
+impl PlanHandle {
     /// Whether the plan may serve another statement. If not, it is not worth keeping.
     #[inline]
     pub fn is_reusable(&self) -> bool {
@@ -145,8 +145,8 @@ impl Runner {
     }
 
     /// Another runner for the same plan.
-    pub fn twin(&self) -> Box<Runner> {
-        Box::new(Runner { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
+    pub fn duplicate(&self) -> Box<PlanHandle> {
+        Box::new(PlanHandle { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
     }
 
     /// Locks the plan's tables, and says whether it may run.
@@ -156,18 +156,21 @@ impl Runner {
     }
 
     #[inline]
-    pub fn state(&mut self) -> Result<(&Planned, &mut State)> {
+    pub fn state(&mut self) -> Result<(&CachedPlan, &mut ExecutionState)> {
         let state = match self.state.take().or_else(|| self.planned.spare_states()?.lock().pop()) {
             Some(state) => state,
-            None => Box::new(State { execution: Execution::new(self.planned.plan.clone())?, arguments: Vec::new() }),
+            None => Box::new(ExecutionState {
+                execution: Execution::new(self.planned.plan.clone())?,
+                arguments: Vec::new(),
+            }),
         };
         Ok((&self.planned, self.state.insert(state)))
     }
 
     #[inline]
     pub fn start(&mut self, cx: &mut Context) -> Result<()> {
-        cx.admit(&self.planned.plan)?;
-        let (_, State { execution, arguments }) = self.state()?;
+        cx.check_may_run(&self.planned.plan)?;
+        let (_, ExecutionState { execution, arguments }) = self.state()?;
         execution.start(cx, arguments)
     }
 
@@ -197,7 +200,7 @@ pub(crate) fn describe(kind: ir::StatementKind, output: &[ir::OutputColumn]) -> 
 impl Context {
     /// Checks that the transaction may run a plan, and waits if it must.
     #[inline]
-    pub fn admit(&mut self, plan: &Plan) -> Result<()> {
+    pub fn check_may_run(&mut self, plan: &Plan) -> Result<()> {
         if plan.writes && self.settings.current.is_on(Id::TransactionReadOnly) && !self.writes_only_temporary(plan) {
             let what = if plan.changes_rows { plan.kind.keyword() } else { "SELECT FOR UPDATE" };
             bail!(READ_ONLY_SQL_TRANSACTION, "cannot execute {what} in a read-only transaction");
@@ -212,7 +215,7 @@ impl Context {
     }
 
     #[inline]
-    fn acquire(&mut self, planned: &Planned) -> Result<bool> {
+    fn acquire(&mut self, planned: &CachedPlan) -> Result<bool> {
         if planned.generation.is_none() || planned.generation != self.catalog.generation() || planned.plan.is_stale() {
             return Ok(false);
         }
@@ -225,7 +228,11 @@ impl Context {
     }
 
     /// A runner whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
-    pub fn new_runner(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Box<Runner>> {
+    pub fn new_runner(
+        &mut self,
+        key: PlanKey,
+        bind: impl FnOnce(&mut Context) -> Result<Bound>,
+    ) -> Result<Box<PlanHandle>> {
         if let Some(shared) = self.shared_runner(key)? {
             return Ok(shared);
         }
@@ -233,50 +240,50 @@ impl Context {
         self.plan_draft(draft)
     }
 
-    fn scoped_key(&self, key: Key) -> Option<Vec<u8>> {
+    fn scoped_key(&self, key: PlanKey) -> Option<Vec<u8>> {
         let (kind, key) = match key {
-            Key::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => (b"T", key),
-            Key::Shape(key) => (b"S", key),
+            PlanKey::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => (b"T", key),
+            PlanKey::Shape(key) => (b"S", key),
             _ => return None,
         };
         Some([self.derived.scope.key.as_bytes(), kind, key].concat())
     }
 
-    fn runner(&self, planned: Arc<Planned>) -> Box<Runner> {
-        Box::new(Runner { planned, state: None, scope_version: self.derived.scope.version })
+    fn runner(&self, planned: Arc<CachedPlan>) -> Box<PlanHandle> {
+        Box::new(PlanHandle { planned, state: None, scope_version: self.derived.scope.version })
     }
 
     /// A runner whose tables are locked, if a valid plan is shared.
-    pub fn shared_runner(&mut self, key: Key) -> Result<Option<Box<Runner>>> {
+    pub fn shared_runner(&mut self, key: PlanKey) -> Result<Option<Box<PlanHandle>>> {
         // What the client is told of the statement comes from the catalog.
-        self.output_is_gated = true;
+        self.output_needs_durability = true;
         let shared =
             self.scoped_key(key).and_then(|key| self.slot.cluster.plans.shard(&key).lock().get_mut(&key).cloned());
         Ok(match shared {
-            Some(planned) if planned.lease.epoch() == self.lease.epoch() && self.acquire(&planned)? => {
+            Some(planned) if planned.epoch_guard.epoch() == self.epoch_guard.epoch() && self.acquire(&planned)? => {
                 Some(self.runner(planned))
             }
             _ => None,
         })
     }
 
-    pub fn draft(&mut self, key: Key, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<Draft> {
+    pub fn draft(&mut self, key: PlanKey, bind: impl FnOnce(&mut Context) -> Result<Bound>) -> Result<BoundStatement> {
         let (key, generation) = (self.scoped_key(key), self.catalog.generation());
         self.planning.clock_was_read.set(false);
         self.planning.routine_was_bound = false;
         let (statement, lifted) = bind(self)?;
         let (clock_was_read, calls_routines) = (self.planning.clock_was_read.get(), self.planning.routine_was_bound);
-        Ok(Draft { statement, lifted, key, generation, clock_was_read, calls_routines })
+        Ok(BoundStatement { statement, auto_parameters: lifted, key, generation, clock_was_read, calls_routines })
     }
 
     /// The session must still hold the locks that binding took.
-    pub fn plan_draft(&mut self, draft: Draft) -> Result<Box<Runner>> {
+    pub fn plan_draft(&mut self, draft: BoundStatement) -> Result<Box<PlanHandle>> {
         self.planning.clock_was_read.set(draft.clock_was_read);
         self.planning.routine_was_bound = draft.calls_routines;
-        let planned = self.plan_bound((draft.statement, draft.lifted), draft.generation)?;
+        let planned = self.plan_bound((draft.statement, draft.auto_parameters), draft.generation)?;
         if let Some(key) = draft.key
             && planned.generation.is_some()
-            && self.lease.is_current()
+            && self.epoch_guard.is_current()
         {
             self.slot.cluster.plans.shard(&key).lock().insert(&key, planned.clone());
         }
@@ -284,12 +291,12 @@ impl Context {
     }
 
     /// For a statement that has just been bound, whose plan is not shared.
-    pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<Runner>> {
+    pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<PlanHandle>> {
         let planned = self.plan_bound((statement, None), self.catalog.generation())?;
         Ok(self.runner(planned))
     }
 
-    fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<Planned>> {
+    fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<CachedPlan>> {
         let catalog = self.catalog.current().clone();
         let folded_before = self.planning.folded_bytes.get();
         let plan = Arc::new(planner::plan(statement, &catalog, self)?);
@@ -299,15 +306,15 @@ impl Context {
         let spare_states =
             (0..generation.map_or(0, |_| self.slot.cluster.plans.workers)).map(|_| Padded::default()).collect();
         let calls_routines = self.planning.routine_was_bound || plan.reacts;
-        Ok(Arc::new(Planned {
+        Ok(Arc::new(CachedPlan {
             plan,
             columns,
             calls_routines,
             counts: Default::default(),
-            lifted,
+            auto_parameters: lifted,
             generation,
             spare_states,
-            lease: self.lease.clone(),
+            epoch_guard: self.epoch_guard.clone(),
         }))
     }
 }

@@ -4,7 +4,7 @@
 //! Those are freed by epochs, as [`types::Lease`] tells. Whatever a session holds may point at any definition that has
 //! existed since it took its lease, so it can take a newer one only by dropping all that is not pinned.
 
-use types::Lease;
+use types::EpochGuard;
 
 use crate::Session;
 use crate::context::Context;
@@ -17,13 +17,13 @@ impl Session {
             // An idle session would otherwise keep its lease for as long as its client is silent.
             self.cx.slot.cluster.backends.wake_all();
         }
-        if !self.cx.lease.is_current() {
-            self.renew_lease();
+        if !self.cx.epoch_guard.is_current() {
+            self.renew_epoch_guard();
         }
     }
 
     #[cold]
-    fn renew_lease(&mut self) {
+    fn renew_epoch_guard(&mut self) {
         self.cx.slot.cluster.plans.drop_outdated();
         if self.cx.transaction.is_open() || !self.portals.is_empty() || !self.cx.cursors.pin_definitions() {
             return;
@@ -32,7 +32,7 @@ impl Session {
         // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
         let Session { cx, unnamed, portals, parsed, shaped, draft, shape: _, key: _ } = self;
         let Context {
-            lease,
+            epoch_guard: lease,
             named,
             compiled,
             triggers,
@@ -49,7 +49,7 @@ impl Session {
             identity: _,
             notices: _,
             notifier: _,
-            output_is_gated: _,
+            output_needs_durability: _,
             pid: _,
             planning: _,
             random: _,
@@ -70,6 +70,6 @@ impl Session {
         *compiled = Default::default();
         triggers.clear();
         *stack = Default::default();
-        *lease = Lease::take();
+        *lease = EpochGuard::take();
     }
 }

@@ -78,6 +78,6 @@ pub(crate) fn flush_if_full(client: &mut dyn Client, host: &mut dyn executor::Ho
     if !client.is_full() {
         return Ok(());
     }
-    host.pass_durability_gate();
+    host.wait_until_durable();
     client.flush()
 }

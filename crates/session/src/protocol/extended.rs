@@ -11,9 +11,9 @@ use syntax::Arena;
 use types::{TypeDef, Value};
 
 use crate::context::Context;
-use crate::plans::{Runner, State};
-use crate::protocol::outcome::{Fetch, Outcome};
-use crate::protocol::statement::{Kind, Statement, inner_query, reparse, require_same_types};
+use crate::plans::{ExecutionState, PlanHandle};
+use crate::protocol::outcome::{Fetch, StartedStatement};
+use crate::protocol::statement::{PreparedKind, PreparedStatement, inner_query, reparse, require_same_types};
 use crate::{Client, Column, Completion, Session, locate};
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ pub(crate) struct Portals {
 #[derive(Default)]
 struct Portal {
     /// `None` while it is closed.
-    statement: Option<Arc<Statement>>,
-    stage: Stage,
+    statement: Option<Arc<PreparedStatement>>,
+    stage: PortalState,
     /// Which columns are wanted in binary form.
     binary: Vec<bool>,
     serial: u64,
@@ -39,13 +39,13 @@ struct Portal {
 }
 
 #[derive(Default)]
-enum Stage {
+enum PortalState {
     /// A utility statement that has not run.
     #[default]
     Waiting,
     /// A write, which takes its snapshot only when it runs.
-    Bound(Box<Runner>),
-    Started(Outcome),
+    Bound(Box<PlanHandle>),
+    Started(StartedStatement),
     /// With what a further Execute is told, if it is allowed.
     Finished(Option<Completion>),
 }
@@ -53,14 +53,14 @@ enum Stage {
 impl Portal {
     /// Releases what the statement holds.
     #[inline]
-    fn finish(&mut self, next: Stage, cx: &mut Context) {
+    fn finish(&mut self, next: PortalState, cx: &mut Context) {
         match (std::mem::replace(&mut self.stage, next), &self.statement) {
-            (Stage::Bound(runner), Some(statement)) => statement.keep(runner),
-            (Stage::Started(Outcome::Running { mut runner, lender: None }), Some(statement)) => {
+            (PortalState::Bound(runner), Some(statement)) => statement.keep(runner),
+            (PortalState::Started(StartedStatement::Running { mut runner, lender: None }), Some(statement)) => {
                 runner.finish(cx);
                 statement.keep(runner);
             }
-            (Stage::Started(outcome), _) => outcome.close(cx),
+            (PortalState::Started(outcome), _) => outcome.close(cx),
             _ => {}
         }
     }
@@ -68,7 +68,7 @@ impl Portal {
     #[inline]
     fn close(&mut self, cx: &mut Context) {
         if self.statement.is_some() {
-            self.finish(Stage::Waiting, cx);
+            self.finish(PortalState::Waiting, cx);
             self.statement = None;
         }
     }
@@ -98,7 +98,7 @@ impl Portals {
     }
 
     #[inline]
-    fn get(&self, name: &str) -> Result<(&Portal, &Statement)> {
+    fn get(&self, name: &str) -> Result<(&Portal, &PreparedStatement)> {
         let portal = if name.is_empty() { self.unnamed.as_deref() } else { self.named.get(name).map(Box::as_ref) };
         let open = portal.and_then(|portal| Some((portal, portal.statement.as_deref()?)));
         open.ok_or_else(|| error!(INVALID_CURSOR_NAME, "portal \"{name}\" does not exist"))
@@ -164,22 +164,22 @@ impl Session {
         let mut portal = self.portals.take(name).unwrap_or_default();
         portal.close(cx);
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
-        if let Kind::Planned = statement.kind {
+        if let PreparedKind::Planned = statement.kind {
             let runner = match draft {
                 Some((_, draft)) => cx.plan_draft(*draft),
                 None => statement.runner(cx),
             };
             let mut runner = runner.map_err(|error| locate(error, &statement.text))?;
             // The plan has today's definitions of the types, which may have been altered since the Parse.
-            let (planned, State { arguments: slots, .. }) = runner.state()?;
+            let (planned, ExecutionState { arguments: slots, .. }) = runner.state()?;
             slots.resize(wanted, Value::Null);
             read_arguments(name, arguments, &planned.plan.parameters, cx, slots)?;
             portal.stage = match runner.planned.plan.kind {
                 ir::StatementKind::Select if !runner.planned.plan.changes_rows => {
                     runner.start(cx)?;
-                    Stage::Started(Outcome::Running { runner, lender: None })
+                    PortalState::Started(StartedStatement::Running { runner, lender: None })
                 }
-                _ => Stage::Bound(runner),
+                _ => PortalState::Bound(runner),
             };
         } else if wanted > 0 {
             portal.arguments = vec![Value::Null; wanted];
@@ -211,7 +211,7 @@ impl Session {
     }
 
     #[inline]
-    fn columns_of<'a>(&self, statement: &'a Statement) -> Result<Option<&'a [Column]>> {
+    fn columns_of<'a>(&self, statement: &'a PreparedStatement) -> Result<Option<&'a [Column]>> {
         statement.columns.as_deref().map(|columns| self.cx.transaction.require_healthy().map(|()| columns)).transpose()
     }
 
@@ -244,7 +244,7 @@ impl Session {
                     Ok(other) if returns_rows || other == Completion::Empty => Some(other),
                     _ => None,
                 };
-                portal.finish(Stage::Finished(again), &mut self.cx);
+                portal.finish(PortalState::Finished(again), &mut self.cx);
             }
         }
         self.portals.put(name, portal);
@@ -260,7 +260,7 @@ impl Session {
         let (Fetch { cursor: name, .. } | Close(Some(name))) = *statement else { return Ok(()) };
         let Some(mut portal) = self.portals.named.remove(name) else { return Ok(()) };
         match std::mem::take(&mut portal.stage) {
-            Stage::Started(Outcome::Running { runner, lender: None }) => {
+            PortalState::Started(StartedStatement::Running { runner, lender: None }) => {
                 let mut cursor = crate::utility::cursors::Cursor::running(runner, Vec::new());
                 (cursor.scrolls, cursor.binary) = (false, portal.binary);
                 self.cx.add_cursor(name, cursor)
@@ -278,7 +278,8 @@ impl Session {
     fn execute_cursor(&mut self, name: &str, max_rows: Option<u64>, client: &mut dyn Client) -> Result<()> {
         self.cx.transaction.require_healthy()?;
         self.cx.begin_statement();
-        let (binary, all) = (&self.cx.cursors.get(name)?.binary.clone(), &mut syntax::ast::Motion::Across(i64::MAX));
+        let (binary, all) =
+            (&self.cx.cursors.get(name)?.binary.clone(), &mut syntax::ast::FetchDirection::Count(i64::MAX));
         let completion = self.cx.fetch_cursor(name, all, Fetch { client, binary, max_rows })?;
         self.cx.end_statement();
         client.complete(if let Completion::Count(_, rows) = completion {
@@ -298,18 +299,20 @@ impl Session {
     ) -> Result<Completion> {
         let statement = portal.statement.as_deref().expect("the portal is open");
         let mut outcome = match (std::mem::take(&mut portal.stage), statement.kind) {
-            (Stage::Started(outcome), _) => outcome,
-            (Stage::Bound(mut runner), _) => {
+            (PortalState::Started(outcome), _) => outcome,
+            (PortalState::Bound(mut runner), _) => {
                 runner.start(&mut self.cx)?;
-                Outcome::Running { runner, lender: None }
+                StartedStatement::Running { runner, lender: None }
             }
-            (Stage::Finished(again), _) => {
+            (PortalState::Finished(again), _) => {
                 return again
                     .ok_or_else(|| error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "portal \"{name}\" cannot be run"));
             }
-            (Stage::Waiting, Kind::Empty) => return Ok(Completion::Empty),
-            (Stage::Waiting, Kind::Control(control)) => return self.control(control).map(Completion::Tag),
-            (Stage::Waiting, _) => {
+            (PortalState::Waiting, PreparedKind::Empty) => return Ok(Completion::Empty),
+            (PortalState::Waiting, PreparedKind::Control(control)) => {
+                return self.control(control).map(Completion::Tag);
+            }
+            (PortalState::Waiting, _) => {
                 let arena = Arena::new();
                 let types: Vec<_> = statement.parameters.iter().map(|def| def.oid).collect();
                 let started = reparse(&arena, &statement.text).and_then(|parsed| match parsed {
@@ -318,7 +321,7 @@ impl Session {
                     }
                     syntax::ast::Statement::Declare(declare) => {
                         self.cx.declare(declare, &statement.text, &types, std::mem::take(&mut portal.arguments))?;
-                        Ok(Outcome::Done(Completion::Tag("DECLARE CURSOR")))
+                        Ok(StartedStatement::Done(Completion::Tag("DECLARE CURSOR")))
                     }
                     _ if !types.is_empty() && inner_query(parsed).is_some() => {
                         let variables = binder::Variables::numbered(statement.parameter_types(&self.cx)?);
@@ -335,7 +338,7 @@ impl Session {
             }
         };
         let completion = outcome.fetch(&mut self.cx, Fetch { client, binary: &portal.binary, max_rows });
-        portal.stage = Stage::Started(outcome);
+        portal.stage = PortalState::Started(outcome);
         completion.map_err(Error::without_offset)
     }
 

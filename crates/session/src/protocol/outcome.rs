@@ -8,11 +8,11 @@ use ir::StatementKind;
 use types::Value;
 
 use crate::context::Context;
-use crate::plans::{Planned, Runner, State};
-use crate::protocol::statement::Statement;
+use crate::plans::{CachedPlan, ExecutionState, PlanHandle};
+use crate::protocol::statement::PreparedStatement;
 use crate::{Client, Column, Completion};
 
-pub(crate) enum Outcome {
+pub(crate) enum StartedStatement {
     Done(Completion),
     /// Rows that a utility statement has computed.
     Listed {
@@ -23,15 +23,15 @@ pub(crate) enum Outcome {
     /// A FETCH.
     Fetching {
         cursor: Box<str>,
-        motion: syntax::ast::Motion,
+        motion: syntax::ast::FetchDirection,
         columns: Arc<[Column]>,
         /// The formats that a simple query gets.
         binary: Vec<bool>,
     },
     /// The runner goes back to the statement that lent it.
     Running {
-        runner: Box<Runner>,
-        lender: Option<Arc<Statement>>,
+        runner: Box<PlanHandle>,
+        lender: Option<Arc<PreparedStatement>>,
     },
 }
 
@@ -42,27 +42,27 @@ pub(crate) struct Fetch<'a> {
     pub max_rows: Option<u64>,
 }
 
-impl Outcome {
+impl StartedStatement {
     pub fn columns(&self) -> Option<&[Column]> {
         match self {
-            Outcome::Done(_) => None,
-            Outcome::Listed { columns, .. } | Outcome::Fetching { columns, .. } => Some(columns),
-            Outcome::Running { runner, .. } => runner.planned.columns.as_deref(),
+            StartedStatement::Done(_) => None,
+            StartedStatement::Listed { columns, .. } | StartedStatement::Fetching { columns, .. } => Some(columns),
+            StartedStatement::Running { runner, .. } => runner.planned.columns.as_deref(),
         }
     }
 
     /// Which columns a simple query gets in binary form.
     pub fn binary(&self) -> Vec<bool> {
-        if let Outcome::Fetching { binary, .. } = self { binary.clone() } else { Vec::new() }
+        if let StartedStatement::Fetching { binary, .. } = self { binary.clone() } else { Vec::new() }
     }
 
     pub fn fetch(&mut self, cx: &mut Context, fetch: Fetch) -> Result<Completion> {
         match self {
-            Outcome::Done(completion) => Ok(*completion),
-            Outcome::Running { runner, .. } => runner.fetch(cx, fetch),
-            Outcome::Fetching { cursor, motion, .. } => cx.fetch_cursor(cursor, motion, fetch),
-            Outcome::Listed { columns, rows, tag } => {
-                cx.output_is_gated = true;
+            StartedStatement::Done(completion) => Ok(*completion),
+            StartedStatement::Running { runner, .. } => runner.fetch(cx, fetch),
+            StartedStatement::Fetching { cursor, motion, .. } => cx.fetch_cursor(cursor, motion, fetch),
+            StartedStatement::Listed { columns, rows, tag } => {
+                cx.output_needs_durability = true;
                 let count = fetch.max_rows.map_or(usize::MAX, |rows| rows as usize);
                 let is_suspended = count <= rows.len();
                 rows.take(count).try_for_each(|row| fetch.client.row(&mut row.iter(), columns, fetch.binary, cx))?;
@@ -73,7 +73,7 @@ impl Outcome {
 
     #[inline]
     pub fn close(self, cx: &mut Context) {
-        if let Outcome::Running { mut runner, lender } = self {
+        if let StartedStatement::Running { mut runner, lender } = self {
             runner.finish(cx);
             if let Some(statement) = lender {
                 statement.keep(runner);
@@ -82,7 +82,7 @@ impl Outcome {
     }
 }
 
-impl Planned {
+impl CachedPlan {
     #[inline]
     fn run(
         &self,
@@ -104,17 +104,17 @@ impl Planned {
     }
 }
 
-impl Runner {
+impl PlanHandle {
     pub fn run(&mut self, cx: &mut Context, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
-        let (planned, State { execution, .. }) = self.state()?;
+        let (planned, ExecutionState { execution, .. }) = self.state()?;
         planned.run(execution, cx, sink, max_rows)
     }
 
     #[inline]
     pub fn fetch(&mut self, cx: &mut Context, Fetch { client, binary, max_rows }: Fetch) -> Result<Completion> {
-        let (planned, State { execution, .. }) = self.state()?;
+        let (planned, ExecutionState { execution, .. }) = self.state()?;
         let columns = planned.columns.as_deref();
-        cx.output_is_gated |= columns.is_some();
+        cx.output_needs_durability |= columns.is_some();
         let mut sink = Stream { client, columns: columns.unwrap_or_default(), binary };
         let progress = planned.run(execution, cx, &mut sink, max_rows)?;
         let words = match planned.plan.kind {

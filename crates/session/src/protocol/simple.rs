@@ -8,9 +8,9 @@ use syntax::Arena;
 use types::Env;
 
 use crate::context::Context;
-use crate::plans::{Key, MAX_CACHED_TEXT_BYTES, Runner};
+use crate::plans::{MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey};
 use crate::protocol::outcome::Fetch;
-use crate::protocol::statement::Kind;
+use crate::protocol::statement::PreparedKind;
 use crate::{Client, Completion, Session, Status, locate};
 
 impl Session {
@@ -48,12 +48,12 @@ impl Session {
                 self.cx.end_statement();
                 crate::protocol::client::flush_if_full(client, &mut self.cx)?;
                 self.cx.begin_statement();
-                runtime::breathe()?;
+                runtime::yield_point()?;
             }
             if script.statements.len() > 1 {
                 self.cx.transaction.widen();
             }
-            Kind::of(&parsed.statement).admit(&self.cx)?;
+            PreparedKind::of(&parsed.statement).admit(&self.cx)?;
             let mut outcome = self.start(&parsed.statement, text, client)?;
             let binary = &outcome.binary();
             if let Some(columns) = outcome.columns() {
@@ -84,7 +84,7 @@ impl Session {
             },
         };
         let (planned, state) = runner.state()?;
-        let lifted = planned.lifted.as_ref().expect("a shape's plan has lifted literals");
+        let lifted = planned.auto_parameters.as_ref().expect("a shape's plan has lifted literals");
         let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
             runner.start(cx)?;
             if let Some(columns) = &runner.planned.columns {
@@ -104,13 +104,15 @@ impl Session {
     }
 }
 
-fn plan_shape(cx: &mut Context, text: &str, shape: &syntax::Shape) -> Result<Box<Runner>> {
-    cx.new_runner(Key::Shape(shape.key()), |cx| {
+fn plan_shape(cx: &mut Context, text: &str, shape: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
+    cx.new_runner(PlanKey::Shape(shape.key()), |cx| {
         let arena = Arena::new();
         let script = syntax::parse(&arena, text)?;
         match script.statements {
-            [only] if script.notices.is_empty() && matches!(Kind::of(&only.statement), Kind::Planned) => {
-                binder::bind_lifted(cx, &only.statement, text, shape)
+            [only]
+                if script.notices.is_empty() && matches!(PreparedKind::of(&only.statement), PreparedKind::Planned) =>
+            {
+                binder::bind_auto_parameterized(cx, &only.statement, text, shape)
                     .map(|(statement, lifted)| (statement, Some(lifted)))
             }
             _ => Err(Error::unsupported("sharing this statement's plan")),

@@ -10,37 +10,37 @@ use types::{Env, Type, TypeDef};
 
 use crate::Session;
 use crate::context::Context;
-use crate::plans::{Draft, Key, MAX_CACHED_TEXT_BYTES, Runner, describe};
+use crate::plans::{BoundStatement, MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey, describe};
 use crate::protocol::client::{Column, Columns};
 
-pub(crate) struct Statement {
+pub(crate) struct PreparedStatement {
     pub text: Box<str>,
     /// As the client was told. Only their OIDs hold for later: a type may be altered.
     pub parameters: Box<[&'static TypeDef]>,
     pub columns: Columns,
-    pub kind: Kind,
+    pub kind: PreparedKind,
     pub counts: monitoring::StatementMemo,
     /// The catalog and the scope in which the parameters and columns were worked out.
     generation: Option<u64>,
     scope_version: u64,
     /// Lent to one portal at a time. Only its session takes the lock.
-    spare: Mutex<Option<Box<Runner>>>,
+    spare: Mutex<Option<Box<PlanHandle>>>,
     /// Of the types of the parameters and the columns, which outlast the plan.
     _pins: types::Pins,
 }
 
-pub(crate) struct Named {
-    pub statement: Arc<Statement>,
+pub(crate) struct NamedStatement {
+    pub statement: Arc<PreparedStatement>,
     /// The PREPARE that made it, unless a Parse did.
     pub command: Option<Box<str>>,
     pub prepared_at: i64,
 }
 
 /// A statement, and its draft if it has just been bound.
-pub(crate) type Prepared = (Arc<Statement>, Option<Box<Draft>>);
+pub(crate) type Prepared = (Arc<PreparedStatement>, Option<Box<BoundStatement>>);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub(crate) enum PreparedKind {
     Empty,
     /// SELECT, INSERT, UPDATE, DELETE or MERGE.
     Planned,
@@ -52,16 +52,16 @@ pub(crate) enum Kind {
     },
 }
 
-impl Kind {
-    pub fn of(statement: &ast::Statement) -> Kind {
+impl PreparedKind {
+    pub fn of(statement: &ast::Statement) -> PreparedKind {
         use ast::Statement::{Delete, Insert, Merge, Query, Transaction, Update};
         use ast::Transaction::{Begin, Commit, Prepare, Rollback, RollbackTo};
         match *statement {
-            Query(_) | Insert(_) | Update(_) | Delete(_) | Merge(_) => Kind::Planned,
-            Transaction(Begin { modes, start }) => Kind::Control(Begin { modes, start }),
-            Transaction(Commit { chain }) => Kind::Control(Commit { chain }),
-            Transaction(Rollback { chain }) => Kind::Control(Rollback { chain }),
-            other => Kind::Utility { ends_failure: matches!(other, Transaction(RollbackTo(_) | Prepare(_))) },
+            Query(_) | Insert(_) | Update(_) | Delete(_) | Merge(_) => PreparedKind::Planned,
+            Transaction(Begin { modes, start }) => PreparedKind::Control(Begin { modes, start }),
+            Transaction(Commit { chain }) => PreparedKind::Control(Commit { chain }),
+            Transaction(Rollback { chain }) => PreparedKind::Control(Rollback { chain }),
+            other => PreparedKind::Utility { ends_failure: matches!(other, Transaction(RollbackTo(_) | Prepare(_))) },
         }
     }
 
@@ -69,9 +69,9 @@ impl Kind {
     #[inline]
     pub fn admit(self, cx: &Context) -> Result<()> {
         match self {
-            Kind::Control(ast::Transaction::Commit { .. } | ast::Transaction::Rollback { .. })
-            | Kind::Utility { ends_failure: true }
-            | Kind::Empty => Ok(()),
+            PreparedKind::Control(ast::Transaction::Commit { .. } | ast::Transaction::Rollback { .. })
+            | PreparedKind::Utility { ends_failure: true }
+            | PreparedKind::Empty => Ok(()),
             _ => cx.transaction.require_healthy(),
         }
     }
@@ -114,10 +114,10 @@ pub(crate) fn require_same_types(now: Option<&[Column]>, described: Option<&[Col
     Ok(())
 }
 
-impl Statement {
+impl PreparedStatement {
     /// A runner whose tables are locked. Give it back with [`keep`](Self::keep).
     #[inline]
-    pub fn runner(&self, cx: &mut Context) -> Result<Box<Runner>> {
+    pub fn runner(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let spare = self.spare.lock().take();
         match spare {
             Some(runner) if runner.acquire(cx)? => Ok(runner),
@@ -125,11 +125,11 @@ impl Statement {
         }
     }
 
-    fn plan_again(&self, cx: &mut Context) -> Result<Box<Runner>> {
+    fn plan_again(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let types: Vec<_> = self.parameters.iter().map(|def| def.oid).collect();
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
-        let runner = cx.new_runner(Key::Text(&key), |cx| {
+        let runner = cx.new_runner(PlanKey::Text(&key), |cx| {
             Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
         })?;
         require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
@@ -146,7 +146,7 @@ impl Statement {
     }
 
     #[inline]
-    pub fn keep(&self, runner: Box<Runner>) {
+    pub fn keep(&self, runner: Box<PlanHandle>) {
         if runner.is_reusable() {
             *self.spare.lock() = Some(runner);
         }
@@ -159,7 +159,7 @@ impl Statement {
     /// Takes the locks that binding it would, so that its description holds until the transaction ends. False if it has no
     /// plan that is still valid then.
     fn lock_tables(&self, cx: &mut Context) -> Result<bool> {
-        if !matches!(self.kind, Kind::Planned) {
+        if !matches!(self.kind, PreparedKind::Planned) {
             return Ok(true);
         }
         let Some(runner) = self.spare.lock().take() else { return Ok(false) };
@@ -171,19 +171,19 @@ impl Statement {
     /// Whether preparing its text again would give the same.
     fn is_current(&self, cx: &Context) -> bool {
         match self.kind {
-            Kind::Planned => {
+            PreparedKind::Planned => {
                 self.scope_version == cx.derived.scope.version
                     && self.generation.is_some_and(|own| cx.catalog.generation() == Some(own))
             }
-            Kind::Empty | Kind::Control(_) => true,
-            Kind::Utility { .. } => self.columns.is_none() && self.parameters.is_empty(),
+            PreparedKind::Empty | PreparedKind::Control(_) => true,
+            PreparedKind::Utility { .. } => self.columns.is_none() && self.parameters.is_empty(),
         }
     }
 }
 
 impl Context {
     #[inline]
-    pub fn prepared(&self, name: &str) -> Result<&Arc<Statement>> {
+    pub fn prepared(&self, name: &str) -> Result<&Arc<PreparedStatement>> {
         self.named
             .get(name)
             .map(|named| &named.statement)
@@ -220,16 +220,16 @@ impl Session {
             [only] => Some(&only.statement),
             _ => bail!(SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement"),
         };
-        let kind = statement.map_or(Kind::Empty, Kind::of);
+        let kind = statement.map_or(PreparedKind::Empty, PreparedKind::of);
         kind.admit(&self.cx)?;
         let (generation, scope_version) = (self.cx.catalog.generation(), self.cx.derived.scope.version);
         let (mut spare, mut draft) = (None, None);
         let (parameters, columns) = match (statement, kind) {
             (None, _) => (self.declared_types(types), None),
-            (Some(statement), Kind::Planned) => {
-                let key = if has_key { Key::Text(&self.key) } else { Key::None };
+            (Some(statement), PreparedKind::Planned) => {
+                let key = if has_key { PlanKey::Text(&self.key) } else { PlanKey::None };
                 spare = self.cx.shared_runner(key)?;
-                if let Some(Runner { planned, .. }) = spare.as_deref() {
+                if let Some(PlanHandle { planned, .. }) = spare.as_deref() {
                     (planned.plan.parameters.clone(), planned.columns.clone())
                 } else {
                     let bind = |cx: &mut Context| Ok((binder::bind(cx, statement, Parameters::Declared(types))?, None));
@@ -242,7 +242,7 @@ impl Session {
         let parameters: Box<[&TypeDef]> = parameters.into_iter().map(Type::def).collect();
         let column_types = columns.iter().flat_map(|columns| columns.iter().map(|column| column.def));
         let pins = types::Pins::new(parameters.iter().copied().chain(column_types).map(|def| def.ty().handle()));
-        let statement = Statement {
+        let statement = PreparedStatement {
             _pins: pins,
             text: text.into(),
             parameters,
@@ -277,7 +277,7 @@ impl Session {
 
     /// The empty name is the unnamed statement's.
     #[inline]
-    pub(crate) fn statement(&self, name: &str) -> Result<&Arc<Statement>> {
+    pub(crate) fn statement(&self, name: &str) -> Result<&Arc<PreparedStatement>> {
         match name {
             "" => self
                 .unnamed
@@ -290,7 +290,7 @@ impl Session {
     pub(crate) fn name_statement(
         &mut self,
         name: &str,
-        statement: Arc<Statement>,
+        statement: Arc<PreparedStatement>,
         command: Option<&str>,
     ) -> Result<()> {
         if name.is_empty() {
@@ -300,7 +300,7 @@ impl Session {
         } else {
             self.cx.named.insert(
                 name.into(),
-                Named {
+                NamedStatement {
                     statement,
                     command: command.map(Box::from),
                     prepared_at: self.cx.transaction.statement_timestamp,

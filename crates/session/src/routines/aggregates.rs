@@ -7,41 +7,41 @@ use functions::{Accumulator, Call};
 use types::{Type, Upcall, Value};
 
 use crate::context::Context;
-use crate::routines::nested::Stamp;
-use crate::routines::{Code, Formula, with_routine};
+use crate::routines::nested::BindingVersion;
+use crate::routines::{Code, CompiledExpr, with_routine};
 
 /// An aggregate, for one set of actual types.
-pub(crate) struct Steps {
-    transition: Formula,
-    finish: Option<Formula>,
+pub(crate) struct CompiledAggregate {
+    transition: CompiledExpr,
+    finish: Option<CompiledExpr>,
     initial: Value,
     /// When the formulas were bound.
-    stamp: Stamp,
+    stamp: BindingVersion,
     arguments: Vec<Value>,
 }
 
-impl Steps {
-    fn new(cx: &mut Context, routine: &Routine, arg_types: &[Type]) -> Result<Steps> {
+impl CompiledAggregate {
+    fn new(cx: &mut Context, routine: &Routine, arg_types: &[Type]) -> Result<CompiledAggregate> {
         let RoutineBody::Aggregate(aggregate) = &routine.body else { unreachable!("only an aggregate has a state") };
         let state = binder::resolve_polymorphic(routine, arg_types, aggregate.state)?;
         let types: Vec<_> = [state].into_iter().chain(arg_types.iter().copied()).collect();
         let variables = Variables::numbered(types.clone());
         let mut bind =
-            |sql| Formula::new(cx.bind_apart(|cx| binder::bind_formula(cx, sql, &variables))?.0, types.clone());
+            |sql| CompiledExpr::new(cx.bind_nested(|cx| binder::bind_formula(cx, sql, &variables))?.0, types.clone());
         let (transition, finish) = (bind(&aggregate.transition)?, aggregate.finish.as_ref().map(bind).transpose()?);
         let initial = aggregate.initial.as_ref().map_or(Ok(Value::Null), |text| state.input(text, cx))?;
-        Ok(Steps { transition, finish, initial, stamp: cx.stamp(), arguments: Vec::new() })
+        Ok(CompiledAggregate { transition, finish, initial, stamp: cx.binding_version(), arguments: Vec::new() })
     }
 }
 
 fn with_steps<T>(
     cx: &mut Context,
     call: Upcall,
-    work: impl FnOnce(&mut Context, &mut Steps) -> Result<T>,
+    work: impl FnOnce(&mut Context, &mut CompiledAggregate) -> Result<T>,
 ) -> Result<T> {
     with_routine(cx, call, |cx, ready| {
-        if !matches!(&ready.code, Code::Aggregate(steps) if steps.stamp == cx.stamp()) {
-            ready.code = Code::Aggregate(Steps::new(cx, &ready.routine, &ready.arg_types)?.into());
+        if !matches!(&ready.code, Code::Aggregate(steps) if steps.stamp == cx.binding_version()) {
+            ready.code = Code::Aggregate(CompiledAggregate::new(cx, &ready.routine, &ready.arg_types)?.into());
         }
         let Code::Aggregate(steps) = &mut ready.code else { unreachable!("it was just made") };
         let outcome = work(cx, steps);
@@ -67,7 +67,7 @@ impl Accumulator for State {
 }
 
 pub(crate) fn advance(cx: &mut Context, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()> {
-    with_steps(cx, call, |cx, Steps { transition, initial, arguments, .. }| {
+    with_steps(cx, call, |cx, CompiledAggregate { transition, initial, arguments, .. }| {
         if transition.is_strict && args.iter().any(|arg| arg.is_null()) {
             return Ok(());
         }

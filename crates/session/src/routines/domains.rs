@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, error};
 use catalog::{ConstraintKind, UserType};
-use expr::Formula;
+use expr::UnaryExpr;
 use types::{Type, Value};
 
 use crate::context::Context;
@@ -18,7 +18,7 @@ struct Checks {
     /// The version of the domain that the conditions were compiled from.
     source: Arc<UserType>,
     /// In order of their names.
-    conditions: Vec<(String, Formula)>,
+    conditions: Vec<(String, UnaryExpr)>,
 }
 
 impl Checks {
@@ -29,7 +29,7 @@ impl Checks {
         {
             if let ConstraintKind::Check { condition, .. } = &constraint.kind {
                 let (bound, columns) = binder::bind_domain_check(cx, condition, domain.base)?;
-                conditions.push((constraint.name.clone(), Formula::new(&bound, columns)?));
+                conditions.push((constraint.name.clone(), UnaryExpr::new(&bound, columns)?));
             }
         }
         conditions.sort_by(|a, b| a.0.cmp(&b.0));

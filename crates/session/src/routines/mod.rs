@@ -11,7 +11,7 @@ use base::{Error, Oid, Result, bail, error};
 use binder::Callee;
 use catalog::CatalogAccess;
 use catalog::{Event, Routine, RoutineBody, Table, Trigger};
-use commands::{Nested, Sql};
+use commands::{NestedStatement, Spi};
 use executor::{Discard, Row, Sink, Spool};
 use expr::{Compiler, Program, Registers};
 use foldhash::HashMap;
@@ -19,7 +19,7 @@ use functions::Body;
 use types::{Env, Rows, Type, Upcall, Value, oid};
 
 use crate::context::Context;
-use nested::Stamp;
+use nested::BindingVersion;
 
 /// How many made-up bodies a session keeps for one routine: one for each set of types, and each level of recursion.
 const KEPT_PER_ROUTINE: usize = 32;
@@ -28,17 +28,17 @@ const KEPT_ROUTINES: usize = 1024;
 /// The routines that a session has called, ready to be called again, by their own OID or that of their trigger. One is taken
 /// out while it runs.
 #[derive(Default)]
-pub(crate) struct Routines(HashMap<Oid, Vec<Ready>>);
+pub(crate) struct Routines(HashMap<Oid, Vec<CompiledRoutine>>);
 
 /// A routine, for one set of actual types.
-pub(crate) struct Ready {
+pub(crate) struct CompiledRoutine {
     pub routine: Arc<Routine>,
     pub arg_types: Vec<Type>,
     result_type: Type,
     /// The table, if it is called as a trigger.
     table: Option<Arc<Table>>,
     /// When the role was last found to have the right to call it.
-    permitted: Option<Stamp>,
+    permitted: Option<BindingVersion>,
     pub code: Code,
 }
 
@@ -47,16 +47,16 @@ pub(crate) enum Code {
     None,
     Sql(Box<Statements>),
     Procedural(Box<plpgsql::Function>),
-    Aggregate(Box<aggregates::Steps>),
+    Aggregate(Box<aggregates::CompiledAggregate>),
 }
 
 pub(crate) struct Statements {
-    list: Vec<Nested>,
+    list: Vec<NestedStatement>,
     /// What makes a result of a row of the last one, and when that was bound.
-    result: Option<(Formula, Stamp)>,
+    result: Option<(CompiledExpr, BindingVersion)>,
 }
 
-pub(crate) struct Formula {
+pub(crate) struct CompiledExpr {
     program: Program,
     registers: Registers,
     parameters: Vec<Type>,
@@ -64,17 +64,22 @@ pub(crate) struct Formula {
     pub is_strict: bool,
 }
 
-impl Formula {
-    pub fn new(bound: binder::Formula, parameters: Vec<Type>) -> Result<Formula> {
+impl CompiledExpr {
+    pub fn new(bound: binder::ParameterizedExpr, parameters: Vec<Type>) -> Result<CompiledExpr> {
         let mut compiler = Compiler::new(bound.columns.len(), bound.parameters);
         let is_strict = matches!(bound.expr.kind, ir::ExprKind::Call { function, .. } if function.strict);
-        Ok(Formula { program: compiler.compile(&bound.expr)?, registers: compiler.finish(), parameters, is_strict })
+        Ok(CompiledExpr {
+            program: compiler.compile(&bound.expr)?,
+            registers: compiler.finish(),
+            parameters,
+            is_strict,
+        })
     }
 
     pub fn compute(&mut self, env: &mut dyn Env, parameters: &[Value]) -> Result<Value> {
         struct Frame<'a>(&'a mut Registers, &'a mut dyn Env);
 
-        impl expr::Context for Frame<'_> {
+        impl expr::EvalContext for Frame<'_> {
             fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
                 (&mut self.0.values, self.1)
             }
@@ -101,7 +106,7 @@ pub(crate) fn body_of(routine: &Routine) -> Body {
 
 /// What tells the ways in which a routine is called apart.
 #[derive(Clone, Copy)]
-struct Use<'a> {
+struct RoutineCall<'a> {
     routine: Oid,
     arg_types: &'a [Type],
     result_type: Type,
@@ -112,15 +117,19 @@ struct Use<'a> {
 pub(crate) fn with_routine<T>(
     cx: &mut Context,
     call: Upcall,
-    work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>,
+    work: impl FnOnce(&mut Context, &mut CompiledRoutine) -> Result<T>,
 ) -> Result<T> {
     let types::Callee::Routine(routine) = call.callee else { unreachable!("a builtin is not in the catalog") };
-    let used = Use { routine, arg_types: call.arg_types, result_type: call.result_type, trigger: None };
-    cx.lend(used, work)
+    let used = RoutineCall { routine, arg_types: call.arg_types, result_type: call.result_type, trigger: None };
+    cx.with_compiled_routine(used, work)
 }
 
 impl Context {
-    fn lend<T>(&mut self, used: Use, work: impl FnOnce(&mut Context, &mut Ready) -> Result<T>) -> Result<T> {
+    fn with_compiled_routine<T>(
+        &mut self,
+        used: RoutineCall,
+        work: impl FnOnce(&mut Context, &mut CompiledRoutine) -> Result<T>,
+    ) -> Result<T> {
         let missing = || error!(UNDEFINED_FUNCTION, "function with OID {} no longer exists", used.routine);
         let routine = self.catalog.current().routine(used.routine).ok_or_else(missing)?;
         let (key, table) = used.trigger.map_or((used.routine, None), |(table, trigger)| (trigger.oid, Some(table)));
@@ -128,13 +137,13 @@ impl Context {
         kept.retain(|ready| {
             Arc::ptr_eq(&ready.routine, routine) && ready.table.as_ref().map(Arc::as_ptr) == table.map(Arc::as_ptr)
         });
-        let fits = |it: &Ready| {
+        let fits = |it: &CompiledRoutine| {
             Type::is_same(it.result_type, used.result_type)
                 && it.arg_types.iter().zip(used.arg_types).all(|(&a, &b)| Type::is_same(a, b))
         };
         let mut ready = match kept.iter().rposition(fits) {
             Some(position) => kept.swap_remove(position),
-            None => Ready {
+            None => CompiledRoutine {
                 routine: Arc::clone(routine),
                 arg_types: used.arg_types.to_vec(),
                 result_type: used.result_type,
@@ -143,7 +152,7 @@ impl Context {
                 code: Code::None,
             },
         };
-        let stamp = Some(self.stamp());
+        let stamp = Some(self.binding_version());
         if ready.permitted != stamp && used.trigger.is_none() {
             self.require_privilege(used.routine, catalog::Privileges::EXECUTE)?;
             ready.permitted = stamp;
@@ -171,9 +180,9 @@ impl Context {
         arguments: &[Value],
         may_commit: bool,
     ) -> Result<Value> {
-        let used = Use { routine: callee.function.oid, arg_types, result_type: callee.result, trigger: None };
+        let used = RoutineCall { routine: callee.function.oid, arg_types, result_type: callee.result, trigger: None };
         let (arguments, mut result) = (Vec::from_iter(arguments), Value::Null);
-        self.lend(used, |cx, ready| {
+        self.with_compiled_routine(used, |cx, ready| {
             let may_commit = may_commit && ready.routine.settings.is_empty() && !ready.routine.security_definer;
             ready.run(cx, &arguments, may_commit, &mut |value, _| {
                 result = value;
@@ -191,14 +200,14 @@ impl Context {
         event: Event,
         mut rows: [Value; 2],
     ) -> Result<Value> {
-        let used = Use {
+        let used = RoutineCall {
             routine: trigger.function,
             arg_types: &[],
             result_type: Type::TRIGGER,
             trigger: Some((table, trigger)),
         };
         let mut result = Value::Null;
-        self.lend(used, |cx, Ready { routine, code, .. }| {
+        self.with_compiled_routine(used, |cx, CompiledRoutine { routine, code, .. }| {
             cx.within(routine, &mut |cx| {
                 if let Code::None = code {
                     *code = Code::Procedural(plpgsql::Function::for_trigger(cx, routine, table, trigger)?.into());
@@ -245,7 +254,7 @@ pub(crate) fn call_set(cx: &mut Context, call: Upcall, args: &[&Value]) -> Resul
 type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn executor::Host) -> Result<()>;
 
 /// Turns a statement's rows into results.
-struct Results<'a, 'r>(&'a mut Formula, Receiver<'r>);
+struct Results<'a, 'r>(&'a mut CompiledExpr, Receiver<'r>);
 
 impl Sink for Results<'_, '_> {
     fn row(&mut self, row: Row<'_>, host: &mut dyn executor::Host) -> Result<()> {
@@ -257,9 +266,9 @@ fn run_function(cx: &mut Context, call: Upcall, args: &[&Value], receive: Receiv
     with_routine(cx, call, |cx, ready| ready.run(cx, args, false, receive))
 }
 
-impl Ready {
+impl CompiledRoutine {
     fn run(&mut self, cx: &mut Context, args: &[&Value], may_commit: bool, receive: Receiver) -> Result<()> {
-        let Ready { routine, arg_types, result_type, code, .. } = self;
+        let CompiledRoutine { routine, arg_types, result_type, code, .. } = self;
         // A procedure in SQL does not see what is passed for its outputs.
         let is_input = |position: usize| routine.arguments().nth(position).is_some_and(|it| it.mode.is_input());
         cx.within(routine, &mut |cx| {
@@ -309,15 +318,15 @@ impl Statements {
         let Some(last) = last else { return Ok(()) };
         let columns = cx.prepare_nested(last)?.columns.as_ref().ok_or_else(|| commands::returns_nothing(result))?;
         let types = columns.iter().map(|&(_, ty)| ty);
-        let is_current = |(formula, stamp): &(Formula, Stamp)| {
-            *stamp == cx.stamp() && types.clone().eq(formula.parameters.iter().copied())
+        let is_current = |(formula, stamp): &(CompiledExpr, BindingVersion)| {
+            *stamp == cx.binding_version() && types.clone().eq(formula.parameters.iter().copied())
         };
         let (formula, _) = match self.result.take().filter(is_current) {
             Some(known) => self.result.insert(known),
             None => {
                 let types: Vec<_> = types.collect();
-                let (bound, _) = cx.bind_apart(|cx| binder::bind_result(cx, &types, result))?;
-                self.result.insert((Formula::new(bound, types)?, cx.stamp()))
+                let (bound, _) = cx.bind_nested(|cx| binder::bind_result(cx, &types, result))?;
+                self.result.insert((CompiledExpr::new(bound, types)?, cx.binding_version()))
             }
         };
         cx.run_nested(last, values, &mut Results(formula, receive), max_rows).map(drop)

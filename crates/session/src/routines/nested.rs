@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail};
 use binder::Callee;
-use commands::{Caller, CursorOptions, Nested, Outline};
+use commands::{CallFrame, CursorOptions, Description, NestedStatement};
 use executor::{Row, Sink};
 use storage::{LockTag, Snapshot};
-use syntax::ast::Motion;
+use syntax::ast::FetchDirection;
 use syntax::{Arena, ast};
 use types::{Type, Value};
 
 use crate::Completion;
 use crate::context::Context;
-use crate::plans::Runner;
-use crate::protocol::outcome::Outcome;
-use crate::routines::Formula;
+use crate::plans::PlanHandle;
+use crate::protocol::outcome::StartedStatement;
+use crate::routines::CompiledExpr;
 
 /// The versions of the catalog and of the scope. It changes whenever a name may have come to mean something else.
-pub(crate) type Stamp = (u64, u64);
+pub(crate) type BindingVersion = (u64, u64);
 
 struct Prepared {
     /// `None` if it serves only once.
-    stamp: Option<Stamp>,
-    outline: Outline,
+    stamp: Option<BindingVersion>,
+    outline: Description,
     method: Method,
 }
 
@@ -31,14 +31,14 @@ enum Method {
     /// It is parsed each time that it runs.
     Utility,
     /// It reads no table and calls no routine, so it needs no snapshot.
-    Formula(Box<Formula>),
+    Formula(Box<CompiledExpr>),
     /// With the tables whose row ids follow its columns.
-    Plan(Box<Runner>, Vec<Oid>),
+    Plan(Box<PlanHandle>, Vec<Oid>),
     /// The plan gives the arguments.
-    Call(Box<Runner>, Callee),
+    Call(Box<PlanHandle>, Callee),
 }
 
-fn prepared(statement: &mut Nested) -> Option<&mut Prepared> {
+fn prepared(statement: &mut NestedStatement) -> Option<&mut Prepared> {
     statement.prepared.as_mut()?.downcast_mut()
 }
 
@@ -54,7 +54,7 @@ fn formula_of(statement: &ir::Statement) -> Option<&ir::Expr> {
         && select.filter.is_none()
         && select.grouping.is_none()
         && select.windows.is_empty()
-        && select.sets.is_empty();
+        && select.set_returning_calls.is_empty();
     let mut has_subquery = false;
     let walked = only.expr.walk(&mut |node| {
         has_subquery |= matches!(node.kind, ir::ExprKind::Subquery(_));
@@ -73,35 +73,36 @@ fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Co
 }
 
 impl Context {
-    pub fn stamp(&self) -> Stamp {
+    pub fn binding_version(&self) -> BindingVersion {
         (self.catalog.version(), self.derived.scope.version)
     }
 
     /// Binds something in the midst of a statement, which may itself be being bound. Also says whether that read the clock.
-    pub fn bind_apart<T>(&mut self, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<(T, bool)> {
-        let (recall, outer) = (std::mem::take(&mut self.planning.recall), self.planning.clock_was_read.replace(false));
+    pub fn bind_nested<T>(&mut self, bind: impl FnOnce(&mut Context) -> Result<T>) -> Result<(T, bool)> {
+        let (recall, outer) =
+            (std::mem::take(&mut self.planning.lookup_mode), self.planning.clock_was_read.replace(false));
         let outer_routine = std::mem::take(&mut self.planning.routine_was_bound);
         let bound = bind(self).map_err(Error::without_offset);
-        (self.planning.recall, self.planning.routine_was_bound) = (recall, outer_routine);
+        (self.planning.lookup_mode, self.planning.routine_was_bound) = (recall, outer_routine);
         let read_clock = self.planning.clock_was_read.get();
         self.planning.clock_was_read.set(outer || read_clock);
         Ok((bound?, read_clock))
     }
 
     /// Locks the tables of a plan, and says whether it may run.
-    fn is_good(&mut self, prepared: &Prepared) -> Result<bool> {
+    fn revalidate(&mut self, prepared: &Prepared) -> Result<bool> {
         if let Method::Plan(runner, _) | Method::Call(runner, _) = &prepared.method {
             let (plan, database) = (&runner.planned.plan, self.catalog.current().current_database());
-            if prepared.stamp != Some(self.stamp()) || plan.is_stale() {
+            if prepared.stamp != Some(self.binding_version()) || plan.is_stale() {
                 return Ok(false);
             }
             plan.locks.iter().try_for_each(|&(table, mode)| self.txn.lock(LockTag::Table { database, table }, mode))?;
             self.catalog.refresh(&mut self.txn);
         }
-        Ok(prepared.stamp == Some(self.stamp()))
+        Ok(prepared.stamp == Some(self.binding_version()))
     }
 
-    fn plan_nested(&mut self, nested: &Nested, statement: &ast::Statement) -> Result<(Outline, Method)> {
+    fn plan_nested(&mut self, nested: &NestedStatement, statement: &ast::Statement) -> Result<(Description, Method)> {
         let mut bound = match nested.is_trusted {
             true => binder::bind_trusted(self, statement, &nested.variables)?,
             false => binder::bind_nested(self, statement, nested.stored.as_ref(), &nested.variables)?,
@@ -109,7 +110,7 @@ impl Context {
         let columns: Vec<_> = bound.output.iter().map(|column| (column.name.clone(), column.ty)).collect();
         if let ast::Statement::Call(_) = statement {
             let callee = binder::take_callee(&mut bound)?;
-            let mut outline = Outline::returning(
+            let mut outline = Description::returning(
                 callee.result.fields().map(|all| all.iter().map(|it| (it.name.to_owned(), it.ty)).collect()),
             );
             let routine = self.catalog.current().routine(callee.function.oid);
@@ -122,22 +123,23 @@ impl Context {
             && !nested.is_for_cursor
             && let Some(expr) = formula_of(&bound).cloned()
         {
-            let formula = binder::Formula { columns: bound.columns, parameters: bound.parameters.len(), expr };
-            let mut outline = Outline::returning(Some(columns));
+            let formula =
+                binder::ParameterizedExpr { columns: bound.columns, parameters: bound.parameters.len(), expr };
+            let mut outline = Description::returning(Some(columns));
             outline.is_formula = true;
-            return Ok((outline, Method::Formula(Formula::new(formula, bound.parameters)?.into())));
+            return Ok((outline, Method::Formula(CompiledExpr::new(formula, bound.parameters)?.into())));
         }
         let tables = if nested.is_for_cursor { binder::add_row_ids(&mut bound) } else { Vec::new() };
         let runner = self.runner_of(bound)?;
-        let mut outline = Outline::returning(runner.planned.plan.returns_rows.then_some(columns));
+        let mut outline = Description::returning(runner.planned.plan.returns_rows.then_some(columns));
         outline.is_write = runner.planned.plan.kind != ir::StatementKind::Select;
         Ok((outline, Method::Plan(runner, tables)))
     }
 
-    fn prepare_afresh(&mut self, nested: &Nested) -> Result<Prepared> {
-        let (arena, stamp) = (Arena::new(), self.stamp());
+    fn prepare_afresh(&mut self, nested: &NestedStatement) -> Result<Prepared> {
+        let (arena, stamp) = (Arena::new(), self.binding_version());
         let ((outline, method), is_for_now) =
-            self.bind_apart(|cx| match syntax::parse_routine_statement(&arena, &nested.text)? {
+            self.bind_nested(|cx| match syntax::parse_routine_statement(&arena, &nested.text)? {
                 statement if statement.is_plannable() || matches!(statement, ast::Statement::Call(_)) => {
                     cx.plan_nested(nested, &statement)
                 }
@@ -149,7 +151,7 @@ impl Context {
                     let columns = columns.map(|all| {
                         all.iter().map(|it| (it.name.clone(), it.def.ty().with_typmod(it.typmod))).collect()
                     });
-                    Ok((Outline::returning(columns), Method::Utility))
+                    Ok((Description::returning(columns), Method::Utility))
                 }
             })?;
         let is_harmless = match &method {
@@ -166,7 +168,7 @@ impl Context {
 
     fn run_utility(
         &mut self,
-        statement: &Nested,
+        statement: &NestedStatement,
         values: &[Value],
         may_commit: bool,
         sink: &mut dyn Sink,
@@ -179,17 +181,17 @@ impl Context {
         let outer = self.stack.variables.replace((Arc::clone(&statement.variables), values.to_vec()));
         self.stack.utility_depth += 1;
         let outcome = self.start(&parsed, &statement.text).and_then(|outcome| match outcome {
-            Outcome::Done(Completion::Count(_, rows)) => Ok(rows),
-            Outcome::Done(_) => Ok(0),
-            Outcome::Listed { rows, .. } => send(rows, sink, self),
-            Outcome::Fetching { cursor, motion, .. } => {
+            StartedStatement::Done(Completion::Count(_, rows)) => Ok(rows),
+            StartedStatement::Done(_) => Ok(0),
+            StartedStatement::Listed { rows, .. } => send(rows, sink, self),
+            StartedStatement::Fetching { cursor, motion, .. } => {
                 let mut rows = Vec::new();
-                commands::Sql::fetch_nested(self, &cursor, motion, Some(&mut rows))
+                commands::Spi::fetch_nested(self, &cursor, motion, Some(&mut rows))
                     .and_then(|_| send(rows.into_iter(), sink, self))
             }
-            Outcome::Running { mut runner, lender } => {
+            StartedStatement::Running { mut runner, lender } => {
                 let progress = runner.run(self, sink, None);
-                Outcome::Running { runner, lender }.close(self);
+                StartedStatement::Running { runner, lender }.close(self);
                 Ok(progress?.rows)
             }
         });
@@ -197,7 +199,7 @@ impl Context {
         outcome.map_err(Error::without_offset)
     }
 
-    fn snapshot_for(&mut self, statement: &Nested) -> Snapshot {
+    fn snapshot_for(&mut self, statement: &NestedStatement) -> Snapshot {
         match self.stack.snapshot {
             Some(outer) if statement.is_read_only => self.txn.retain(outer),
             _ => self.txn.snapshot(),
@@ -207,7 +209,7 @@ impl Context {
     /// Releases the snapshot. The runner keeps its state.
     fn run_plan(
         &mut self,
-        runner: &mut Runner,
+        runner: &mut PlanHandle,
         snapshot: Snapshot,
         values: &[Value],
         sink: &mut dyn Sink,
@@ -225,7 +227,12 @@ impl Context {
     }
 
     /// Runs a query that has just been prepared, and lets it see every commit whatever the isolation level.
-    pub fn run_on_latest(&mut self, statement: &mut Nested, values: &[Value], sink: &mut dyn Sink) -> Result<u64> {
+    pub fn run_on_latest(
+        &mut self,
+        statement: &mut NestedStatement,
+        values: &[Value],
+        sink: &mut dyn Sink,
+    ) -> Result<u64> {
         let Some(Prepared { method: Method::Plan(runner, _), .. }) = prepared(statement) else {
             return Err(Error::internal("the statement has no plan"));
         };
@@ -236,12 +243,12 @@ impl Context {
     /// Runs a CALL whose plan gives the arguments. Gives the values of the outputs, if there are any.
     pub fn run_call(
         &mut self,
-        runner: &mut Runner,
+        runner: &mut PlanHandle,
         callee: &Callee,
         values: &[Value],
         may_commit: bool,
     ) -> Result<Option<Vec<Value>>> {
-        self.admit(&runner.planned.plan)?;
+        self.check_may_run(&runner.planned.plan)?;
         let (snapshot, mut rows) = (self.txn.snapshot(), Vec::<Vec<Value>>::new());
         self.run_plan(runner, snapshot, values, &mut rows, None)?;
         let (types, [arguments]) = (Vec::from_iter(runner.planned.plan.columns.iter().map(|it| it.ty)), &rows[..])
@@ -255,9 +262,9 @@ impl Context {
     }
 }
 
-impl commands::Sql for Context {
-    fn prepare_nested<'a>(&mut self, statement: &'a mut Nested) -> Result<&'a mut Outline> {
-        if !prepared(statement).map_or(Ok(false), |known| self.is_good(known))? {
+impl commands::Spi for Context {
+    fn prepare_nested<'a>(&mut self, statement: &'a mut NestedStatement) -> Result<&'a mut Description> {
+        if !prepared(statement).map_or(Ok(false), |known| self.revalidate(known))? {
             statement.prepared = Some(Box::new(self.prepare_afresh(statement)?));
         }
         Ok(&mut prepared(statement).expect("it was just prepared").outline)
@@ -265,7 +272,7 @@ impl commands::Sql for Context {
 
     fn run_nested(
         &mut self,
-        statement: &mut Nested,
+        statement: &mut NestedStatement,
         values: &[Value],
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
@@ -274,7 +281,7 @@ impl commands::Sql for Context {
         let may_commit = std::mem::take(&mut self.stack.may_commit);
         let mut known = statement.prepared.take().ok_or_else(|| Error::internal("the statement is not prepared"))?;
         let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
-            Some(Method::Plan(runner, _)) => self.admit(&runner.planned.plan).and_then(|()| {
+            Some(Method::Plan(runner, _)) => self.check_may_run(&runner.planned.plan).and_then(|()| {
                 let snapshot = self.snapshot_for(statement);
                 self.run_plan(runner, snapshot, values, sink, max_rows)
             }),
@@ -290,7 +297,7 @@ impl commands::Sql for Context {
         outcome
     }
 
-    fn compute_nested(&mut self, statement: &mut Nested, values: &[Value]) -> Result<Value> {
+    fn compute_nested(&mut self, statement: &mut NestedStatement, values: &[Value]) -> Result<Value> {
         match prepared(statement) {
             Some(Prepared { method: Method::Formula(formula), .. }) => formula.compute(self, values),
             _ => Err(Error::internal("the statement is no formula")),
@@ -301,7 +308,12 @@ impl commands::Sql for Context {
         self.stack.may_commit = true;
     }
 
-    fn open_nested(&mut self, statement: &mut Nested, values: &[Value], options: CursorOptions) -> Result<String> {
+    fn open_nested(
+        &mut self,
+        statement: &mut NestedStatement,
+        values: &[Value],
+        options: CursorOptions,
+    ) -> Result<String> {
         let name = options.name.map_or_else(|| self.cursors.unused_name(), str::to_owned);
         let known = prepared(statement).ok_or_else(|| Error::internal("the statement is not prepared"))?;
         let Some(columns) = known.outline.columns.clone() else {
@@ -309,8 +321,8 @@ impl commands::Sql for Context {
         };
         let mut cursor = match &known.method {
             Method::Plan(runner, tables) => {
-                let (mut runner, tables) = (runner.twin(), tables.clone());
-                self.admit(&runner.planned.plan)?;
+                let (mut runner, tables) = (runner.duplicate(), tables.clone());
+                self.check_may_run(&runner.planned.plan)?;
                 let snapshot = self.snapshot_for(statement);
                 runner.state()?.1.execution.start_at(self, snapshot, values)?;
                 crate::utility::cursors::Cursor::running(runner, tables)
@@ -329,7 +341,7 @@ impl commands::Sql for Context {
     fn fetch_nested(
         &mut self,
         cursor: &str,
-        motion: Motion,
+        motion: FetchDirection,
         rows: Option<&mut Vec<Vec<Value>>>,
     ) -> Result<(u64, Type)> {
         match rows {
@@ -357,7 +369,7 @@ impl commands::Sql for Context {
         self.restart(commit, chain)
     }
 
-    fn callers(&mut self) -> &mut Vec<Caller> {
+    fn callers(&mut self) -> &mut Vec<CallFrame> {
         &mut self.stack.callers
     }
 }

@@ -10,12 +10,12 @@ use catalog::TransactionAccess;
 use monitoring::{Counter, TransactionStatus as Status};
 use runtime::Deadline;
 use storage::Isolation;
-use syntax::ast::{self, IsolationLevel, TransactionModes};
+use syntax::ast::{self, IsolationLevel};
 use types::Env;
 
 use crate::Session;
 use crate::context::Context;
-use settings::{Id, Modes};
+use settings::{Id, TransactionModes};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum State {
@@ -48,7 +48,7 @@ struct Savepoint {
     /// Empty for that of a block with an exception handler.
     name: String,
     storage: storage::Savepoint,
-    catalog: catalog::Mark,
+    catalog: catalog::CatalogSavepoint,
     settings: usize,
     portals: u64,
     cursors: u64,
@@ -168,7 +168,7 @@ impl Context {
     }
 
     #[inline]
-    fn begin_transaction(&mut self, modes: Modes) {
+    fn begin_transaction(&mut self, modes: TransactionModes) {
         self.transaction.state = State::Single;
         self.transaction.timestamp = self.transaction.statement_timestamp;
         self.transaction.deadline = self.deadline_after(Id::TransactionTimeout, || {
@@ -213,17 +213,17 @@ impl Context {
         self.transaction.state = State::None;
         self.transaction.deadline = None;
         self.transaction.savepoints.clear();
-        self.output_is_gated = true;
+        self.output_needs_durability = true;
         self.apply_settings();
     }
 
     /// Checks, and passes on, whatever a SET did to the transaction's modes.
-    pub fn accept_modes(&mut self, before: Modes) -> Result<()> {
+    pub fn accept_modes(&mut self, before: TransactionModes) -> Result<()> {
         let after = self.settings.modes();
         let changed = match after {
             _ if after.isolation != before.isolation => "SET TRANSACTION ISOLATION LEVEL",
             _ if after.deferrable != before.deferrable => "SET TRANSACTION [NOT] DEFERRABLE",
-            Modes { read_only: false, .. } if before.read_only => "transaction read-write mode",
+            TransactionModes { read_only: false, .. } if before.read_only => "transaction read-write mode",
             // Read-only is no promise if it comes late, or if ROLLBACK TO can take it back.
             _ if self.txn.has_snapshot() || !self.transaction.savepoints.is_empty() => return Ok(()),
             _ => {
@@ -241,7 +241,7 @@ impl Context {
     }
 
     /// Sets the modes of this transaction, or the defaults for later ones.
-    pub fn set_modes(&mut self, modes: TransactionModes, as_defaults: bool) -> Result<()> {
+    pub fn set_modes(&mut self, modes: ast::TransactionModes, as_defaults: bool) -> Result<()> {
         let isolation = modes.isolation.map(|level| match level {
             IsolationLevel::ReadUncommitted => "read uncommitted",
             IsolationLevel::ReadCommitted => "read committed",
@@ -298,7 +298,7 @@ impl Context {
         let outcome = self.catalog.commit(&mut self.txn);
         if outcome.is_ok() {
             self.notifier.after_commit(&mut delivery);
-            self.pass_durability_gate();
+            self.wait_until_durable();
         }
         delivery.release(outcome.is_ok());
         outcome
@@ -343,14 +343,14 @@ impl Context {
     /// Commits and begins anew, for a command that takes several transactions.
     pub fn commit_and_begin(&mut self) -> Result<()> {
         self.commit()?;
-        self.begin_transaction(Modes::PLAIN);
+        self.begin_transaction(TransactionModes::PLAIN);
         self.catalog.refresh(&mut self.txn);
         Ok(())
     }
 
     pub fn rollback_and_begin(&mut self) {
         self.rollback();
-        self.begin_transaction(Modes::PLAIN);
+        self.begin_transaction(TransactionModes::PLAIN);
         self.catalog.refresh(&mut self.txn);
     }
 
@@ -358,7 +358,7 @@ impl Context {
         self.transaction.savepoints.push(Savepoint {
             name: name.to_owned(),
             storage: self.txn.savepoint(),
-            catalog: self.catalog.mark(),
+            catalog: self.catalog.savepoint(),
             settings: self.settings.mark(),
             portals,
             cursors: self.cursors.mark(),
@@ -422,9 +422,9 @@ impl Session {
             self.cx.activity.count(Counter::Deadlock);
         }
         self.cx.end_statement();
-        self.cx.output_is_gated = true;
+        self.cx.output_needs_durability = true;
         // A panic leaves these as they were.
-        self.cx.planning.recall = Default::default();
+        self.cx.planning.lookup_mode = Default::default();
         self.cx.stack = Default::default();
         self.cx.close_cursors(|cursor| cursor.is_pinned);
         self.cx.stop_acting();

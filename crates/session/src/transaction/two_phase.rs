@@ -2,7 +2,7 @@
 
 use base::codec::{Put, Reader};
 use base::{Oid, Result, bail, error};
-use catalog::{Store, TransactionAccess, VirtualTable};
+use catalog::{CatalogStore, TransactionAccess, VirtualTable};
 use storage::{Engine, LockTag, PreparedInfo};
 use types::{Type, Value};
 
@@ -10,7 +10,7 @@ use crate::context::Context;
 
 const MAX_NAME_BYTES: usize = 199;
 
-pub(crate) struct Note {
+pub(crate) struct PreparedNote {
     pub database: Oid,
     owner: Oid,
     prepared_at: i64,
@@ -18,7 +18,7 @@ pub(crate) struct Note {
     pub changes: Vec<u8>,
 }
 
-impl Note {
+impl PreparedNote {
     fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         bytes.put_u32(self.database.0);
@@ -28,9 +28,9 @@ impl Note {
         bytes
     }
 
-    fn decode(bytes: &[u8]) -> Result<Note> {
+    fn decode(bytes: &[u8]) -> Result<PreparedNote> {
         let mut reader = Reader::new(bytes);
-        Ok(Note {
+        Ok(PreparedNote {
             database: Oid(reader.u32()?),
             owner: Oid(reader.u32()?),
             prepared_at: reader.u64()? as i64,
@@ -41,12 +41,15 @@ impl Note {
 
 /// Keeps the OIDs that prepared transactions have taken from being given out again. It runs at the start, and so also proves
 /// that each note can be read.
-pub(crate) fn reserve_oids(engine: &Engine, store: &Store) -> Result<()> {
-    engine.prepared().iter().try_for_each(|prepared| store.reserve_oids(&Note::decode(&prepared.note)?.changes))
+pub(crate) fn reserve_oids(engine: &Engine, store: &CatalogStore) -> Result<()> {
+    engine.prepared().iter().try_for_each(|prepared| store.reserve_oids(&PreparedNote::decode(&prepared.note)?.changes))
 }
 
-pub(crate) fn list(engine: &Engine) -> impl Iterator<Item = (PreparedInfo, Note)> {
-    engine.prepared().into_iter().filter_map(|prepared| Note::decode(&prepared.note).ok().map(|note| (prepared, note)))
+pub(crate) fn list(engine: &Engine) -> impl Iterator<Item = (PreparedInfo, PreparedNote)> {
+    engine
+        .prepared()
+        .into_iter()
+        .filter_map(|prepared| PreparedNote::decode(&prepared.note).ok().map(|note| (prepared, note)))
 }
 
 impl Context {
@@ -68,8 +71,12 @@ impl Context {
             bail!(FEATURE_NOT_SUPPORTED, "cannot PREPARE a transaction that has {obstacle}");
         }
         let (database, owner) = (self.catalog.current().current_database(), self.identity.current);
-        let note =
-            Note { database, owner, prepared_at: types::datetime::clock(), changes: self.catalog.encode_changes() };
+        let note = PreparedNote {
+            database,
+            owner,
+            prepared_at: types::datetime::clock(),
+            changes: self.catalog.encode_changes(),
+        };
         self.txn.prepare(name, &note.encode(), limit)?;
         self.catalog.rollback();
         Ok(())
@@ -99,7 +106,7 @@ impl Context {
         }
         let (catalog, role, store) = (self.catalog.current(), self.identity.current, &self.slot.cluster.catalog);
         self.txn.finish_prepared(name, |txn, note| {
-            let note = Note::decode(note)?;
+            let note = PreparedNote::decode(note)?;
             if note.owner != role && !catalog.is_superuser(role) {
                 bail!(INSUFFICIENT_PRIVILEGE, "permission denied to finish prepared transaction");
             } else if note.database != catalog.current_database() {

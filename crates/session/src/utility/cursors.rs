@@ -7,11 +7,11 @@ use base::{Oid, Result, bail, error};
 use binder::Parameters;
 use catalog::TransactionAccess;
 use executor::{Row, Sink, Spool};
-use syntax::ast::{Declare, Motion};
-use types::{Handle, Pins, Type, Value};
+use syntax::ast::{Declare, FetchDirection};
+use types::{DefinitionId, Pins, Type, Value};
 
 use crate::context::Context;
-use crate::plans::{Key, Runner};
+use crate::plans::{PlanHandle, PlanKey};
 use crate::protocol::client::flush_if_full;
 use crate::protocol::outcome::Fetch;
 use crate::{Column, Completion};
@@ -36,14 +36,14 @@ pub(crate) struct Cursor {
     pub is_pinned: bool,
     row_type: Option<Type>,
     /// If it is held, those that its compound values name.
-    types_within: BTreeSet<Handle>,
+    types_within: BTreeSet<DefinitionId>,
     /// Of those and of its columns' types, once it has outlived its session's lease.
     pins: Pins,
     pub declared_at: i64,
     /// Orders it among savepoints. `None` once its transaction has committed.
     serial: Option<u64>,
     /// `None` once all rows have been read.
-    runner: Option<Box<Runner>>,
+    runner: Option<Box<PlanHandle>>,
     /// The tables whose row ids follow the columns, for WHERE CURRENT OF.
     tables: Vec<Oid>,
     rows: Spool,
@@ -61,13 +61,13 @@ pub(crate) struct CurrentRow {
 }
 
 /// Adds rows to a cursor's.
-struct Keep<'a> {
+struct CursorSink<'a> {
     rows: &'a mut Spool,
     /// If the cursor is held.
-    types_within: Option<&'a mut BTreeSet<Handle>>,
+    types_within: Option<&'a mut BTreeSet<DefinitionId>>,
 }
 
-impl Sink for Keep<'_> {
+impl Sink for CursorSink<'_> {
     fn row(&mut self, row: Row<'_>, host: &mut dyn executor::Host) -> Result<()> {
         if let Some(types) = &mut self.types_within {
             for value in row.iter() {
@@ -118,7 +118,7 @@ impl Cursor {
     }
 
     /// For a plan that has been started.
-    pub fn running(runner: Box<Runner>, tables: Vec<Oid>) -> Cursor {
+    pub fn running(runner: Box<PlanHandle>, tables: Vec<Oid>) -> Cursor {
         let blank = Cursor::new(runner.planned.columns.as_deref().unwrap_or_default(), 2 * tables.len());
         Cursor { runner: Some(runner), tables, ..blank }
     }
@@ -129,7 +129,7 @@ impl Cursor {
     }
 
     pub fn filler(&mut self) -> impl Sink {
-        Keep { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) }
+        CursorSink { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) }
     }
 
     fn rows_read(&self) -> usize {
@@ -137,7 +137,7 @@ impl Cursor {
     }
 
     /// Reads up to row `wanted`, and perhaps on to `expected`. Returns whether there is such a row.
-    fn reach(&mut self, cx: &mut Context, wanted: usize, expected: usize, keeps_all: bool) -> Result<bool> {
+    fn read_up_to(&mut self, cx: &mut Context, wanted: usize, expected: usize, keeps_all: bool) -> Result<bool> {
         while let (read, Some(runner)) = (self.forgotten + self.rows.len(), &mut self.runner)
             && read < wanted
         {
@@ -146,7 +146,8 @@ impl Cursor {
                 self.rows.clear();
             }
             self.has_failed = true;
-            let mut keep = Keep { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) };
+            let mut keep =
+                CursorSink { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) };
             if runner.run(cx, &mut keep, Some((expected - read).min(BATCH_ROWS) as u64))?.done {
                 self.stop(cx);
             }
@@ -168,21 +169,23 @@ impl Cursor {
 
     /// Goes to a row, or as near as there is one. Returns whether there is.
     fn go_to(&mut self, cx: &mut Context, target: usize, expected: usize) -> Result<bool> {
-        let exists = self.reach(cx, target, expected, self.scrolls)?;
+        let exists = self.read_up_to(cx, target, expected, self.scrolls)?;
         self.position = if exists { target } else { self.rows_read() + 1 };
         Ok(exists && target > 0)
     }
 
     /// Calls `visit` at each row that the motion fetches, and counts them.
-    fn travel(
+    fn fetch(
         &mut self,
         cx: &mut Context,
-        motion: Motion,
+        motion: FetchDirection,
         visit: &mut dyn FnMut(&mut Cursor, &mut Context) -> Result<()>,
     ) -> Result<u64> {
         let goes_back = match motion {
-            Motion::Across(steps) | Motion::Relative(steps) => steps < 0 || (steps == 0 && self.current()?.is_some()),
-            Motion::Absolute(number) => number < 0 || (self.position > 0 && number as usize <= self.position),
+            FetchDirection::Count(steps) | FetchDirection::Relative(steps) => {
+                steps < 0 || (steps == 0 && self.current()?.is_some())
+            }
+            FetchDirection::Absolute(number) => number < 0 || (self.position > 0 && number as usize <= self.position),
         };
         if goes_back && !self.scrolls {
             return Err(error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
@@ -190,14 +193,14 @@ impl Cursor {
         }
         let from = self.position;
         let (first, count, step) = match motion {
-            Motion::Across(0) => (from, 1, 0),
-            Motion::Across(steps) => {
+            FetchDirection::Count(0) => (from, 1, 0),
+            FetchDirection::Count(steps) => {
                 (from.saturating_add_signed(steps.signum() as isize), steps.unsigned_abs(), steps.signum())
             }
-            Motion::Relative(steps) => (from.saturating_add_signed(steps as isize), 1, 0),
-            Motion::Absolute(number @ 0..) => (number as usize, 1, 0),
-            Motion::Absolute(from_end) => {
-                self.reach(cx, usize::MAX, usize::MAX, true)?;
+            FetchDirection::Relative(steps) => (from.saturating_add_signed(steps as isize), 1, 0),
+            FetchDirection::Absolute(number @ 0..) => (number as usize, 1, 0),
+            FetchDirection::Absolute(from_end) => {
+                self.read_up_to(cx, usize::MAX, usize::MAX, true)?;
                 ((self.rows_read() + 1).saturating_add_signed(from_end as isize), 1, 0)
             }
         };
@@ -205,7 +208,7 @@ impl Cursor {
         while visited < count
             && self.go_to(cx, first.saturating_add_signed(visited as isize * step as isize), furthest)?
         {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             visit(self, cx)?;
             visited += 1;
         }
@@ -243,7 +246,7 @@ impl Context {
         if hold {
             self.require_unrestricted("create a cursor WITH HOLD")?;
         }
-        let mut runner = self.new_runner(Key::None, |cx| {
+        let mut runner = self.new_runner(PlanKey::None, |cx| {
             let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
             let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;
             tables = binder::add_row_ids(&mut statement);
@@ -295,38 +298,44 @@ impl Context {
         outcome
     }
 
-    pub fn move_cursor(&mut self, name: &str, motion: Motion) -> Result<u64> {
+    pub fn move_cursor(&mut self, name: &str, motion: FetchDirection) -> Result<u64> {
         self.with_cursor(name, |cursor, cx| match motion {
-            Motion::Across(0) | Motion::Relative(0) => Ok(cursor.current()?.is_some().into()),
-            _ => cursor.travel(cx, motion, &mut |_, _| Ok(())),
+            FetchDirection::Count(0) | FetchDirection::Relative(0) => Ok(cursor.current()?.is_some().into()),
+            _ => cursor.fetch(cx, motion, &mut |_, _| Ok(())),
         })
     }
 
     /// Adds the rows that a motion fetches to `rows`, and gives their number and their type.
-    pub fn collect_cursor(&mut self, name: &str, motion: Motion, rows: &mut Vec<Vec<Value>>) -> Result<(u64, Type)> {
+    pub fn collect_cursor(
+        &mut self,
+        name: &str,
+        motion: FetchDirection,
+        rows: &mut Vec<Vec<Value>>,
+    ) -> Result<(u64, Type)> {
         self.with_cursor(name, |cursor, cx| {
             let (width, columns) = (cursor.columns.len(), cursor.columns.iter().map(|it| (&*it.name, it.ty)));
             let row_type = *cursor.row_type.insert(cursor.row_type.map_or_else(|| types::record_of(columns), Ok)?);
             let mut keep = |cursor: &mut Cursor, _: &mut Context| {
                 cursor.current().map(|row| rows.extend(row.map(|row| row[..width].to_vec())))
             };
-            Ok((cursor.travel(cx, motion, &mut keep)?, row_type))
+            Ok((cursor.fetch(cx, motion, &mut keep)?, row_type))
         })
     }
 
     /// If the client's limit on rows is reached first, `motion` is left as what remains of it.
-    pub fn fetch_cursor(&mut self, name: &str, motion: &mut Motion, fetch: Fetch) -> Result<Completion> {
+    pub fn fetch_cursor(&mut self, name: &str, motion: &mut FetchDirection, fetch: Fetch) -> Result<Completion> {
         let (Fetch { client, binary, max_rows }, mut now) = (fetch, *motion);
         let limit = max_rows
             .map(|rows| rows as i64)
-            .filter(|&limit| matches!(now, Motion::Across(steps) if steps.abs() > limit));
-        if let (Some(limit), Motion::Across(steps)) = (limit, now) {
-            (now, *motion) = (Motion::Across(limit * steps.signum()), Motion::Across(steps - limit * steps.signum()));
+            .filter(|&limit| matches!(now, FetchDirection::Count(steps) if steps.abs() > limit));
+        if let (Some(limit), FetchDirection::Count(steps)) = (limit, now) {
+            (now, *motion) =
+                (FetchDirection::Count(limit * steps.signum()), FetchDirection::Count(steps - limit * steps.signum()));
         }
-        self.output_is_gated = true;
+        self.output_needs_durability = true;
         let count = self.with_cursor(name, |cursor, cx| {
             let columns = Arc::clone(&cursor.columns);
-            cursor.travel(cx, now, &mut |cursor, cx| {
+            cursor.fetch(cx, now, &mut |cursor, cx| {
                 let row = cursor.current()?.unwrap_or_default();
                 client.row(&mut row.iter().take(columns.len()), &columns, binary, cx)?;
                 flush_if_full(client, cx)
@@ -362,7 +371,7 @@ impl Context {
     pub fn hold_cursors(&mut self) -> Result<()> {
         self.close_cursors(|cursor| !cursor.holds || cursor.has_failed);
         for name in self.cursors.open.keys().cloned().collect::<Vec<_>>() {
-            self.with_cursor(&name, |cursor, cx| cursor.reach(cx, usize::MAX, usize::MAX, true))?;
+            self.with_cursor(&name, |cursor, cx| cursor.read_up_to(cx, usize::MAX, usize::MAX, true))?;
         }
         Ok(())
     }
@@ -379,7 +388,9 @@ impl Context {
                         "cannot perform transaction commands inside a cursor loop that is not read-only"
                     );
                 }
-                cursor.reach(cx, usize::MAX, usize::MAX, true).map(|_| (cursor.holds, cursor.serial) = (true, None))
+                cursor
+                    .read_up_to(cx, usize::MAX, usize::MAX, true)
+                    .map(|_| (cursor.holds, cursor.serial) = (true, None))
             })?;
         }
         Ok(())
@@ -402,8 +413,10 @@ impl Context {
 
     /// The `ctid` and the `tableoid` of the row that a cursor is on, in `table` or in an ancestor.
     pub fn current_of(&mut self, name: &str, table: Oid) -> Result<CurrentRow> {
-        let (cursor, lineage) =
-            (self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?, self.catalog.current().lineage_of(table));
+        let (cursor, lineage) = (
+            self.cursors.open.get_mut(name).ok_or_else(|| missing(name))?,
+            self.catalog.current().with_ancestors(table),
+        );
         let places = cursor.tables.iter().zip((cursor.columns.len()..).step_by(2));
         let mut mentions = places.filter(|&(&known, _)| lineage.iter().any(|table| table.oid == known));
         match (cursor.serial, mentions.next(), mentions.next()) {

@@ -10,9 +10,9 @@ use syntax::ast::{self, NamedOption, OptionValue};
 use types::{Type, TypeDef};
 
 use crate::context::Context;
-use crate::plans::Key;
+use crate::plans::PlanKey;
 use crate::protocol::client::{Column, Columns};
-use crate::protocol::outcome::Outcome;
+use crate::protocol::outcome::StartedStatement;
 
 /// What these would add is not tracked, so they add nothing. Clients ask for them along with ANALYZE.
 const SILENT_SWITCHES: &[&str] = &["buffers", "memory", "settings", "wal"];
@@ -109,7 +109,7 @@ pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
 }
 
 impl Context {
-    pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<Outcome> {
+    pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<StartedStatement> {
         let Request { format, analyze, generic, costs, verbose, timing, summary, serialize } = Request::of(options)?;
         if let ast::Statement::Unsupported(what) = statement {
             return Err(Error::unsupported(what));
@@ -122,14 +122,14 @@ impl Context {
         };
         let start = Instant::now();
         let mut runner = if generic && !matches!(statement, ast::Statement::Execute { .. }) {
-            self.new_runner(Key::None, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(&[]))?, None)))?
+            self.new_runner(PlanKey::None, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(&[]))?, None)))?
         } else {
             self.runner_for(statement)?.0
         };
         let (planning, cx) = (start.elapsed(), self);
         runner.planned.plan.require_allowed()?;
         if analyze {
-            cx.admit(&runner.planned.plan)?;
+            cx.check_may_run(&runner.planned.plan)?;
         }
         let (planned, state) = runner.state()?;
         let mut serializer = serialize.map(|format| Serializer {
@@ -140,7 +140,7 @@ impl Context {
         let start = Instant::now();
         let (plan, measures) = if analyze {
             let sink: &mut dyn Sink = if let Some(serializer) = &mut serializer { serializer } else { &mut Discard };
-            Execution::measure(&planned.plan, cx, &state.arguments, sink)?
+            Execution::run_instrumented(&planned.plan, cx, &state.arguments, sink)?
         } else {
             let variant = if generic { None } else { planned.plan.variant(cx, u64::MAX, &state.arguments)? };
             let plan = variant.unwrap_or_else(|| planned.plan.clone());
@@ -160,6 +160,10 @@ impl Context {
             execution: (summary && analyze).then(|| start.elapsed()),
         };
         let rows: Vec<_> = planner::explain(&plan, &settings, cx)?.into_iter().map(|line| vec![line.into()]).collect();
-        Ok(Outcome::Listed { columns: columns(options)?.unwrap_or_default(), rows: rows.into_iter(), tag: "EXPLAIN" })
+        Ok(StartedStatement::Listed {
+            columns: columns(options)?.unwrap_or_default(),
+            rows: rows.into_iter(),
+            tag: "EXPLAIN",
+        })
     }
 }

@@ -11,10 +11,10 @@ use syntax::ast::{self, Discard, Set};
 use types::{Env, Value};
 
 use crate::context::Context;
-use crate::plans::{Key, Runner};
+use crate::plans::{PlanHandle, PlanKey};
 use crate::protocol::client::{Columns, text_columns};
-use crate::protocol::outcome::Outcome;
-use crate::protocol::statement::{Kind, Statement};
+use crate::protocol::outcome::StartedStatement;
+use crate::protocol::statement::{PreparedKind, PreparedStatement};
 use crate::{Client, Completion, Session};
 use catalog::{CatalogAccess, TransactionAccess};
 use settings::{SessionSettings, unrecognized};
@@ -28,7 +28,7 @@ impl Session {
         statement: &ast::Statement,
         source: &str,
         client: &mut dyn Client,
-    ) -> Result<Outcome> {
+    ) -> Result<StartedStatement> {
         self.offer_portal(statement)?;
         let cx = &mut self.cx;
         let tag = match *statement {
@@ -39,10 +39,10 @@ impl Session {
             }
             ast::Statement::Copy(copy) => {
                 cx.wait_if_deferrable()?;
-                cx.output_is_gated = true;
-                cx.pass_durability_gate();
+                cx.output_needs_durability = true;
+                cx.wait_until_durable();
                 let rows = commands::copy(cx, copy, &mut Channel(client))?;
-                return Ok(Outcome::Done(Completion::Count("COPY", rows)));
+                return Ok(StartedStatement::Done(Completion::Count("COPY", rows)));
             }
             ast::Statement::Transaction(control) => self.control(control)?,
             ast::Statement::Prepare { body: ast::Parsed { statement: ast::Statement::Command(_), .. }, .. } => {
@@ -69,7 +69,7 @@ impl Session {
             ast::Statement::Discard(what) => self.discard(what)?,
             _ => return cx.start(statement, source),
         };
-        Ok(Outcome::Done(Completion::Tag(tag)))
+        Ok(StartedStatement::Done(Completion::Tag(tag)))
     }
 
     /// Whether a procedure that starts now may end the transaction.
@@ -82,14 +82,14 @@ impl Session {
         statement: &ast::Statement,
         parameters: Parameters,
         values: &[Value],
-    ) -> Result<Outcome> {
+    ) -> Result<StartedStatement> {
         let mut bound = binder::bind(&mut self.cx, statement, parameters)?;
         let (callee, may_commit) = (binder::take_callee(&mut bound)?, self.may_commit());
         let mut runner = self.cx.runner_of(bound)?;
         let outputs = self.cx.run_call(&mut runner, &callee, values, may_commit)?;
         Ok(match call_columns(&callee).zip(outputs) {
-            Some((columns, row)) => Outcome::Listed { columns, rows: vec![row].into_iter(), tag: "CALL" },
-            None => Outcome::Done(Completion::Tag("CALL")),
+            Some((columns, row)) => StartedStatement::Listed { columns, rows: vec![row].into_iter(), tag: "CALL" },
+            None => StartedStatement::Done(Completion::Tag("CALL")),
         })
     }
 
@@ -129,20 +129,20 @@ pub(crate) fn call_columns(callee: &binder::Callee) -> Columns {
 
 impl Context {
     /// Starts a statement that needs no client, so that a function can run it too.
-    pub fn start(&mut self, statement: &ast::Statement, source: &str) -> Result<Outcome> {
+    pub fn start(&mut self, statement: &ast::Statement, source: &str) -> Result<StartedStatement> {
         match *statement {
             _ if statement.is_plannable() || matches!(statement, ast::Statement::Execute { .. }) => {
                 let (mut runner, lender) = self.runner_for(statement)?;
-                runner.start(self).map(|()| Outcome::Running { runner, lender })
+                runner.start(self).map(|()| StartedStatement::Running { runner, lender })
             }
             ast::Statement::Show(name) => self.show(name),
             ast::Statement::Explain { options, statement } => self.explain(options, statement),
             ast::Statement::Fetch { cursor, motion, returns_rows: true } => {
                 let (columns, binary) =
                     self.cursors.get(cursor).map(|it| (Arc::clone(&it.columns), it.binary.clone()))?;
-                Ok(Outcome::Fetching { cursor: cursor.into(), motion, columns, binary })
+                Ok(StartedStatement::Fetching { cursor: cursor.into(), motion, columns, binary })
             }
-            _ => self.utility(statement, source).map(Outcome::Done),
+            _ => self.utility(statement, source).map(StartedStatement::Done),
         }
     }
 
@@ -162,18 +162,18 @@ impl Context {
         })
     }
 
-    fn show(&self, name: Option<&str>) -> Result<Outcome> {
+    fn show(&self, name: Option<&str>) -> Result<StartedStatement> {
         let (columns, rows): (_, Vec<Vec<Value>>) = match name {
             None => {
                 (text_columns(SHOW_ALL_COLUMNS), self.settings.all(self.reads_all_settings()).map(Vec::from).collect())
             }
             Some(name) => {
-                self.admit_reading(name)?;
+                self.check_setting_visible(name)?;
                 let (name, value) = self.settings.show(name).ok_or_else(|| unrecognized(name))?;
                 (text_columns(&[name]), vec![vec![value.into()]])
             }
         };
-        Ok(Outcome::Listed { columns, rows: rows.into_iter(), tag: "SHOW" })
+        Ok(StartedStatement::Listed { columns, rows: rows.into_iter(), tag: "SHOW" })
     }
 
     fn utility(&mut self, statement: &ast::Statement, source: &str) -> Result<Completion> {
@@ -227,20 +227,23 @@ impl Context {
     }
 
     /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
-    pub fn runner_for(&mut self, statement: &ast::Statement) -> Result<(Box<Runner>, Option<Arc<Statement>>)> {
+    pub fn runner_for(
+        &mut self,
+        statement: &ast::Statement,
+    ) -> Result<(Box<PlanHandle>, Option<Arc<PreparedStatement>>)> {
         let ast::Statement::Execute { name, args } = *statement else {
             let (variables, arguments) = self.stack.variables.clone().unzip();
             let bind = |cx: &mut Context| match &variables {
                 Some(variables) => binder::bind_nested(cx, statement, None, variables),
                 None => binder::bind(cx, statement, Parameters::None),
             };
-            let mut runner = self.new_runner(Key::None, |cx| Ok((bind(cx)?, None)))?;
+            let mut runner = self.new_runner(PlanKey::None, |cx| Ok((bind(cx)?, None)))?;
             runner.state()?.1.arguments = arguments.unwrap_or_default();
             return Ok((runner, None));
         };
         let prepared = self.prepared(name)?.clone();
         let (given, wanted) = (args.len(), prepared.parameters.len());
-        if !matches!(prepared.kind, Kind::Planned) {
+        if !matches!(prepared.kind, PreparedKind::Planned) {
             return Err(Error::unsupported("EXECUTE of a utility statement"));
         } else if given != wanted {
             return Err(error!(SYNTAX_ERROR, "wrong number of parameters for prepared statement \"{name}\"")
@@ -297,7 +300,7 @@ impl Context {
             ast::SettingChange::FromCurrent(name) => (Some(name), self.setting(name)),
             ast::SettingChange::ResetAll => (None, None),
         };
-        let (_alone, sources) = (self.slot.cluster.first_settings.enter(), &self.slot.cluster.sources);
+        let (_alone, sources) = (self.slot.cluster.first_settings.lock(), &self.slot.cluster.sources);
         runtime::blocking(|| sources.alter(name, value.as_deref()))
     }
 

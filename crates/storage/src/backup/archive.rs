@@ -11,9 +11,9 @@ use std::time::Duration;
 use base::{Lsn, Result};
 use runtime::Mutex;
 
-use crate::backup::LogPiece;
+use crate::backup::WalPiece;
 use crate::engine::Engine;
-use crate::recovery::control_file::{Archived, Branch, Control};
+use crate::recovery::control_file::{Archived, Control, TimelineBranch};
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -86,7 +86,7 @@ impl Engine {
 
     /// Whether the archive is cut off from the backups beside it, so that it takes a new one to restore what comes now.
     pub fn has_archive_gap(&self) -> bool {
-        let control = self.0.control.enter();
+        let control = self.0.control.lock();
         control.has_archive_gap && control.archived.is_some()
     }
 
@@ -112,12 +112,12 @@ impl Archive {
     }
 
     pub fn timeline(&self) -> u64 {
-        self.engine.0.control.enter().timeline
+        self.engine.0.control.lock().timeline
     }
 
     /// Where this timeline has left another, if a restore began it.
-    pub fn branch(&self) -> Option<Branch> {
-        self.engine.0.control.enter().branch
+    pub fn branch(&self) -> Option<TimelineBranch> {
+        self.engine.0.control.lock().branch
     }
 
     /// Moves to a new timeline, because this data directory's WAL is not the one that the archive has under the old.
@@ -127,7 +127,7 @@ impl Archive {
 
     /// Whether this data directory has archived to this repository before.
     pub fn was_attached(&self) -> bool {
-        self.engine.0.control.enter().archived.as_ref().is_some_and(|known| known.repository == self.repository)
+        self.engine.0.control.lock().archived.as_ref().is_some_and(|known| known.repository == self.repository)
     }
 
     /// Records durably that the repository has the WAL up to `end`, and needs the rest.
@@ -154,7 +154,7 @@ impl Archive {
         self.engine.0.wal.flush_to(self.engine.current_lsn());
     }
 
-    pub fn read(&self, start: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+    pub fn read(&self, start: Lsn, max_bytes: usize) -> Result<Option<WalPiece>> {
         self.engine.0.read_wal(start, self.engine.durable_lsn(), max_bytes)
     }
 

@@ -20,7 +20,7 @@ use runtime::Mutex;
 use wal::Purpose;
 
 use crate::engine::{Core, Engine};
-use crate::recovery::control_file::{Branch, Control, ListedTree};
+use crate::recovery::control_file::{Control, ListedTree, TimelineBranch};
 use crate::recovery::wal_record::{Record, RecordKind};
 
 #[inline]
@@ -62,12 +62,12 @@ impl WalRetention {
 }
 
 /// A range of the WAL.
-pub struct LogPiece {
+pub struct WalPiece {
     pub start: Lsn,
     pub bytes: Vec<u8>,
 }
 
-impl LogPiece {
+impl WalPiece {
     pub fn end(&self) -> Lsn {
         self.start + self.bytes.len() as u64
     }
@@ -95,11 +95,11 @@ impl Core {
         Ok(self.wal.append(&Record { undo: &undo, ..Record::ending(RecordKind::Marker, Xid(0)) }.to_vec()))
     }
 
-    pub(crate) fn read_wal(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<LogPiece>> {
+    pub(crate) fn read_wal(&self, start: Lsn, end: Lsn, max_bytes: usize) -> Result<Option<WalPiece>> {
         assert!(end <= self.wal.durable(), "B3: only durable WAL is copied");
         let mut bytes = vec![0; (end.0.saturating_sub(start.0) as usize).min(max_bytes)];
         self.wal.read(start, &mut bytes)?;
-        Ok((!bytes.is_empty()).then_some(LogPiece { start, bytes }))
+        Ok((!bytes.is_empty()).then_some(WalPiece { start, bytes }))
     }
 }
 
@@ -114,7 +114,7 @@ impl Engine {
         let hold = Arc::new(AtomicU64::new(0));
         self.0.holds.0.lock().push(Arc::downgrade(&hold));
         self.checkpoint()?;
-        let control = self.0.control.enter().clone();
+        let control = self.0.control.lock().clone();
         hold.store(control.undo_start.0, SeqCst);
         // A condemned index is never read again.
         let is_needed = |tree: &&ListedTree| tree.options.logged && !(tree.is_condemned && tree.options.is_derived);
@@ -130,26 +130,32 @@ impl Engine {
     }
 
     pub fn last_backup_micros(&self) -> Option<u64> {
-        self.0.control.enter().last_backup_micros
+        self.0.control.lock().last_backup_micros
     }
 }
 
 /// What a backup's control file says of it.
-pub struct Origin {
+pub struct BackupLabel {
     pub identity: u64,
-    pub branch: Option<Branch>,
+    pub branch: Option<TimelineBranch>,
     pub timeline: u64,
-    pub log_start: Lsn,
+    pub wal_start: Lsn,
     pub page_bytes: u64,
 }
 
-impl Origin {
-    pub fn of(control: &[u8]) -> Result<Origin> {
+impl BackupLabel {
+    pub fn of(control: &[u8]) -> Result<BackupLabel> {
         let control = Control::decode(control, "control".as_ref())?;
         let pages: u64 =
             control.trees.iter().filter(|tree| tree.options.logged).map(|tree| u64::from(tree.pages)).sum();
         let Control { identity, timeline, branch, .. } = control;
-        Ok(Origin { identity, timeline, branch, log_start: control.undo_start, page_bytes: pages * PAGE_BYTES as u64 })
+        Ok(BackupLabel {
+            identity,
+            timeline,
+            branch,
+            wal_start: control.undo_start,
+            page_bytes: pages * PAGE_BYTES as u64,
+        })
     }
 }
 
@@ -197,7 +203,7 @@ impl Backup {
         Ok((!out.is_empty()).then_some(out))
     }
 
-    pub fn next_log(&mut self, max_bytes: usize) -> Result<Option<LogPiece>> {
+    pub fn next_wal(&mut self, max_bytes: usize) -> Result<Option<WalPiece>> {
         if !self.trees.is_empty() {
             base::bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "the backup's pages have not all been read");
         }

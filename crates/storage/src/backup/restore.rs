@@ -11,17 +11,17 @@ use base::{Error, Lsn, Oid, Result, TreeId, bail};
 use pager::PAGE_BYTES;
 use vfs::{Open, Vfs};
 
-use crate::backup::{LogPiece, Marker};
+use crate::backup::{Marker, WalPiece};
 use crate::btree::registry::{directory_in, tree_directories};
 use crate::data_directory::{DataDirectory, LOST_AND_FOUND};
-use crate::recovery::control_file::{Branch, Control};
+use crate::recovery::control_file::{Control, TimelineBranch};
 use crate::recovery::wal_record::{Record, RecordKind};
 
 /// Where the tablespaces go, since their old places may be in use or gone.
 const TABLESPACES: &str = "tablespaces";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum RecoveryTarget {
     Latest,
     /// The last commit at or before so many microseconds since 1970.
     Time(u64),
@@ -29,11 +29,11 @@ pub enum Target {
 }
 
 /// Reads a backup's WAL, and then the archive's, in search of a target. It checks each record on the way.
-pub struct LogScan {
+pub struct WalScan {
     stream: wal::Stream,
     /// The pages may be as new as this, so no restore can stop earlier.
     backup_end: Lsn,
-    target: Target,
+    target: RecoveryTarget,
     tablespaces: Vec<Oid>,
     /// The end of the last record before the target.
     pub end: Lsn,
@@ -41,10 +41,10 @@ pub struct LogScan {
     pub last_commit_micros: Option<u64>,
 }
 
-impl LogScan {
-    pub fn new(control: &[u8], backup_end: Lsn, target: Target) -> Result<LogScan> {
+impl WalScan {
+    pub fn new(control: &[u8], backup_end: Lsn, target: RecoveryTarget) -> Result<WalScan> {
         let control = Control::decode(control, "control".as_ref())?;
-        Ok(LogScan {
+        Ok(WalScan {
             stream: wal::Stream::new(control.identity, control.undo_start, control.first_generation),
             backup_end,
             target,
@@ -60,7 +60,7 @@ impl LogScan {
         self.stream.end()
     }
 
-    pub fn push(&mut self, piece: &LogPiece) -> Result<()> {
+    pub fn push(&mut self, piece: &WalPiece) -> Result<()> {
         assert_eq!(piece.start, self.next_lsn(), "the pieces of a log come in order");
         self.stream.push(&piece.bytes);
         while !self.has_found_target
@@ -70,8 +70,8 @@ impl LogScan {
             let time = (kind == RecordKind::Commit).then(|| Reader::new(undo).u64()).transpose()?;
             let mark = (kind == RecordKind::Marker).then(|| Marker::decode(undo)).transpose()?;
             let is_target = match (&self.target, &mark) {
-                (Target::Point(wanted), Some(Marker::Point(name))) => name == wanted,
-                (Target::Time(limit), _) => time > Some(*limit),
+                (RecoveryTarget::Point(wanted), Some(Marker::Point(name))) => name == wanted,
+                (RecoveryTarget::Time(limit), _) => time > Some(*limit),
                 _ => false,
             };
             if is_target && start >= self.backup_end {
@@ -144,7 +144,7 @@ impl Restoration {
         Ok(())
     }
 
-    pub fn add_log(&self, piece: &LogPiece) -> Result<()> {
+    pub fn add_wal(&self, piece: &WalPiece) -> Result<()> {
         self.control.wal_directory(&self.directory).write(piece.start, &piece.bytes)
     }
 
@@ -171,7 +171,7 @@ impl Restoration {
 
     /// Ends the WAL where the scan has stopped, which is on the timeline `parent`. The next start recovers the directory, and
     /// goes on in `timeline`.
-    pub fn finish(mut self, scan: &LogScan, parent: u64, timeline: u64, backup_micros: u64) -> Result<()> {
+    pub fn finish(mut self, scan: &WalScan, parent: u64, timeline: u64, backup_micros: u64) -> Result<()> {
         assert!(scan.end >= scan.backup_end, "the pages are ahead of the log");
         scan.tablespaces.iter().try_for_each(|&oid| self.add_tablespace(oid))?;
         self.control.wal_directory(&self.directory).cut(scan.end)?;
@@ -183,7 +183,7 @@ impl Restoration {
         }
         let control = Control {
             timeline,
-            branch: Some(Branch { parent, at: scan.end }),
+            branch: Some(TimelineBranch { parent, at: scan.end }),
             generation: scan.stream.generation().wrapping_add(1),
             last_backup_micros: Some(backup_micros),
             has_archive_gap: false,

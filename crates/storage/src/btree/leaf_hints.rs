@@ -16,7 +16,7 @@ use super::{Leaf, Seek, Tree, row_key};
 
 const TABLES: usize = 4;
 /// How many rows may be [prefetched](crate::Txn::prefetch_row) and not yet read.
-pub const MAX_EXPECTED_ROWS: usize = 4;
+pub const MAX_PREFETCHED_ROWS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct LeafHints {
@@ -24,7 +24,7 @@ pub(crate) struct LeafHints {
     /// The index in `leaves` of the hint to replace next.
     oldest: usize,
     /// The leaves of the rows that have been prefetched, the latest first.
-    expected: [Prefetched; MAX_EXPECTED_ROWS],
+    expected: [Prefetched; MAX_PREFETCHED_ROWS],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,7 +43,7 @@ struct Hint {
 impl LeafHints {
     pub fn expect(&mut self, table: &Tree, id: RowId) {
         if let Some(page) = table.prefetch_row(id) {
-            self.expected.copy_within(..MAX_EXPECTED_ROWS - 1, 1);
+            self.expected.copy_within(..MAX_PREFETCHED_ROWS - 1, 1);
             self.expected[0] = Prefetched { table: table.id(), id, page };
         }
     }

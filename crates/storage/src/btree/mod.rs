@@ -30,15 +30,15 @@ use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, RowId, TreeId};
 use pager::{BufferPool, ExclusivePage, PageFile, PageNo};
 use runtime::{Mutex, Padded};
-use wal::Log;
+use wal::Wal;
 
 use dead_ranges::DeadRanges;
 pub(crate) use descent::{Leaf, MAX_DEPTH, Seek};
 pub(crate) use leaf_hints::LeafHints;
-pub use leaf_hints::MAX_EXPECTED_ROWS;
+pub use leaf_hints::MAX_PREFETCHED_ROWS;
 use node::Searchable;
 use page_op::PageOp;
-pub use usage::Tally;
+pub use usage::UsageCounter;
 
 use crate::ssi::TreePredicateLocks;
 
@@ -177,7 +177,7 @@ impl Tree {
 
     /// The WAL, unless the tree is unlogged or redo is still running.
     #[inline]
-    pub(crate) fn wal(&self) -> Option<&Log> {
+    pub(crate) fn wal(&self) -> Option<&Wal> {
         if self.0.options.logged { self.pool().wal() } else { None }
     }
 

@@ -126,7 +126,7 @@ impl TreeRegistry {
         }
     }
 
-    fn try_create(&self, tree: &Tree, record: Record<'_>, wal: &wal::Log) -> Result<bool> {
+    fn try_create(&self, tree: &Tree, record: Record<'_>, wal: &wal::Wal) -> Result<bool> {
         let mut pages = match tree.format_first_pages() {
             Ok(pages) => pages,
             Err(stall) => return tree.clear_stall(stall).map(|()| false),
@@ -173,7 +173,7 @@ impl Engine {
     /// part of any transaction.
     pub fn add_tablespace(&self, oid: Oid, location: &Path) -> Result<()> {
         let core = &self.0;
-        let mut control = core.control.enter();
+        let mut control = core.control.lock();
         let path = directory_in(location, control.identity);
         if core.tree_registry.directories().contains(&path) || control.tablespaces.contains_key(&oid) {
             bail!(OBJECT_IN_USE, "directory \"{}\" already in use as a tablespace", location.display());
@@ -208,6 +208,6 @@ impl Engine {
 
     /// Each tablespace's location.
     pub fn tablespaces(&self) -> BTreeMap<Oid, PathBuf> {
-        self.0.control.enter().tablespaces.clone()
+        self.0.control.lock().tablespaces.clone()
     }
 }

@@ -35,7 +35,7 @@ impl Tree {
         // A tree of one leaf is simply read.
         let is_one_leaf = self.read_if_sound(ROOT, Access::Normal)?.is_some_and(|root| root.level() == 0);
         for draw in 0..count {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let Some((page, leaf, _)) = self.random_leaf(&mut rng)? else { continue };
             let index = if is_one_leaf { draw } else { rng.index(leaf.count().max(1)) };
             if index < leaf.count() && taken.insert((page.0, index)) {

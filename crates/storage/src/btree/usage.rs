@@ -12,7 +12,7 @@ use super::Tree;
 const LINES: usize = 32;
 
 #[derive(Clone, Copy)]
-pub enum Tally {
+pub enum UsageCounter {
     Scans,
     Inserted,
     Updated,
@@ -27,12 +27,12 @@ pub(super) struct UsageCounters([OnceLock<Box<Padded<[AtomicU64; 5]>>>; LINES]);
 
 impl Tree {
     #[inline]
-    pub fn tally(&self, what: Tally, count: u64) {
+    pub fn count_usage(&self, what: UsageCounter, count: u64) {
         self.0.usage.0[runtime::worker_index() % LINES].get_or_init(Box::default)[what as usize]
             .fetch_add(count, Relaxed);
     }
 
-    pub fn total(&self, what: Tally) -> u64 {
+    pub fn usage(&self, what: UsageCounter) -> u64 {
         self.0.usage.0.iter().filter_map(OnceLock::get).map(|line| line[what as usize].load(Relaxed)).sum()
     }
 }

@@ -33,7 +33,7 @@ impl Tree {
     pub fn verify_pages(&self) -> Result<()> {
         let pages = self.pool().shared(self.file(), META, Access::Normal)?.word(PAGE_COUNT) as u32;
         for number in 0..pages {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if !self.pool().shared(self.file(), PageNo(number), Access::Bulk)?.is_sound() {
                 return Err(self.damaged(format_args!("page {number} is malformed")));
             }

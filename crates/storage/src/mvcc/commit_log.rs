@@ -27,7 +27,7 @@ use std::sync::{Arc, OnceLock};
 
 use base::{Lsn, Result, Xid};
 use pager::{Access, HEADER_BYTES, PAGE_BYTES, PageNo};
-use runtime::{Gate, Latch, Mutex, Padded};
+use runtime::{Latch, Mutex, Padded, TaskMutex};
 
 use crate::mvcc::scratch::Scratch;
 use crate::mvcc::slots::SlotId;
@@ -120,7 +120,7 @@ pub(crate) struct CommitLog {
     visible: Padded<AtomicU64>,
     watermarks: Padded<Watermarks>,
     pub publishing: Padded<Publishing>,
-    opening: Gate<()>,
+    opening: TaskMutex<()>,
     spill: Mutex<Spill>,
     pub stats: Padded<CommitLogStats>,
 }
@@ -159,7 +159,7 @@ impl CommitLog {
             visible: Padded(AtomicU64::new(1)),
             watermarks: Padded(Watermarks { opened: start(), settled: start(), horizon: AtomicU64::new(0) }),
             publishing: Padded::default(),
-            opening: Gate::default(),
+            opening: TaskMutex::default(),
             spill: Mutex::default(),
             stats: Padded::default(),
         }
@@ -299,7 +299,7 @@ impl CommitLog {
     /// Puts the page for `xid` in the ring, in place of the oldest.
     #[cold]
     fn open_page(&self, xid: Xid) -> Result<()> {
-        let _opening = self.opening.enter();
+        let _opening = self.opening.lock();
         if xid.0 < self.watermarks.opened.load(Acquire) {
             return Ok(());
         }

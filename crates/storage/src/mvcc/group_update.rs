@@ -70,7 +70,7 @@ impl Core {
         let publishing = &self.commit_log.publishing;
         let alone = match self.config.group_update {
             // A simulation has no second thread to meet, so it takes the list by chance.
-            true if runtime::by_chance() => None,
+            true if runtime::simulated_race() => None,
             true => publishing.latch.try_exclusive(),
             false => Some(publishing.latch.exclusive()),
         };
@@ -102,7 +102,7 @@ impl Core {
     }
 
     fn lead(&self) {
-        if runtime::by_chance() {
+        if runtime::simulated_race() {
             runtime::yield_now();
         }
         let publishing = &self.commit_log.publishing;

@@ -14,7 +14,7 @@ use crate::mvcc::commit_log::Status;
 const MAX_RUNS: usize = 16_384;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum TxnOutcome {
     InProgress,
     Committed,
     Aborted,
@@ -101,19 +101,20 @@ impl Core {
 impl Engine {
     /// A transaction's outcome, and the LSN that a session must [observe](crate::Txn::observe) before it tells a client.
     /// `None` if the transaction is too old to be remembered.
-    pub fn outcome(&self, xid: Xid) -> Result<Option<(Outcome, Lsn)>> {
+    pub fn outcome(&self, xid: Xid) -> Result<Option<(TxnOutcome, Lsn)>> {
         if xid >= self.0.commit_log.next_xid() {
             bail!(INVALID_PARAMETER_VALUE, "transaction ID {xid} is in the future");
         }
         Ok(match self.0.commit_log.status(xid)? {
             Status::ANCIENT => {
                 let outcomes = self.0.outcomes.lock();
-                let outcome = if outcomes.run_with(xid).is_some() { Outcome::Aborted } else { Outcome::Committed };
+                let outcome =
+                    if outcomes.run_with(xid).is_some() { TxnOutcome::Aborted } else { TxnOutcome::Committed };
                 (xid >= outcomes.known_from).then_some((outcome, Lsn(0)))
             }
-            Status::Committed { lsn, .. } => Some((Outcome::Committed, lsn)),
-            Status::Aborted { .. } => Some((Outcome::Aborted, Lsn(0))),
-            Status::Starting(_) | Status::Running(_) => Some((Outcome::InProgress, Lsn(0))),
+            Status::Committed { lsn, .. } => Some((TxnOutcome::Committed, lsn)),
+            Status::Aborted { .. } => Some((TxnOutcome::Aborted, Lsn(0))),
+            Status::Starting(_) | Status::Running(_) => Some((TxnOutcome::InProgress, Lsn(0))),
         })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base::Result;
 use pager::{BufferPool, PageFile, PageNo};
-use runtime::{Gate, Mutex};
+use runtime::{Mutex, TaskMutex};
 
 /// Disk space is taken and returned in chunks of this many pages.
 const CHUNK_PAGES: u32 = u64::BITS;
@@ -18,7 +18,7 @@ pub(crate) struct Scratch {
     pub file: Arc<PageFile>,
     chunks: Mutex<Chunks>,
     /// Held while a chunk gains or loses its disk space.
-    resizing: Gate<()>,
+    resizing: TaskMutex<()>,
 }
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ struct Chunks {
 
 impl Scratch {
     pub fn new(pool: Arc<BufferPool>, file: Arc<PageFile>) -> Scratch {
-        Scratch { pool, file, chunks: Mutex::default(), resizing: Gate::default() }
+        Scratch { pool, file, chunks: Mutex::default(), resizing: TaskMutex::default() }
     }
 
     pub fn pages_in_use(&self) -> u64 {
@@ -47,7 +47,7 @@ impl Scratch {
             if let Some(page) = self.chunks.lock().take_page() {
                 return Ok(page);
             }
-            let _resizing = self.resizing.enter();
+            let _resizing = self.resizing.lock();
             let chunk = {
                 let chunks = self.chunks.lock();
                 if !chunks.usable.is_empty() {
@@ -78,7 +78,7 @@ impl Scratch {
 
     /// Returns the disk space of the chunks that are wholly free.
     pub fn shrink(&self) {
-        let _resizing = self.resizing.enter();
+        let _resizing = self.resizing.lock();
         let unused: Vec<_> = {
             let Chunks { free, usable, bare, .. } = &mut *self.chunks.lock();
             let unused: Vec<_> = usable.extract_if(KEPT_CHUNKS.., |&chunk| free[chunk] == u64::MAX).collect();

@@ -235,7 +235,7 @@ impl Core {
         }
         let (written, pages) = (runtime::now(), plan.pages());
         let image_epoch = self.pool.sync_checkpoint(plan)?;
-        let mut control = self.control.enter();
+        let mut control = self.control.lock();
         for directory in self.tree_registry.directories() {
             self.directory.sync_directory(&directory);
         }

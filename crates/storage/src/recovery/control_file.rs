@@ -42,7 +42,7 @@ pub(crate) struct Control {
     pub tablespaces: BTreeMap<Oid, PathBuf>,
     pub trees: Vec<ListedTree>,
     /// Format 1 has neither this field nor those after it.
-    pub branch: Option<Branch>,
+    pub branch: Option<TimelineBranch>,
     pub archived: Option<Archived>,
     pub last_backup_micros: Option<u64>,
     pub has_archive_gap: bool,
@@ -50,7 +50,7 @@ pub(crate) struct Control {
 
 /// A timeline's WAL is that of its parent up to `at`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Branch {
+pub struct TimelineBranch {
     pub parent: u64,
     pub at: Lsn,
 }
@@ -103,9 +103,9 @@ impl Control {
         }
     }
 
-    pub fn wal_directory(&self, directory: &DataDirectory) -> wal::Folder {
+    pub fn wal_directory(&self, directory: &DataDirectory) -> wal::WalDirectory {
         let Control { segment_bytes, identity, .. } = *self;
-        wal::Folder { vfs: directory.vfs.clone(), path: directory.path(WAL), segment_bytes, identity }
+        wal::WalDirectory { vfs: directory.vfs.clone(), path: directory.path(WAL), segment_bytes, identity }
     }
 
     pub fn write(&self, directory: &DataDirectory) -> Result<()> {
@@ -137,7 +137,7 @@ impl Control {
             out.put_u8(u8::from(tree.has_delete_marks) | u8::from(tree.is_condemned) << 1);
         }
         // No real LSN or time is zero, so zero stands for none.
-        let branch = self.branch.unwrap_or(Branch { parent: 0, at: Lsn(0) });
+        let branch = self.branch.unwrap_or(TimelineBranch { parent: 0, at: Lsn(0) });
         let (repository, archived) = self.archived.as_ref().map_or(("", Lsn(0)), |it| (&it.repository, it.end));
         for number in [branch.parent, branch.at.0, self.last_backup_micros.unwrap_or(0), archived.0] {
             out.put_u64(number);
@@ -184,7 +184,8 @@ impl Control {
             has_archive_gap: false,
         };
         if reader.rest().len() > data_directory::SEAL_BYTES {
-            control.branch = Some(Branch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
+            control.branch =
+                Some(TimelineBranch { parent: reader.u64()?, at: Lsn(reader.u64()?) }).filter(|it| it.at.0 > 0);
             control.last_backup_micros = Some(reader.u64()?).filter(|&micros| micros > 0);
             let (end, repository) = (Lsn(reader.u64()?), reader.str()?.to_owned());
             control.archived = (end.0 > 0).then_some(Archived { repository, end });

@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::recovery::control_file::SYSTEM_TREE;
 
 /// Rows that a scan has passed over, since their page is damaged.
-pub struct Loss {
+pub struct SkippedRows {
     pub tree: TreeId,
     /// The ids of the rows. The range ends at `RowId(u64::MAX)` if the page was the table's last.
     pub rows: Range<RowId>,
@@ -135,7 +135,7 @@ impl Tree {
     fn find_leaves(&self, damaged: PageNo, gap: &mut Gap) -> Result<()> {
         let (mut found, mut has_more_damage) = (Vec::new(), false);
         for number in (ROOT.0..self.file().pages()).map(PageNo).filter(|&number| number != damaged) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             match self.read_if_sound(number, Access::Bulk)? {
                 Some(page) if page.is(PageKind::Node) && page.level() == 0 && page.count() > 0 => {
                     let key = page.key(0);

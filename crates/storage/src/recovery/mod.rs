@@ -87,7 +87,7 @@ struct Analysis {
 
 /// Calls `visit` on each record from the oldest that undo may need, with its range of LSNs and its page operations.
 fn read_wal<'f>(
-    wal: &'f wal::Folder,
+    wal: &'f wal::WalDirectory,
     control: &Control,
     mut visit: impl FnMut(std::ops::Range<Lsn>, Record<'_>, Reader<'_>) -> Result<()>,
 ) -> Result<wal::Reader<'f>> {

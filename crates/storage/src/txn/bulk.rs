@@ -61,7 +61,7 @@ impl Txn {
             None => cursor.open_table(),
         }
         while let Some(entry) = cursor.next(self, source, &snapshot)? {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             match &mut loader {
                 Some(loader) => loader.push(self, entry.bytes, entry.id)?,
                 None => self.insert_as(target, entry.id, entry.bytes)?,

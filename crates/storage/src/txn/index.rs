@@ -28,12 +28,12 @@ enum Conflict {
 pub struct Neighbour {
     pub key: Vec<u8>,
     pub id: RowId,
-    pub undecided: Option<Undecided>,
+    pub undecided: Option<InProgressWriter>,
 }
 
 /// A transaction whose end decides whether an entry stays.
 #[derive(Clone, Copy)]
-pub struct Undecided(Holder);
+pub struct InProgressWriter(Holder);
 
 pub(super) fn entry_key(key: &[u8], id: RowId, entry: &mut Vec<u8>) -> Result<()> {
     if key.len() > MAX_KEY_BYTES {
@@ -153,7 +153,7 @@ impl Txn {
     #[cold]
     fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
         let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
-        let _key_lock = engine.0.unique_key_locks[shard_hash(key) % engine.0.unique_key_locks.len()].enter();
+        let _key_lock = engine.0.unique_key_locks[shard_hash(key) % engine.0.unique_key_locks.len()].lock();
         if let Some(conflict) = self.find_conflict(index, entry)? {
             return Ok(Some(conflict));
         }
@@ -217,7 +217,7 @@ impl Txn {
             from.push(0);
         }
         while from.starts_with(prefix) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let leaf = index.read_leaf(if forward { Seek::At(&from) } else { Seek::Before(&from) }, Access::Normal)?;
             let count = if forward { leaf.page.count() - leaf.index } else { leaf.index };
             let cells =
@@ -233,7 +233,7 @@ impl Txn {
                 (Some((entry, conflict)), _) => {
                     let (key, id) = split_row_id(entry);
                     let undecided =
-                        if let Conflict::Undecided(holder) = conflict { Some(Undecided(holder)) } else { None };
+                        if let Conflict::Undecided(holder) = conflict { Some(InProgressWriter(holder)) } else { None };
                     return Ok(Some(Neighbour { key: key.to_vec(), id, undecided }));
                 }
                 (None, Some(bound)) if bound.copy_to(&mut fence) => from.clone_from(&fence),
@@ -246,7 +246,7 @@ impl Txn {
 
     /// Waits for an undecided entry's writer. Look at the entry again afterwards: the writer may only have released some
     /// other row.
-    pub fn wait_for(&mut self, Undecided(holder): Undecided) -> Result<()> {
+    pub fn wait_for(&mut self, InProgressWriter(holder): InProgressWriter) -> Result<()> {
         self.wait_for_release(holder)
     }
 }

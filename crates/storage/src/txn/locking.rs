@@ -68,7 +68,7 @@ impl Txn {
     /// Held until the transaction ends, or rolls back to an earlier savepoint.
     #[inline]
     pub fn lock(&mut self, tag: LockTag, mode: LockMode) -> Result<()> {
-        if runtime::by_chance() {
+        if runtime::simulated_race() {
             runtime::yield_now();
         }
         self.lock_for_transaction(tag, mode, true).map(drop)
@@ -147,7 +147,7 @@ impl Txn {
     }
 
     /// Waits for the end of each transaction that holds a lock with this tag now. It stands in no queue, so it holds up nobody.
-    pub fn outwait(&self, tag: LockTag) -> Result<()> {
+    pub fn wait_for_lockers(&self, tag: LockTag) -> Result<()> {
         let Core { locks, slots, .. } = self.core();
         for (slot, epoch) in locks.holders(slots, tag).into_iter().filter(|&(slot, _)| slot != self.id) {
             let other = slots.get(slot);

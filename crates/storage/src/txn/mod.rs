@@ -25,15 +25,15 @@ use std::time::Duration;
 use base::{Lsn, Result, RowId, TreeId, Xid};
 pub use bulk::IndexLoader;
 pub use commit::Savepoint;
-pub use index::{MAX_KEY_BYTES, Neighbour, Undecided, index_entry};
+pub use index::{InProgressWriter, MAX_KEY_BYTES, Neighbour, index_entry};
 use locking::HeldLocks;
 pub use prepared::PreparedInfo;
 pub(crate) use prepared::{PreparedTxns, load_unlogged_undo};
 pub(crate) use rewrite::Rewrite;
 pub use rewrite::{Backdating, LastChange};
-pub use rows::Verdict;
+pub use rows::WriteOutcome;
 pub(crate) use sequence::CachedSequence;
-pub use sequence::Count;
+pub use sequence::SequenceState;
 pub use snapshot::{Isolation, Snapshot};
 
 use crate::btree::{LeafHints, Tree};
@@ -56,7 +56,7 @@ pub struct Txn {
     deadlock_timeout: Duration,
     logs_waits: bool,
     /// What scans have passed over, if they may pass over damage.
-    pub(crate) losses: Option<Vec<crate::Loss>>,
+    pub(crate) losses: Option<Vec<crate::SkippedRows>>,
     /// The newest commit that the session has made or seen.
     observed: Lsn,
 
@@ -163,12 +163,12 @@ impl Txn {
     }
 
     /// `zero_damaged_pages`: whether a scan of a table passes over what it cannot read.
-    pub fn pass_over_damage(&mut self, is_on: bool) {
+    pub fn skip_damaged_pages(&mut self, is_on: bool) {
         self.losses = is_on.then(|| self.losses.take().unwrap_or_default());
     }
 
     #[inline]
-    pub fn losses(&mut self) -> Option<&mut Vec<crate::Loss>> {
+    pub fn losses(&mut self) -> Option<&mut Vec<crate::SkippedRows>> {
         self.losses.as_mut()
     }
 

@@ -60,7 +60,7 @@ impl Tree {
     fn for_each_entry(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
         let (mut from, mut fence) = (Vec::new(), Vec::new());
         loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let leaf = self.read_leaf(Seek::At(&from), Access::Bulk)?;
             if leaf.upper.is_some_and(|upper| !upper.copy_to(&mut fence)) {
                 continue;

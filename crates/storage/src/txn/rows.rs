@@ -22,7 +22,7 @@ const MAX_ROW_LOCKS: usize = 50_000_000;
 /// The answer to a write or lock of a row. Above READ COMMITTED, `Updated` and `Deleted` are error 40001.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub enum Verdict {
+pub enum WriteOutcome {
     /// Written or locked, and the snapshot's version was the newest.
     Done,
     /// A commit after the snapshot changed it. The row is now locked and not written: read it with [`Txn::get_locked`],
@@ -62,7 +62,7 @@ enum RowState {
         holder: Holder,
         is_upgrade: bool,
     },
-    Gone(Verdict),
+    Gone(WriteOutcome),
     Moved,
 }
 
@@ -102,14 +102,14 @@ impl Txn {
         snapshot: Option<&Snapshot>,
         row: &[u8],
         key_changed: bool,
-    ) -> Result<Verdict> {
+    ) -> Result<WriteOutcome> {
         let (mode, flags) =
             if key_changed { (RowLockMode::Update, Version::KEY_CHANGED) } else { (RowLockMode::NoKeyUpdate, 0) };
         let request = RowRequest { table, id, snapshot, mode, action: RowAction::Lock { wait: true } };
         // A large row's TOAST chunks are written before the row, so the row must be locked first.
         if row.len() > MAX_INLINE_BYTES
             && let verdict = self.request_row(request)?
-            && verdict != Verdict::Done
+            && verdict != WriteOutcome::Done
         {
             return Ok(verdict);
         }
@@ -117,16 +117,16 @@ impl Txn {
         self.request_row(RowRequest { action: RowAction::Put { flags: flags | form, body: Some(&body) }, ..request })
     }
 
-    pub fn delete(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> {
+    pub fn delete(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<WriteOutcome> {
         self.remove(table, id, snapshot, 0)
     }
 
     /// Deletes a row that goes on in another partition. Whoever waits for it cannot follow it there, and fails with 40001.
-    pub fn delete_moved(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<Verdict> {
+    pub fn delete_moved(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>) -> Result<WriteOutcome> {
         self.remove(table, id, snapshot, Version::MOVED)
     }
 
-    fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags: u8) -> Result<Verdict> {
+    fn remove(&mut self, table: &Tree, id: RowId, snapshot: Option<&Snapshot>, flags: u8) -> Result<WriteOutcome> {
         let action = RowAction::Put { flags: flags | Version::DELETED | Version::KEY_CHANGED, body: None };
         self.request_row(RowRequest { table, id, snapshot, mode: RowLockMode::Update, action })
     }
@@ -138,7 +138,7 @@ impl Txn {
         snapshot: &Snapshot,
         mode: RowLockMode,
         wait: bool,
-    ) -> Result<Verdict> {
+    ) -> Result<WriteOutcome> {
         let verdict = self.request_row(RowRequest {
             table,
             id,
@@ -147,25 +147,25 @@ impl Txn {
             action: RowAction::Lock { wait },
         })?;
         // FOR KEY SHARE is content with any version that has the same key.
-        if verdict == Verdict::Updated
+        if verdict == WriteOutcome::Updated
             && mode == RowLockMode::KeyShare
             && !self.key_changed_since(table, id, snapshot)?
         {
-            return Ok(Verdict::Done);
+            return Ok(WriteOutcome::Done);
         }
         self.at_isolation_level(verdict)
     }
 
-    fn at_isolation_level(&self, verdict: Verdict) -> Result<Verdict> {
+    fn at_isolation_level(&self, verdict: WriteOutcome) -> Result<WriteOutcome> {
         match verdict {
-            Verdict::Updated if self.isolation > Isolation::ReadCommitted => Err(serialization_failure("update")),
-            Verdict::Deleted if self.isolation > Isolation::ReadCommitted => Err(serialization_failure("delete")),
+            WriteOutcome::Updated if self.isolation > Isolation::ReadCommitted => Err(serialization_failure("update")),
+            WriteOutcome::Deleted if self.isolation > Isolation::ReadCommitted => Err(serialization_failure("delete")),
             _ => Ok(verdict),
         }
     }
 
     #[inline]
-    fn request_row(&mut self, request: RowRequest<'_>) -> Result<Verdict> {
+    fn request_row(&mut self, request: RowRequest<'_>) -> Result<WriteOutcome> {
         let mut is_queued = false;
         let verdict = self.acquire_row(request, &mut is_queued);
         if is_queued {
@@ -175,7 +175,7 @@ impl Txn {
     }
 
     #[inline]
-    fn acquire_row(&mut self, request: RowRequest<'_>, is_queued: &mut bool) -> Result<Verdict> {
+    fn acquire_row(&mut self, request: RowRequest<'_>, is_queued: &mut bool) -> Result<WriteOutcome> {
         let RowRequest { table, id, mode, action, .. } = request;
         let key = row_key(id);
         loop {
@@ -186,7 +186,9 @@ impl Txn {
             let leaf = self.leaf_hints.write(table, id, purpose)?;
             match (self.inspect_row(request, &leaf), action) {
                 (Ok(RowState::Gone(verdict)), _) => return Ok(verdict),
-                (Ok(RowState::Moved), _) if self.isolation > Isolation::ReadCommitted => return Ok(Verdict::Updated),
+                (Ok(RowState::Moved), _) if self.isolation > Isolation::ReadCommitted => {
+                    return Ok(WriteOutcome::Updated);
+                }
                 (Ok(RowState::Moved), _) => bail!(
                     T_R_SERIALIZATION_FAILURE,
                     "tuple to be locked was already moved to another partition due to concurrent update"
@@ -200,16 +202,16 @@ impl Txn {
                         if let Some(old) = pointer {
                             self.delete_chunks(table, old)?;
                         }
-                        return Ok(Verdict::Done);
+                        return Ok(WriteOutcome::Done);
                     }
                 }
                 (Ok(RowState::Free { is_stale, is_held }), _) => {
                     if !is_held {
                         self.add_row_lock(request)?;
                     }
-                    return Ok(if is_stale { Verdict::Updated } else { Verdict::Done });
+                    return Ok(if is_stale { WriteOutcome::Updated } else { WriteOutcome::Done });
                 }
-                (Ok(RowState::Taken { .. }), RowAction::Lock { wait: false }) => return Ok(Verdict::Busy),
+                (Ok(RowState::Taken { .. }), RowAction::Lock { wait: false }) => return Ok(WriteOutcome::Busy),
                 (Ok(RowState::Taken { holder, is_upgrade }), _) => {
                     drop(leaf);
                     // Only the head of the queue waits for the holder, so a release wakes one. The queue may be waiting
@@ -231,7 +233,9 @@ impl Txn {
 
     #[inline]
     fn inspect_row(&mut self, request: RowRequest<'_>, leaf: &WritableLeaf<'_>) -> Result<RowState, SpilledStatus> {
-        let Some((version, _)) = leaf.value().map(Version::of) else { return Ok(RowState::Gone(Verdict::Deleted)) };
+        let Some((version, _)) = leaf.value().map(Version::of) else {
+            return Ok(RowState::Gone(WriteOutcome::Deleted));
+        };
         let core = self.core();
         let explicit = core.locks.rows.examine(&core.slots, (request.table.id(), request.id), self.id, request.mode);
         let written = if version.has(Version::KEY_CHANGED) { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
@@ -240,7 +244,7 @@ impl Txn {
                 if version.has(Version::DELETED)
                     || request.snapshot.is_some_and(|s| !self.is_own_visible(version, s)) =>
             {
-                return Ok(RowState::Gone(Verdict::ChangedByMe));
+                return Ok(RowState::Gone(WriteOutcome::ChangedByMe));
             }
             LastWriter::Me => (explicit.own.max(Some(written)), false),
             LastWriter::Running(holder) if written.conflicts_with(request.mode) => {
@@ -254,7 +258,7 @@ impl Txn {
                     return Ok(if version.has(Version::MOVED) {
                         RowState::Moved
                     } else {
-                        RowState::Gone(Verdict::Deleted)
+                        RowState::Gone(WriteOutcome::Deleted)
                     });
                 }
                 (

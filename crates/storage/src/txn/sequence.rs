@@ -20,7 +20,7 @@ const LOGGED_AHEAD: i64 = 32;
 const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Count {
+pub struct SequenceState {
     pub value: i64,
     /// Whether `value` has been handed out. If not, it is the next.
     pub is_called: bool,
@@ -29,11 +29,11 @@ pub struct Count {
 }
 
 /// A sequence's state, and the end of the record that covers it.
-pub(crate) type CachedSequence = Option<(Count, Lsn)>;
+pub(crate) type CachedSequence = Option<(SequenceState, Lsn)>;
 
-impl Count {
-    pub fn at(value: i64, is_called: bool) -> Count {
-        Count { value, is_called, logged_ahead: 0 }
+impl SequenceState {
+    pub fn at(value: i64, is_called: bool) -> SequenceState {
+        SequenceState { value, is_called, logged_ahead: 0 }
     }
 }
 
@@ -43,13 +43,13 @@ impl Tree {
     }
 
     /// `start` stands in for the entry that an unlogged tree has lost.
-    fn sequence_state(&self, leaf: &WritableLeaf<'_>, start: i64) -> (Count, Lsn) {
+    fn sequence_state(&self, leaf: &WritableLeaf<'_>, start: i64) -> (SequenceState, Lsn) {
         let stored = leaf.value().and_then(|value| Version::of(value).1.split_first_chunk());
-        let stored = stored.map(|(&value, flag)| Count::at(i64::from_le_bytes(value), flag == [1]));
-        self.0.count.lock().unwrap_or((stored.unwrap_or(Count::at(start, false)), Lsn(0)))
+        let stored = stored.map(|(&value, flag)| SequenceState::at(i64::from_le_bytes(value), flag == [1]));
+        self.0.count.lock().unwrap_or((stored.unwrap_or(SequenceState::at(start, false)), Lsn(0)))
     }
 
-    fn store_sequence(&self, leaf: &mut WritableLeaf<'_>, count: Count) -> Lsn {
+    fn store_sequence(&self, leaf: &mut WritableLeaf<'_>, count: SequenceState) -> Lsn {
         let mut body = [u8::from(count.is_called); 9];
         body[..8].copy_from_slice(&count.value.to_le_bytes());
         let index = leaf.index;
@@ -60,7 +60,7 @@ impl Tree {
             None => PageOp::Insert { index, key, version, body: &body },
         };
         self.change(&mut Record::redo_only(self.id()).to_vec(), leaf.number, &mut leaf.page, op);
-        self.wal().map_or(Lsn(0), wal::Log::end)
+        self.wal().map_or(Lsn(0), wal::Wal::end)
     }
 
     /// Gives back what was logged ahead. Nobody may use the sequence afterwards.
@@ -74,15 +74,15 @@ impl Tree {
 }
 
 impl Txn {
-    pub fn count(&mut self, counter: &Tree, start: i64) -> Result<Count> {
+    pub fn read_sequence(&mut self, counter: &Tree, start: i64) -> Result<SequenceState> {
         let (count, lsn) = counter.sequence_state(&counter.latch_sequence()?, start);
         self.observe(lsn);
         Ok(count)
     }
 
-    pub fn set_count(&mut self, counter: &Tree, value: i64, is_called: bool) -> Result<()> {
+    pub fn set_sequence(&mut self, counter: &Tree, value: i64, is_called: bool) -> Result<()> {
         self.core().pool.check_writable()?;
-        let (mut leaf, count) = (counter.latch_sequence()?, Count::at(value, is_called));
+        let (mut leaf, count) = (counter.latch_sequence()?, SequenceState::at(value, is_called));
         let lsn = counter.store_sequence(&mut leaf, count);
         *counter.0.count.lock() = Some((count, lsn));
         self.observe(lsn);
@@ -93,7 +93,7 @@ impl Txn {
     ///
     /// `after` gives the value that follows another, if any. `skip(value, n)` goes up to `n` steps on without turning
     /// round, and gives the value that it reached and the steps that it took.
-    pub fn take_counts(
+    pub fn next_sequence_values(
         &mut self,
         counter: &Tree,
         start: i64,
@@ -112,9 +112,9 @@ impl Txn {
         if logged_ahead < 0 {
             let limit;
             (limit, logged_ahead) = skip(last, LOGGED_AHEAD);
-            lsn = counter.store_sequence(&mut leaf, Count::at(limit, true));
+            lsn = counter.store_sequence(&mut leaf, SequenceState::at(limit, true));
         }
-        *counter.0.count.lock() = Some((Count { value: last, is_called: true, logged_ahead }, lsn));
+        *counter.0.count.lock() = Some((SequenceState { value: last, is_called: true, logged_ahead }, lsn));
         self.observe(lsn);
         Ok(Some((first, last)))
     }

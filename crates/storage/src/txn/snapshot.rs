@@ -141,12 +141,12 @@ impl Txn {
 
     /// The snapshot as `pg_current_snapshot` shows one: `xmin`, below which all had ended; `xmax`, from which on none had;
     /// and the ids between them that were still running.
-    pub fn describe(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
+    pub fn snapshot_as_xids(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
         let mut end = snapshot.floor;
         let mut open = Vec::new();
         let mut first_open = None;
         for xid in (snapshot.floor.0..self.core().commit_log.next_xid().0).map(Xid) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             match self.core().commit_log.status(xid)? {
                 Status::Committed { csn, .. } | Status::Aborted { csn } if csn <= snapshot.csn => {
                     open.extend((end.0..xid.0).map(Xid).filter(|&other| Some(other) != self.xid));
@@ -177,7 +177,7 @@ impl Txn {
 
     /// Says that a row will soon be asked for, so that the cache misses of several can overlap.
     #[inline]
-    pub fn expect_row(&mut self, table: &Tree, id: RowId) {
+    pub fn prefetch_row(&mut self, table: &Tree, id: RowId) {
         self.leaf_hints.expect(table, id);
     }
 

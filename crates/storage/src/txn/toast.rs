@@ -77,7 +77,7 @@ pub(super) fn detoast(table: &Tree, version: Version, body: &[u8]) -> Result<Vec
     if let Some(pointer) = toast_pointer(version, body)? {
         let mut whole = Vec::with_capacity(pointer.len);
         for key in pointer.keys() {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let leaf = table.read_leaf(Seek::At(&key), Access::Normal)?;
             whole.extend_from_slice(
                 Version::of(leaf.value().ok_or_else(|| table.damaged("a row's piece is missing"))?).1,
@@ -112,7 +112,7 @@ impl Txn {
         let (form, bytes) = if is_worth_it { (Version::COMPRESSED, &compressed[..]) } else { (0, row) };
         let pointer = ToastPointer { number: table.reserve_ids(IdCounter::OutOfLineRows, 1)?, len: bytes.len() };
         for (key, chunk) in pointer.keys().zip(bytes.chunks(MAX_INLINE_BYTES)) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             self.put_unchecked(table, &key, 0, Some(chunk))?;
         }
         let mut body = Vec::new();
@@ -124,7 +124,7 @@ impl Txn {
     #[cold]
     pub(super) fn delete_chunks(&mut self, table: &Tree, pointer: ToastPointer) -> Result<()> {
         pointer.keys().try_for_each(|key| {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             self.put_unchecked(table, &key, Version::DELETED, None)
         })
     }

@@ -69,7 +69,7 @@ impl Txn {
         snapshot: &Snapshot,
     ) -> Result<Option<Xid>> {
         while !self.is_visible(version, snapshot)? {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             self.note_unseen(snapshot, version.writer)?;
             let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
             version = before;

@@ -58,7 +58,7 @@ impl Txn {
     #[inline]
     pub(super) fn prepare_to_change(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(tree.options().logged)?;
-        if runtime::by_chance() {
+        if runtime::simulated_race() {
             runtime::yield_now();
         }
         Ok(())

@@ -24,7 +24,7 @@ fn a_transaction_that_logged_nothing_appends_and_flushes_nothing() {
     Machine::new(1).run(|_, engine| {
         let ((mut txn, table), (_, unlogged)) = (create_table(engine, true, 3)?, create_table(engine, false, 3)?);
         settle();
-        let log = || (engine.current_lsn(), count(&engine.stats().log.flushes));
+        let log = || (engine.current_lsn(), count(&engine.stats().wal.flushes));
         let before = log();
         marks(&mut txn, &table)?;
         commit_durably(&mut txn)?;
@@ -47,7 +47,7 @@ fn one_flush_serves_many_commits() {
     machine.config.pool_bytes *= 4;
     machine.run(|machine, engine| {
         let (table, passed) = (create_table(engine, true, 0)?.1, Arc::default());
-        let before = count(&engine.stats().log.flushes);
+        let before = count(&engine.stats().wal.flushes);
         machine.hold_log(true);
         for table in vec![table; 50] {
             session(engine, &passed, move |txn| insert(txn, &table, 1).map(drop));
@@ -58,7 +58,7 @@ fn one_flush_serves_many_commits() {
         settle();
         assert_eq!(count(&passed), 50);
         // The one that was held, and the one that gathered behind it.
-        let flushes = count(&engine.stats().log.flushes) - before;
+        let flushes = count(&engine.stats().wal.flushes) - before;
         assert!(flushes <= 2, "{flushes}");
         Ok(())
     });

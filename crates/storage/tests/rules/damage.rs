@@ -1,7 +1,7 @@
 //! A disk that fails or fills up, and files that are damaged, lost or from the future.
 
 use base::{Result, RowId, SqlState};
-use runtime::Ending;
+use runtime::SimulationEnd;
 use storage::{Engine, PAGE_BYTES};
 use vfs::{BLOCK_BYTES, Fault};
 
@@ -32,7 +32,7 @@ fn a_failed_sync_ends_the_process_and_what_recovery_shows_is_durable() {
             }
             insert(&mut txn, &table, 0).and_then(|_| commit_durably(&mut txn))
         });
-        assert!(matches!(&ending, Ending::Halted(error) if error.code == SqlState::IO_ERROR), "{ending:?}");
+        assert!(matches!(&ending, SimulationEnd::Halted(error) if error.code == SqlState::IO_ERROR), "{ending:?}");
         machine.disk.set_odds(Fault::Sync, 0);
         // The operating system still serves what it failed to write.
         let shown = machine.run(|_, engine| engine.checkpoint().and(marks(&mut engine.txn()?, &engine.tree(TABLE)?)));

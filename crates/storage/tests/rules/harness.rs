@@ -11,8 +11,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use base::{Error, Oid, Result, RowId, TreeId};
-use runtime::{Ending, Simulation};
-use storage::{Config, Cursor, Engine, PAGE_BYTES, Tree, TreeKind, TreeOptions, Txn, Verdict};
+use runtime::{Simulation, SimulationEnd};
+use storage::{Config, Cursor, Engine, PAGE_BYTES, Tree, TreeKind, TreeOptions, Txn, WriteOutcome};
 use vfs::{Advice, File, Open, SimDisk, Vfs};
 
 /// The first table that is created, and its file.
@@ -56,7 +56,7 @@ impl Machine {
         &self,
         steps: u64,
         body: impl FnOnce(&Machine, &Engine) -> Result<T> + 'static,
-    ) -> (Ending, Option<Result<T>>) {
+    ) -> (SimulationEnd, Option<Result<T>>) {
         let (machine, outcome) = (Machine { disk: self.disk.reconnect(), ..self.clone() }, Rc::new(Cell::new(None)));
         let (disk, slot) = (machine.disk.clone(), outcome.clone());
         let main = move || {
@@ -71,7 +71,7 @@ impl Machine {
     #[track_caller]
     pub fn run<T: 'static>(&self, body: impl FnOnce(&Machine, &Engine) -> Result<T> + 'static) -> T {
         let (ending, outcome) = self.run_for(u64::MAX, body);
-        assert_eq!(ending, Ending::Finished);
+        assert_eq!(ending, SimulationEnd::Finished);
         outcome.unwrap().unwrap()
     }
 
@@ -158,7 +158,10 @@ pub fn insert(txn: &mut Txn, table: &Tree, mark: u8) -> Result<RowId> {
 pub fn update(txn: &mut Txn, table: &Tree, ids: impl IntoIterator<Item = usize>, mark: u8) -> Result<()> {
     let snapshot = txn.snapshot();
     for id in ids {
-        assert_eq!(txn.update(table, RowId(id as u64), Some(&snapshot), &[mark; ROW_BYTES], false)?, Verdict::Done);
+        assert_eq!(
+            txn.update(table, RowId(id as u64), Some(&snapshot), &[mark; ROW_BYTES], false)?,
+            WriteOutcome::Done
+        );
     }
     txn.release(snapshot);
     Ok(())
@@ -166,7 +169,7 @@ pub fn update(txn: &mut Txn, table: &Tree, ids: impl IntoIterator<Item = usize>,
 
 pub fn delete(txn: &mut Txn, table: &Tree, id: RowId) -> Result<()> {
     let snapshot = txn.snapshot();
-    assert_eq!(txn.delete(table, id, Some(&snapshot))?, Verdict::Done);
+    assert_eq!(txn.delete(table, id, Some(&snapshot))?, WriteOutcome::Done);
     txn.release(snapshot);
     Ok(())
 }

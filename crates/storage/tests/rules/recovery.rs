@@ -1,6 +1,6 @@
 //! What a restart keeps, and what it takes back.
 
-use runtime::Ending;
+use runtime::SimulationEnd;
 
 use crate::harness::*;
 
@@ -50,7 +50,7 @@ fn recovery_may_crash_at_any_point() {
         let ending = machine.run_for(steps, |_, engine| engine.checkpoint()).0;
         machine.disk.cut_power();
         assert_eq!(machine.recovered(), [[0; ROWS / 2], [2; ROWS / 2]].concat(), "after {steps} steps");
-        if ending == Ending::Finished {
+        if ending == SimulationEnd::Finished {
             assert!(steps > 20);
             break;
         }

@@ -65,7 +65,7 @@ pub enum RoleOption<'a> {
     Members(&'a [RoleName<'a>]),
     Administrators(&'a [RoleName<'a>]),
     /// `ALTER GROUP … DROP USER`
-    Leavers(&'a [RoleName<'a>]),
+    DropMembers(&'a [RoleName<'a>]),
 }
 
 /// A GRANT, or a REVOKE.

@@ -68,13 +68,13 @@ pub struct ForeignKey<'a> {
     /// The referenced columns. With none, they are those of the primary key.
     pub parent_columns: &'a [Ident<'a>],
     pub match_full: bool,
-    pub on_update: KeyAction,
-    pub on_delete: KeyAction,
+    pub on_update: ReferentialAction,
+    pub on_delete: ReferentialAction,
     pub set_columns: &'a [Ident<'a>],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum KeyAction {
+pub enum ReferentialAction {
     NoAction,
     Restrict,
     Cascade,
@@ -130,7 +130,7 @@ pub enum Event {
 
 /// What ENABLE or DISABLE TRIGGER is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Triggers<'a> {
+pub enum TriggerSelector<'a> {
     Named(&'a str),
     User,
     /// The checks of foreign keys too.
@@ -138,7 +138,7 @@ pub enum Triggers<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Firing {
+pub enum FiringMode {
     Origin,
     Replica,
     Always,

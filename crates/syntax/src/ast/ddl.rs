@@ -114,7 +114,7 @@ pub enum Command<'a> {
     },
     Comment {
         object: ObjectName<'a>,
-        member: Option<Member<'a>>,
+        member: Option<TableMember<'a>>,
         text: Option<&'a str>,
     },
     Drop {
@@ -287,7 +287,7 @@ impl<'a> ObjectName<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Member<'a> {
+pub enum TableMember<'a> {
     Column(&'a str),
     Constraint(&'a str),
     Trigger(&'a str),

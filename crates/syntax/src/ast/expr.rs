@@ -113,7 +113,7 @@ pub enum ExprKind<'a> {
     /// What `whole` becomes when a part of it is assigned.
     WithPart {
         whole: &'a Expr<'a>,
-        path: &'a [super::PathStep<'a>],
+        path: &'a [super::Indirection<'a>],
         part: &'a Expr<'a>,
     },
 }

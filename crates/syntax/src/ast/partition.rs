@@ -25,7 +25,7 @@ pub enum PartitionBound<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detaching {
+pub enum DetachMode {
     AtOnce,
     Concurrently,
     Finalize,

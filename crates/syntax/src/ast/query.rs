@@ -39,7 +39,7 @@ pub enum SetOperator {
 pub struct Select<'a> {
     /// Empty for a plain `DISTINCT`, or else the expressions of `DISTINCT ON`.
     pub distinct: Option<&'a [Expr<'a>]>,
-    pub targets: &'a [Target<'a>],
+    pub targets: &'a [SelectItem<'a>],
     pub from: &'a [FromItem<'a>],
     pub filter: Option<&'a Expr<'a>>,
     pub group_by: &'a [GroupItem<'a>],
@@ -49,7 +49,7 @@ pub struct Select<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Target<'a> {
+pub struct SelectItem<'a> {
     pub expr: Expr<'a>,
     pub alias: Option<&'a str>,
 }
@@ -67,12 +67,12 @@ pub enum GroupItem<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct With<'a> {
     pub recursive: bool,
-    pub tables: &'a [CommonTable<'a>],
+    pub tables: &'a [Cte<'a>],
     pub offset: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct CommonTable<'a> {
+pub struct Cte<'a> {
     pub name: Ident<'a>,
     pub columns: &'a [Ident<'a>],
     pub materialized: Option<bool>,
@@ -225,11 +225,11 @@ pub enum Overriding {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ColumnTarget<'a> {
     pub name: Ident<'a>,
-    pub path: &'a [PathStep<'a>],
+    pub path: &'a [Indirection<'a>],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PathStep<'a> {
+pub enum Indirection<'a> {
     Field(&'a str),
     Subscript(Subscript<'a>),
 }
@@ -260,7 +260,7 @@ pub enum Assignment<'a> {
 pub struct Returning<'a> {
     pub old_alias: Option<Ident<'a>>,
     pub new_alias: Option<Ident<'a>>,
-    pub targets: &'a [Target<'a>],
+    pub targets: &'a [SelectItem<'a>],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -294,18 +294,18 @@ pub struct Merge<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MergeArm<'a> {
-    pub when: Matching,
+    pub when: MergeMatch,
     pub condition: Option<&'a Expr<'a>>,
     pub action: MergeAction<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Matching {
+pub enum MergeMatch {
     Matched,
     /// `NOT MATCHED BY TARGET`
-    OnlySource,
+    NotMatchedByTarget,
     /// `NOT MATCHED BY SOURCE`
-    OnlyTarget,
+    NotMatchedBySource,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -75,13 +75,13 @@ pub enum TableElement<'a> {
     Constraint(Constraint<'a>),
     Like {
         source: QualifiedName<'a>,
-        including: &'a [Likeness],
+        including: &'a [LikeOption],
     },
 }
 
 /// What `LIKE` may copy besides the columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Likeness {
+pub enum LikeOption {
     Comments,
     Constraints,
     Defaults,
@@ -97,7 +97,7 @@ pub enum Likeness {
 pub struct ColumnDefinition<'a> {
     pub name: Ident<'a>,
     pub type_name: TypeName<'a>,
-    pub tuning: &'a [Tuning<'a>],
+    pub tuning: &'a [ColumnOption<'a>],
     pub collation: Option<QualifiedName<'a>>,
     pub constraints: &'a [Constraint<'a>],
 }
@@ -118,27 +118,27 @@ pub enum AlterAction<'a> {
     AddConstraint(Constraint<'a>),
     AlterConstraint(&'a str, ConstraintAttributes),
     ValidateConstraint(&'a str),
-    SetFiring(Triggers<'a>, Firing),
+    SetFiring(TriggerSelector<'a>, FiringMode),
     SetReplicaIdentity(ReplicaIdentity<'a>),
     /// `None` for `SET WITHOUT CLUSTER`.
     ClusterOn(Option<&'a str>),
     /// `None` for the default.
     SetAccessMethod(Option<&'a str>),
     Drop {
-        member: Member<'a>,
+        member: TableMember<'a>,
         if_exists: bool,
         cascade: bool,
     },
-    Rename(Member<'a>, &'a str),
+    Rename(TableMember<'a>, &'a str),
     SetOptions(&'a [NamedOption<'a>]),
     ResetOptions(&'a [NamedOption<'a>]),
     SetTablespace(Ident<'a>),
     SetLogged(bool),
     /// ATTACH PARTITION. An index has no bound.
     Attach(QualifiedName<'a>, Option<PartitionBound<'a>>),
-    Detach(QualifiedName<'a>, Detaching),
+    Detach(QualifiedName<'a>, DetachMode),
     Inherit(QualifiedName<'a>),
-    Disinherit(QualifiedName<'a>),
+    NoInherit(QualifiedName<'a>),
     EnableRowSecurity(bool),
     ForceRowSecurity(bool),
     SetOwner(Option<&'a str>),
@@ -156,7 +156,7 @@ pub enum ReplicaIdentity<'a> {
 
 /// A change to how a column is stored or analyzed. `None` stands for the default.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tuning<'a> {
+pub enum ColumnOption<'a> {
     Statistics(Option<&'a str>),
     Storage(Option<&'a str>),
     Compression(Option<&'a str>),
@@ -174,7 +174,7 @@ pub enum ColumnChange<'a> {
     AddIdentity(Identity<'a>),
     AlterIdentity { always: Option<bool>, options: &'a [SequenceOption<'a>] },
     DropIdentity { if_exists: bool },
-    Tune(Tuning<'a>),
+    Tune(ColumnOption<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

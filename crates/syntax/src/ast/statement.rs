@@ -38,7 +38,7 @@ pub enum Statement<'a> {
     /// `FETCH`, or else `MOVE`.
     Fetch {
         cursor: &'a str,
-        motion: Motion,
+        motion: FetchDirection,
         returns_rows: bool,
     },
     /// `CLOSE name`, or `CLOSE ALL`.
@@ -187,9 +187,9 @@ pub struct Declare<'a> {
 
 /// Where a cursor goes. A negative number counts backward.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
+pub enum FetchDirection {
     /// Moves over this many rows, and fetches them all. `ALL` is the largest number.
-    Across(i64),
+    Count(i64),
     /// To one row, counted from the start or the end.
     Absolute(i64),
     Relative(i64),

@@ -93,7 +93,7 @@ impl<'a> Parser<'a> {
                 () if self.eat_pair(ADD, USER) || self.eat(USER) || (is_new && self.eat(ROLE)) => {
                     RoleOption::Members(self.list(Self::role)?)
                 }
-                () if !is_new && self.eat_pair(DROP, USER) => RoleOption::Leavers(self.list(Self::role)?),
+                () if !is_new && self.eat_pair(DROP, USER) => RoleOption::DropMembers(self.list(Self::role)?),
                 () if is_new && self.eat(ADMIN) => RoleOption::Administrators(self.list(Self::role)?),
                 () if is_new && (self.eat_pair(IN, ROLE) || self.eat_pair(IN, GROUP)) => {
                     RoleOption::MemberOf(self.list(Self::role)?)

@@ -28,8 +28,8 @@ impl<'a> Parser<'a> {
         Ok(Command::AlterRelation { kind, name, if_exists, only, actions })
     }
 
-    fn member_kind(&mut self) -> fn(&'a str) -> Member<'a> {
-        if !self.eat(COLUMN) && self.eat(CONSTRAINT) { Member::Constraint } else { Member::Column }
+    fn member_kind(&mut self) -> fn(&'a str) -> TableMember<'a> {
+        if !self.eat(COLUMN) && self.eat(CONSTRAINT) { TableMember::Constraint } else { TableMember::Column }
     }
 
     pub(super) fn alter_action(&mut self) -> Result<AlterAction<'a>> {
@@ -118,16 +118,18 @@ impl<'a> Parser<'a> {
         self.expect_one_of(&[(DEFAULT, Default), (NOTHING, Nothing), (FULL, Full)])
     }
 
-    fn tuning(&mut self) -> Result<Tuning<'a>> {
+    fn tuning(&mut self) -> Result<ColumnOption<'a>> {
         if self.eat(RESET) {
-            return self.parenthesized_list(Self::storage_option).map(Tuning::ResetOptions);
+            return self.parenthesized_list(Self::storage_option).map(ColumnOption::ResetOptions);
         }
         self.expect(SET)?;
         match self.eat_one_of(&[STATISTICS, STORAGE, COMPRESSION].map(|word| (word, word))) {
-            Some(STATISTICS) => (!self.eat(DEFAULT)).then(|| self.signed_number()).transpose().map(Tuning::Statistics),
-            Some(STORAGE) => self.name_or_default().map(Tuning::Storage),
-            Some(_) => self.name_or_default().map(Tuning::Compression),
-            None => self.parenthesized_list(Self::storage_option).map(Tuning::SetOptions),
+            Some(STATISTICS) => {
+                (!self.eat(DEFAULT)).then(|| self.signed_number()).transpose().map(ColumnOption::Statistics)
+            }
+            Some(STORAGE) => self.name_or_default().map(ColumnOption::Storage),
+            Some(_) => self.name_or_default().map(ColumnOption::Compression),
+            None => self.parenthesized_list(Self::storage_option).map(ColumnOption::SetOptions),
         }
     }
 

@@ -206,20 +206,24 @@ impl<'a> Parser<'a> {
                 (on_delete, set_columns) = self.key_action().map(|(action, listed)| (Some(action), listed))?;
             }
         }
-        let [on_update, on_delete] = [on_update, on_delete].map(|action| action.unwrap_or(KeyAction::NoAction));
+        let [on_update, on_delete] = [on_update, on_delete].map(|action| action.unwrap_or(ReferentialAction::NoAction));
         let match_full = matching == Some(FULL);
         let key = ForeignKey { columns, parent, parent_columns, match_full, on_update, on_delete, set_columns };
         Ok(ConstraintKind::ForeignKey(self.alloc(key)))
     }
 
-    fn key_action(&mut self) -> Result<(KeyAction, &'a [Ident<'a>])> {
+    fn key_action(&mut self) -> Result<(ReferentialAction, &'a [Ident<'a>])> {
         if self.eat_phrase(&[NO, ACTION])? {
-            Ok((KeyAction::NoAction, &[]))
+            Ok((ReferentialAction::NoAction, &[]))
         } else if self.eat(SET) {
-            let action = self.expect_one_of(&[(NULL, KeyAction::SetNull), (DEFAULT, KeyAction::SetDefault)])?;
+            let action =
+                self.expect_one_of(&[(NULL, ReferentialAction::SetNull), (DEFAULT, ReferentialAction::SetDefault)])?;
             Ok((action, self.optional_columns()?))
         } else {
-            Ok((self.expect_one_of(&[(RESTRICT, KeyAction::Restrict), (CASCADE, KeyAction::Cascade)])?, &[]))
+            Ok((
+                self.expect_one_of(&[(RESTRICT, ReferentialAction::Restrict), (CASCADE, ReferentialAction::Cascade)])?,
+                &[],
+            ))
         }
     }
 }

@@ -41,19 +41,19 @@ impl<'a> Parser<'a> {
 
     pub(super) fn fetch(&mut self, returns_rows: bool) -> Result<Statement<'a>> {
         let is_name = matches!(self.peek(1).kind, TokenKind::End | TokenKind::Char(b';'));
-        let motion = if is_name { Motion::Across(1) } else { self.motion()? };
+        let motion = if is_name { FetchDirection::Count(1) } else { self.motion()? };
         _ = self.eat(FROM) || self.eat(IN);
         Ok(Statement::Fetch { cursor: self.name()?, motion, returns_rows })
     }
 
-    fn motion(&mut self) -> Result<Motion> {
-        use Motion::{Absolute, Across, Relative};
+    fn motion(&mut self) -> Result<FetchDirection> {
+        use FetchDirection::{Absolute, Count, Relative};
         let signed = |p: &mut Self| {
             let sign = if !p.eat_char(b'+') && p.eat_char(b'-') { -1 } else { 1 };
             Ok::<_, base::Error>(sign * i64::from(p.small_integer()?))
         };
         if let Some(motion) =
-            self.eat_one_of(&[(NEXT, Across(1)), (PRIOR, Across(-1)), (FIRST, Absolute(1)), (LAST, Absolute(-1))])
+            self.eat_one_of(&[(NEXT, Count(1)), (PRIOR, Count(-1)), (FIRST, Absolute(1)), (LAST, Absolute(-1))])
         {
             return Ok(motion);
         } else if self.eat(ABSOLUTE) {
@@ -67,6 +67,6 @@ impl<'a> Parser<'a> {
             () if self.at_number() => signed(self)?,
             () => 1,
         };
-        Ok(Across(direction * count))
+        Ok(Count(direction * count))
     }
 }

@@ -257,9 +257,9 @@ impl<'a> Parser<'a> {
                 return Err(syntax_error("column name must be qualified", offset));
             };
             let table = super::qualify(&parts[..=table.len()], offset)?;
-            (ObjectName::new(ObjectKind::Table, table), Some(Member::Column(column)))
+            (ObjectName::new(ObjectKind::Table, table), Some(TableMember::Column(column)))
         } else if let Some(member) =
-            self.eat_one_of(&[(TRIGGER, Member::Trigger as fn(_) -> _), (POLICY, Member::Policy)])
+            self.eat_one_of(&[(TRIGGER, TableMember::Trigger as fn(_) -> _), (POLICY, TableMember::Policy)])
         {
             let name = self.name()?;
             self.expect(ON)?;
@@ -272,7 +272,7 @@ impl<'a> Parser<'a> {
             } else {
                 ObjectKind::Table
             };
-            (self.object_name(kind)?, Some(Member::Constraint(name)))
+            (self.object_name(kind)?, Some(TableMember::Constraint(name)))
         } else {
             let kind = self.object_kind()?;
             (self.object_name(kind)?, None)

@@ -104,15 +104,16 @@ impl<'a> Parser<'a> {
         let is_matched = !self.eat(NOT);
         self.expect(MATCHED)?;
         let when = match is_matched {
-            true => Matching::Matched,
-            false if !self.eat(BY) => Matching::OnlySource,
-            false => self.expect_one_of(&[(TARGET, Matching::OnlySource), (SOURCE, Matching::OnlyTarget)])?,
+            true => MergeMatch::Matched,
+            false if !self.eat(BY) => MergeMatch::NotMatchedByTarget,
+            false => self
+                .expect_one_of(&[(TARGET, MergeMatch::NotMatchedByTarget), (SOURCE, MergeMatch::NotMatchedBySource)])?,
         };
         let condition = self.after(AND, Self::expr_ref)?;
         self.expect(THEN)?;
         let action = if self.eat_phrase(&[DO, NOTHING])? {
             MergeAction::Nothing
-        } else if when == Matching::OnlySource {
+        } else if when == MergeMatch::NotMatchedByTarget {
             self.merge_insert()?
         } else if self.eat(DELETE) {
             MergeAction::Delete
@@ -168,13 +169,13 @@ impl<'a> Parser<'a> {
         Ok(ColumnTarget { name: self.ident()?, path: self.path()? })
     }
 
-    pub(super) fn path(&mut self) -> Result<&'a [PathStep<'a>]> {
+    pub(super) fn path(&mut self) -> Result<&'a [Indirection<'a>]> {
         let mut path = self.vec();
         loop {
             if self.at_char(b'[') {
-                path.push(PathStep::Subscript(self.subscript()?));
+                path.push(Indirection::Subscript(self.subscript()?));
             } else if self.eat_char(b'.') {
-                path.push(PathStep::Field(self.label()?.name));
+                path.push(Indirection::Field(self.label()?.name));
             } else {
                 return Ok(path.into_bump_slice());
             }

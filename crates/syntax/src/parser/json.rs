@@ -76,7 +76,7 @@ impl<'a> Parser<'a> {
         let at = |kind| Expr { kind, offset: name.offset };
         let row = at(ExprKind::Row(self.slice(&[at(ExprKind::Star(self.slice(&[name.name])))])));
         let select = Select {
-            targets: self.slice(&[Target { expr: row, alias: None }]),
+            targets: self.slice(&[SelectItem { expr: row, alias: None }]),
             from: self.slice(&[source]),
             ..Select::default()
         };

@@ -36,9 +36,9 @@ mod view;
 use base::{Error, Result, Severity, error};
 use bumpalo::collections::Vec as ArenaVec;
 
-use crate::ast::{Ident, Parsed, QualifiedName, RelationHead, Target};
+use crate::ast::{Ident, Parsed, QualifiedName, RelationHead, SelectItem};
 use crate::lexer::{Lexer, Token, TokenKind};
-use crate::{Arena, Category, Keyword, MAX_DEPTH, MAX_NAME_BYTES, Script};
+use crate::{Arena, Keyword, KeywordCategory, MAX_DEPTH, MAX_NAME_BYTES, Script};
 
 const MAX_TEXT_BYTES: usize = 1 << 30;
 
@@ -55,7 +55,7 @@ pub struct Parser<'a> {
     /// The first feature in this statement that is valid in PostgreSQL, but that we do not support.
     unsupported_feature: Option<&'a str>,
     /// The table of a `SELECT INTO`, and the select list that it follows.
-    into: Option<(RelationHead<'a>, &'a [Target<'a>])>,
+    into: Option<(RelationHead<'a>, &'a [SelectItem<'a>])>,
 }
 
 /// A saved position of the token cursor, to return to.
@@ -329,17 +329,18 @@ impl<'a> Parser<'a> {
         matches!(self.token.kind, TokenKind::Word | TokenKind::QuotedName | TokenKind::UnicodeName)
     }
 
-    fn at_name_allowing(&self, category: Category) -> bool {
-        self.at_label() && self.keyword.is_none_or(|k| k.category() == Category::Unreserved || k.category() == category)
+    fn at_name_allowing(&self, category: KeywordCategory) -> bool {
+        self.at_label()
+            && self.keyword.is_none_or(|k| k.category() == KeywordCategory::Unreserved || k.category() == category)
     }
 
     /// Whether the current token can name a column or a table (PostgreSQL's `ColId`).
     fn at_ident(&self) -> bool {
-        self.at_name_allowing(Category::ColumnName)
+        self.at_name_allowing(KeywordCategory::ColumnName)
     }
 
     fn at_function_name(&self) -> bool {
-        self.at_name_allowing(Category::TypeOrFunctionName)
+        self.at_name_allowing(KeywordCategory::TypeOrFunctionName)
     }
 
     fn at_unreserved_word(&self) -> bool {

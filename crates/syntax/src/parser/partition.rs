@@ -4,7 +4,7 @@ use base::{Result, error};
 
 use super::{Parser, syntax_error};
 use crate::Keyword::*;
-use crate::ast::{AlterAction, Detaching, PartitionBound, PartitionKey, TableElement};
+use crate::ast::{AlterAction, DetachMode, PartitionBound, PartitionKey, TableElement};
 
 impl<'a> Parser<'a> {
     pub(super) fn partition_key(&mut self) -> Result<PartitionKey<'a>> {
@@ -61,12 +61,12 @@ impl<'a> Parser<'a> {
             AlterAction::Attach(name, (!self.at_statement_end()).then(|| self.partition_bound()).transpose()?)
         } else if self.eat_phrase(&[DETACH, PARTITION])? {
             let name = self.qualified_name()?;
-            let ways = [(CONCURRENTLY, Detaching::Concurrently), (FINALIZE, Detaching::Finalize)];
-            AlterAction::Detach(name, self.eat_one_of(&ways).unwrap_or(Detaching::AtOnce))
+            let ways = [(CONCURRENTLY, DetachMode::Concurrently), (FINALIZE, DetachMode::Finalize)];
+            AlterAction::Detach(name, self.eat_one_of(&ways).unwrap_or(DetachMode::AtOnce))
         } else if self.eat(INHERIT) {
             AlterAction::Inherit(self.qualified_name()?)
         } else if self.eat_pair(NO, INHERIT) {
-            AlterAction::Disinherit(self.qualified_name()?)
+            AlterAction::NoInherit(self.qualified_name()?)
         } else {
             return Ok(None);
         }))

@@ -88,7 +88,7 @@ impl<'a> Parser<'a> {
             return Ok(Query::of(QueryBody::Values(self.list(|p| p.parenthesized_list(Self::expr))?)));
         } else if self.eat(TABLE) {
             let table = self.relation()?;
-            let everything = Target { expr: Expr { kind: ExprKind::Star(&[]), offset }, alias: None };
+            let everything = SelectItem { expr: Expr { kind: ExprKind::Star(&[]), offset }, alias: None };
             let from = self.slice(&[FromItem::Table { table: self.alloc(table), sample: None }]);
             Select { targets: self.slice(&[everything]), from, ..Select::default() }
         } else {
@@ -125,14 +125,14 @@ impl<'a> Parser<'a> {
         Ok(select)
     }
 
-    pub(super) fn target(&mut self) -> Result<Target<'a>> {
+    pub(super) fn target(&mut self) -> Result<SelectItem<'a>> {
         let offset = self.offset();
         if self.eat_char(b'*') {
-            return Ok(Target { expr: Expr { kind: ExprKind::Star(&[]), offset }, alias: None });
+            return Ok(SelectItem { expr: Expr { kind: ExprKind::Star(&[]), offset }, alias: None });
         }
         let expr = self.expr()?;
         let has_alias = self.eat(AS) || (self.at_label() && self.keyword.is_none_or(crate::Keyword::is_bare_label));
-        Ok(Target { expr, alias: if has_alias { Some(self.label()?.name) } else { None } })
+        Ok(SelectItem { expr, alias: if has_alias { Some(self.label()?.name) } else { None } })
     }
 
     fn group_item(&mut self) -> Result<GroupItem<'a>> {
@@ -264,7 +264,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn cte(&mut self) -> Result<CommonTable<'a>> {
+    fn cte(&mut self) -> Result<Cte<'a>> {
         let name = self.ident()?;
         let columns = self.optional_columns()?;
         self.expect(AS)?;
@@ -287,6 +287,6 @@ impl<'a> Parser<'a> {
             let path_column = p.ident()?;
             Ok(p.alloc(Cycle { columns, mark_column, marks, path_column }))
         })?;
-        Ok(CommonTable { name, columns, materialized, statement, search, cycle })
+        Ok(Cte { name, columns, materialized, statement, search, cycle })
     }
 }

@@ -202,7 +202,7 @@ impl<'a> Parser<'a> {
     }
 
     fn select_of(&self, expr: Expr<'a>) -> Statement<'a> {
-        let select = Select { targets: self.slice(&[Target { expr, alias: None }]), ..Select::default() };
+        let select = Select { targets: self.slice(&[SelectItem { expr, alias: None }]), ..Select::default() };
         Statement::Query(self.alloc(Query::of(QueryBody::Select(self.alloc(select)))))
     }
 

@@ -68,7 +68,7 @@ impl<'a> Parser<'a> {
     }
 
     /// The INTO that follows a select list. Whoever parses the whole statement decides whether it may be there.
-    pub(super) fn note_into(&mut self, targets: &'a [Target<'a>]) -> Result<()> {
+    pub(super) fn note_into(&mut self, targets: &'a [SelectItem<'a>]) -> Result<()> {
         self.expect(INTO)?;
         let names_the_table = !self.at_ident_after_next();
         let persistence = if names_the_table { Persistence::Permanent } else { self.persistence()? };
@@ -109,9 +109,9 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn like_options(&mut self) -> Result<&'a [Likeness]> {
-        use Likeness::*;
-        const ALL_OF_THEM: [(crate::Keyword, Likeness); 9] = [
+    fn like_options(&mut self) -> Result<&'a [LikeOption]> {
+        use LikeOption::*;
+        const ALL_OF_THEM: [(crate::Keyword, LikeOption); 9] = [
             (COMMENTS, Comments),
             (COMPRESSION, Compression),
             (CONSTRAINTS, Constraints),
@@ -141,8 +141,8 @@ impl<'a> Parser<'a> {
         let name = self.ident()?;
         let type_name = self.type_name()?;
         let mut tuning = self.vec();
-        tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(Tuning::Storage));
-        tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(Tuning::Compression));
+        tuning.extend(self.after(STORAGE, Self::name_or_default)?.map(ColumnOption::Storage));
+        tuning.extend(self.after(COMPRESSION, Self::name_or_default)?.map(ColumnOption::Compression));
         let (collation, constraints) = self.qualifiers(|p| p.constraint(Some(name)))?;
         Ok(ColumnDefinition { name, type_name, tuning: tuning.into_bump_slice(), collation, constraints })
     }

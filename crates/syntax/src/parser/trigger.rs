@@ -127,18 +127,18 @@ impl<'a> Parser<'a> {
     /// The ENABLE or DISABLE TRIGGER of ALTER TABLE, if that is what follows.
     pub(super) fn trigger_firing(&mut self) -> Result<Option<AlterAction<'a>>> {
         let start = self.bookmark();
-        let firing = match self.eat_one_of(&[(ENABLE, Firing::Origin), (DISABLE, Firing::Never)]) {
-            Some(Firing::Origin) => {
-                self.eat_one_of(&[(ALWAYS, Firing::Always), (REPLICA, Firing::Replica)]).or(Some(Firing::Origin))
-            }
+        let firing = match self.eat_one_of(&[(ENABLE, FiringMode::Origin), (DISABLE, FiringMode::Never)]) {
+            Some(FiringMode::Origin) => self
+                .eat_one_of(&[(ALWAYS, FiringMode::Always), (REPLICA, FiringMode::Replica)])
+                .or(Some(FiringMode::Origin)),
             other => other,
         };
         if let Some(firing) = firing
             && self.eat(TRIGGER)
         {
-            let triggers = match self.eat_one_of(&[(ALL, Triggers::All), (USER, Triggers::User)]) {
+            let triggers = match self.eat_one_of(&[(ALL, TriggerSelector::All), (USER, TriggerSelector::User)]) {
                 Some(group) => group,
-                None => Triggers::Named(self.name()?),
+                None => TriggerSelector::Named(self.name()?),
             };
             return Ok(Some(AlterAction::SetFiring(triggers, firing)));
         }

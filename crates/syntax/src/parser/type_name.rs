@@ -45,7 +45,10 @@ impl<'a> Parser<'a> {
 
     /// `timestamp with time zone '...'` and its like. Without the string, such a keyword names a column.
     pub(super) fn standard_typed_literal(&mut self) -> Result<Option<Expr<'a>>> {
-        if self.keyword.is_none_or(|keyword| keyword != DOUBLE && keyword.category() != crate::Category::ColumnName) {
+        if self
+            .keyword
+            .is_none_or(|keyword| keyword != DOUBLE && keyword.category() != crate::KeywordCategory::ColumnName)
+        {
             return Ok(None);
         }
         let next = self.peek(1);

@@ -38,7 +38,7 @@ pub struct Import<'a> {
     pub jobs: usize,
     pub pg_dump: &'a Path,
     /// Try the rows too, and stop after the report, having changed nothing.
-    pub is_rehearsal: bool,
+    pub is_dry_run: bool,
     /// Go on without what is unsupported.
     pub skips_unsupported: bool,
     /// Go on with what would give other answers.
@@ -72,14 +72,14 @@ fn attempt<T>(target: &mut Connection, work: impl FnOnce(&mut Connection) -> Res
 
 /// What stands in the way of an import. Each is printed as it is found.
 #[derive(Default)]
-struct Objections {
+struct Problems {
     unsupported: usize,
     differences: usize,
     /// No option gets past these.
     failures: usize,
 }
 
-impl Objections {
+impl Problems {
     fn unsupported(&mut self, what: &str) -> Result<()> {
         self.unsupported += 1;
         say(&format!("unsupported: {what}"))
@@ -119,8 +119,8 @@ impl Import<'_> {
         let mut tables = rows::lock_tables(&mut source)?;
         let mut schema = Schema::read(&self, &snapshot, Database::read(&mut source, &mut target, &server_settings)?)?;
 
-        let mut objections = Objections::default();
-        let findings = differences::find(&mut source, &locale, has_other_money, !self.is_rehearsal)?;
+        let mut objections = Problems::default();
+        let findings = differences::find(&mut source, &locale, has_other_money, !self.is_dry_run)?;
         for difference in &findings.certain {
             objections.differs(difference)?;
         }
@@ -135,7 +135,7 @@ impl Import<'_> {
         }
         self.rehearse(&mut source, &mut target, &mut schema, &mut tables, &mut objections)?;
         self.judge(&objections)?;
-        if self.is_rehearsal {
+        if self.is_dry_run {
             let is_clean = objections.unsupported + objections.differences == 0;
             return say(&format!("The database can be imported{}.", if is_clean { "" } else { ", but for the above" }));
         }
@@ -151,7 +151,7 @@ impl Import<'_> {
         target: &mut Connection,
         schema: &mut Schema,
         tables: &mut Vec<Table>,
-        objections: &mut Objections,
+        objections: &mut Problems,
     ) -> Result<()> {
         target.query("BEGIN")?;
         schema::rehearse(&mut schema.before_rows, target, objections)?;
@@ -162,7 +162,7 @@ impl Import<'_> {
         // First without rows, to tell what is unsupported from what the rows make fail.
         target.query("SAVEPOINT empty")?;
         schema::rehearse(&mut schema.after_rows, target, objections)?;
-        if self.is_rehearsal {
+        if self.is_dry_run {
             target.query("ROLLBACK TO empty")?;
             rows::rehearse(source, target, tables, objections)?;
             schema.rehearse_with_rows(target, objections)?;
@@ -170,7 +170,7 @@ impl Import<'_> {
         target.query("ROLLBACK").map(drop)
     }
 
-    fn judge(&self, &Objections { unsupported, differences, failures }: &Objections) -> Result<()> {
+    fn judge(&self, &Problems { unsupported, differences, failures }: &Problems) -> Result<()> {
         let (mut count, mut advice) = (failures, Vec::new());
         if failures > 0 {
             advice.push("Change what would fail in the source.");

@@ -2,12 +2,12 @@
 
 use std::sync::mpsc;
 
-use base::{Error, Result, Severity, share_out};
+use base::{Error, Result, Severity, run_in_worker_pool};
 use client::{Connection, Reply, literal};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::copy_format::{BINARY_TYPES, Format};
-use super::{BEGIN_READING, IS_USERS, Import, Objections, attempt, connect};
+use super::{BEGIN_READING, IS_USERS, Import, Problems, attempt, connect};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A table with more of the source's pages than this is copied in parts.
@@ -39,7 +39,7 @@ impl Table {
         target: &mut Connection,
         condition: &str,
         bar: &ProgressBar,
-    ) -> Result<Sum> {
+    ) -> Result<Checksum> {
         let columns = if self.columns.is_empty() { String::new() } else { format!("({})", self.columns) };
         target.start(&format!("COPY {} {columns} FROM STDIN {}", self.name, self.format.options()))?;
         let sum = self.read(source, condition, bar, |chunk| target.send_copy_data(chunk));
@@ -55,8 +55,8 @@ impl Table {
         condition: &str,
         bar: &ProgressBar,
         mut pass_on: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Sum> {
-        let (mut sum, mut chunk, mut shown) = (Sum::default(), Vec::new(), 0);
+    ) -> Result<Checksum> {
+        let (mut sum, mut chunk, mut shown) = (Checksum::default(), Vec::new(), 0);
         server.start(&self.copy_out(condition))?;
         server.finish(|reply| {
             // A server sends one row in each message.
@@ -64,7 +64,7 @@ impl Table {
                 && let Some((row, copied)) = self.format.append(message, &mut chunk)
             {
                 let whole = if self.generated.is_empty() { 0 } else { self.format.checksum(row) };
-                sum.add(Sum {
+                sum.add(Checksum {
                     rows: 1,
                     copied: self.format.checksum(copied),
                     whole,
@@ -82,7 +82,7 @@ impl Table {
     }
 
     /// Fails unless the copied columns are the source's. Says so if the generated ones are not.
-    fn compare(&self, target: &mut Connection, sent: Sum, bar: &ProgressBar) -> Result<Option<String>> {
+    fn compare(&self, target: &mut Connection, sent: Checksum, bar: &ProgressBar) -> Result<Option<String>> {
         let (found, Table { name, generated, .. }) = (self.read(target, "true", bar, |_| Ok(()))?, self);
         if (found.rows, found.copied) != (sent.rows, sent.copied) {
             let [sent, found] =
@@ -104,7 +104,7 @@ impl Table {
 
 /// A table's checksum. It does not depend on the order of the rows.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Sum {
+pub(super) struct Checksum {
     pub rows: u64,
     /// The hashes of the rows without their generated columns, and with them.
     copied: u64,
@@ -112,8 +112,8 @@ pub(super) struct Sum {
     pub has_non_ascii: bool,
 }
 
-impl Sum {
-    fn add(&mut self, other: Sum) {
+impl Checksum {
+    fn add(&mut self, other: Checksum) {
         self.rows += other.rows;
         self.copied = self.copied.wrapping_add(other.copied);
         self.whole = self.whole.wrapping_add(other.whole);
@@ -170,7 +170,7 @@ pub(super) fn rehearse(
     source: &mut Connection,
     target: &mut Connection,
     tables: &[Table],
-    objections: &mut Objections,
+    objections: &mut Problems,
 ) -> Result<()> {
     let bar = progress("trying", 2 * tables.iter().map(|table| table.rows).sum::<u64>());
     for table in tables {
@@ -187,11 +187,11 @@ pub(super) fn rehearse(
     Ok(())
 }
 
-pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<Vec<Sum>> {
+pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<Vec<Checksum>> {
     let (bar, (tell, told)) = (progress("copying", tables.iter().map(|table| table.rows).sum()), mpsc::channel());
     let parts =
         tables.iter().enumerate().flat_map(|(at, table)| table.parts().map(move |condition| (at, table, condition)));
-    share_out(import.jobs, parts, |parts| {
+    run_in_worker_pool(import.jobs, parts, |parts| {
         let (mut source, mut target) = (connect(&mut import.source.clone())?, connect(&mut import.target.clone())?);
         source.query(&format!("{BEGIN_READING}; SET TRANSACTION SNAPSHOT {}", literal(snapshot)))?;
         // The commits that follow make these durable.
@@ -202,16 +202,16 @@ pub(super) fn copy(import: &Import, snapshot: &str, tables: &[Table]) -> Result<
         }
         Ok(())
     })?;
-    let mut sums = vec![Sum::default(); tables.len()];
+    let mut sums = vec![Checksum::default(); tables.len()];
     for (at, sum) in told.try_iter() {
         sums[at].add(sum);
     }
     Ok(sums)
 }
 
-pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Sum]) -> Result<()> {
+pub(super) fn compare(import: &Import, tables: &[Table], sums: &[Checksum]) -> Result<()> {
     let bar = progress("comparing", sums.iter().map(|sum| sum.rows).sum());
-    share_out(import.jobs, tables.iter().zip(sums), |tables| {
+    run_in_worker_pool(import.jobs, tables.iter().zip(sums), |tables| {
         let mut target = connect(&mut import.target.clone())?;
         for (table, &sent) in tables {
             if let Some(difference) = table.compare(&mut target, sent, &bar)? {

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::process::{Command, Stdio};
 
-use base::{Error, Result, bail, share_out};
+use base::{Error, Result, bail, run_in_worker_pool};
 use client::Connection;
 use syntax::Lexer;
 
 use super::database::Database;
 use super::rows::Table;
-use super::{Import, Objections, attempt, connect};
-use crate::script::{Splitter, Step, Variables};
+use super::{Import, Problems, attempt, connect};
+use crate::script::{ScriptItem, Splitter, Variables};
 
 pub(super) struct Schema {
     pub before_rows: Vec<String>,
@@ -18,11 +18,7 @@ pub(super) struct Schema {
 }
 
 /// Runs each statement, and takes out those that fail.
-pub(super) fn rehearse(
-    statements: &mut Vec<String>,
-    target: &mut Connection,
-    objections: &mut Objections,
-) -> Result<()> {
+pub(super) fn rehearse(statements: &mut Vec<String>, target: &mut Connection, objections: &mut Problems) -> Result<()> {
     for sql in std::mem::take(statements) {
         match attempt(target, |target| target.query(&sql))? {
             Ok(_) => statements.push(sql),
@@ -41,7 +37,7 @@ impl Schema {
         Ok(Schema { before_rows: [database.first, before?].concat(), after_rows: [after?, database.last].concat() })
     }
 
-    pub fn rehearse_with_rows(&self, target: &mut Connection, objections: &mut Objections) -> Result<()> {
+    pub fn rehearse_with_rows(&self, target: &mut Connection, objections: &mut Problems) -> Result<()> {
         for sql in &self.after_rows {
             if let Err(error) = attempt(target, |target| target.query(sql))? {
                 objections.fails(&beginning(sql), &error)?;
@@ -88,7 +84,7 @@ fn split_key(sql: &str, tables: &HashSet<&str>) -> Option<(String, String)> {
 }
 
 pub(super) fn build_indexes(import: &Import, indexes: &[String]) -> Result<()> {
-    share_out(import.jobs.min(indexes.len()), indexes.iter(), |indexes| {
+    run_in_worker_pool(import.jobs.min(indexes.len()), indexes.iter(), |indexes| {
         let mut target = connect(&mut import.target.clone())?;
         for sql in indexes {
             run(&mut target, sql)?;
@@ -131,5 +127,5 @@ fn dump(import: &Import, snapshot: &str, section: &str) -> Result<Vec<String>> {
             .map_err(|_| base::error!(CHARACTER_NOT_IN_REPERTOIRE, "the schema is not valid UTF-8"))?,
     );
     let steps = std::iter::from_fn(|| splitter.next(&Variables::new()));
-    Ok(steps.filter_map(|step| if let Step::Sql(sql) = step { Some(sql) } else { None }).collect())
+    Ok(steps.filter_map(|step| if let ScriptItem::Sql(sql) = step { Some(sql) } else { None }).collect())
 }

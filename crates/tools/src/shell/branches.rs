@@ -23,7 +23,7 @@ impl Branches {
     }
 
     /// False if `command` is none of the four. A condition that fails counts as false.
-    pub fn obey(&mut self, command: &str, condition: impl FnOnce() -> Result<bool>) -> Result<bool> {
+    pub fn run_command(&mut self, command: &str, condition: impl FnOnce() -> Result<bool>) -> Result<bool> {
         if command == "if" {
             self.0.push(Branch { is_active: false, is_decided: self.is_skipping(), follows_else: false });
         } else if !["elif", "else", "endif"].contains(&command) {

@@ -54,7 +54,7 @@ const ROLES: &str = "SELECT rolname AS name, rolsuper AS superuser, rolcanlogin 
     WHERE rolname OPERATOR(pg_catalog.!~) '^pg_' ORDER BY 1";
 
 impl Shell {
-    pub(super) fn obey(&mut self, command: &str, input: &mut Input, splitter: &mut Splitter) -> Result<()> {
+    pub(super) fn run_command(&mut self, command: &str, input: &mut Input, splitter: &mut Splitter) -> Result<()> {
         let (name, line) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
         let name = name.trim_end_matches(';');
         if self.restriction.is_some() && name != "unrestrict" {
@@ -62,7 +62,7 @@ impl Shell {
             bail!(INSUFFICIENT_PRIVILEGE, "backslash commands are restricted; only \\unrestrict is allowed");
         }
         let condition = || switch(false, &[&arguments::split(line, &self.variables)?.join(" ")]);
-        if splitter.branches.obey(name, condition)? || splitter.branches.is_skipping() {
+        if splitter.branches.run_command(name, condition)? || splitter.branches.is_skipping() {
             return Ok(());
         } else if name.eq_ignore_ascii_case("copy") {
             let (sql, files) = copy::translate(line)?;
@@ -92,12 +92,12 @@ impl Shell {
                 let sql = statement()?;
                 return self.run_generated(&sql, input);
             }
-            (_, arguments) => return self.obey_locally(name, arguments),
+            (_, arguments) => return self.run_local_command(name, arguments),
         };
         self.execute(&sql, input, Files::default())
     }
 
-    fn obey_locally(&mut self, name: &str, arguments: &[&str]) -> Result<()> {
+    fn run_local_command(&mut self, name: &str, arguments: &[&str]) -> Result<()> {
         match (name, arguments) {
             ("q" | "quit", []) => self.has_quit = true,
             ("?", []) => HELP.lines().try_for_each(say)?,

@@ -20,8 +20,8 @@ use rustyline::error::ReadlineError;
 use signal_hook::consts::SIGINT;
 use signal_hook::iterator::Signals;
 
-use crate::script::{Splitter, Step, Variables};
-use crate::{complain, output_failed, say};
+use crate::script::{ScriptItem, Splitter, Variables};
+use crate::{output_failed, print_error, say};
 pub(crate) use branches::Branches;
 use copy::Files;
 use encoding::ScriptEncoding;
@@ -98,8 +98,9 @@ impl Shell {
 
     /// Several statements run as one transaction. COPY reads standard input.
     pub fn run_text(&mut self, text: &str) -> Result<()> {
-        let step =
-            text.strip_prefix('\\').map_or_else(|| Step::Sql(text.into()), |command| Step::Command(command.into()));
+        let step = text
+            .strip_prefix('\\')
+            .map_or_else(|| ScriptItem::Sql(text.into()), |command| ScriptItem::Command(command.into()));
         self.take(step, &mut Input::Script(&mut BufReader::new(io::stdin()), 0), &mut Splitter::default())
     }
 
@@ -125,7 +126,7 @@ impl Shell {
         std::thread::spawn(move || {
             for _ in interrupts.forever() {
                 let cancelled = canceller.lock().unwrap_or_else(PoisonError::into_inner).cancel();
-                cancelled.unwrap_or_else(|error| complain("ERROR", &error));
+                cancelled.unwrap_or_else(|error| print_error("ERROR", &error));
             }
         });
         let editor = DefaultEditor::with_config(rustyline::Config::builder().auto_add_history(true).build());
@@ -133,7 +134,9 @@ impl Shell {
         say(r"Type \? for help.")?;
         loop {
             match self.run(&mut input) {
-                Err(error) if error.severity == Severity::Error => complain(&format!("ERROR {}", error.code), &error),
+                Err(error) if error.severity == Severity::Error => {
+                    print_error(&format!("ERROR {}", error.code), &error)
+                }
                 outcome => return outcome,
             }
         }
@@ -164,14 +167,16 @@ impl Shell {
         Ok(())
     }
 
-    fn take(&mut self, step: Step, input: &mut Input, splitter: &mut Splitter) -> Result<()> {
+    fn take(&mut self, step: ScriptItem, input: &mut Input, splitter: &mut Splitter) -> Result<()> {
         let outcome = match step {
-            Step::Sql(sql) => {
+            ScriptItem::Sql(sql) => {
                 let outcome = self.execute(&sql, input, Files::default());
                 self.last_statement = Some(sql);
                 outcome
             }
-            Step::Command(command) => self.obey(&command, input, splitter).inspect_err(|_| splitter.skip_line()),
+            ScriptItem::Command(command) => {
+                self.run_command(&command, input, splitter).inspect_err(|_| splitter.skip_line())
+            }
         };
         let outcome = outcome.map_err(|error| match (self.files.last(), &*input) {
             (Some(file), Input::Script(_, line)) => error.context(format!("in {}, line {line}", file.display())),
@@ -185,7 +190,7 @@ impl Shell {
         if error.severity != Severity::Error || self.is_on("ON_ERROR_STOP") {
             return Err(error);
         }
-        complain(&format!("ERROR {}", error.code), &error);
+        print_error(&format!("ERROR {}", error.code), &error);
         Ok(())
     }
 

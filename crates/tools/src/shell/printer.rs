@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use client::{Column, Reply};
 use unicode_width::UnicodeWidthStr;
 
-use crate::{complain, one_line, table};
+use crate::{one_line, print_error, table};
 
 /// A longer result is shown as several tables, so that memory stays bounded.
 const ROWS_AT_A_TIME: usize = 10_000;
@@ -57,7 +57,7 @@ impl Printer {
                 self.style.is_plain = true;
                 self.out.write_all(bytes)?;
             }
-            Reply::Notice(notice) => complain(notice.severity.as_str(), &notice),
+            Reply::Notice(notice) => print_error(notice.severity.as_str(), &notice),
             Reply::Notification { channel, payload } => {
                 eprintln!("{}", one_line(&format!("NOTIFY {channel}: {payload}")))
             }

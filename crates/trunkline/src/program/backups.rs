@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use backup::{Manifest, Place, Restored, Target, Verdict, show_time};
+use backup::{Manifest, RecoveryTarget, Repository, Restored, VerifyReport, show_time};
 use base::{Error, Result, bail};
 use client::{Address, literal};
 use tools::say;
@@ -15,8 +15,8 @@ fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(|cause| Error::io(format_args!("find \"{}\"", path.display()), &cause))
 }
 
-fn open(place: &str) -> Result<Place> {
-    Place::open(place, &absolute(Path::new("."))?)
+fn open(place: &str) -> Result<Repository> {
+    Repository::open(place, &absolute(Path::new("."))?)
 }
 
 pub fn take(url: &str, place: &str) -> Result<()> {
@@ -40,7 +40,7 @@ pub fn manage(command: Backups) -> Result<()> {
     }
 }
 
-fn list(place: &Place) -> Result<()> {
+fn list(place: &Repository) -> Result<()> {
     place.require_used()?;
     for (id, bytes) in place.backup_ids()? {
         let Manifest { finished_micros, timeline, .. } = Manifest::read(place, &id)?;
@@ -51,8 +51,8 @@ fn list(place: &Place) -> Result<()> {
     Ok(())
 }
 
-fn verify(place: &Place) -> Result<()> {
-    let Verdict { pieces, faults, complete_micros } = backup::verify(place)?;
+fn verify(place: &Repository) -> Result<()> {
+    let VerifyReport { pieces, faults, complete_micros } = backup::verify(place)?;
     faults.iter().try_for_each(|fault| say(&fault.message))?;
     if faults.is_empty() {
         say(&format!("All {pieces} pieces are sound."))?;
@@ -66,7 +66,7 @@ fn verify(place: &Place) -> Result<()> {
     }
 }
 
-fn take_over(place: &Place, data: &Path) -> Result<()> {
+fn take_over(place: &Repository, data: &Path) -> Result<()> {
     if !data.join("control").exists() {
         bail!(UNDEFINED_FILE, "folder \"{}\" is not a Trunkline data folder", data.display());
     }
@@ -85,8 +85,8 @@ fn take_over(place: &Place, data: &Path) -> Result<()> {
 }
 
 pub fn restore(options: Restore) -> Result<()> {
-    let time = options.time.map(|time| Target::Time(time.as_microsecond().max(0) as u64));
-    let target = time.or(options.point.map(Target::Point)).unwrap_or(Target::Latest);
+    let time = options.time.map(|time| RecoveryTarget::Time(time.as_microsecond().max(0) as u64));
+    let target = time.or(options.point.map(RecoveryTarget::Point)).unwrap_or(RecoveryTarget::Latest);
     let (place, folder) = (open(&options.from)?, absolute(&options.data)?);
     trunkline::require_own_folder(&folder)?;
     let (disk, timeline): (Arc<dyn vfs::Vfs>, _) = (Arc::new(vfs::Disk), storage::Engine::new_identity()?);

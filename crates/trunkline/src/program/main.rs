@@ -39,7 +39,7 @@ fn main() -> ExitCode {
     };
     run(command, &matches).unwrap_or_else(|mut error| {
         error.message = without_urls(&error.message);
-        tools::complain(&prefix(&error), &error);
+        tools::print_error(&prefix(&error), &error);
         ExitCode::FAILURE
     })
 }
@@ -66,7 +66,7 @@ fn run(command: Command, matches: &ArgMatches) -> Result<ExitCode> {
                 target,
                 jobs: jobs.get(),
                 pg_dump: &pg_dump,
-                is_rehearsal: dry_run,
+                is_dry_run: dry_run,
                 skips_unsupported: skip_unsupported,
                 accepts_differences: accept_differences,
             }

@@ -2,7 +2,7 @@
 
 use base::{Error, Result, error};
 
-use super::{Civil, DAY, Unit, Zone, check_timestamp, is_infinite};
+use super::{CivilDate, DAY, Unit, Zone, check_timestamp, is_infinite};
 
 pub(super) const MONTH_DAYS: i64 = 30;
 
@@ -111,7 +111,7 @@ impl Interval {
         }
         for (months, days) in [(self.months, 0), (0, self.days)].into_iter().filter(|&step| step != (0, 0)) {
             let local = zone.wall_clock(timestamp);
-            let date = Civil::from_days(local.div_euclid(DAY)).plus_months(months.into()).days() + i64::from(days);
+            let date = CivilDate::from_days(local.div_euclid(DAY)).plus_months(months.into()).days() + i64::from(days);
             timestamp = zone.instant_of(date, local.rem_euclid(DAY))?;
         }
         check_timestamp(i128::from(timestamp) + i128::from(self.micros))
@@ -125,7 +125,7 @@ impl Interval {
             return Interval::age(earlier, later, zone)?.negated();
         }
         let (later, earlier) = (zone.wall_clock(later), zone.wall_clock(earlier));
-        let (to, from) = (Civil::from_days(later.div_euclid(DAY)), Civil::from_days(earlier.div_euclid(DAY)));
+        let (to, from) = (CivilDate::from_days(later.div_euclid(DAY)), CivilDate::from_days(earlier.div_euclid(DAY)));
         let micros = later.rem_euclid(DAY) - earlier.rem_euclid(DAY);
         let mut days = to.day - from.day - i64::from(micros < 0);
         let mut months = (to.year - from.year) * 12 + to.month - from.month;

@@ -52,8 +52,8 @@ pub const DAY: i64 = 24 * HOUR;
 pub const UNIX_EPOCH_DAYS: i64 = 10_957;
 /// The Julian day of 2000-01-01.
 pub const JULIAN_EPOCH_DAYS: i64 = 2_451_545;
-const DATES: Range<i64> = Civil::new(-4713, 11, 24).days()..Civil::new(5_874_898, 1, 1).days();
-const TIMESTAMPS: Range<i64> = DATES.start * DAY..Civil::new(294_277, 1, 1).days() * DAY;
+const DATES: Range<i64> = CivilDate::new(-4713, 11, 24).days()..CivilDate::new(5_874_898, 1, 1).days();
+const TIMESTAMPS: Range<i64> = DATES.start * DAY..CivilDate::new(294_277, 1, 1).days() * DAY;
 
 /// The current time, as a timestamp.
 pub fn clock() -> i64 {
@@ -109,13 +109,13 @@ pub fn iso_weekday(date: i64) -> i64 {
 
 /// The Monday of a year's first week.
 pub fn iso_year_start(year: i64) -> i64 {
-    let fourth = Civil::new(year, 1, 4).days();
+    let fourth = CivilDate::new(year, 1, 4).days();
     fourth - iso_weekday(fourth) + 1
 }
 
 /// The year and the week. A week belongs to the year of its Thursday.
 pub fn iso_week(date: i64) -> (i64, i64) {
-    let year = Civil::from_days(date - iso_weekday(date) + 4).year;
+    let year = CivilDate::from_days(date - iso_weekday(date) + 4).year;
     (year, (date - iso_year_start(year)) / 7 + 1)
 }
 
@@ -147,7 +147,7 @@ pub fn date_of(timestamp: i64) -> i64 {
 
 /// A date as year, month and day.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Civil {
+pub struct CivilDate {
     pub year: i64,
     pub month: i64,
     pub day: i64,
@@ -158,9 +158,9 @@ pub struct Civil {
 const ERA_DAYS: i64 = 146_097;
 const JANUARY_TO_MARCH_2000: i64 = 60;
 
-impl Civil {
-    pub const fn new(year: i64, month: i64, day: i64) -> Civil {
-        Civil { year, month, day }
+impl CivilDate {
+    pub const fn new(year: i64, month: i64, day: i64) -> CivilDate {
+        CivilDate { year, month, day }
     }
 
     pub const fn days(self) -> i64 {
@@ -169,14 +169,14 @@ impl Civil {
         years * 365 + leap_days + (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1 + JANUARY_TO_MARCH_2000
     }
 
-    pub fn from_days(days: i64) -> Civil {
+    pub fn from_days(days: i64) -> CivilDate {
         let days = days - JANUARY_TO_MARCH_2000;
         let (era, of_era) = (days.div_euclid(ERA_DAYS), days.rem_euclid(ERA_DAYS));
         let year = (of_era - of_era / 1460 + of_era / 36_524 - of_era / (ERA_DAYS - 1)) / 365;
         let of_year = of_era - (365 * year + year / 4 - year / 100);
         let from_march = (5 * of_year + 2) / 153;
         let month = (from_march + 2) % 12 + 1;
-        Civil::new(2000 + era * 400 + year + i64::from(month <= 2), month, of_year - (153 * from_march + 2) / 5 + 1)
+        CivilDate::new(2000 + era * 400 + year + i64::from(month <= 2), month, of_year - (153 * from_march + 2) / 5 + 1)
     }
 
     pub fn is_valid(self) -> bool {
@@ -189,7 +189,7 @@ impl Civil {
     }
 
     pub fn day_of_year(self) -> i64 {
-        self.days() - Civil::new(self.year, 1, 1).days() + 1
+        self.days() - CivilDate::new(self.year, 1, 1).days() + 1
     }
 
     pub fn days_in_month(self) -> i64 {
@@ -201,9 +201,9 @@ impl Civil {
     }
 
     /// The 31st of a month becomes the last day of a shorter one.
-    pub fn plus_months(self, months: i64) -> Civil {
+    pub fn plus_months(self, months: i64) -> CivilDate {
         let months = self.year * 12 + self.month - 1 + months;
-        let moved = Civil::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1);
-        Civil { day: self.day.min(moved.days_in_month()), ..moved }
+        let moved = CivilDate::new(months.div_euclid(12), months.rem_euclid(12) + 1, 1);
+        CivilDate { day: self.day.min(moved.days_in_month()), ..moved }
     }
 }

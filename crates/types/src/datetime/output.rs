@@ -2,9 +2,9 @@
 
 use base::Oid;
 
-use super::{Civil, DAY, DAY_NAMES, MONTH_NAMES, SECOND, TimeTz, Zone, is_infinite, is_infinite_date, weekday};
+use super::{CivilDate, DAY, DAY_NAMES, MONTH_NAMES, SECOND, TimeTz, Zone, is_infinite, is_infinite_date, weekday};
 use crate::scalar::{print_fmt, print_int};
-use crate::{Format, oid};
+use crate::{FormatSettings, oid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DateStyle {
@@ -29,7 +29,7 @@ fn print_padded(n: u64, width: u32, out: &mut Vec<u8>) {
     print_int(n, out);
 }
 
-fn print_day(date: Civil, style: DateStyle, order: DateOrder, out: &mut Vec<u8>) {
+fn print_day(date: CivilDate, style: DateStyle, order: DateOrder, out: &mut Vec<u8>) {
     let [year, month, day] = [(date.year_of_era(), 4), (date.month, 2), (date.day, 2)];
     let local = if order == DateOrder::Dmy { [day, month, year] } else { [month, day, year] };
     let (parts, separator) = match style {
@@ -45,7 +45,7 @@ fn print_day(date: Civil, style: DateStyle, order: DateOrder, out: &mut Vec<u8>)
     out.pop();
 }
 
-fn print_era(date: Civil, out: &mut Vec<u8>) {
+fn print_era(date: CivilDate, out: &mut Vec<u8>) {
     if date.year <= 0 {
         out.extend_from_slice(b" BC");
     }
@@ -90,17 +90,17 @@ pub(super) fn print_date(days: i64, style: DateStyle, order: DateOrder, out: &mu
     if is_infinite_date(days) {
         return print_infinity(days < 0, out);
     }
-    let date = Civil::from_days(days);
+    let date = CivilDate::from_days(days);
     print_day(date, style, order, out);
     print_era(date, out);
 }
 
-pub(super) fn print_timestamp(timestamp: i64, zoned: bool, format: &Format, out: &mut Vec<u8>) {
+pub(super) fn print_timestamp(timestamp: i64, zoned: bool, format: &FormatSettings, out: &mut Vec<u8>) {
     if is_infinite(timestamp) {
         return print_infinity(timestamp < 0, out);
     }
     let local = if zoned { format.zone.wall_clock(timestamp) } else { timestamp };
-    let date = Civil::from_days(local.div_euclid(DAY));
+    let date = CivilDate::from_days(local.div_euclid(DAY));
     if format.date_style == DateStyle::Postgres {
         let weekday = &DAY_NAMES[weekday(local.div_euclid(DAY)) as usize][..3];
         let (month, day) = (&MONTH_NAMES[date.month as usize - 1][..3], date.day);
@@ -137,7 +137,7 @@ pub fn print_xsd(ty: Oid, value: i64, zone: &Zone, out: &mut Vec<u8>) {
         _ if is_infinite(value) => print_infinity(value < 0, out),
         _ => {
             let local = if ty == oid::TIMESTAMPTZ { zone.wall_clock(value) } else { value };
-            let date = Civil::from_days(local.div_euclid(DAY));
+            let date = CivilDate::from_days(local.div_euclid(DAY));
             print_day(date, DateStyle::Iso, DateOrder::Ymd, out);
             out.push(b'T');
             print_clock(local.rem_euclid(DAY) as u64, 2, out);

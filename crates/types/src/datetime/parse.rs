@@ -9,7 +9,7 @@ use super::tokens::{
     require, split_digits, tokenize,
 };
 use super::{
-    Abbreviation, Civil, DAY, DateOrder, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Zone,
+    Abbreviation, CivilDate, DAY, DateOrder, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Zone,
 };
 use crate::Env;
 
@@ -43,7 +43,7 @@ struct Decoder<'a> {
     env: &'a dyn Env,
     time_only: bool,
     known: u16,
-    date: Civil,
+    date: CivilDate,
     day_of_year: Option<i64>,
     hours: i64,
     /// The time beyond the whole hours.
@@ -94,7 +94,7 @@ fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
     let number =
         |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
     let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_at_checked(10)? else { return None };
-    let date = Civil::new(number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?);
+    let date = CivilDate::new(number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?);
     let [hours, minutes, seconds] = match rest {
         [] => [0; 3],
         [b' ', _, _, b':', _, _, b':', _, _] => [number(&rest[1..3])?, number(&rest[4..6])?, number(&rest[7..])?],
@@ -112,7 +112,7 @@ impl<'a> Decoder<'a> {
             env,
             time_only,
             known: 0,
-            date: Civil::new(0, 0, 0),
+            date: CivilDate::new(0, 0, 0),
             day_of_year: None,
             hours: 0,
             micros: 0,
@@ -176,7 +176,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn set_date(&mut self, days: i64) -> Parsed {
-        (self.date, self.year_is_final) = (Civil::from_days(days), true);
+        (self.date, self.year_is_final) = (CivilDate::from_days(days), true);
         self.claim(part::DATE)
     }
 
@@ -274,7 +274,7 @@ impl<'a> Decoder<'a> {
         let pair = |at: usize| digits.get(at..at + 2).map_or(Ok(0), |pair| leading_number(pair).map(|(n, _)| n));
         if !is_time && decimals.is_empty() && !self.knows(part::DATE) && digits.len() >= 6 {
             let year_len = digits.len() - 4;
-            self.date = Civil::new(leading_number(&digits[..year_len])?.0, pair(year_len)?, pair(year_len + 2)?);
+            self.date = CivilDate::new(leading_number(&digits[..year_len])?.0, pair(year_len)?, pair(year_len + 2)?);
             self.year_is_short = year_len == 2;
             return self.claim(part::DATE);
         }
@@ -384,7 +384,7 @@ impl<'a> Decoder<'a> {
             };
         }
         if let Some(day) = self.day_of_year {
-            self.date = Civil::from_days(Civil::new(self.date.year, 1, 1).days() + day - 1);
+            self.date = CivilDate::from_days(CivilDate::new(self.date.year, 1, 1).days() + day - 1);
         }
         require(!self.knows(part::MONTH) || (1..=12).contains(&self.date.month), DateTimeError::Order)?;
         require(!self.knows(part::DAY) || (1..=31).contains(&self.date.day), DateTimeError::Order)?;

@@ -18,7 +18,7 @@ use std::cmp::Ordering;
 
 use base::Result;
 
-use super::Shape;
+use super::JsonType;
 use crate::{Numeric, Value};
 
 mod tag {
@@ -37,7 +37,7 @@ pub struct Jsonb<'a>(&'a [u8]);
 
 /// The top level of a value, decoded. A container shows only its length.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum View<'a> {
+pub enum JsonbView<'a> {
     Null,
     String(&'a str),
     Number(Numeric),
@@ -80,25 +80,27 @@ impl<'a> Jsonb<'a> {
         &self.0[..self.0.len() - 1]
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn json_type(self) -> JsonType {
         match self.tag() {
-            tag::NULL => Shape::Null,
-            tag::FALSE | tag::TRUE => Shape::Boolean,
-            tag::STRING => Shape::String,
-            tag::NUMBER => Shape::Number,
-            tag::OBJECT.. => Shape::Object,
-            _ => Shape::Array,
+            tag::NULL => JsonType::Null,
+            tag::FALSE | tag::TRUE => JsonType::Boolean,
+            tag::STRING => JsonType::String,
+            tag::NUMBER => JsonType::Number,
+            tag::OBJECT.. => JsonType::Object,
+            _ => JsonType::Array,
         }
     }
 
-    pub fn view(self) -> View<'a> {
-        match self.shape() {
-            Shape::Null => View::Null,
-            Shape::Boolean => View::Boolean(self.tag() == tag::TRUE),
-            Shape::String => View::String(self.text()),
-            Shape::Number => View::Number(Numeric::from_stored(self.payload()).expect("a builder wrote this number")),
-            Shape::Array => View::Array(self.len()),
-            Shape::Object => View::Object(self.len()),
+    pub fn view(self) -> JsonbView<'a> {
+        match self.json_type() {
+            JsonType::Null => JsonbView::Null,
+            JsonType::Boolean => JsonbView::Boolean(self.tag() == tag::TRUE),
+            JsonType::String => JsonbView::String(self.text()),
+            JsonType::Number => {
+                JsonbView::Number(Numeric::from_stored(self.payload()).expect("a builder wrote this number"))
+            }
+            JsonType::Array => JsonbView::Array(self.len()),
+            JsonType::Object => JsonbView::Object(self.len()),
         }
     }
 
@@ -137,25 +139,25 @@ impl<'a> Jsonb<'a> {
 
     /// An array's elements. Any other value has none.
     pub fn elements(self) -> impl ExactSizeIterator<Item = Jsonb<'a>> + Clone {
-        (0..if self.shape() == Shape::Array { self.len() } else { 0 }).map(move |index| self.entry(index))
+        (0..if self.json_type() == JsonType::Array { self.len() } else { 0 }).map(move |index| self.entry(index))
     }
 
     /// An object's members. Any other value has none.
     pub fn members(self) -> impl Iterator<Item = (&'a str, Jsonb<'a>)> {
-        let count = if self.shape() == Shape::Object { self.len() } else { 0 };
+        let count = if self.json_type() == JsonType::Object { self.len() } else { 0 };
         (0..count).map(move |index| (self.entry(2 * index).text(), self.entry(2 * index + 1)))
     }
 
     /// A negative index counts from the end.
     pub fn element(self, index: i64) -> Option<Jsonb<'a>> {
-        let len = (self.shape() == Shape::Array).then(|| self.len() as i64)?;
+        let len = (self.json_type() == JsonType::Array).then(|| self.len() as i64)?;
         let index = if index < 0 { index + len } else { index };
         (0..len).contains(&index).then(|| self.entry(index as usize))
     }
 
     pub fn member(self, key: &str) -> Option<Jsonb<'a>> {
         let mut low = 0;
-        let mut high = (self.shape() == Shape::Object).then(|| self.len())?;
+        let mut high = (self.json_type() == JsonType::Object).then(|| self.len())?;
         while low < high {
             let middle = low.midpoint(high);
             match key_order(self.entry(2 * middle).payload(), key.as_bytes()) {
@@ -194,7 +196,7 @@ impl From<Jsonb<'_>> for Value {
 
 /// Builds one value from the events of its text. A key is given as a string, ahead of its value.
 #[derive(Default)]
-pub struct Builder {
+pub struct JsonbBuilder {
     bytes: Vec<u8>,
     /// Where each finished entry of the open containers ends.
     ends: Vec<usize>,
@@ -209,9 +211,9 @@ struct OpenContainer {
     first: usize,
 }
 
-impl Builder {
-    pub fn build(fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<Value> {
-        let mut builder = Builder::default();
+impl JsonbBuilder {
+    pub fn build(fill: impl FnOnce(&mut JsonbBuilder) -> Result<()>) -> Result<Value> {
+        let mut builder = JsonbBuilder::default();
         fill(&mut builder)?;
         crate::check_size(builder.bytes.len())?;
         Ok(builder.bytes.into())
@@ -244,17 +246,17 @@ impl Builder {
         self.value(value);
     }
 
-    pub fn array(&mut self, fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<()> {
+    pub fn array(&mut self, fill: impl FnOnce(&mut JsonbBuilder) -> Result<()>) -> Result<()> {
         self.begin();
         fill(self)?;
-        self.end(Shape::Array)
+        self.end(JsonType::Array)
     }
 
     /// Of equal keys, the last is kept.
-    pub fn object(&mut self, fill: impl FnOnce(&mut Builder) -> Result<()>) -> Result<()> {
+    pub fn object(&mut self, fill: impl FnOnce(&mut JsonbBuilder) -> Result<()>) -> Result<()> {
         self.begin();
         fill(self)?;
-        self.end(Shape::Object)
+        self.end(JsonType::Object)
     }
 
     /// The size that the value would have now, if the open containers got 4-byte offsets.
@@ -266,10 +268,10 @@ impl Builder {
         self.open.push(OpenContainer { start: self.bytes.len(), first: self.ends.len() });
     }
 
-    pub(super) fn end(&mut self, shape: Shape) -> Result<()> {
+    pub(super) fn end(&mut self, shape: JsonType) -> Result<()> {
         crate::check_size(self.len_bytes())?;
         let OpenContainer { start, first } = self.open.pop().expect("a container is open");
-        if shape == Shape::Object {
+        if shape == JsonType::Object {
             debug_assert!((self.ends.len() - first).is_multiple_of(2), "J2: a key has no value");
             self.sort_members(start, first);
         }
@@ -282,7 +284,7 @@ impl Builder {
         for number in self.ends.drain(first..).map(|end| end - start).chain([count]) {
             self.bytes.extend_from_slice(&number.to_le_bytes()[..1 << log_width]);
         }
-        self.close(if shape == Shape::Object { tag::OBJECT } else { tag::ARRAY } + log_width);
+        self.close(if shape == JsonType::Object { tag::OBJECT } else { tag::ARRAY } + log_width);
         Ok(())
     }
 

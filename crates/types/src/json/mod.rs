@@ -7,7 +7,7 @@ mod print;
 mod text;
 
 use base::{Result, bail};
-pub use binary::{Builder, Jsonb, View};
+pub use binary::{Jsonb, JsonbBuilder, JsonbView};
 pub(crate) use order::{compare, hash, put_key};
 pub use parse::{MAX_DEPTH, check_escapes, duplicate_key, to_binary, validate};
 pub use print::{print, put_string};
@@ -18,7 +18,7 @@ use crate::{Value, string};
 
 /// What a JSON value is, in the order in which `jsonb` sorts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Shape {
+pub enum JsonType {
     Null,
     String,
     Number,
@@ -27,13 +27,13 @@ pub enum Shape {
     Object,
 }
 
-impl Shape {
+impl JsonType {
     pub fn name(self) -> &'static str {
         ["null", "string", "number", "boolean", "array", "object"][self as usize]
     }
 
     pub fn is_scalar(self) -> bool {
-        self < Shape::Array
+        self < JsonType::Array
     }
 }
 

@@ -3,12 +3,12 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use super::{Jsonb, Shape, View};
+use super::{JsonType, Jsonb, JsonbView};
 use crate::key::put_int;
 
 /// PostgreSQL's indexes have always put an empty array at the top level ahead of the scalars.
 fn sorts_first(json: Jsonb) -> bool {
-    json.shape() == Shape::Array && json.is_empty()
+    json.json_type() == JsonType::Array && json.is_empty()
 }
 
 pub(crate) fn compare(a: Jsonb, b: Jsonb) -> Ordering {
@@ -26,13 +26,13 @@ pub(crate) fn put_key(json: Jsonb, out: &mut Vec<u8>) {
         return out.push(0);
     }
     for part in json.walk() {
-        out.push(1 + part.shape() as u8);
+        out.push(1 + part.json_type() as u8);
         match part.view() {
-            View::Null => {}
-            View::String(text) => out.extend(text.bytes().chain([0])),
-            View::Number(number) => number.put_key(out),
-            View::Boolean(value) => out.push(value.into()),
-            View::Array(len) | View::Object(len) => put_int(len as i64, out),
+            JsonbView::Null => {}
+            JsonbView::String(text) => out.extend(text.bytes().chain([0])),
+            JsonbView::Number(number) => number.put_key(out),
+            JsonbView::Boolean(value) => out.push(value.into()),
+            JsonbView::Array(len) | JsonbView::Object(len) => put_int(len as i64, out),
         }
     }
 }

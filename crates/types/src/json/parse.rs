@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use base::{Error, Result, error};
 
-use super::{Builder, Jsonb, Shape};
+use super::{JsonType, Jsonb, JsonbBuilder};
 use crate::{Numeric, Value};
 
 pub const MAX_DEPTH: usize = 8192;
@@ -15,15 +15,15 @@ trait Listener<'a> {
     /// Whether strings must stand for text that a value can hold. If not, they are passed as they are written.
     const DECODES: bool = true;
 
-    fn begin(&mut self, _shape: Shape) {}
+    fn begin(&mut self, _shape: JsonType) {}
 
-    fn end(&mut self, _shape: Shape) -> Result<()> {
+    fn end(&mut self, _shape: JsonType) -> Result<()> {
         Ok(())
     }
 
     fn key(&mut self, _key: Cow<'a, str>) {}
 
-    fn scalar(&mut self, _shape: Shape, _text: &str) -> Result<()> {
+    fn scalar(&mut self, _shape: JsonType, _text: &str) -> Result<()> {
         Ok(())
     }
 }
@@ -45,11 +45,11 @@ struct DuplicateKeyFinder<'a> {
 }
 
 impl<'a> Listener<'a> for DuplicateKeyFinder<'a> {
-    fn begin(&mut self, _: Shape) {
+    fn begin(&mut self, _: JsonType) {
         self.open.push(HashSet::new());
     }
 
-    fn end(&mut self, _: Shape) -> Result<()> {
+    fn end(&mut self, _: JsonType) -> Result<()> {
         self.open.pop();
         Ok(())
     }
@@ -61,24 +61,24 @@ impl<'a> Listener<'a> for DuplicateKeyFinder<'a> {
     }
 }
 
-impl Listener<'_> for Builder {
-    fn begin(&mut self, _: Shape) {
-        Builder::begin(self);
+impl Listener<'_> for JsonbBuilder {
+    fn begin(&mut self, _: JsonType) {
+        JsonbBuilder::begin(self);
     }
 
-    fn end(&mut self, shape: Shape) -> Result<()> {
-        Builder::end(self, shape)
+    fn end(&mut self, shape: JsonType) -> Result<()> {
+        JsonbBuilder::end(self, shape)
     }
 
     fn key(&mut self, key: Cow<str>) {
         self.string(&key);
     }
 
-    fn scalar(&mut self, shape: Shape, text: &str) -> Result<()> {
+    fn scalar(&mut self, shape: JsonType, text: &str) -> Result<()> {
         match shape {
-            Shape::String => self.string(text),
-            Shape::Number => self.number(&Numeric::parse(text)?),
-            Shape::Boolean => self.value(Jsonb::boolean(text == "true")),
+            JsonType::String => self.string(text),
+            JsonType::Number => self.number(&Numeric::parse(text)?),
+            JsonType::Boolean => self.value(Jsonb::boolean(text == "true")),
             _ => self.value(Jsonb::NULL),
         }
         crate::check_size(self.len_bytes())
@@ -101,7 +101,7 @@ pub fn duplicate_key(text: &str) -> Result<Option<String>> {
 }
 
 pub fn to_binary(text: &str) -> Result<Value> {
-    Builder::build(|builder| Parser::new(text).document(builder))
+    JsonbBuilder::build(|builder| Parser::new(text).document(builder))
 }
 
 pub(super) struct Parser<'a> {
@@ -121,7 +121,7 @@ impl<'a> Parser<'a> {
     fn document(mut self, listener: &mut impl Listener<'a>) -> Result<()> {
         let mut open = Vec::new();
         'value: loop {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             if self.value_start(listener, &mut open)? {
                 continue;
             }
@@ -129,9 +129,9 @@ impl<'a> Parser<'a> {
                 if self.eat(b',') {
                     self.entry_start(shape, listener)?;
                     continue 'value;
-                } else if shape == Shape::Array && !self.eat(b']') {
+                } else if shape == JsonType::Array && !self.eat(b']') {
                     return Err(self.expected("\",\" or \"]\""));
-                } else if shape == Shape::Object && !self.eat(b'}') {
+                } else if shape == JsonType::Object && !self.eat(b'}') {
                     return Err(self.expected("\",\" or \"}\""));
                 }
                 listener.end(shape)?;
@@ -142,11 +142,11 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a scalar, or opens a container. True if a value must follow.
-    fn value_start<L: Listener<'a>>(&mut self, listener: &mut L, open: &mut Vec<Shape>) -> Result<bool> {
+    fn value_start<L: Listener<'a>>(&mut self, listener: &mut L, open: &mut Vec<JsonType>) -> Result<bool> {
         let (shape, closer) = match self.peek() {
-            Some(b'[') => (Shape::Array, b']'),
-            Some(b'{') => (Shape::Object, b'}'),
-            Some(b'"') => return listener.scalar(Shape::String, &self.string(L::DECODES)?).map(|()| false),
+            Some(b'[') => (JsonType::Array, b']'),
+            Some(b'{') => (JsonType::Object, b'}'),
+            Some(b'"') => return listener.scalar(JsonType::String, &self.string(L::DECODES)?).map(|()| false),
             _ => return self.word().and_then(|(shape, text)| listener.scalar(shape, text)).map(|()| false),
         };
         if open.len() == MAX_DEPTH {
@@ -159,8 +159,8 @@ impl<'a> Parser<'a> {
         if self.peek() == Some(closer) { Ok(false) } else { self.entry_start(shape, listener).map(|()| true) }
     }
 
-    fn entry_start<L: Listener<'a>>(&mut self, container: Shape, listener: &mut L) -> Result<()> {
-        if container == Shape::Array {
+    fn entry_start<L: Listener<'a>>(&mut self, container: JsonType, listener: &mut L) -> Result<()> {
+        if container == JsonType::Array {
             return Ok(());
         } else if self.peek() != Some(b'"') {
             return Err(self.expected("string"));
@@ -196,7 +196,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A number, `true`, `false` or `null`.
-    fn word(&mut self) -> Result<(Shape, &'a str)> {
+    fn word(&mut self) -> Result<(JsonType, &'a str)> {
         let start = self.at;
         let digits = |parser: &mut Self| parser.skip(|byte| byte.is_ascii_digit()) > 0;
         self.take(b"-");
@@ -208,9 +208,9 @@ impl<'a> Parser<'a> {
             });
         let has_junk = self.skip(is_word_byte) > 0;
         match &self.text[start..self.at] {
-            word if is_number && !has_junk => Ok((Shape::Number, word)),
-            word @ ("true" | "false") => Ok((Shape::Boolean, word)),
-            word @ "null" => Ok((Shape::Null, word)),
+            word if is_number && !has_junk => Ok((JsonType::Number, word)),
+            word @ ("true" | "false") => Ok((JsonType::Boolean, word)),
+            word @ "null" => Ok((JsonType::Null, word)),
             "" => Err(self.expected("JSON value")),
             word => Err(self.invalid(format!("Token \"{word}\" is invalid."))),
         }
@@ -232,7 +232,7 @@ impl<'a> Parser<'a> {
                     None => self.expected(""),
                 });
             }
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let escaped = match b"\"\\/bfnrt".iter().position(|&byte| self.byte() == Some(byte)) {
                 Some(known) => {
                     self.at += 1;

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use base::Result;
 
-use super::{Jsonb, Shape, View};
+use super::{JsonType, Jsonb, JsonbView};
 
 pub fn put_string(text: &str, out: &mut Vec<u8>) -> Result<()> {
     out.push(b'"');
@@ -33,22 +33,22 @@ pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) -> Result<()> {
     };
     let (mut next, mut open) = (Some(json), Vec::<(Jsonb, usize)>::new());
     loop {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         crate::check_size(out.len())?;
         if let Some(value) = next.take() {
             match value.view() {
-                View::Null => out.extend_from_slice(b"null"),
-                View::String(text) => put_string(text, out)?,
-                View::Number(number) => _ = write!(out, "{number}"),
-                View::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-                View::Array(_) | View::Object(_) => {
-                    out.push(if value.shape() == Shape::Array { b'[' } else { b'{' });
+                JsonbView::Null => out.extend_from_slice(b"null"),
+                JsonbView::String(text) => put_string(text, out)?,
+                JsonbView::Number(number) => _ = write!(out, "{number}"),
+                JsonbView::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
+                JsonbView::Array(_) | JsonbView::Object(_) => {
+                    out.push(if value.json_type() == JsonType::Array { b'[' } else { b'{' });
                     open.push((value, 0));
                 }
             }
         }
         let Some((container, taken)) = open.pop() else { return crate::check_size(out.len()) };
-        let is_object = container.shape() == Shape::Object;
+        let is_object = container.json_type() == JsonType::Object;
         if taken == container.entries() {
             new_line(open.len(), out);
             out.push(if is_object { b'}' } else { b']' });

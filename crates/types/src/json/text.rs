@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use base::Result;
 
-use super::Shape;
+use super::JsonType;
 use super::parse::Parser;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,25 +19,25 @@ impl<'a> JsonText<'a> {
         self.0
     }
 
-    pub fn shape(self) -> Shape {
+    pub fn json_type(self) -> JsonType {
         match self.0.as_bytes().first() {
-            Some(b'{') => Shape::Object,
-            Some(b'[') => Shape::Array,
-            Some(b'"') => Shape::String,
-            Some(b't' | b'f') => Shape::Boolean,
-            Some(b'n') => Shape::Null,
-            _ => Shape::Number,
+            Some(b'{') => JsonType::Object,
+            Some(b'[') => JsonType::Array,
+            Some(b'"') => JsonType::String,
+            Some(b't' | b'f') => JsonType::Boolean,
+            Some(b'n') => JsonType::Null,
+            _ => JsonType::Number,
         }
     }
 
     /// What a string stands for, or else the text itself.
     pub fn unquoted(self) -> Result<Cow<'a, str>> {
-        if self.shape() == Shape::String { Parser::new(self.0).string(true) } else { Ok(self.0.into()) }
+        if self.json_type() == JsonType::String { Parser::new(self.0).string(true) } else { Ok(self.0.into()) }
     }
 
     /// An array's elements, or an object's keys and values by turns.
     pub fn entries(self) -> impl Iterator<Item = JsonText<'a>> {
-        let mut rest = if self.shape().is_scalar() { "" } else { self.0[1..self.0.len() - 1].trim_ascii() };
+        let mut rest = if self.json_type().is_scalar() { "" } else { self.0[1..self.0.len() - 1].trim_ascii() };
         std::iter::from_fn(move || {
             let entry = Some(&rest[..entry_len(rest.as_bytes())]).filter(|entry| !entry.is_empty())?;
             rest = rest.get(entry.len() + 1..).unwrap_or_default();

@@ -16,11 +16,11 @@ use crate::{Numeric, Value, string};
 #[derive(Debug)]
 pub struct Path {
     pub strict: bool,
-    pub root: Node,
+    pub root: PathNode,
 }
 
 #[derive(Debug)]
-pub enum Node {
+pub enum PathNode {
     Null,
     Boolean(bool),
     Number(Numeric),
@@ -32,30 +32,30 @@ pub enum Node {
     Current,
     Last,
     /// A value followed by accessors, such as `$.a[0]`. The value is not itself a chain.
-    Chain(Box<Node>, Vec<Step>),
-    Binary(Operator, Box<[Node; 2]>),
+    Chain(Box<PathNode>, Vec<Accessor>),
+    Binary(Operator, Box<[PathNode; 2]>),
     Sign {
         negative: bool,
-        operand: Box<Node>,
+        operand: Box<PathNode>,
     },
-    Not(Box<Node>),
-    IsUnknown(Box<Node>),
-    Exists(Box<Node>),
-    LikeRegex(Box<Node>, Pattern),
+    Not(Box<PathNode>),
+    IsUnknown(Box<PathNode>),
+    Exists(Box<PathNode>),
+    LikeRegex(Box<PathNode>, Pattern),
 }
 
 #[derive(Debug)]
-pub enum Step {
+pub enum Accessor {
     Key(String),
     AnyKey,
     AnyElement,
     /// Single subscripts and ranges.
-    Elements(Vec<(Node, Option<Node>)>),
+    Elements(Vec<(PathNode, Option<PathNode>)>),
     /// `.**`, between two depths.
     Descendants(u32, u32),
-    Filter(Node),
+    Filter(PathNode),
     /// The arguments are literals.
-    Method(Method, Vec<Node>),
+    Method(Method, Vec<PathNode>),
 }
 
 /// The depth `last`.
@@ -130,12 +130,15 @@ impl Operator {
     }
 }
 
-impl Node {
+impl PathNode {
     /// Whether it is true, false or unknown, and not a sequence of items.
     pub fn is_predicate(&self) -> bool {
         match self {
-            Node::Binary(operator, _) => operator.precedence() <= precedence::COMPARISON,
-            _ => matches!(self, Node::Not(_) | Node::IsUnknown(_) | Node::Exists(_) | Node::LikeRegex(..)),
+            PathNode::Binary(operator, _) => operator.precedence() <= precedence::COMPARISON,
+            _ => matches!(
+                self,
+                PathNode::Not(_) | PathNode::IsUnknown(_) | PathNode::Exists(_) | PathNode::LikeRegex(..)
+            ),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use base::{Error, Result, bail, error};
 
 use super::lexer::{Lexer, Token};
-use super::{DEEPEST, Method, Node, Operator, Path, Pattern, Step, precedence};
+use super::{Accessor, DEEPEST, Method, Operator, Path, PathNode, Pattern, precedence};
 
 /// Bounds the height of the tree, which is dropped by recursion.
 const MAX_DEPTH: usize = 1000;
@@ -41,9 +41,9 @@ impl Parser<'_> {
     }
 
     fn advance(&mut self) -> Result<Token> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         self.tokens += 1;
-        crate::check_size(self.tokens * size_of::<Node>())?;
+        crate::check_size(self.tokens * size_of::<PathNode>())?;
         Ok(mem::replace(&mut self.token, self.lexer.token()?))
     }
 
@@ -76,22 +76,22 @@ impl Parser<'_> {
         base::stack::check()
     }
 
-    fn require(&self, predicate: bool, node: Node) -> Result<Node> {
+    fn require(&self, predicate: bool, node: PathNode) -> Result<PathNode> {
         if node.is_predicate() == predicate { Ok(node) } else { Err(self.unexpected()) }
     }
 
-    fn operand(&mut self, predicate: bool, min_precedence: u8) -> Result<Node> {
+    fn operand(&mut self, predicate: bool, min_precedence: u8) -> Result<PathNode> {
         let node = self.expression(min_precedence)?;
         self.require(predicate, node)
     }
 
-    fn parenthesized(&mut self, predicate: bool) -> Result<Node> {
+    fn parenthesized(&mut self, predicate: bool) -> Result<PathNode> {
         self.expect("(")?;
         let node = self.operand(predicate, 0)?;
         self.expect(")").map(|()| node)
     }
 
-    fn expression(&mut self, min_precedence: u8) -> Result<Node> {
+    fn expression(&mut self, min_precedence: u8) -> Result<PathNode> {
         let outer_depth = self.depth;
         self.descend()?;
         let mut left = self.prefixed()?;
@@ -101,17 +101,17 @@ impl Parser<'_> {
                 let joins_predicates = operator.precedence() < precedence::COMPARISON;
                 let left = self.require(joins_predicates, left)?;
                 self.advance()?;
-                Node::Binary(operator, Box::new([left, self.operand(joins_predicates, operator.precedence() + 1)?]))
+                PathNode::Binary(operator, Box::new([left, self.operand(joins_predicates, operator.precedence() + 1)?]))
             } else if min_precedence <= precedence::COMPARISON && self.eat("starts")? {
                 self.expect("with")?;
                 let prefix = match self.advance()? {
-                    Token::String(text) => Node::String(text),
-                    Token::Variable(name) => Node::Variable(name),
+                    Token::String(text) => PathNode::String(text),
+                    Token::Variable(name) => PathNode::Variable(name),
                     _ => return Err(self.unexpected()),
                 };
-                Node::Binary(Operator::StartsWith, Box::new([self.require(false, left)?, prefix]))
+                PathNode::Binary(Operator::StartsWith, Box::new([self.require(false, left)?, prefix]))
             } else if min_precedence <= precedence::COMPARISON && self.eat("like_regex")? {
-                Node::LikeRegex(Box::new(self.require(false, left)?), self.pattern()?)
+                PathNode::LikeRegex(Box::new(self.require(false, left)?), self.pattern()?)
             } else {
                 self.depth = outer_depth;
                 return Ok(left);
@@ -134,27 +134,27 @@ impl Parser<'_> {
         pattern.compile().map(|_| pattern)
     }
 
-    fn prefixed(&mut self) -> Result<Node> {
+    fn prefixed(&mut self) -> Result<PathNode> {
         let negative = self.is_at("-");
         if self.eat("-")? || self.eat("+")? {
             return Ok(match self.operand(false, precedence::SIGN)? {
-                Node::Number(number) => Node::Number(if negative { number.negated() } else { number }),
-                operand => Node::Sign { negative, operand: Box::new(operand) },
+                PathNode::Number(number) => PathNode::Number(if negative { number.negated() } else { number }),
+                operand => PathNode::Sign { negative, operand: Box::new(operand) },
             });
         }
         let negated = self.eat("!")?;
         let node = if self.eat("exists")? {
-            Node::Exists(Box::new(self.parenthesized(false)?))
+            PathNode::Exists(Box::new(self.parenthesized(false)?))
         } else if negated {
             self.parenthesized(true)?
         } else {
             let start = self.primary()?;
             return self.chain(start);
         };
-        Ok(if negated { Node::Not(Box::new(node)) } else { node })
+        Ok(if negated { PathNode::Not(Box::new(node)) } else { node })
     }
 
-    fn primary(&mut self) -> Result<Node> {
+    fn primary(&mut self) -> Result<PathNode> {
         if self.eat("(")? {
             let inner = self.expression(0)?;
             return self.expect(")").map(|()| inner);
@@ -164,65 +164,65 @@ impl Parser<'_> {
             bail!(SYNTAX_ERROR, "@ is not allowed in root expressions");
         }
         let node = match &mut self.token {
-            Token::Symbol("$") => Node::Root,
-            Token::Symbol("@") => Node::Current,
-            Token::String(text) => Node::String(mem::take(text)),
-            Token::Variable(name) => Node::Variable(mem::take(name)),
-            Token::Integer(number) | Token::Decimal(number) => Node::Number(number.clone()),
-            Token::Word(word) if word == "null" => Node::Null,
-            Token::Word(word) if word == "true" || word == "false" => Node::Boolean(word == "true"),
-            Token::Word(word) if word.eq_ignore_ascii_case("last") => Node::Last,
+            Token::Symbol("$") => PathNode::Root,
+            Token::Symbol("@") => PathNode::Current,
+            Token::String(text) => PathNode::String(mem::take(text)),
+            Token::Variable(name) => PathNode::Variable(mem::take(name)),
+            Token::Integer(number) | Token::Decimal(number) => PathNode::Number(number.clone()),
+            Token::Word(word) if word == "null" => PathNode::Null,
+            Token::Word(word) if word == "true" || word == "false" => PathNode::Boolean(word == "true"),
+            Token::Word(word) if word.eq_ignore_ascii_case("last") => PathNode::Last,
             _ => return Err(self.unexpected()),
         };
         self.advance().map(|_| node)
     }
 
-    fn chain(&mut self, start: Node) -> Result<Node> {
+    fn chain(&mut self, start: PathNode) -> Result<PathNode> {
         if start.is_predicate() && self.eat("is")? {
-            return self.expect("unknown").map(|()| Node::IsUnknown(Box::new(start)));
+            return self.expect("unknown").map(|()| PathNode::IsUnknown(Box::new(start)));
         }
         let (start, mut steps) = match start {
-            Node::Chain(start, steps) => (*start, steps),
+            PathNode::Chain(start, steps) => (*start, steps),
             start => (start, Vec::new()),
         };
         loop {
             steps.push(if self.eat(".")? {
                 self.dotted()?
             } else if self.eat("[")? {
-                let step = if self.eat("*")? { Step::AnyElement } else { self.elements()? };
+                let step = if self.eat("*")? { Accessor::AnyElement } else { self.elements()? };
                 self.expect("]").map(|()| step)?
             } else if self.eat("?")? {
                 self.filters += 1;
                 let condition = self.parenthesized(true)?;
                 self.filters -= 1;
-                Step::Filter(condition)
+                Accessor::Filter(condition)
             } else {
-                return Ok(if steps.is_empty() { start } else { Node::Chain(Box::new(start), steps) });
+                return Ok(if steps.is_empty() { start } else { PathNode::Chain(Box::new(start), steps) });
             });
         }
     }
 
-    fn elements(&mut self) -> Result<Step> {
+    fn elements(&mut self) -> Result<Accessor> {
         self.subscripts += 1;
         let mut ranges = Vec::new();
         while ranges.is_empty() || self.eat(",")? {
             ranges.push((self.operand(false, 0)?, if self.eat("to")? { Some(self.operand(false, 0)?) } else { None }));
         }
         self.subscripts -= 1;
-        Ok(Step::Elements(ranges))
+        Ok(Accessor::Elements(ranges))
     }
 
-    fn dotted(&mut self) -> Result<Step> {
+    fn dotted(&mut self) -> Result<Accessor> {
         match self.advance()? {
-            Token::Symbol("*") => Ok(Step::AnyKey),
+            Token::Symbol("*") => Ok(Accessor::AnyKey),
             Token::Symbol("**") if self.eat("{")? => {
                 let first = self.level()?;
                 let last = if self.eat("to")? { self.level()? } else { first };
-                self.expect("}").map(|()| Step::Descendants(first, last))
+                self.expect("}").map(|()| Accessor::Descendants(first, last))
             }
-            Token::Symbol("**") => Ok(Step::Descendants(0, DEEPEST)),
+            Token::Symbol("**") => Ok(Accessor::Descendants(0, DEEPEST)),
             Token::Word(word) if self.eat("(")? => self.method(Method::named(&word).ok_or_else(|| self.unexpected())?),
-            Token::Word(key) | Token::String(key) => Ok(Step::Key(key)),
+            Token::Word(key) | Token::String(key) => Ok(Accessor::Key(key)),
             _ => Err(self.unexpected()),
         }
     }
@@ -237,7 +237,7 @@ impl Parser<'_> {
         Ok(fitting.ok_or_else(too_large)? as u32)
     }
 
-    fn method(&mut self, method: Method) -> Result<Step> {
+    fn method(&mut self, method: Method) -> Result<Accessor> {
         use Method::{Datetime, Decimal, Time, TimeTz, Timestamp, TimestampTz};
         let mut args = Vec::new();
         while !self.eat(")")? {
@@ -248,13 +248,13 @@ impl Parser<'_> {
             }
             let negative = method == Decimal && !self.eat("+")? && self.eat("-")?;
             args.push(match (self.advance()?, method) {
-                (Token::String(template), Datetime) => Node::String(template),
+                (Token::String(template), Datetime) => PathNode::String(template),
                 (Token::Integer(n), Decimal | Time | TimeTz | Timestamp | TimestampTz) => {
-                    Node::Number(if negative { n.negated() } else { n })
+                    PathNode::Number(if negative { n.negated() } else { n })
                 }
                 _ => return Err(self.unexpected()),
             });
         }
-        Ok(Step::Method(method, args))
+        Ok(Accessor::Method(method, args))
     }
 }

@@ -2,7 +2,7 @@
 
 use base::Result;
 
-use super::{DEEPEST, Node, Path, Step, precedence};
+use super::{Accessor, DEEPEST, Path, PathNode, precedence};
 use crate::json::put_string;
 
 impl Path {
@@ -14,10 +14,10 @@ impl Path {
     }
 }
 
-fn precedence_of(node: &Node) -> u8 {
+fn precedence_of(node: &PathNode) -> u8 {
     match node {
-        Node::Binary(operator, _) => operator.precedence(),
-        Node::Sign { .. } => precedence::SIGN,
+        PathNode::Binary(operator, _) => operator.precedence(),
+        PathNode::Sign { .. } => precedence::SIGN,
         _ => precedence::PRIMARY,
     }
 }
@@ -34,51 +34,51 @@ impl Printer {
         put_string(text, &mut self.0)
     }
 
-    fn between(&mut self, before: &str, node: &Node, after: &str) -> Result<()> {
+    fn between(&mut self, before: &str, node: &PathNode, after: &str) -> Result<()> {
         self.put(before);
         self.node(node, false).map(|()| self.put(after))
     }
 
-    fn operand(&mut self, operand: &Node, parent: &Node) -> Result<()> {
+    fn operand(&mut self, operand: &PathNode, parent: &PathNode) -> Result<()> {
         self.node(operand, precedence_of(operand) <= precedence_of(parent))
     }
 
-    fn node(&mut self, node: &Node, encloses_operator: bool) -> Result<()> {
+    fn node(&mut self, node: &PathNode, encloses_operator: bool) -> Result<()> {
         base::stack::check()?;
         match node {
-            Node::Binary(..) | Node::Sign { .. } | Node::LikeRegex(..) if encloses_operator => {
+            PathNode::Binary(..) | PathNode::Sign { .. } | PathNode::LikeRegex(..) if encloses_operator => {
                 self.between("(", node, ")")?;
             }
-            Node::Null => self.put("null"),
-            Node::Boolean(value) => self.put(&value.to_string()),
-            Node::Number(number) => self.put(&number.to_string()),
-            Node::String(text) => self.quoted("", text)?,
-            Node::Variable(name) => self.quoted("$", name)?,
-            Node::Root => self.put("$"),
-            Node::Current => self.put("@"),
-            Node::Last => self.put("last"),
-            Node::Chain(start, steps) => {
+            PathNode::Null => self.put("null"),
+            PathNode::Boolean(value) => self.put(&value.to_string()),
+            PathNode::Number(number) => self.put(&number.to_string()),
+            PathNode::String(text) => self.quoted("", text)?,
+            PathNode::Variable(name) => self.quoted("$", name)?,
+            PathNode::Root => self.put("$"),
+            PathNode::Current => self.put("@"),
+            PathNode::Last => self.put("last"),
+            PathNode::Chain(start, steps) => {
                 match **start {
-                    Node::Number(_) | Node::Not(_) | Node::IsUnknown(_) | Node::Exists(_) => {
+                    PathNode::Number(_) | PathNode::Not(_) | PathNode::IsUnknown(_) | PathNode::Exists(_) => {
                         self.between("(", start, ")")?;
                     }
                     _ => self.node(start, true)?,
                 }
                 steps.iter().try_for_each(|step| self.step(step))?;
             }
-            Node::Binary(operator, sides) => {
+            PathNode::Binary(operator, sides) => {
                 self.operand(&sides[0], node)?;
                 self.put(&format!(" {} ", operator.name()));
                 self.operand(&sides[1], node)?;
             }
-            Node::Sign { negative, operand } => {
+            PathNode::Sign { negative, operand } => {
                 self.put(if *negative { "-" } else { "+" });
                 self.operand(operand, node)?;
             }
-            Node::Not(operand) => self.between("!(", operand, ")")?,
-            Node::IsUnknown(operand) => self.between("(", operand, ") is unknown")?,
-            Node::Exists(operand) => self.between("exists (", operand, ")")?,
-            Node::LikeRegex(operand, pattern) => {
+            PathNode::Not(operand) => self.between("!(", operand, ")")?,
+            PathNode::IsUnknown(operand) => self.between("(", operand, ") is unknown")?,
+            PathNode::Exists(operand) => self.between("exists (", operand, ")")?,
+            PathNode::LikeRegex(operand, pattern) => {
                 self.operand(operand, node)?;
                 self.quoted(" like_regex ", &pattern.text)?;
                 if !pattern.flags.is_empty() {
@@ -89,24 +89,24 @@ impl Printer {
         Ok(())
     }
 
-    fn step(&mut self, step: &Step) -> Result<()> {
+    fn step(&mut self, step: &Accessor) -> Result<()> {
         let level = |level: u32| if level == DEEPEST { "last".to_owned() } else { level.to_string() };
         match step {
-            Step::Key(key) => self.quoted(".", key)?,
-            Step::AnyKey => self.put(".*"),
-            Step::AnyElement => self.put("[*]"),
-            Step::Elements(ranges) => {
+            Accessor::Key(key) => self.quoted(".", key)?,
+            Accessor::AnyKey => self.put(".*"),
+            Accessor::AnyElement => self.put("[*]"),
+            Accessor::Elements(ranges) => {
                 for (i, (from, to)) in ranges.iter().enumerate() {
                     self.between(if i == 0 { "[" } else { "," }, from, "")?;
                     to.iter().try_for_each(|to| self.between(" to ", to, ""))?;
                 }
                 self.put("]");
             }
-            Step::Descendants(0, DEEPEST) => self.put(".**"),
-            Step::Descendants(first, last) if first == last => self.put(&format!(".**{{{}}}", level(*first))),
-            Step::Descendants(first, last) => self.put(&format!(".**{{{} to {}}}", level(*first), level(*last))),
-            Step::Filter(condition) => self.between("?(", condition, ")")?,
-            Step::Method(method, args) => {
+            Accessor::Descendants(0, DEEPEST) => self.put(".**"),
+            Accessor::Descendants(first, last) if first == last => self.put(&format!(".**{{{}}}", level(*first))),
+            Accessor::Descendants(first, last) => self.put(&format!(".**{{{} to {}}}", level(*first), level(*last))),
+            Accessor::Filter(condition) => self.between("?(", condition, ")")?,
+            Accessor::Method(method, args) => {
                 self.put(&format!(".{}(", method.name()));
                 for (i, arg) in args.iter().enumerate() {
                     self.between(if i == 0 { "" } else { "," }, arg, "")?;

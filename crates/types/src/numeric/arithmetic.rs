@@ -166,7 +166,7 @@ impl Numeric {
     }
 
     pub fn factorial(n: u32, env: &dyn crate::Env) -> Result<Numeric> {
-        Numeric::from_big((2..=n).try_fold(BigInt::from(1), |product, k| env.breathe().map(|()| product * k))?, 0)
+        Numeric::from_big((2..=n).try_fold(BigInt::from(1), |product, k| env.yield_point().map(|()| product * k))?, 0)
     }
 
     /// A uniformly random number of this scale from zero to this one, which is finite and not negative. It uses rejection

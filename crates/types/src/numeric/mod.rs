@@ -119,7 +119,7 @@ impl Numeric {
             Some(small) => read(itoa::Buffer::new().format(small.unsigned_abs()).as_bytes()),
             None => {
                 if self.heap_bytes() > SLOW_DIGITS as usize / 2 {
-                    runtime::breathe_soon();
+                    runtime::yield_soon();
                 }
                 read(self.big_at(self.scale()).magnitude().to_string().as_bytes())
             }
@@ -201,7 +201,7 @@ fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
 
 fn pow10(exponent: u32) -> BigInt {
     if exponent > SLOW_DIGITS {
-        runtime::breathe_soon();
+        runtime::yield_soon();
     }
     BigInt::from(10).pow(exponent)
 }

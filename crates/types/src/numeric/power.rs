@@ -182,7 +182,7 @@ impl Numeric {
         let base = (self.coefficient(), self.scale().into());
         let mut result = (BigInt::from(1), 0);
         for bit in (0..32 - times.unsigned_abs().leading_zeros()).rev() {
-            env.breathe()?;
+            env.yield_point()?;
             result = product(&result, &result);
             if times.unsigned_abs() >> bit & 1 == 1 {
                 result = product(&result, &base);
@@ -238,7 +238,7 @@ fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     let mut term = BigInt::from(1) << fine;
     let mut sum = term.clone();
     for n in 1u32.. {
-        env.breathe()?;
+        env.yield_point()?;
         term = ((term * &x) >> fine) / n;
         if term.sign() == Sign::NoSign {
             break;
@@ -246,7 +246,7 @@ fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
         sum += &term;
     }
     for _ in 0..halvings {
-        env.breathe()?;
+        env.yield_point()?;
         sum = (&sum * &sum) >> fine;
     }
     Ok(sum >> halvings)
@@ -259,13 +259,13 @@ fn ln(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     let fine = bits + roots + 1;
     let (mut x, one) = (x << (roots + 1), BigInt::from(1) << fine);
     for _ in 0..roots {
-        env.breathe()?;
+        env.yield_point()?;
         x = (x << fine).sqrt();
     }
     let mut power = ((&x - &one) << fine) / (x + one);
     let (square, mut sum) = ((&power * &power) >> fine, BigInt::ZERO);
     for n in (1u32..).step_by(2) {
-        env.breathe()?;
+        env.yield_point()?;
         if power.bits() <= 1 {
             break;
         }

@@ -5,9 +5,9 @@ mod vector;
 
 use base::{Error, Result, error};
 pub(crate) use query::IO as QUERY_IO;
-pub use query::{MAX_DISTANCE, Operator, Query, Size, Term};
+pub use query::{MAX_DISTANCE, NodeCounter, Operator, Term, TsQuery};
 pub(crate) use vector::IO as VECTOR_IO;
-pub use vector::{Lexeme, Position, Vector, Weight};
+pub use vector::{Lexeme, Position, TsVector, Weight};
 
 pub const MAX_LEXEME_BYTES: usize = 2046;
 

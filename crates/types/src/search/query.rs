@@ -58,20 +58,20 @@ impl Operator {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Query<'a> {
+pub enum TsQuery<'a> {
     /// As a whole it matches nothing. Within a query that is being made, it holds the place of a stop word.
     #[default]
     Empty,
     Term(Term<'a>),
-    Not(Box<Query<'a>>),
-    Pair(Operator, Box<[Query<'a>; 2]>),
+    Not(Box<TsQuery<'a>>),
+    Binary(Operator, Box<[TsQuery<'a>; 2]>),
 }
 
 /// Counts the nodes of a query as it is made.
 #[derive(Default)]
-pub struct Size(usize);
+pub struct NodeCounter(usize);
 
-impl Size {
+impl NodeCounter {
     pub fn grow(&mut self) -> Result<()> {
         self.0 += 1;
         if self.0 > MAX_NODES {
@@ -81,49 +81,49 @@ impl Size {
     }
 }
 
-impl<'a> Query<'a> {
-    pub fn of(value: &'a Value) -> Result<Query<'a>> {
-        Query::read_all(&value.as_bytes()[HEADER_BYTES..])
+impl<'a> TsQuery<'a> {
+    pub fn of(value: &'a Value) -> Result<TsQuery<'a>> {
+        TsQuery::read_all(&value.as_bytes()[HEADER_BYTES..])
     }
 
-    pub fn pair(operator: Operator, left: Query<'a>, right: Query<'a>) -> Query<'a> {
-        Query::Pair(operator, Box::new([left, right]))
+    pub fn binary(operator: Operator, left: TsQuery<'a>, right: TsQuery<'a>) -> TsQuery<'a> {
+        TsQuery::Binary(operator, Box::new([left, right]))
     }
 
     /// All nodes in stored order: parents first, and the right side before the left.
-    pub fn nodes(&self) -> impl Iterator<Item = &Query<'a>> {
+    pub fn nodes(&self) -> impl Iterator<Item = &TsQuery<'a>> {
         let mut pending = vec![self];
         let all = std::iter::from_fn(move || {
             let node = pending.pop()?;
             match node {
-                Query::Not(inner) => pending.push(inner),
-                Query::Pair(_, sides) => pending.extend(sides.iter()),
-                Query::Empty | Query::Term(_) => {}
+                TsQuery::Not(inner) => pending.push(inner),
+                TsQuery::Binary(_, sides) => pending.extend(sides.iter()),
+                TsQuery::Empty | TsQuery::Term(_) => {}
             }
             Some(node)
         });
-        all.filter(|node| !matches!(node, Query::Empty))
+        all.filter(|node| !matches!(node, TsQuery::Empty))
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &Term<'a>> {
-        self.nodes().filter_map(|node| if let Query::Term(term) = node { Some(term) } else { None })
+        self.nodes().filter_map(|node| if let TsQuery::Term(term) = node { Some(term) } else { None })
     }
 
     pub fn value(&self) -> Result<Value> {
-        let (mut bytes, mut size) = (vec![0; HEADER_BYTES], Size::default());
+        let (mut bytes, mut size) = (vec![0; HEADER_BYTES], NodeCounter::default());
         for node in self.nodes() {
             size.grow()?;
             match *node {
-                Query::Term(ref term) => {
+                TsQuery::Term(ref term) => {
                     check_lexeme(&term.word)?;
                     bytes.extend([1, term.weights, term.is_prefix.into()]);
                     put_word(&term.word, &mut bytes);
                 }
-                Query::Pair(Operator::Phrase(distance), _) => {
+                TsQuery::Binary(Operator::Phrase(distance), _) => {
                     bytes.extend([2, 4].into_iter().chain(distance.to_be_bytes()))
                 }
-                Query::Pair(operator, _) => bytes.extend([2, operator.code()]),
-                Query::Not(_) | Query::Empty => bytes.extend([2, 1]),
+                TsQuery::Binary(operator, _) => bytes.extend([2, operator.code()]),
+                TsQuery::Not(_) | TsQuery::Empty => bytes.extend([2, 1]),
             }
         }
         let length: usize = self.terms().map(|term| term.word.len() + 1).sum();
@@ -131,38 +131,39 @@ impl<'a> Query<'a> {
         Ok(bytes.into())
     }
 
-    fn read_all(mut bytes: &'a [u8]) -> Result<Query<'a>> {
-        let query = if bytes.is_empty() { Query::Empty } else { Query::read(&mut bytes, &mut Size::default())? };
+    fn read_all(mut bytes: &'a [u8]) -> Result<TsQuery<'a>> {
+        let query =
+            if bytes.is_empty() { TsQuery::Empty } else { TsQuery::read(&mut bytes, &mut NodeCounter::default())? };
         if bytes.is_empty() { Ok(query) } else { Err(invalid_binary()) }
     }
 
-    fn read(bytes: &mut &'a [u8], size: &mut Size) -> Result<Query<'a>> {
+    fn read(bytes: &mut &'a [u8], size: &mut NodeCounter) -> Result<TsQuery<'a>> {
         size.grow()?;
         let operator = match take(bytes)? {
             [1, weights @ ..16] => {
-                return Ok(Query::Term(Term {
+                return Ok(TsQuery::Term(Term {
                     weights,
                     is_prefix: take(bytes)? != [0],
                     word: take_word(bytes)?.into(),
                 }));
             }
-            [2, 1] => return Ok(Query::Not(Box::new(Query::read(bytes, size)?))),
+            [2, 1] => return Ok(TsQuery::Not(Box::new(TsQuery::read(bytes, size)?))),
             [2, 2] => Operator::And,
             [2, 3] => Operator::Or,
             [2, 4] => Operator::Phrase(u16::from_be_bytes(take(bytes)?)),
             _ => return Err(invalid_binary()),
         };
-        let right = Query::read(bytes, size)?;
-        Ok(Query::pair(operator, Query::read(bytes, size)?, right))
+        let right = TsQuery::read(bytes, size)?;
+        Ok(TsQuery::binary(operator, TsQuery::read(bytes, size)?, right))
     }
 
     /// `expand` says what each term stands for.
     pub fn parse(
         text: &str,
-        expand: &mut dyn FnMut(Term<'static>, &mut Size) -> Result<Query<'static>>,
-    ) -> Result<Query<'static>> {
-        let mut parser = Parser { text, rest: text.trim_start(), expand, size: Size::default() };
-        let query = if parser.rest.is_empty() { Query::Empty } else { parser.sequence(0)? };
+        expand: &mut dyn FnMut(Term<'static>, &mut NodeCounter) -> Result<TsQuery<'static>>,
+    ) -> Result<TsQuery<'static>> {
+        let mut parser = Parser { text, rest: text.trim_start(), expand, size: NodeCounter::default() };
+        let query = if parser.rest.is_empty() { TsQuery::Empty } else { parser.sequence(0)? };
         if parser.rest.is_empty() { Ok(query) } else { Err(syntax_error("tsquery", text)) }
     }
 
@@ -170,8 +171,8 @@ impl<'a> Query<'a> {
     pub fn print(&self, outer: u8, out: &mut Vec<u8>) -> Result<()> {
         base::stack::check()?;
         match *self {
-            Query::Empty => {}
-            Query::Term(ref term) => {
+            TsQuery::Empty => {}
+            TsQuery::Term(ref term) => {
                 print_word(&term.word, out);
                 if term.is_prefix || term.weights != 0 {
                     out.push(b':');
@@ -185,21 +186,21 @@ impl<'a> Query<'a> {
                     }
                 }
             }
-            Query::Not(ref inner) => {
+            TsQuery::Not(ref inner) => {
                 out.push(b'!');
                 inner.print(u8::MAX, out)?;
             }
-            Query::Pair(operator, ref sides) if operator.precedence() < outer => {
+            TsQuery::Binary(operator, ref sides) if operator.precedence() < outer => {
                 out.extend(b"( ");
-                Query::print_pair(operator, sides, out)?;
+                TsQuery::print_pair(operator, sides, out)?;
                 out.extend(b" )");
             }
-            Query::Pair(operator, ref sides) => Query::print_pair(operator, sides, out)?,
+            TsQuery::Binary(operator, ref sides) => TsQuery::print_pair(operator, sides, out)?,
         }
         Ok(())
     }
 
-    fn print_pair(operator: Operator, [left, right]: &[Query; 2], out: &mut Vec<u8>) -> Result<()> {
+    fn print_pair(operator: Operator, [left, right]: &[TsQuery; 2], out: &mut Vec<u8>) -> Result<()> {
         left.print(operator.precedence(), out)?;
         match operator {
             Operator::Or => out.extend(b" | "),
@@ -214,8 +215,8 @@ impl<'a> Query<'a> {
 struct Parser<'p> {
     text: &'p str,
     rest: &'p str,
-    expand: &'p mut dyn FnMut(Term<'static>, &mut Size) -> Result<Query<'static>>,
-    size: Size,
+    expand: &'p mut dyn FnMut(Term<'static>, &mut NodeCounter) -> Result<TsQuery<'static>>,
+    size: NodeCounter,
 }
 
 impl Parser<'_> {
@@ -224,12 +225,12 @@ impl Parser<'_> {
     }
 
     /// Operands, joined by operators that bind more tightly than `floor`.
-    fn sequence(&mut self, floor: u8) -> Result<Query<'static>> {
+    fn sequence(&mut self, floor: u8) -> Result<TsQuery<'static>> {
         let mut left = self.operand()?;
         while let Some((operator, len)) = self.next_operator()?.filter(|(operator, _)| operator.precedence() > floor) {
             self.size.grow()?;
             self.rest = self.rest[len..].trim_start();
-            left = Query::pair(operator, left, self.sequence(operator.precedence())?);
+            left = TsQuery::binary(operator, left, self.sequence(operator.precedence())?);
         }
         Ok(left)
     }
@@ -248,13 +249,13 @@ impl Parser<'_> {
         })
     }
 
-    fn operand(&mut self) -> Result<Query<'static>> {
+    fn operand(&mut self) -> Result<TsQuery<'static>> {
         let text = self.text;
         let is_operator = |c| matches!(c, '!' | '&' | '|' | '(' | ')' | '<' | ':');
         let malformed = || syntax_error("tsquery", text);
         self.size.grow()?;
         if self.eat("!") {
-            return Ok(Query::Not(Box::new(self.operand()?)));
+            return Ok(TsQuery::Not(Box::new(self.operand()?)));
         } else if self.eat("(") {
             let inner = self.sequence(0)?;
             return if self.eat(")") { Ok(inner) } else { Err(malformed()) };
@@ -288,11 +289,11 @@ impl Operator {
 
 pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| {
-        Query::parse(text, &mut |term, _| Ok(Query::Term(term)))?.value().map(|value| *slot = value)
+        TsQuery::parse(text, &mut |term, _| Ok(TsQuery::Term(term)))?.value().map(|value| *slot = value)
     },
-    print: |_, value, _, out| Query::of(value)?.print(0, out),
+    print: |_, value, _, out| TsQuery::of(value)?.print(0, out),
     receive: |_, mut bytes, slot| {
-        take::<4>(&mut bytes).and_then(|_| Query::read_all(bytes)?.value()).map(|value| *slot = value)
+        take::<4>(&mut bytes).and_then(|_| TsQuery::read_all(bytes)?.value()).map(|value| *slot = value)
     },
     send: |_, value, out| {
         out.extend(value.as_bytes()[..HEADER_BYTES / 2].iter().chain(&value.as_bytes()[HEADER_BYTES..]));

@@ -73,7 +73,7 @@ impl<'a> Lexeme<'a> {
 
 /// The binary form of the protocol: a count, and then the lexemes in order, each with its positions.
 #[derive(Clone, Copy, Debug)]
-pub struct Vector<'a>(&'a [u8]);
+pub struct TsVector<'a>(&'a [u8]);
 
 fn take_lexeme<'a>(bytes: &mut &'a [u8]) -> Result<Lexeme<'a>> {
     let word = take_word(bytes)?;
@@ -81,9 +81,9 @@ fn take_lexeme<'a>(bytes: &mut &'a [u8]) -> Result<Lexeme<'a>> {
     Ok(Lexeme { word, positions: bytes.split_off(..2 * count).ok_or_else(invalid_binary)?.as_chunks().0 })
 }
 
-impl<'a> Vector<'a> {
-    pub fn of(value: &'a Value) -> Vector<'a> {
-        Vector(value.as_bytes())
+impl<'a> TsVector<'a> {
+    pub fn of(value: &'a Value) -> TsVector<'a> {
+        TsVector(value.as_bytes())
     }
 
     pub fn lexemes(self) -> impl Iterator<Item = Lexeme<'a>> + Clone {
@@ -94,11 +94,11 @@ impl<'a> Vector<'a> {
     /// The entries may come in any order, and a word may repeat.
     pub fn build<'w>(entries: impl IntoIterator<Item = (Cow<'w, str>, Vec<Position>)>) -> Result<Value> {
         let mut entries =
-            entries.into_iter().map(|entry| runtime::breathe().map(|()| entry)).collect::<Result<Vec<_>>>()?;
+            entries.into_iter().map(|entry| runtime::yield_point().map(|()| entry)).collect::<Result<Vec<_>>>()?;
         let (mut bytes, mut count) = (vec![0; size_of::<u32>()], 0u32);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         for same in entries.chunk_by(|a, b| a.0 == b.0) {
-            runtime::breathe()?;
+            runtime::yield_point()?;
             let mut positions = Vec::from_iter(same.iter().flat_map(|entry| entry.1.iter().copied()));
             positions.sort_unstable_by_key(|position| (position.number(), std::cmp::Reverse(position.weight())));
             positions.dedup_by_key(|position| position.number());
@@ -140,7 +140,7 @@ fn parse(text: &str) -> Result<Value> {
     let mut rest = text.trim_start();
     let mut entries = Vec::new();
     while !rest.is_empty() {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         crate::check_size(size_of_val(&entries[..]))?;
         let word = read_word(&mut rest, |c| c == ':').ok_or_else(malformed)?;
         let mut positions = Vec::new();
@@ -152,13 +152,13 @@ fn parse(text: &str) -> Result<Value> {
         entries.push((word.into(), positions));
         rest = rest.trim_start();
     }
-    Vector::build(entries)
+    TsVector::build(entries)
 }
 
 pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |_, text, _, slot| parse(text).map(|value| *slot = value),
     print: |_, value, _, out| {
-        for (number, lexeme) in Vector::of(value).lexemes().enumerate() {
+        for (number, lexeme) in TsVector::of(value).lexemes().enumerate() {
             if number > 0 {
                 out.push(b' ');
             }
@@ -179,7 +179,7 @@ pub(crate) static IO: IoFunctions = IoFunctions {
         if !bytes.is_empty() || entries.iter().any(|entry| entry.0.is_empty()) {
             return Err(invalid_binary());
         }
-        Vector::build(entries).map(|value| *slot = value)
+        TsVector::build(entries).map(|value| *slot = value)
     },
     send: |_, value, out| {
         out.extend_from_slice(value.as_bytes());

@@ -36,12 +36,12 @@ pub struct Tester {
 pub struct Difference {
     setup: Vec<String>,
     statement: String,
-    rival: Rival,
+    rival: Reference,
     answers: [Vec<String>; 2],
 }
 
 #[derive(Clone, Copy)]
-enum Rival {
+enum Reference {
     Postgres,
     Settings(usize),
 }
@@ -49,7 +49,7 @@ enum Rival {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.setup.iter().chain([&self.statement]).try_for_each(|statement| writeln!(f, "{statement};"))?;
-        let rival = if let Rival::Settings(number) = self.rival { SETTINGS[number] } else { "PostgreSQL" };
+        let rival = if let Reference::Settings(number) = self.rival { SETTINGS[number] } else { "PostgreSQL" };
         for (name, own, other) in [("Trunkline", 0, 1), (rival, 1, 0)] {
             let only: Vec<_> =
                 self.answers[own].iter().filter(|line| !self.answers[other].contains(line)).take(10).collect();
@@ -94,9 +94,9 @@ impl Tester {
         self.load(&schema)?;
         for _ in 0..STATEMENTS_PER_SEED {
             let statement = query::statement(rng, &schema);
-            let rivals = self.postgres.is_some().then_some(Rival::Postgres);
+            let rivals = self.postgres.is_some().then_some(Reference::Postgres);
             for (number, rival) in
-                rivals.into_iter().chain([Rival::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate()
+                rivals.into_iter().chain([Reference::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate()
             {
                 let Some([ours, theirs]) = self.answers(&statement, rival)? else { break };
                 if ours != theirs {
@@ -115,15 +115,15 @@ impl Tester {
     }
 
     /// `None` if there is nothing to compare: PostgreSQL refuses the statement, both plans do, or time has run out.
-    fn answers(&mut self, statement: &Sql, rival: Rival) -> io::Result<Option<[Vec<String>; 2]>> {
+    fn answers(&mut self, statement: &Sql, rival: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
         let (sql, fails) =
             (statement.to_string(), |answer: &[String], code: &str| answer[0].starts_with(&format!("ERROR {code}")));
         let theirs = match (rival, &mut self.postgres) {
-            (Rival::Postgres, Some(connection)) => answer(connection, &sql)?,
-            (Rival::Settings(number), _) => answer(&mut self.ours[number], &sql)?,
+            (Reference::Postgres, Some(connection)) => answer(connection, &sql)?,
+            (Reference::Settings(number), _) => answer(&mut self.ours[number], &sql)?,
             _ => return Ok(None),
         };
-        if fails(&theirs, if let Rival::Postgres = rival { "" } else { "57014" }) {
+        if fails(&theirs, if let Reference::Postgres = rival { "" } else { "57014" }) {
             return Ok(None);
         }
         let ours = answer(&mut self.ours[0], &sql)?;
@@ -132,7 +132,7 @@ impl Tester {
             .then(|| if fails(&ours, "XX") { [ours, Vec::new()] } else { [ours, theirs] }))
     }
 
-    fn differing(&mut self, statement: &Sql, rival: Rival) -> io::Result<Option<[Vec<String>; 2]>> {
+    fn differing(&mut self, statement: &Sql, rival: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
         Ok(self.answers(statement, rival)?.filter(|[ours, theirs]| ours != theirs))
     }
 
@@ -141,7 +141,7 @@ impl Tester {
         &mut self,
         mut schema: Schema,
         mut statement: Sql,
-        rival: Rival,
+        rival: Reference,
         mut answers: [Vec<String>; 2],
     ) -> io::Result<Difference> {
         'smaller: loop {

@@ -80,7 +80,7 @@ impl Connection {
             let is_allowed = COMMON.iter().chain(expected).any(|code| *code == error.code);
             assert!(is_allowed || is_conflict || crate::is_disk_error(error), "{sql}: {error:?}");
         }
-        self.session.pass_durability_gate();
+        self.session.wait_until_durable();
         runtime::interleave();
         if *SHOWS_SQL {
             eprintln!("{:?} {:p}: {sql} => {outcome:?} {:?}", runtime::now(), self, answer.rows);

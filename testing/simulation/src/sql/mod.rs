@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use base::{Result, Rng};
 use connection::Connection;
-use runtime::{Ending, Mutex};
+use runtime::{Mutex, SimulationEnd};
 use session::{Cluster, Configuration, Sources};
 use storage::{Config, Engine, PAGE_BYTES};
 use vfs::SimDisk;
@@ -72,7 +72,7 @@ pub fn run(seed: u64) -> Report {
         });
         let (shared, has_trouble) = (Arc::clone(&world), crash_after.is_some());
         let (ending, _) = life(&disk, &mut rng, crash_after, move |disk, rng| serve(&shared, disk, rng, has_trouble));
-        assert!(has_trouble || ending == Ending::Finished, "with no trouble at all, it must recover and finish");
+        assert!(has_trouble || ending == SimulationEnd::Finished, "with no trouble at all, it must recover and finish");
         world.report.lock().note_life(&ending);
         if rng.one_in(4) {
             downtime::damage_an_index(&world, &disk, &mut rng);
@@ -85,7 +85,7 @@ pub fn run(seed: u64) -> Report {
 fn open(disk: SimDisk, config: Config) -> Result<Arc<Cluster>> {
     let folder = Path::new(FOLDER);
     let engine = Engine::open_on(Arc::new(disk), folder, config, 1)?;
-    let sources = Sources { folder: folder.into(), overrides: Vec::new() };
+    let sources = Sources { data_directory: folder.into(), overrides: Vec::new() };
     let configuration = Configuration::defaults();
     let settings = configuration.settings.clone();
     let cluster = Cluster::on(engine, sources, configuration, settings)?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use base::{Result, Rng};
-use runtime::Ending;
+use runtime::SimulationEnd;
 use session::Upgrade;
 use storage::{Config, PAGE_BYTES};
 use vfs::{Open, SimDisk, Vfs};
@@ -75,11 +75,11 @@ fn an_upgrade_may_be_cut_off_at_any_point() {
         disk.sync_directory(Path::new("/")).unwrap();
         // Each life gets further than the last, so the crashes strike all along the way.
         let mut steps = 1 + rng.below(100);
-        while life(&disk, &mut rng, Some(steps), upgrade).0 != Ending::Finished {
+        while life(&disk, &mut rng, Some(steps), upgrade).0 != SimulationEnd::Finished {
             crashes += 1;
             steps += 1 + rng.below(steps);
         }
-        assert_eq!(life(&disk, &mut rng, None, upgrade), (Ending::Finished, true));
+        assert_eq!(life(&disk, &mut rng, None, upgrade), (SimulationEnd::Finished, true));
     }
     assert!(crashes > 100, "only {crashes} crashes struck");
 }

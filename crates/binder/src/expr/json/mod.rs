@@ -4,12 +4,12 @@ mod query;
 mod table;
 mod templates;
 
-use ::json::standard;
+use ::json::sql_json;
 use base::{Result, error};
 use functions::CastContext;
 use ir::{Expr, ExprKind, SubqueryKind};
 use syntax::ast::{self, Json, JsonFormat, JsonInput, JsonOutput, QualifiedName};
-use types::{Category, Type, Value, oid};
+use types::{Type, TypeCategory, Value, oid};
 
 use crate::expr::call;
 use crate::expr::subquery;
@@ -27,7 +27,7 @@ fn is_structured(ty: Type) -> bool {
 }
 
 fn is_string(ty: Type) -> bool {
-    ty.def().category == Category::String
+    ty.def().category == TypeCategory::String
 }
 
 fn text(text: &str) -> Expr {
@@ -44,7 +44,7 @@ fn decoded(value: Operand) -> Operand {
     if value.ty().base().oid != oid::BYTEA {
         return value;
     }
-    Operand { expr: call(standard::FROM_UTF8, vec![value.expr], Type::TEXT), ..value }
+    Operand { expr: call(sql_json::FROM_UTF8, vec![value.expr], Type::TEXT), ..value }
 }
 
 impl Binder<'_> {
@@ -67,7 +67,7 @@ impl Binder<'_> {
                 } else {
                     let options = [absent_on_null].into_iter().chain(is_object.then_some(unique_keys)).map(Expr::bool);
                     let args = options.chain(inputs(self)?.into_iter().map(|input| input.expr)).collect();
-                    call(if is_object { standard::OBJECT } else { standard::ARRAY }, args, made)
+                    call(if is_object { sql_json::OBJECT } else { sql_json::ARRAY }, args, made)
                 };
                 self.json_returned(Operand { expr, offset }, wanted.unwrap_or(natural))
             }
@@ -82,7 +82,7 @@ impl Binder<'_> {
                 let wanted = self.json_output(returning)?.unwrap_or(natural_type([column.ty].into_iter()));
                 let rows = subquery(SubqueryKind::Array, bound.query, Type::RECORD_ARRAY);
                 self.json_returned(
-                    Operand { expr: call(standard::ARRAY_OF_ROWS, vec![rows], Type::JSON), offset },
+                    Operand { expr: call(sql_json::ARRAY_OF_ROWS, vec![rows], Type::JSON), offset },
                     wanted,
                 )
             }
@@ -93,9 +93,9 @@ impl Binder<'_> {
                         .at(offset));
                 }
                 let json = self.read_as_json(value, input.format, Type::JSON)?;
-                Ok(if unique_keys { call(standard::UNIQUE, vec![json], Type::JSON) } else { json })
+                Ok(if unique_keys { call(sql_json::UNIQUE, vec![json], Type::JSON) } else { json })
             }
-            Json::Scalar(value) => Ok(call(standard::SCALAR, vec![self.json_operand(&value)?.expr], Type::JSON)),
+            Json::Scalar(value) => Ok(call(sql_json::SCALAR, vec![self.json_operand(&value)?.expr], Type::JSON)),
             Json::Serialize { input, returning } => {
                 let value = self.json_operand(&input.expr)?;
                 let wanted = self.json_output(returning)?.unwrap_or(Type::TEXT);
@@ -115,7 +115,7 @@ impl Binder<'_> {
                     ty if is_string(ty) || ty.oid == oid::BYTEA => decoded(value).expr,
                     ty => return Err(error!(DATATYPE_MISMATCH, "cannot use type {ty} in IS JSON predicate").at(offset)),
                 };
-                Ok(call(standard::IS_JSON, vec![value, text(kind), Expr::bool(unique_keys)], Type::BOOL))
+                Ok(call(sql_json::IS_JSON, vec![value, text(kind), Expr::bool(unique_keys)], Type::BOOL))
             }
             Json::Query { ref source, ref query } => self.json_query(source, query, offset),
         }
@@ -160,7 +160,7 @@ impl Binder<'_> {
         let Some(JsonOutput { ty: name, format }) = output else { return Ok(None) };
         let ty = resolve_type(self.host, &name)?;
         let problem = match format {
-            _ if ty.def().category == Category::Pseudo => {
+            _ if ty.def().category == TypeCategory::Pseudo => {
                 "returning pseudo-types is not supported in SQL/JSON functions"
             }
             JsonFormat::Encoded { .. } if ty.oid != oid::BYTEA => "cannot set JSON encoding for non-bytea output types",
@@ -175,6 +175,6 @@ impl Binder<'_> {
             return self.coerce_or(json, to, CastContext::Assignment, |from| cannot_cast(from, to));
         }
         let text = Expr::new(ExprKind::CastViaText(Box::new(json.expr)), Type::TEXT);
-        self.coerce(Operand { expr: call(standard::TO_UTF8, vec![text], Type::BYTEA), ..json }, to)
+        self.coerce(Operand { expr: call(sql_json::TO_UTF8, vec![text], Type::BYTEA), ..json }, to)
     }
 }

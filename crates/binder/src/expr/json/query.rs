@@ -1,6 +1,6 @@
 //! JSON_EXISTS, JSON_VALUE and JSON_QUERY.
 
-use ::json::standard::{self, Plan, Status, Yield};
+use ::json::sql_json::{self, JsonQueryKind, JsonQueryOptions, JsonQueryStatus};
 use base::{Result, error};
 use functions::CastContext;
 use ir::{Expr, ExprKind};
@@ -17,7 +17,7 @@ use crate::{Binder, Operand};
 /// A document, a path, and a record of the PASSING values.
 pub(super) type Arguments = [Expr; 3];
 
-fn yields(query: &JsonQuery) -> Result<Yield, &'static str> {
+fn yields(query: &JsonQuery) -> Result<JsonQueryKind, &'static str> {
     use JsonBehavior::{Default, EmptyArray, EmptyObject, Error, Null, Truth};
     let is_allowed = |behavior: &JsonBehavior| match behavior {
         Error => true,
@@ -29,16 +29,16 @@ fn yields(query: &JsonQuery) -> Result<Yield, &'static str> {
     match (query.function, query.wrapper, query.omits_quotes) {
         _ if !query.on_empty.iter().all(is_allowed) => Err("invalid ON EMPTY behavior"),
         _ if !query.on_error.iter().all(is_allowed) => Err("invalid ON ERROR behavior"),
-        (JsonFunction::Exists, ..) => Ok(Yield::Exists),
+        (JsonFunction::Exists, ..) => Ok(JsonQueryKind::Exists),
         (JsonFunction::Value, ..) if has_format => {
             Err("cannot specify FORMAT JSON in RETURNING clause of JSON_VALUE()")
         }
-        (JsonFunction::Value, ..) => Ok(Yield::Value),
-        (_, None | Some(JsonWrapper::Without), Some(true)) => Ok(Yield::QueryWithoutQuotes),
-        (_, None | Some(JsonWrapper::Without), _) => Ok(Yield::Query),
+        (JsonFunction::Value, ..) => Ok(JsonQueryKind::Value),
+        (_, None | Some(JsonWrapper::Without), Some(true)) => Ok(JsonQueryKind::QueryWithoutQuotes),
+        (_, None | Some(JsonWrapper::Without), _) => Ok(JsonQueryKind::Query),
         (.., Some(true)) => Err("SQL/JSON QUOTES behavior must not be specified when WITH WRAPPER is used"),
-        (_, Some(JsonWrapper::Conditional), _) => Ok(Yield::WrappedIfSeveral),
-        (_, Some(JsonWrapper::Unconditional), _) => Ok(Yield::Wrapped),
+        (_, Some(JsonWrapper::Conditional), _) => Ok(JsonQueryKind::WrappedIfSeveral),
+        (_, Some(JsonWrapper::Unconditional), _) => Ok(JsonQueryKind::Wrapped),
     }
 }
 
@@ -72,13 +72,13 @@ impl Binder<'_> {
         };
         let ty = self.json_output(query.returning)?.unwrap_or(natural);
         let behaviors = [
-            (Status::Empty, query.on_empty.unwrap_or(JsonBehavior::Null)),
-            (Status::Error, query.on_error.unwrap_or(unless_told)),
+            (JsonQueryStatus::Empty, query.on_empty.unwrap_or(JsonBehavior::Null)),
+            (JsonQueryStatus::Error, query.on_error.unwrap_or(unless_told)),
         ];
         let [raises_on_empty, raises_on_error] = behaviors.map(|(_, behavior)| behavior == JsonBehavior::Error);
-        let plan = integer(Plan { yields, raises_on_empty, raises_on_error }.pack());
+        let plan = integer(JsonQueryOptions { yields, raises_on_empty, raises_on_error }.pack());
         let result = types::record_of([("value", ty), ("status", Type::INT4)])?;
-        let expr = call(standard::QUERY, args.into_iter().chain([plan]).collect(), result);
+        let expr = call(sql_json::QUERY, args.into_iter().chain([plan]).collect(), result);
         self.computing_once(Operand { expr, offset }, |binder, outcome| {
             let mut arms = Vec::new();
             for (status, behavior) in behaviors {
@@ -112,7 +112,7 @@ impl Binder<'_> {
                 }
             },
         };
-        Ok(Some(call(standard::STAND_IN, vec![stand_in], ty)))
+        Ok(Some(call(sql_json::COERCE_DEFAULT, vec![stand_in], ty)))
     }
 
     fn json_default(&mut self, default: &ast::Expr) -> Result<Operand> {

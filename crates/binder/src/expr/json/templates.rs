@@ -4,7 +4,7 @@
 use base::Result;
 use functions::CastContext;
 use ir::Expr;
-use ir::written::Notation;
+use ir::source_form::Notation;
 use syntax::ast::{
     self, Json, JsonBehavior, JsonColumn, JsonFormat, JsonFunction, JsonInput, JsonOutput, JsonQuery, JsonRows,
     JsonSource, JsonTable, JsonWrapper,
@@ -13,7 +13,7 @@ use types::Type;
 
 use super::text;
 use crate::Binder;
-use crate::written::spelled;
+use crate::source_form::spelled;
 
 struct TemplateBuilder<'b, 'h> {
     binder: &'b mut Binder<'h>,

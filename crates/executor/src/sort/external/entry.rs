@@ -71,7 +71,7 @@ fn sort_from(offset: usize, entries: &mut [Entry], arena: &[u8]) -> Result<()> {
     let offset = offset + PREFIX_BYTES;
     let rest = |entry: Entry| &entry.record(arena).key[offset..];
     for ties in entries.chunk_by_mut(|a, b| a.is_undecided(*b)) {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         match ties.len() {
             1 => {}
             count if count < MIN_REFINED_ENTRIES || offset >= MAX_REFINED_BYTES => {
@@ -79,7 +79,7 @@ fn sort_from(offset: usize, entries: &mut [Entry], arena: &[u8]) -> Result<()> {
             }
             count => {
                 for at in 0..count {
-                    runtime::breathe()?;
+                    runtime::yield_point()?;
                     base::prefetch(arena.as_ptr().wrapping_add(ties[(at + RECORDS_AHEAD).min(count - 1)].position()));
                     ties[at] = Entry::new(rest(ties[at]), ties[at].position());
                 }

@@ -132,7 +132,7 @@ impl Sorter {
 
     #[inline]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
-        runtime::breathe()?;
+        runtime::yield_point()?;
         if let Some(merge) = &mut self.merge {
             merge.advance(spilled(&self.file))?;
         } else {

@@ -3,7 +3,7 @@
 use base::{Result, bail, error};
 use bumpalo::Bump;
 use functions::{Call, unlisted};
-use types::json::{self, Jsonb, View};
+use types::json::{self, Jsonb, JsonbView};
 use types::{Env, Record, Type, Value, oid};
 
 use crate::construct::{self, ArrayWriter, Options, Writer};
@@ -38,7 +38,7 @@ unlisted! {
     FROM_UTF8 = { immutable "convert_from" (bytes: BYTEA) -> TEXT { types::string::validate(bytes)? } }
     TO_UTF8 = { immutable "convert_to" (text: TEXT) -> BYTEA { text.as_bytes() } }
     /// Converts what ON EMPTY or ON ERROR gives.
-    STAND_IN = {
+    COERCE_DEFAULT = {
         stable "json_default" cast Explicit [call] (json: JSONB?) -> ANY {
             let ty = call.result_type;
             let value = json.map_or(Ok(Value::Null), |json| populate::value(Json::of(json), ty, None, call.env));
@@ -76,18 +76,18 @@ unlisted! {
     /// The result is a record of the value and the [`Status`]. `plan` is a packed [`Plan`].
     QUERY = {
         stable "json_query" [call] (document: JSONB, path: JSONPATH, passing: RECORD, plan: INT4) -> ANY {
-            query(call, Jsonb::of(document), path, passing, Plan::unpack(plan))?
+            query(call, Jsonb::of(document), path, passing, JsonQueryOptions::unpack(plan))?
         }
     }
 }
 
 /// Whether a function is one of the SQL/JSON builtins that depend on settings only through dates and times.
-pub fn is_among(function: &functions::Function) -> bool {
-    [OBJECT, ARRAY, SCALAR, QUERY, STAND_IN].into_iter().any(|own| std::ptr::eq(own, function))
+pub fn depends_only_on_datetime_settings(function: &functions::Function) -> bool {
+    [OBJECT, ARRAY, SCALAR, QUERY, COERCE_DEFAULT].into_iter().any(|own| std::ptr::eq(own, function))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Yield {
+pub enum JsonQueryKind {
     Exists,
     Value,
     Query,
@@ -97,28 +97,28 @@ pub enum Yield {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Plan {
-    pub yields: Yield,
+pub struct JsonQueryOptions {
+    pub yields: JsonQueryKind,
     pub raises_on_empty: bool,
     pub raises_on_error: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Status {
+pub enum JsonQueryStatus {
     ItemSink,
     Empty,
     Error,
 }
 
-impl Plan {
+impl JsonQueryOptions {
     pub fn pack(self) -> i64 {
         (self.yields as i64) << 2 | i64::from(self.raises_on_empty) << 1 | i64::from(self.raises_on_error)
     }
 
-    fn unpack(bits: i64) -> Plan {
-        use Yield::*;
+    fn unpack(bits: i64) -> JsonQueryOptions {
+        use JsonQueryKind::*;
         let yields = [Exists, Value, Query, QueryWithoutQuotes, Wrapped, WrappedIfSeveral][bits as usize >> 2];
-        Plan { yields, raises_on_empty: bits & 2 != 0, raises_on_error: bits & 1 != 0 }
+        JsonQueryOptions { yields, raises_on_empty: bits & 2 != 0, raises_on_error: bits & 1 != 0 }
     }
 }
 
@@ -136,7 +136,7 @@ pub(crate) fn variables<'a>(passing: &Record, env: &mut dyn Env, arena: &'a Bump
     fields.map(|(field, value)| item(value, field.ty).map(|item| (field.name, item))).collect()
 }
 
-fn query(call: &mut Call, document: Jsonb, path: &str, passing: &Record, plan: Plan) -> Result<Value> {
+fn query(call: &mut Call, document: Jsonb, path: &str, passing: &Record, plan: JsonQueryOptions) -> Result<Value> {
     let (def, arena) = (call.result_type.def(), Bump::new());
     let ty = def.fields().expect("the result is a record")[0].ty;
     let path = path::parsed(path)?;
@@ -151,19 +151,19 @@ fn query(call: &mut Call, document: Jsonb, path: &str, passing: &Record, plan: P
             .map(|()| value)
     });
     let (value, status) = match checked {
-        Ok(Some(value)) => (value, Status::ItemSink),
+        Ok(Some(value)) => (value, JsonQueryStatus::ItemSink),
         Ok(None) if plan.raises_on_empty => bail!(NO_SQL_JSON_ITEM, "no SQL/JSON item found for specified path"),
-        Ok(None) => (Value::Null, Status::Empty),
-        Err(PathError::Suppressible(_)) if !plan.raises_on_error => (Value::Null, Status::Error),
+        Ok(None) => (Value::Null, JsonQueryStatus::Empty),
+        Err(PathError::Suppressible(_)) if !plan.raises_on_error => (Value::Null, JsonQueryStatus::Error),
         Err(error) => return Err(error.into()),
     };
     Ok(Record { def, values: vec![value, Value::Int(status as i64)] }.into())
 }
 
 /// `None` if the path finds nothing.
-fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> PathResult<Option<Value>> {
+fn answer(evaluator: &Evaluator, yields: JsonQueryKind, ty: Type, env: &dyn Env) -> PathResult<Option<Value>> {
     let from_json = |json: &Value| populate::value(Json::of(json), ty, None, env);
-    if yields == Yield::Exists {
+    if yields == JsonQueryKind::Exists {
         let exists = evaluator.exists()?;
         let value = if ty.base().oid == oid::INT4 {
             Ok(i64::from(exists).into())
@@ -176,16 +176,20 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Path
     outcome?;
     let value = match (yields, &items[..]) {
         (_, []) => return Ok(None),
-        (Yield::Wrapped, _) | (Yield::WrappedIfSeveral, [_, _, ..]) => from_json(&path::wrapped(&items)?),
-        (Yield::Value, [item]) if item.is_scalar() => scalar(item, ty, env),
-        (Yield::Value, [_]) => {
+        (JsonQueryKind::Wrapped, _) | (JsonQueryKind::WrappedIfSeveral, [_, _, ..]) => {
+            from_json(&path::wrapped(&items)?)
+        }
+        (JsonQueryKind::Value, [item]) if item.is_scalar() => scalar(item, ty, env),
+        (JsonQueryKind::Value, [_]) => {
             Err(error!(SQL_JSON_SCALAR_REQUIRED, "JSON path expression in JSON_VALUE must return single scalar item"))
         }
-        (Yield::Value, _) => Err(error!(
+        (JsonQueryKind::Value, _) => Err(error!(
             MORE_THAN_ONE_SQL_JSON_ITEM,
             "JSON path expression in JSON_VALUE must return single scalar item"
         )),
-        (Yield::QueryWithoutQuotes, [item]) => populate::from_text(&Json::of(&item.to_value()?).unquoted()?, ty, env),
+        (JsonQueryKind::QueryWithoutQuotes, [item]) => {
+            populate::from_text(&Json::of(&item.to_value()?).unquoted()?, ty, env)
+        }
         (_, [item]) => from_json(&item.to_value()?),
         _ => Err(error!(
             MORE_THAN_ONE_SQL_JSON_ITEM,
@@ -198,11 +202,11 @@ fn answer(evaluator: &Evaluator, yields: Yield, ty: Type, env: &dyn Env) -> Path
 fn scalar(item: &Item, ty: Type, env: &dyn Env) -> Result<Value> {
     let json = item.to_value()?;
     let text = match (item, item.view()) {
-        (_, Some(View::Null)) => return Ok(Value::Null),
+        (_, Some(JsonbView::Null)) => return Ok(Value::Null),
         _ if matches!(ty.oid, oid::JSON | oid::JSONB) => Json::of(&json).source()?,
         _ if ty.is_domain() => Json::of(&json).unquoted()?,
         (Item::DateTimeItem(moment), _) => moment.ty.def().to_text(&Value::Int(moment.value), env)?.into(),
-        (_, Some(View::Boolean(value))) => if value { "t" } else { "f" }.into(),
+        (_, Some(JsonbView::Boolean(value))) => if value { "t" } else { "f" }.into(),
         _ => Json::of(&json).unquoted()?,
     };
     populate::from_text(&text, ty, env)

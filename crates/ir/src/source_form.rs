@@ -4,14 +4,14 @@
 //! Every expression has a [`Notation`]. The rest is recorded only when a definition is bound for the deparser, and such a
 //! tree is never run: its views are not expanded, and its writes have no defaults, checks or triggers.
 
-use crate::{ColumnId, Expr, JoinKind, Matching, Query, RowLock, TableRef, Window};
+use crate::{ColumnId, Expr, JoinKind, MergeMatch, Query, RowLock, TableRef, Window};
 
 /// Which of several spellings an expression had. It has no bearing on its value, nor on whether two are equal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Notation {
     /// The default spelling: a call is shown as an operator if its function has one, and a cast is implicit.
     #[default]
-    Usual,
+    Standard,
     /// A call by name, with this many arguments written. Any others are defaults.
     Function(u8),
     /// A call with keywords between this many arguments, as in `TRIM(BOTH FROM x)`.
@@ -100,7 +100,7 @@ pub enum SourceKind {
     Table(TableRef),
     Subquery(Box<Query>),
     /// A reference to a CTE, by name.
-    Common(String),
+    Cte(String),
     Functions {
         calls: Vec<SourceCall>,
         has_ordinality: bool,
@@ -158,7 +158,7 @@ pub struct WindowClause {
 
 /// The clauses of a CTE besides its statement.
 #[derive(Clone, Debug, PartialEq)]
-pub struct CommonClauses {
+pub struct CteClauses {
     /// Whether RECURSIVE is written, needed or not.
     pub may_recurse: bool,
     pub columns: Vec<String>,
@@ -238,7 +238,7 @@ pub struct OnConflict {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct MergeArm {
-    pub when: Matching,
+    pub when: MergeMatch,
     pub condition: Option<Expr>,
     /// `None` is DO NOTHING.
     pub action: Option<Action>,

@@ -8,8 +8,10 @@ mod write;
 use std::sync::Arc;
 
 use base::Result;
-use functions::parts::SPELLED;
-use ir::written::{self, Clauses, GroupItem, MergedColumn, Notation, SESSION_VALUES, Source, SourceKind, WindowClause};
+use functions::special_forms::SPELLED;
+use ir::source_form::{
+    self, Clauses, GroupItem, MergedColumn, Notation, SESSION_VALUES, Source, SourceKind, WindowClause,
+};
 use ir::{ColumnId, Expr, ExprKind, FromItem, RowLock};
 use syntax::ast::{self, ExprKind as Syntax};
 use types::Type;
@@ -162,7 +164,7 @@ impl Binder<'_> {
                 is_lateral |= matches!(written, ast::FromItem::Subquery { lateral: true, .. });
                 (SourceKind::Subquery(query.clone()), query.output.clone())
             }
-            (FromItem::Common { name, columns, .. }, _) => (SourceKind::Common(name.clone()), columns.clone()),
+            (FromItem::Cte { name, columns, .. }, _) => (SourceKind::Cte(name.clone()), columns.clone()),
             (FromItem::Functions(functions), written) => {
                 let columns = functions.calls.iter().flat_map(|call| call.columns.clone()).chain(functions.ordinality);
                 (function_source(functions, &written), columns.collect())
@@ -172,7 +174,7 @@ impl Binder<'_> {
                 let from = &mut level.notes.clauses.from;
                 let sides = from.split_off(from.len() - 2).try_into().expect("both sides have been noted");
                 let mut noted =
-                    written::Join { kind: join.kind, sides, on: None, merged: Vec::new(), using_alias: None };
+                    source_form::Join { kind: join.kind, sides, on: None, merged: Vec::new(), using_alias: None };
                 noted.merged = std::mem::take(&mut level.notes.merged);
                 match written.condition {
                     ast::JoinCondition::On(_) => noted.on.clone_from(&join.condition),
@@ -282,12 +284,12 @@ impl Binder<'_> {
     pub(crate) fn common_clauses(
         &mut self,
         with: &ast::With,
-        entry: &ast::CommonTable,
-    ) -> Result<Option<Arc<written::CommonClauses>>> {
+        entry: &ast::Cte,
+    ) -> Result<Option<Arc<source_form::CteClauses>>> {
         if !self.is_for_deparser {
             return Ok(None);
         }
-        let search = entry.search.map(|search| written::Search {
+        let search = entry.search.map(|search| source_form::Search {
             is_breadth_first: search.breadth_first,
             by: names(search.by),
             sequence_column: search.sequence_column.name.to_owned(),
@@ -301,10 +303,10 @@ impl Binder<'_> {
             }
             let mark_column = written.mark_column.name.to_owned();
             let path_column = written.path_column.name.to_owned();
-            cycle = Some(written::Cycle { columns: names(written.columns), mark_column, marks, path_column });
+            cycle = Some(source_form::Cycle { columns: names(written.columns), mark_column, marks, path_column });
         }
         let columns = names(entry.columns);
-        Ok(Some(Arc::new(written::CommonClauses { may_recurse: with.recursive, columns, search, cycle })))
+        Ok(Some(Arc::new(source_form::CteClauses { may_recurse: with.recursive, columns, search, cycle })))
     }
 
     /// The arguments of a call as they were written: in their order, with their names, and without the defaults.
@@ -340,7 +342,7 @@ fn function_source(bound: &ir::TableFunctions, written: &ast::FromItem) -> Sourc
     let call = |function: &ir::TableFunction| {
         let has_outputs = matches!(function.call.kind, ExprKind::Call { function, .. } if function.outputs.len() > 1);
         let is_defined = has_lists && function.call.ty.oid == types::oid::RECORD && !has_outputs;
-        written::SourceCall {
+        source_form::SourceCall {
             call: function.call.clone(),
             defined: if is_defined { function.columns.clone() } else { Vec::new() },
         }

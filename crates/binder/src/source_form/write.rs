@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use base::{Error, Result, error};
 use functions::CastContext;
-use ir::written::{Action, Assignment, Insert, MergeArm, OnConflict, Write};
+use ir::source_form::{Action, Assignment, Insert, MergeArm, OnConflict, Write};
 use ir::{Body, Command, Expr, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
-use syntax::ast::{self, ExprKind as Syntax, PathStep};
-use types::{Category, Type, Value, oid};
+use syntax::ast::{self, ExprKind as Syntax, Indirection};
+use types::{Type, TypeCategory, Value, oid};
 
 use crate::names::clause::Clause;
 use crate::names::scope::Relation;
@@ -65,7 +65,7 @@ impl Binder<'_> {
             let targets = self.in_clause(Clause::Returning, |binder| binder.target_list(returning.targets))?;
             (select.targets, output) = self.define_targets(targets, Some(&[]))?;
         }
-        select.sets = std::mem::take(&mut self.level().sets);
+        select.set_returning_calls = std::mem::take(&mut self.level().sets);
         self.level().notes.clauses.write = Some(write);
         let ids = select.targets.iter().map(|target| target.id).collect();
         let query = Query {
@@ -89,12 +89,14 @@ impl Binder<'_> {
         let ast::Ident { name, offset } = target.name;
         let missing = |name| error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist");
         let mut part = self.level().relations[0].column(name, offset)?.ok_or_else(|| missing(name))?.expr;
-        for steps in target.path.chunk_by(|a, b| matches!((a, b), (PathStep::Subscript(_), PathStep::Subscript(_)))) {
+        for steps in
+            target.path.chunk_by(|a, b| matches!((a, b), (Indirection::Subscript(_), Indirection::Subscript(_))))
+        {
             let mut subscripts = Vec::new();
             for step in steps {
                 match *step {
-                    PathStep::Field(field) => part = self.known_field(&part, field).ok_or_else(|| missing(field))?,
-                    PathStep::Subscript(subscript) => subscripts.push(subscript),
+                    Indirection::Field(field) => part = self.known_field(&part, field).ok_or_else(|| missing(field))?,
+                    Indirection::Subscript(subscript) => subscripts.push(subscript),
                 }
             }
             if !subscripts.is_empty() {
@@ -172,9 +174,9 @@ impl Binder<'_> {
     /// on the settings or the clock, it is shown as what it was read as.
     fn pin_literal(&mut self, literal: &mut Expr, ty: Type) -> Result<()> {
         if let (ir::ExprKind::Const(Value::Text(text)), Type { oid: oid::UNKNOWN, .. }) = (&literal.kind, literal.ty)
-            && matches!(ty.def().category, Category::DateTime | Category::Timespan)
+            && matches!(ty.def().category, TypeCategory::DateTime | TypeCategory::Timespan)
         {
-            let value = self.read_literal(text, ty.base().bare())?;
+            let value = self.read_literal(text, ty.base().without_typmod())?;
             let pinned = ty.base().def().to_text(&value, self.host)?;
             if pinned.strip_suffix(" 00:00:00") != Some(text) {
                 *literal = Expr::constant(pinned.into(), Type::UNKNOWN);
