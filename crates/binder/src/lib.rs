@@ -11,7 +11,7 @@
 //! write              INSERT, UPDATE, DELETE and MERGE, with their defaults, checks and hooks
 //! security           privileges and row-level security
 //! stored             the SQL that the catalog keeps: views, defaults, checks, index keys and routines
-//! written            what the deparser needs to know of how a definition was written
+//! source_form        what the deparser needs to know of how a definition was written
 //! auto_parameterize  literals to parameters, so that similar texts share a plan
 //! ```
 

@@ -53,7 +53,7 @@ pub enum NameKind {
 /// What a name in the text stands for. A routine's name can have several meanings. A name with none is built in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Meaning {
-    pub family: NameKind,
+    pub name_kind: NameKind,
     /// The schema, if the text names one.
     pub schema: Option<String>,
     pub name: String,
@@ -85,7 +85,7 @@ impl Sql {
     #[must_use]
     pub fn for_copy(&self, from: Oid, to: Oid, oid: Oid, position: &dyn Fn(usize) -> Option<usize>) -> Sql {
         let mut copy = Sql { oid, ..self.clone() };
-        for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.family == NameKind::Relation) {
+        for meaning in copy.meanings.iter_mut().filter(|it| it.oid == from && it.name_kind == NameKind::Relation) {
             meaning.oid = to;
             for (old, name) in std::mem::take(&mut meaning.columns).into_iter().enumerate() {
                 if let Some(new) = position(old) {

@@ -31,7 +31,7 @@ pub struct CatalogStore {
 impl CatalogStore {
     /// Loads the catalog, or in a new data directory creates it.
     pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<CatalogStore>> {
-        let _lease = types::EpochGuard::take();
+        let _epoch_guard = types::EpochGuard::take();
         let system_table = txn.engine().system_table();
         let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_FREE.0);
         let (snapshot, mut cursor) = (txn.latest_snapshot(), Cursor::default());

@@ -139,8 +139,8 @@ impl SharedState {
         for subplan in self.subplans.iter_mut().flatten() {
             subplan.close();
         }
-        for common in self.ctes.iter_mut().flatten() {
-            common.close();
+        for cte in self.ctes.iter_mut().flatten() {
+            cte.close();
         }
         self.registers.trim();
         self.visited.clear();

@@ -48,7 +48,7 @@ impl Registry {
 
 static INDEX: LazyLock<RwLock<&'static Registry>> = LazyLock::new(|| {
     // Interned definitions may be freed, so the index keeps copies.
-    let _lease = types::EpochGuard::take();
+    let _epoch_guard = types::EpochGuard::take();
     let copy = |function: &Function| Function { args: function.args.to_vec().leak(), ..*function };
     let constructors =
         types::all().iter().map(|def| &*Vec::from_iter(range_constructors(def.ty()).iter().map(copy)).leak());

@@ -249,7 +249,9 @@ mod model {
                     })
                 })
                 .collect();
-            threads.into_iter().for_each(|thread| thread.join().unwrap());
+            for thread in threads {
+                thread.join().unwrap();
+            }
             assert_eq!(shared.1.get(), writers);
         });
     }
@@ -271,7 +273,9 @@ mod model {
             let other = shared.clone();
             let writer = loom::thread::spawn(move || {
                 let _guard = other.0.exclusive();
-                other.1.iter().for_each(|half| half.store(1, Relaxed));
+                for half in &other.1 {
+                    half.store(1, Relaxed);
+                }
             });
             let version = shared.0.version();
             let halves = shared.1.each_ref().map(|half| half.load(Relaxed));

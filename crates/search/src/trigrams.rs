@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn an_index_finds_whatever_matches_without_regard_to_case() {
-        let _lease = EpochGuard::take();
+        let _epoch_guard = EpochGuard::take();
         let cased =
             ('\u{1}'..='\u{1FFFF}').filter(|c| c.to_lowercase().chain(c.to_uppercase()).any(|other| other != *c));
         let with_marks =

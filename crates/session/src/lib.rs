@@ -1,7 +1,7 @@
 //! One connection's SQL life: statements, portals, transaction blocks, settings and cached plans. It knows no sockets.
 //!
 //! N1. After any error, the caller calls [`Session::fail`] before anything else.
-//! N2. Before it sends any output, the caller calls [`Session::pass_durability_gate`].
+//! N2. Before it sends any output, the caller calls [`Session::wait_until_durable`].
 //! N3. A cached plan runs only once its tables are locked and the catalog is still the one that it was made from.
 
 mod cluster;

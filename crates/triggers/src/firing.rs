@@ -12,29 +12,29 @@ use crate::queue::{Fired, Queued, Running, StatementTrigger, TransitionTables, d
 use crate::{Host, Rows, foreign_keys};
 
 /// `arguments` are in the form of a row.
-pub fn enqueue(host: &mut impl Host, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
-    if reaction.kind == TriggerEventKind::CaptureTransition {
-        return add_to_transition_tables(host, reaction, arguments);
+pub fn enqueue(host: &mut impl Host, trigger_event: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
+    if trigger_event.kind == TriggerEventKind::CaptureTransition {
+        return add_to_transition_tables(host, trigger_event, arguments);
     }
-    let is_deferred = host.trigger_queue().state().is_deferred(reaction.constraint, deferral);
+    let is_deferred = host.trigger_queue().state().is_deferred(trigger_event.constraint, deferral);
     if is_deferred {
         host.security().require_unrestricted("fire deferred trigger")?;
     }
     // A queue that spills needs the session for its file, so it is taken out meanwhile.
     let mut state = host.trigger_queue().0.take().expect("it was just made");
-    let mut event = Queued { reaction, deferral, batch: 0, role: host.role(), arguments };
+    let mut event = Queued { trigger_event, deferral, batch: 0, role: host.role(), arguments };
     let position = state.immediate.len();
-    if reaction.trigger != Oid(0)
-        && let Some((number, batch)) = state.batch(reaction)
+    if trigger_event.trigger != Oid(0)
+        && let Some((number, batch)) = state.batch(trigger_event)
     {
         event.batch = number;
-        if reaction.kind == TriggerEventKind::StatementTrigger {
-            batch.triggers.retain(|queued| queued.trigger != reaction.trigger);
-            batch.triggers.push(StatementTrigger { trigger: reaction.trigger, position });
+        if trigger_event.kind == TriggerEventKind::StatementTrigger {
+            batch.triggers.retain(|queued| queued.trigger != trigger_event.trigger);
+            batch.triggers.push(StatementTrigger { trigger: trigger_event.trigger, position });
         }
     }
     if is_deferred {
-        state.pending.push(Some(reaction.table));
+        state.pending.push(Some(trigger_event.table));
     }
     let queue = if is_deferred { &mut state.deferred } else { &mut state.immediate };
     let pushed = queue.push(host, [&event.encode()].into_iter());
@@ -43,12 +43,13 @@ pub fn enqueue(host: &mut impl Host, reaction: TriggerEvent, deferral: Deferral,
     pushed
 }
 
-fn add_to_transition_tables(host: &mut impl Host, reaction: TriggerEvent, arguments: &[u8]) -> Result<()> {
-    let table = host.catalog().table(reaction.table).cloned().ok_or_else(|| Error::internal("the table is gone"))?;
+fn add_to_transition_tables(host: &mut impl Host, trigger_event: TriggerEvent, arguments: &[u8]) -> Result<()> {
+    let table =
+        host.catalog().table(trigger_event.table).cloned().ok_or_else(|| Error::internal("the table is gone"))?;
     let (Rows { old, new }, row_type) = (decode_rows(&table, arguments)?, table.ty()?);
     for (row, is_new) in [(old, false), (new, true)] {
         if !row.is_null()
-            && let Some((_, batch)) = host.trigger_queue().state().batch(reaction)
+            && let Some((_, batch)) = host.trigger_queue().state().batch(trigger_event)
         {
             let rows = if is_new { &mut batch.transitions.new } else { &mut batch.transitions.old };
             let rows = Arc::clone(rows.get_or_insert_with(|| Arc::new(Mutex::new(Spool::new(vec![row_type.def()])))));
@@ -64,17 +65,17 @@ fn decode_rows(table: &Table, arguments: &[u8]) -> Result<Rows> {
 }
 
 /// Runs a BEFORE or INSTEAD OF trigger, and gives the row that it returns.
-pub fn fire_now(host: &mut impl Host, reaction: TriggerEvent, rows: Rows) -> Result<Value> {
-    if reaction.kind == TriggerEventKind::StatementTrigger
-        && reaction.event != Event::Truncate
-        && let Some((_, batch)) = host.trigger_queue().state().batch(reaction)
+pub fn fire_now(host: &mut impl Host, trigger_event: TriggerEvent, rows: Rows) -> Result<Value> {
+    if trigger_event.kind == TriggerEventKind::StatementTrigger
+        && trigger_event.event != Event::Truncate
+        && let Some((_, batch)) = host.trigger_queue().state().batch(trigger_event)
     {
-        if batch.triggers.iter().any(|fired| fired.trigger == reaction.trigger) {
+        if batch.triggers.iter().any(|fired| fired.trigger == trigger_event.trigger) {
             return Ok(Value::Null);
         }
-        batch.triggers.push(StatementTrigger { trigger: reaction.trigger, position: 0 });
+        batch.triggers.push(StatementTrigger { trigger: trigger_event.trigger, position: 0 });
     }
-    run_trigger(host, reaction, rows, TransitionTables::default())
+    run_trigger(host, trigger_event, rows, TransitionTables::default())
 }
 
 /// Fires what the statement has queued and is not deferred. If the statement has failed, that is only forgotten.
@@ -126,7 +127,7 @@ pub(crate) fn fire_deferred(host: &mut impl Host, all: bool) -> Result<()> {
             None => break,
         };
         let event = Queued::read(&mut state.deferred, position)?;
-        if all || !state.is_deferred(event.reaction.constraint, event.deferral) {
+        if all || !state.is_deferred(event.trigger_event.constraint, event.deferral) {
             state.pending[position] = None;
             state.fired.push(Fired { position, table });
             as_writer(host, event.role, |host| fire(host, &event, None))?;
@@ -143,10 +144,10 @@ fn as_writer<H: Host>(host: &mut H, role: Oid, work: impl FnOnce(&mut H) -> Resu
 /// `position` is the event's in the statement's queue, unless it was deferred. What has been dropped since is skipped.
 fn fire(host: &mut impl Host, event: &Queued, position: Option<usize>) -> Result<()> {
     runtime::yield_point()?;
-    let Some(table) = host.catalog().table(event.reaction.table).cloned() else { return Ok(()) };
-    match event.reaction.kind {
+    let Some(table) = host.catalog().table(event.trigger_event.table).cloned() else { return Ok(()) };
+    match event.trigger_event.kind {
         TriggerEventKind::CheckForeignKey | TriggerEventKind::ReferentialAction => {
-            foreign_keys::enforce(host, event.reaction, &event.arguments)
+            foreign_keys::enforce(host, event.trigger_event, &event.arguments)
         }
         TriggerEventKind::RecheckUnique => recheck_constraint(host, &table, event),
         TriggerEventKind::RowTrigger | TriggerEventKind::StatementTrigger | TriggerEventKind::CaptureTransition => {
@@ -157,7 +158,7 @@ fn fire(host: &mut impl Host, event: &Queued, position: Option<usize>) -> Result
 
 /// For a row whose key conflicted with another's under a deferrable unique or exclusion constraint.
 fn recheck_constraint(host: &mut impl Host, table: &Arc<Table>, event: &Queued) -> Result<()> {
-    let index = table.constraint(event.reaction.constraint).and_then(|it| host.catalog().index(it.index()?));
+    let index = table.constraint(event.trigger_event.constraint).and_then(|it| host.catalog().index(it.index()?));
     let Some(index) = index.cloned() else { return Ok(()) };
     let key_types = index.keys.iter().map(|key| key.attribute(table).1);
     let values = decode(&event.arguments, [Type::TID].into_iter().chain(key_types))?;
@@ -165,7 +166,7 @@ fn recheck_constraint(host: &mut impl Host, table: &Arc<Table>, event: &Queued) 
 }
 
 fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, position: Option<usize>) -> Result<()> {
-    let Some(trigger) = table.trigger(event.reaction.trigger) else { return Ok(()) };
+    let Some(trigger) = table.trigger(event.trigger_event.trigger) else { return Ok(()) };
     let mut transitions = TransitionTables::default();
     if let Some(position) = position
         && let Some(statement) = host.trigger_queue().state().statements.last_mut()
@@ -179,19 +180,19 @@ fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, posit
         }
     }
     let rows = if trigger.for_each_row { decode_rows(table, &event.arguments)? } else { Rows::default() };
-    as_writer(host, event.role, |host| run_trigger(host, event.reaction, rows, transitions).map(drop))
+    as_writer(host, event.role, |host| run_trigger(host, event.trigger_event, rows, transitions).map(drop))
 }
 
 fn run_trigger(
     host: &mut impl Host,
-    reaction: TriggerEvent,
+    trigger_event: TriggerEvent,
     rows: Rows,
     transitions: TransitionTables,
 ) -> Result<Value> {
-    let Some(table) = host.catalog().table(reaction.table).cloned() else { return Ok(Value::Null) };
-    let Some(trigger) = table.trigger(reaction.trigger) else { return Ok(Value::Null) };
+    let Some(table) = host.catalog().table(trigger_event.table).cloned() else { return Ok(Value::Null) };
+    let Some(trigger) = table.trigger(trigger_event.trigger) else { return Ok(Value::Null) };
     host.trigger_queue().state().running.push(Running { table: table.oid, transitions });
-    let outcome = host.call_trigger(&table, trigger, reaction.event, rows);
+    let outcome = host.call_trigger(&table, trigger, trigger_event.event, rows);
     host.trigger_queue().state().running.pop();
     outcome
 }

@@ -95,14 +95,14 @@ fn run_query(
     count
 }
 
-pub(crate) fn enforce(host: &mut impl Host, reaction: TriggerEvent, arguments: &[u8]) -> Result<()> {
+pub(crate) fn enforce(host: &mut impl Host, trigger_event: TriggerEvent, arguments: &[u8]) -> Result<()> {
     let catalog = host.catalog().clone();
-    let Some((child, constraint)) = catalog.table_constraint(reaction.constraint) else { return Ok(()) };
+    let Some((child, constraint)) = catalog.table_constraint(trigger_event.constraint) else { return Ok(()) };
     let Some((key, parent)) = constraint.foreign_key().and_then(|key| Some((key, catalog.table(key.parent)?))) else {
         return Ok(());
     };
     let (sql, referenced) = (ForeignKeySql { child, parent, constraint, key }, key_types(parent, &key.parent_columns));
-    match (reaction.kind, reaction.event) {
+    match (trigger_event.kind, trigger_event.event) {
         (TriggerEventKind::CheckForeignKey, _) => check_parent_exists(
             host,
             sql,

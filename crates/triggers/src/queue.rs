@@ -93,7 +93,7 @@ pub struct Savepoint {
 
 /// An event as it is queued.
 pub(crate) struct Queued<Bytes = Vec<u8>> {
-    pub reaction: TriggerEvent,
+    pub trigger_event: TriggerEvent,
     pub deferral: Deferral,
     pub batch: usize,
     /// Whose write it comes from.
@@ -104,10 +104,10 @@ pub(crate) struct Queued<Bytes = Vec<u8>> {
 
 impl Queued<&[u8]> {
     pub fn encode(&self) -> Value {
-        let Queued { reaction, deferral, batch, role, arguments } = *self;
+        let Queued { trigger_event, deferral, batch, role, arguments } = *self;
         let mut bytes = Vec::with_capacity(arguments.len() + 16);
-        bytes.extend([reaction.event as u8, reaction.kind as u8, deferral as u8]);
-        for oid in [reaction.table, reaction.trigger, reaction.constraint, role] {
+        bytes.extend([trigger_event.event as u8, trigger_event.kind as u8, deferral as u8]);
+        for oid in [trigger_event.table, trigger_event.trigger, trigger_event.constraint, role] {
             bytes.put_varint(oid.0.into());
         }
         bytes.put_varint(batch as u64);
@@ -122,11 +122,11 @@ impl Queued {
             [Deferral::NotDeferrable, Deferral::InitiallyImmediate, Deferral::InitiallyDeferred];
         let mut bytes = Reader::new(queue.row(position)?[0].as_bytes());
         let event = Event::ALL[usize::from(bytes.u8()?)];
-        let duty = TriggerEventKind::ALL[usize::from(bytes.u8()?)];
+        let kind = TriggerEventKind::ALL[usize::from(bytes.u8()?)];
         let deferral = DEFERRALS[usize::from(bytes.u8()?)];
         let (table, trigger, constraint) = (Oid(bytes.varint_as()?), Oid(bytes.varint_as()?), Oid(bytes.varint_as()?));
         Ok(Queued {
-            reaction: TriggerEvent { table, event, kind: duty, trigger, constraint },
+            trigger_event: TriggerEvent { table, event, kind: kind, trigger, constraint },
             deferral,
             role: Oid(bytes.varint_as()?),
             batch: bytes.varint_as()?,

@@ -1,11 +1,11 @@
 //! Keeps work on large values from stalling a worker or exhausting memory.
 //!
 //! The cost of a value estimates the work of reading it once, and for text is its length. Every call of a builtin, and
-//! every type's input and output, goes through [`paced`] with the cost of its arguments, so none can forget to yield:
+//! every type's input and output, goes through [`run_by_cost`] with the cost of its arguments, so none can forget to yield:
 //!
 //! | Cost | What happens |
 //! | --- | --- |
-//! | Under [`LIGHT`] | The work just runs. |
+//! | Under [`LIGHT_COST`] | The work just runs. |
 //! | Under 512 kB | The task first yields if its slice is used up, and notices cancel requests. |
 //! | More | The work runs on a thread of its own, while the worker serves its other connections. |
 //!
@@ -86,7 +86,7 @@ fn run_costly<T: Send>(cost: usize, work: impl FnOnce() -> Result<T> + Send) -> 
     Ok(result)
 }
 
-/// Like [`paced`], for work that has no way to fail.
+/// Like [`run_by_cost`], for work that has no way to fail.
 #[inline]
 pub fn offload_if_heavy<T: Send>(cost: usize, work: impl FnOnce() -> T + Send) -> T {
     if cost < LIGHT_COST {
@@ -108,7 +108,7 @@ pub fn without_parking<T>(work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Like [`paced`], for work that needs a shared reference to the session.
+/// Like [`run_by_cost`], for work that needs a shared reference to the session.
 #[cold]
 pub(crate) fn paced_with(
     env: &dyn Env,

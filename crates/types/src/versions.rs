@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn sort_keys_change_only_with_the_version() {
-        let _lease = EpochGuard::take();
+        let _epoch_guard = EpochGuard::take();
         let tailored = ["ar", "cs", "da", "de-u-co-phonebk", "el", "es", "fr-CA", "hu", "ja", "ko", "lt", "nl", "pl"];
         let others = ["ru", "sv", "th", "tr", "vi", "zh", "und-u-kn-true", "und-u-ka-shifted", "und-u-ks-level1"];
         let (all, some) = (runs('\u{1FFFF}'), runs('\u{5000}'));

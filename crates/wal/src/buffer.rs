@@ -115,7 +115,9 @@ mod model {
                 }
             };
             drain();
-            appenders.into_iter().for_each(|appender| _ = appender.join().unwrap());
+            for appender in appenders {
+                appender.join().unwrap();
+            }
             drain();
             assert!(seen == [1, 2] || seen == [2, 1]);
         });

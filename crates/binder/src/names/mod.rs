@@ -63,14 +63,14 @@ fn missing_schema(name: &str) -> Error {
 }
 
 /// The schemas in which a name is looked for. Only relations and types are found among temporary objects unasked.
-pub fn schemas_for(host: &mut dyn Host, family: NameKind, name: &QualifiedName) -> Result<Vec<Oid>> {
+pub fn schemas_for(host: &mut dyn Host, name_kind: NameKind, name: &QualifiedName) -> Result<Vec<Oid>> {
     if let Some(schema) = named_schema(host, name)? {
         return Ok(vec![schema]);
     }
     let mut path = search_path(host);
     let catalog = host.catalog();
     let is_lasting = |&schema: &Oid| catalog.schema(schema).is_some_and(|schema| !schema.is_temporary());
-    path.retain(|schema| matches!(family, NameKind::Relation | NameKind::Type) || is_lasting(schema));
+    path.retain(|schema| matches!(name_kind, NameKind::Relation | NameKind::Type) || is_lasting(schema));
     Ok(path)
 }
 
@@ -79,16 +79,16 @@ pub fn schemas_for(host: &mut dyn Host, family: NameKind, name: &QualifiedName) 
 /// `is_builtin` says that `pg_catalog` has one of that name, which hides those after it in the path.
 pub fn find_named(
     host: &mut dyn Host,
-    family: NameKind,
+    name_kind: NameKind,
     name: &QualifiedName,
     is_builtin: bool,
 ) -> Result<Option<Object>> {
-    if let Some(meant) = host.lookup_mode().meanings(family, name) {
+    if let Some(meant) = host.lookup_mode().meanings(name_kind, name) {
         return Ok(meant.first().and_then(|&oid| host.catalog().object(oid).cloned()));
     }
-    let schemas = schemas_for(host, family, name)?;
+    let schemas = schemas_for(host, name_kind, name)?;
     let catalog = host.catalog();
-    let in_schema = |schema| match family {
+    let in_schema = |schema| match name_kind {
         NameKind::Statistics => catalog.named(NameSpace::Statistics(schema), name.name),
         NameKind::Collation => catalog.named(NameSpace::Collations(schema), name.name),
         _ => catalog.type_definer(schema, name.name),
@@ -96,7 +96,7 @@ pub fn find_named(
     let unhidden = schemas.into_iter().take_while(|&schema| !(is_builtin && schema == oids::PG_CATALOG));
     let found = unhidden.filter_map(in_schema).next().cloned();
     if let Some(object) = &found {
-        host.lookup_mode().note_meaning(family, name, object);
+        host.lookup_mode().note_meaning(name_kind, name, object);
         host.lookup_mode().note_use(Address::whole(object.oid()));
     }
     Ok(found)

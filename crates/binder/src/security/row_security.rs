@@ -213,7 +213,7 @@ impl Binder<'_> {
         let (arena, table) = (syntax::Arena::new(), &row.table);
         let outer = std::mem::replace(&mut self.role, role);
         let is_open = self.open_policies.contains(&table.oid);
-        let reads_tables = sql.meanings.iter().filter(|it| it.family == catalog::NameKind::Relation).count() > 1
+        let reads_tables = sql.meanings.iter().filter(|it| it.name_kind == catalog::NameKind::Relation).count() > 1
             || self.open_policies.iter().filter(|&&open| open == table.oid).count() > 1;
         if is_open && reads_tables {
             bail!(INVALID_OBJECT_DEFINITION, "infinite recursion detected in policy for relation \"{}\"", table.name);

@@ -41,9 +41,10 @@ pub enum LookupMode {
 
 impl LookupMode {
     /// What a name meant, if a stored text is being bound.
-    pub(crate) fn meanings(&self, family: NameKind, name: &QualifiedName) -> Option<Vec<Oid>> {
+    pub(crate) fn meanings(&self, name_kind: NameKind, name: &QualifiedName) -> Option<Vec<Oid>> {
         let LookupMode::Replaying(sql) = self else { return None };
-        let fits = |it: &&Meaning| it.family == family && it.name == name.name && it.schema.as_deref() == name.schema;
+        let fits =
+            |it: &&Meaning| it.name_kind == name_kind && it.name == name.name && it.schema.as_deref() == name.schema;
         Some(sql.meanings.iter().filter(fits).map(|meaning| meaning.oid).collect())
     }
 
@@ -52,14 +53,14 @@ impl LookupMode {
         !matches!(self, LookupMode::Replaying(sql) if !sql.uses.contains(&Address::whole(object)))
     }
 
-    pub(crate) fn note_meaning(&mut self, family: NameKind, name: &QualifiedName, object: &Object) {
+    pub(crate) fn note_meaning(&mut self, name_kind: NameKind, name: &QualifiedName, object: &Object) {
         let LookupMode::Recording(sql) = self else { return };
         let columns = match object {
-            Object::Table(table) if family == NameKind::Relation => column_names(table),
+            Object::Table(table) if name_kind == NameKind::Relation => column_names(table),
             _ => Vec::new(),
         };
         let (schema, name) = (name.schema.map(str::to_owned), name.name.to_owned());
-        let meaning = Meaning { family, schema, name, oid: object.oid(), columns };
+        let meaning = Meaning { name_kind, schema, name, oid: object.oid(), columns };
         if !sql.meanings.contains(&meaning) {
             sql.meanings.push(meaning);
         }
@@ -69,7 +70,7 @@ impl LookupMode {
     fn note_fields(&mut self, table: &Table) {
         let LookupMode::Recording(sql) = self else { return };
         let meaning = Meaning {
-            family: NameKind::Type,
+            name_kind: NameKind::Type,
             schema: None,
             name: String::new(),
             oid: table.oid,
@@ -239,10 +240,10 @@ impl Binder<'_> {
     }
 
     /// The names that a relation's columns had when the text being bound was written, if that is a stored one.
-    pub(crate) fn former_names(&mut self, family: NameKind, table: &Table) -> Option<&[String]> {
+    pub(crate) fn former_names(&mut self, name_kind: NameKind, table: &Table) -> Option<&[String]> {
         let LookupMode::Replaying(sql) = self.host.lookup_mode() else { return None };
         let is_its = |it: &&Meaning| {
-            it.family == family && it.oid == table.oid && it.name.is_empty() == (family == NameKind::Type)
+            it.name_kind == name_kind && it.oid == table.oid && it.name.is_empty() == (name_kind == NameKind::Type)
         };
         sql.meanings.iter().find(is_its).map(|meaning| &meaning.columns[..])
     }

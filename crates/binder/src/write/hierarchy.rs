@@ -51,10 +51,10 @@ pub fn bind_routed_write(
     host: &mut dyn Host,
     ancestor: &Arc<Table>,
     child: &Arc<Table>,
-    errand: &RoutedWrite,
+    routed_write: &RoutedWrite,
 ) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
-    let command = binder.in_level(|binder| binder.routed_write(ancestor, child, errand))?;
+    let command = binder.in_level(|binder| binder.routed_write(ancestor, child, routed_write))?;
     Ok(ir::Statement { permission_error: None, ..binder.into_statement(command, Vec::new(), Vec::new()) })
 }
 
@@ -88,14 +88,19 @@ impl Binder<'_> {
         }
     }
 
-    fn routed_write(&mut self, ancestor: &Arc<Table>, child: &Arc<Table>, errand: &RoutedWrite) -> Result<Command> {
+    fn routed_write(
+        &mut self,
+        ancestor: &Arc<Table>,
+        child: &Arc<Table>,
+        routed_write: &RoutedWrite,
+    ) -> Result<Command> {
         let catalog = self.host.catalog().clone();
         let given = self.columns.add_table(Arc::clone(ancestor), "").columns;
         let mut old = self.columns.add_table(Arc::clone(child), &child.name);
         let value = |position: usize| {
             Some((child.corresponding_column(ancestor, position)?, self.columns.read(given[position])))
         };
-        let change = match errand {
+        let change = match routed_write {
             RoutedWrite::Delete | RoutedWrite::MoveOut => Change::Delete { using: Vec::new(), filter: None },
             RoutedWrite::Update(assigned) => {
                 let values =
@@ -104,7 +109,7 @@ impl Binder<'_> {
             }
             RoutedWrite::Insert | RoutedWrite::Upsert { .. } => {
                 let values = Assignments { shared: Vec::new(), values: (0..given.len()).filter_map(value).collect() };
-                let on_conflict = match errand {
+                let on_conflict = match routed_write {
                     &RoutedWrite::Upsert { ref arbiters, is_inferred } => {
                         let arbiters = arbiters_of(&catalog, child, is_inferred.then_some(arbiters));
                         Some(Box::new(OnConflict { arbiters, is_inferred, undecided: None, update: None }))
@@ -128,14 +133,14 @@ impl Binder<'_> {
             hooks.after_row.retain(|hook| match hook.trigger_event.kind {
                 TriggerEventKind::CaptureTransition => false,
                 TriggerEventKind::ReferentialAction => {
-                    *errand != RoutedWrite::MoveOut || !is_ancestors(hook.trigger_event.constraint)
+                    *routed_write != RoutedWrite::MoveOut || !is_ancestors(hook.trigger_event.constraint)
                 }
                 _ => true,
             });
         }
         write.hooks.retain(|hooks| !hooks.is_empty());
         Ok(Command::Write(Box::new(ir::Write {
-            routed: Some(RoutedInput { parent_columns: given, operation: errand.clone() }),
+            routed: Some(RoutedInput { parent_columns: given, operation: routed_write.clone() }),
             ..write
         })))
     }

@@ -32,16 +32,16 @@ struct WriteEvent<'a> {
 }
 
 impl WriteEvent<'_> {
-    fn hook(&self, duty: TriggerEventKind, arguments: Vec<Expr>) -> Hook {
-        let reaction = TriggerEvent {
+    fn hook(&self, kind: TriggerEventKind, arguments: Vec<Expr>) -> Hook {
+        let trigger_event = TriggerEvent {
             table: self.old.table.oid,
             event: self.event,
-            kind: duty,
+            kind: kind,
             trigger: Oid(0),
             constraint: Oid(0),
         };
         Hook {
-            trigger_event: reaction,
+            trigger_event: trigger_event,
             deferral: Deferral::NotDeferrable,
             condition: None,
             changes: Vec::new(),
@@ -283,12 +283,12 @@ impl Binder<'_> {
     fn key_hook(
         &self,
         on: &WriteEvent,
-        duty: TriggerEventKind,
+        kind: TriggerEventKind,
         constraint: &Constraint,
         row: &TableRef,
         columns: &[usize],
     ) -> Hook {
-        let mut hook = on.hook(duty, self.key_of(row, columns));
+        let mut hook = on.hook(kind, self.key_of(row, columns));
         (hook.trigger_event.constraint, hook.deferral) = (constraint.oid, constraint.deferral);
         hook.condition =
             Expr::conjunction(hook.arguments.iter().map(|value| value.clone().is_null().negated()).collect());

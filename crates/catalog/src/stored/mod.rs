@@ -156,7 +156,7 @@ structs! {
     Comment { 1 oid, 2 name, 3 subject, 4 is_shared, 5 text }
     Sql { 1 oid, 2 text, 3 meanings, 4 constants, 5 uses; added 6 casts }
     UsedCast { 1 source, 2 target, 3 context, 4 method }
-    Meaning { 1 family, 2 schema, 3 name, 4 oid, 5 columns }
+    Meaning { 1 name_kind, 2 schema, 3 name, 4 oid, 5 columns }
     Constant { 1 text, 2 ty, 3 typmod, 4 row }
     Address { 1 object, 2 part }
 }

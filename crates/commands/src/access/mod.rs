@@ -28,7 +28,7 @@ pub fn run(host: &mut dyn Host, command: &AccessCommand) -> Result<()> {
             defaults::run(host, roles, schemas, kind, grant)
         }
         AccessCommand::Membership(ref grant) => membership::run(host, grant),
-        AccessCommand::ReassignOwned(roles, heir) => owned::reassign(host, roles, heir),
+        AccessCommand::ReassignOwned(roles, successor) => owned::reassign(host, roles, successor),
         AccessCommand::DropOwned { roles, cascade } => owned::drop(host, roles, cascade),
     }
 }

@@ -26,10 +26,10 @@ fn grants_of(object: &mut Object) -> Vec<&mut Vec<Grant>> {
 /// The new owner takes the old one's place in the grants, and gets a table's sequences too.
 pub fn transfer(host: &mut dyn TransactionAccess, mut object: Object, new: Oid) -> Result<()> {
     let Some(old) = object.owner_mut().map(|owner| std::mem::replace(owner, new)) else { return Ok(()) };
-    let heir = |role| if role == old { new } else { role };
+    let successor = |role| if role == old { new } else { role };
     for grants in grants_of(&mut object) {
         for it in std::mem::take(grants) {
-            privileges::add(grants, Grant { grantee: heir(it.grantee), grantor: heir(it.grantor), ..it });
+            privileges::add(grants, Grant { grantee: successor(it.grantee), grantor: successor(it.grantor), ..it });
         }
     }
     for oid in Vec::from_iter(host.catalog().sequences_of(object.oid()).map(|(_, sequence)| sequence.oid)) {
@@ -68,13 +68,13 @@ fn visit_objects(
     Ok(())
 }
 
-pub fn reassign(host: &mut dyn Host, names: &[RoleName], heir: RoleName) -> Result<()> {
-    let (roles, heir) = (own_roles(host, names)?, crate::new_owner(host, heir)?);
+pub fn reassign(host: &mut dyn Host, names: &[RoleName], successor: RoleName) -> Result<()> {
+    let (roles, successor) = (own_roles(host, names)?, crate::new_owner(host, successor)?);
     visit_objects(
         host,
         LockMode::AccessExclusive,
         |it| it.owner().is_some_and(|owner| roles.contains(&owner)),
-        |host, object| transfer(host, object, heir),
+        |host, object| transfer(host, object, successor),
     )
 }
 

@@ -1,7 +1,7 @@
 //! ALTER TABLE, and the forms that views, sequences and indexes share with it.
 //!
 //! The actions of a statement run in [passes](Pass), as in PostgreSQL, and within a pass as they are written. Each finds
-//! the relation as the one before left it in the catalog. None of them touches a row: [`Reshaping`] rewrites each table at
+//! the relation as the one before left it in the catalog. None of them touches a row: [`RewritePlan`] rewrites each table at
 //! most once, and tests the constraints at the end.
 
 pub mod alter_column;
@@ -109,7 +109,7 @@ pub fn run(
         false => alter_table(host, table.oid, action, &[]),
     };
 
-    let (mut reshaping, mut actions) = (RewritePlan::new(tables), actions.to_vec());
+    let (mut plan, mut actions) = (RewritePlan::new(tables), actions.to_vec());
     actions.sort_by_key(pass_of);
     let later = actions.split_off(actions.partition_point(|action| pass_of(action) <= Pass::Move));
     let of_pass = |pass| actions.iter().filter(move |action| pass_of(action) == pass);
@@ -121,14 +121,14 @@ pub fn run(
                 }
                 // As in PostgreSQL, what is wrong with the type is reported before what is wrong with ONLY.
                 inheritance::alter::require_consistent(host.catalog(), &table, action, false)?;
-                reshaping.plan_conversion(host, name, to, collation, using)?;
+                plan.plan_conversion(host, name, to, collation, using)?;
                 inheritance::alter::require_consistent(host.catalog(), &table, action, only)?;
             }
             _ => return Err(not_for(&table.name)),
         }
     }
     of_pass(Pass::Drop).try_for_each(|action| perform(host, action))?;
-    reshaping.change_types(host)?;
+    plan.change_types(host)?;
     // The constraints of a new column are added in their own passes, before those that are written as actions.
     let mut pending = Vec::new();
     for action in of_pass(Pass::AddColumn) {
@@ -140,11 +140,11 @@ pub fn run(
         perform(host, action)?;
     }
     of_pass(Pass::SetExpression).chain(of_pass(Pass::Move)).try_for_each(|action| perform(host, action))?;
-    reshaping.rewrite(host)?;
+    plan.rewrite(host)?;
     pending.extend(later);
     pending.sort_by_key(pass_of);
     pending.iter().try_for_each(|action| perform(host, action))?;
-    reshaping.validate(host)
+    plan.validate(host)
 }
 
 /// The actions that give a new column its constraints.

@@ -1,4 +1,4 @@
-//! ALTER COLUMN TYPE: the new definitions of a table and of what belongs to it. [`reshape`](crate::alter_table::rewrite_plan) converts the rows.
+//! ALTER COLUMN TYPE: the new definitions of a table and of what belongs to it. [`rewrite_plan`](crate::alter_table::rewrite_plan) converts the rows.
 //!
 //! Checks, indexes and statistics are carried over as PostgreSQL does it. Each is written out with the casts that were
 //! implicit, and read again over the new types. So `lower(code)` on a `varchar` becomes `lower(code::text)`, which still

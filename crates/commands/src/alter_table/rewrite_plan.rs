@@ -2,7 +2,7 @@
 //!
 //! The early passes change only the catalog. A table whose rows then differ from its definition is rewritten once, however
 //! many of its columns were converted, added or given a new expression, and wherever it moves. The later passes add
-//! constraints without testing them, and [`Reshaping::validate`] tests them all at the end.
+//! constraints without testing them, and [`RewritePlan::validate`] tests them all at the end.
 
 use std::sync::Arc;
 
@@ -54,10 +54,10 @@ impl<'a> RewritePlan<'a> {
 
     /// Computes some generated columns of a locked table again, and holds the new values to its constraints.
     pub fn recompute(host: &mut dyn Host, table: Arc<Table>, positions: &[usize]) -> Result<()> {
-        let mut reshaping = RewritePlan::new(vec![table]);
-        reshaping.tables[0].recomputed = positions.to_vec();
-        reshaping.rewrite(host)?;
-        reshaping.validate(host)
+        let mut plan = RewritePlan::new(vec![table]);
+        plan.tables[0].recomputed = positions.to_vec();
+        plan.rewrite(host)?;
+        plan.validate(host)
     }
 
     /// Checks a change of type for each table, before any action has been done.

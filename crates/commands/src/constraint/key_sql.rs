@@ -56,9 +56,14 @@ impl ForeignKeySql<'_> {
                 format!("::pg_catalog.\"{}\"", other.base().def().name)
             };
             // Collations that differ are deterministic, and so agree on equality.
-            let are_rivals =
+            let collations_differ =
                 own.derivation().collation().zip(other.derivation().collation()).is_some_and(|(a, b)| a != b);
-            format!("{} = {}{cast}{}", parent(at), child(at), if are_rivals { " COLLATE pg_catalog.\"C\"" } else { "" })
+            format!(
+                "{} = {}{cast}{}",
+                parent(at),
+                child(at),
+                if collations_differ { " COLLATE pg_catalog.\"C\"" } else { "" }
+            )
         })
     }
 

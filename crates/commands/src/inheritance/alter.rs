@@ -11,7 +11,8 @@ use crate::{Host, alter_table};
 /// Performs an action on a table. Unless `only`, it then recurses to the descendants, which the caller has locked.
 pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> Result<()> {
     let before = crate::table_copy(host, oid);
-    let heirs = Vec::from_iter(host.catalog().with_descendants(oid).iter().skip(1).map(|heir| heir.oid));
+    let descendants =
+        Vec::from_iter(host.catalog().with_descendants(oid).iter().skip(1).map(|descendant| descendant.oid));
     require_consistent(host.catalog(), &before, action, only)?;
     match *action {
         AlterAction::Attach(ref name, bound) => return partition::attach(host, &before, name, bound.as_ref()),
@@ -22,8 +23,9 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
     }
     // The copies that go with the table's own are found while that is still there.
     let doomed = if only { Vec::new() } else { dropped_copies(host.catalog(), &before, action) };
-    let renamed =
-        Vec::from_iter(heirs.iter().copied().filter(|&heir| has_renamed_copy(host.catalog(), &before, heir, action)));
+    let renamed = Vec::from_iter(
+        descendants.iter().copied().filter(|&descendant| has_renamed_copy(host.catalog(), &before, descendant, action)),
+    );
     if let AlterAction::AlterColumn(name, ColumnChange::DropIdentity { .. }) = action
         && let Some((position, _)) =
             before.column_named(name).filter(|it| it.1.is_identity() && before.is_partitioned())
@@ -33,7 +35,7 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
         columns::share_identity(host, &plain, position)?;
     }
     alter_table::alter_table(host, oid, action, &doomed)?;
-    if heirs.is_empty() && !before.is_partitioned() {
+    if descendants.is_empty() && !before.is_partitioned() {
         return Ok(());
     }
     let mut after = crate::table_copy(host, oid);
@@ -45,7 +47,9 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
             | SetExpression(_)
             | DropExpression { .. }
             | Tune(ColumnOption::Statistics(_) | ColumnOption::Storage(_)),
-        ) if !only => heirs.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?,
+        ) if !only => {
+            descendants.iter().try_for_each(|&descendant| alter_table::alter_table(host, descendant, action, &[]))?
+        }
         // With ONLY, a new constraint is the parent's alone.
         AlterAction::AlterColumn(_, SetNotNull(true)) if only && !after.is_partitioned() => {
             for added in after.constraints.iter_mut().filter(|it| before.constraint(it.oid).is_none()) {
@@ -57,12 +61,14 @@ pub fn run(host: &mut dyn Host, oid: Oid, action: &AlterAction, only: bool) -> R
             columns::share_identity(host, &after, find::column(&after, name)?)?
         }
         AlterAction::Rename(..) => {
-            renamed.iter().try_for_each(|&heir| alter_table::alter_table(host, heir, action, &[]))?
+            renamed.iter().try_for_each(|&descendant| alter_table::alter_table(host, descendant, action, &[]))?
         }
         AlterAction::SetFiring(which, firing) if after.is_partitioned() && !only => {
-            for mut heir in Vec::from_iter(heirs.iter().map(|&heir| crate::table_copy(host, heir))) {
-                crate::table::trigger::set_firing(host, &mut heir, which, firing, true)?;
-                crate::put(host, heir)?;
+            for mut descendant in
+                Vec::from_iter(descendants.iter().map(|&descendant| crate::table_copy(host, descendant)))
+            {
+                crate::table::trigger::set_firing(host, &mut descendant, which, firing, true)?;
+                crate::put(host, descendant)?;
             }
         }
         AlterAction::Drop { .. }
@@ -167,10 +173,10 @@ pub fn require_consistent(catalog: &Catalog, table: &Table, action: &AlterAction
         }
         AlterAction::AlterColumn(name, SetType { .. }) | AlterAction::Rename(TableMember::Column(name), _)
             if let Some(at) = position(name)
-                && let family = catalog.with_descendants(table.oid)
+                && let hierarchy = catalog.with_descendants(table.oid)
                 && let is_outsider =
-                    (|parent: &&std::sync::Arc<Table>| family.iter().all(|it| it.oid != parent.oid))
-                && family
+                    (|parent: &&std::sync::Arc<Table>| hierarchy.iter().all(|it| it.oid != parent.oid))
+                && hierarchy
                     .iter()
                     .flat_map(|it| catalog.parents_of(it))
                     .filter(is_outsider)
@@ -199,14 +205,14 @@ pub fn require_consistent(catalog: &Catalog, table: &Table, action: &AlterAction
     bail!(INVALID_TABLE_DEFINITION, "{problem}")
 }
 
-fn has_renamed_copy(catalog: &Catalog, table: &Table, heir: Oid, action: &AlterAction) -> bool {
+fn has_renamed_copy(catalog: &Catalog, table: &Table, descendant: Oid, action: &AlterAction) -> bool {
     let is_shared = |it: &Constraint| {
         !it.no_inherit && matches!(it.kind, ConstraintKind::Check { .. } | ConstraintKind::NotNull { .. })
     };
     match (action, affected_constraint(table, action)) {
         (AlterAction::Rename(TableMember::Column(_), _), _) => true,
         (AlterAction::Rename(..), Some(own)) if is_shared(own) => {
-            catalog.table(heir).is_some_and(|it| it.constraint_named(&own.name).is_some())
+            catalog.table(descendant).is_some_and(|it| it.constraint_named(&own.name).is_some())
         }
         _ => false,
     }
@@ -223,15 +229,16 @@ fn dropped_copies(catalog: &Catalog, table: &Table, action: &AlterAction) -> Vec
             kin.corresponding_constraint(table, own?).map(|it| (Address::constraint(kin.oid, it.oid), it.is_local))
         }
     };
-    let (family, mut doomed) =
+    let (hierarchy, mut doomed) =
         (catalog.with_descendants(table.oid), std::collections::BTreeMap::from([(table.oid, None)]));
     loop {
         let count = doomed.len();
-        for heir in &family[1..] {
-            let loses_it =
-                catalog.parents_of(heir).all(|parent| doomed.contains_key(&parent.oid) || copy_in(parent).is_none());
-            if let (true, Some((address, false))) = (loses_it, copy_in(heir)) {
-                doomed.insert(heir.oid, Some(address));
+        for descendant in &hierarchy[1..] {
+            let loses_it = catalog
+                .parents_of(descendant)
+                .all(|parent| doomed.contains_key(&parent.oid) || copy_in(parent).is_none());
+            if let (true, Some((address, false))) = (loses_it, copy_in(descendant)) {
+                doomed.insert(descendant.oid, Some(address));
             }
         }
         if doomed.len() == count {

@@ -65,7 +65,7 @@ pub fn require_enforceable(table: &Table, index: &Index) -> Result<()> {
     Ok(())
 }
 
-/// Gives a new table its bound. The caller then puts it in the catalog, and calls [`require_room`].
+/// Gives a new table its bound. The caller then puts it in the catalog, and calls [`check_default_partition`].
 pub fn set_bound(
     host: &mut dyn binder::Host,
     parent: &Table,
@@ -115,11 +115,11 @@ pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> 
 
 /// Looks for a row that breaks the bounds of a partition and of `levels` ancestors. Gives the name of the table that has it.
 fn find_misplaced_row(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Option<String>> {
-    let (family, catalog) = (super::lock(host, partition, LockMode::AccessExclusive)?, host.catalog().clone());
-    let mut below = &family[0];
+    let (hierarchy, catalog) = (super::lock(host, partition, LockMode::AccessExclusive)?, host.catalog().clone());
+    let mut below = &hierarchy[0];
     for parent in catalog.partition_ancestors(below).take(levels) {
         let map = PartitionMap::around(&catalog, parent, below)?;
-        for leaf in family.iter().filter(|table| !table.is_partitioned()) {
+        for leaf in hierarchy.iter().filter(|table| !table.is_partitioned()) {
             let mut columns = ir::Columns::default();
             let row = columns.add_table(Arc::clone(leaf), "");
             let as_parent = columns.translate_table_ref(&row, parent);

@@ -52,7 +52,7 @@ fn lock_beneath(host: &mut dyn TransactionAccess, view: &Table, mode: LockMode, 
     let read_by = |catalog: &catalog::Catalog, view: &Table| {
         let meanings = view.view().into_iter().flat_map(|query| &query.meanings);
         meanings
-            .filter(|meaning| meaning.family == NameKind::Relation)
+            .filter(|meaning| meaning.name_kind == NameKind::Relation)
             .map(|meaning| meaning.oid)
             .chain(catalog.children_of(view.oid).map(|child| child.oid))
             .collect::<Vec<_>>()

@@ -57,13 +57,13 @@ pub fn run(host: &mut dyn Host, names: &[syntax::ast::TableRef], restart_identit
 /// Adds a table and its descendants. The privilege on the table covers them all.
 fn add(host: &mut dyn TransactionAccess, tables: &mut Vec<Arc<Table>>, table: Arc<Table>, only: bool) -> Result<()> {
     host.require_privilege(table.oid, catalog::Privileges::TRUNCATE)?;
-    let mut family =
+    let mut hierarchy =
         if only { vec![table] } else { crate::inheritance::lock(host, table.oid, LockMode::AccessExclusive)? };
-    family.retain(|member| {
+    hierarchy.retain(|member| {
         !crate::table::temporary::is_of_another_session(host, member)
             && tables.iter().all(|earlier| earlier.oid != member.oid)
     });
-    tables.append(&mut family);
+    tables.append(&mut hierarchy);
     Ok(())
 }
 

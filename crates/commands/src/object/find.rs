@@ -84,12 +84,12 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
         }
         _ if kind.is_routine() => return crate::routine::open(host, written, mode),
         _ => {
-            let family = match kind {
+            let name_kind = match kind {
                 ObjectKind::Collation => NameKind::Collation,
                 ObjectKind::Statistics => NameKind::Statistics,
                 _ => NameKind::Type,
             };
-            let oid = binder::find_named(host, family, &name, false)?.map(|object| object.oid());
+            let oid = binder::find_named(host, name_kind, &name, false)?.map(|object| object.oid());
             let (catalog, txn) = host.catalog_txn();
             catalog
                 .find_and_lock(txn, mode, |catalog| catalog.object(oid?))?

@@ -192,11 +192,11 @@ fn result_type(host: &mut dyn binder::Host, parameters: &[Parameter], written: O
 
 /// A polymorphic type must follow from the arguments, and a range cannot follow from its element.
 pub fn require_deducible(routine: &Routine, ty: Type) -> Result<()> {
-    let (name, family) = (ty.def().name, |name: &str| name.starts_with("anycompatible"));
+    let (name, is_compatible) = (ty.def().name, |name: &str| name.starts_with("anycompatible"));
     let tells = |input: Type| {
         let known = input.def().name;
         input.def().is_polymorphic()
-            && family(known) == family(name)
+            && is_compatible(known) == is_compatible(name)
             && (known.ends_with("range") || !name.ends_with("range"))
     };
     if ty.def().is_polymorphic() && !routine.inputs().any(|input| tells(input.ty)) {

@@ -60,10 +60,10 @@ impl Builder<'_> {
         fits.iter().map(fit).collect()
     }
 
-    pub(super) fn router(&mut self, store: &Store, errand: RoutedWrite, batches: bool) -> Result<Option<Router>> {
+    pub(super) fn router(&mut self, store: &Store, routed_write: RoutedWrite, batches: bool) -> Result<Option<Router>> {
         let Some((family, key)) = &store.routes else { return Ok(None) };
         let (compute_key, key) = self.compiler.compile_each(key)?;
-        let inserts = Dispatcher::new(&store.row, errand, batches);
+        let inserts = Dispatcher::new(&store.row, routed_write, batches);
         Ok(Some(Router { hierarchy: family.clone(), compute_key, key, inserts, last: None }))
     }
 

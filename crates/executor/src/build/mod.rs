@@ -58,8 +58,8 @@ impl<'a> Builder<'a> {
     pub fn finish(mut self) -> Result<(Registers, Shared<Subplan>, Shared<Cte>)> {
         let subplans =
             self.plan.subplans.iter().map(|subplan| self.subplan(subplan).map(Some)).collect::<Result<_>>()?;
-        let commons = self.plan.commons.iter().map(|common| self.cte(common).map(Some)).collect::<Result<_>>()?;
-        Ok((self.compiler.finish(), subplans, commons))
+        let ctes = self.plan.commons.iter().map(|cte| self.cte(cte).map(Some)).collect::<Result<_>>()?;
+        Ok((self.compiler.finish(), subplans, ctes))
     }
 
     /// Like [`finish`](Self::finish), for a plan with no subplans or CTEs.

@@ -86,12 +86,12 @@ impl Builder<'_> {
         let &Method::Upsert { ref insert, ref arbiters, is_inferred, .. } = &write.method else {
             unreachable!("the write is an upsert")
         };
-        let errand = RoutedWrite::Upsert {
+        let routed_write = RoutedWrite::Upsert {
             arbiters: arbiters.iter().map(|&at| insert.indexes[at].index.oid).collect(),
             is_inferred,
         };
         let new = NewRow {
-            router: self.router(insert, errand, false)?.map(Box::new),
+            router: self.router(insert, routed_write, false)?.map(Box::new),
             ..self.new_row(write, insert, Event::Insert)?
         };
         Ok(SpeculativeInsert { target: self.target(&write.old), new, arbiters: arbiters.clone() })
@@ -164,7 +164,7 @@ impl Builder<'_> {
                 self.compiler.compile_each(hook.arguments.iter().chain(hook.changes.iter().flatten()))?;
             let (arguments, changes) = registers.split_at(hook.arguments.len());
             Ok(Hook {
-                reaction: hook.trigger_event,
+                trigger_event: hook.trigger_event,
                 deferral: hook.deferral,
                 condition: self.optional(&hook.condition)?,
                 compute,

@@ -70,22 +70,22 @@ struct RoutedChild {
 pub struct Dispatcher {
     /// The ancestor's new row.
     row: TableRef,
-    errand: RoutedWrite,
+    routed_write: RoutedWrite,
     /// Whether rows may wait to be written together. Nothing then looks at the rows that are stored.
     batches: bool,
     children: ChildPlans<RoutedChild>,
 }
 
 impl Dispatcher {
-    pub fn new(row: &TableRef, errand: RoutedWrite, batches: bool) -> Dispatcher {
-        Dispatcher { row: row.clone(), errand, batches, children: ChildPlans::default() }
+    pub fn new(row: &TableRef, routed_write: RoutedWrite, batches: bool) -> Dispatcher {
+        Dispatcher { row: row.clone(), routed_write, batches, children: ChildPlans::default() }
     }
 
     /// Locks and plans the child if need be, copies the new row into its registers, and gives its slot.
     fn enter(&mut self, table: Oid, cx: &mut Context<'_>) -> Result<usize> {
-        let Dispatcher { row, errand, batches, children } = self;
+        let Dispatcher { row, routed_write, batches, children } = self;
         let make = |table: &Arc<Table>, cx: &mut Context<'_>| {
-            let plan = Arc::new(planner::plan_errand(cx.host, &row.table, table, errand)?);
+            let plan = Arc::new(planner::plan_errand(cx.host, &row.table, table, routed_write)?);
             let Op::Write(write) = &plan.root.op else { unreachable!("an errand is a write") };
             let mut builder = Builder::new(&plan, None);
             let (part, own) = builder.child_writer(write, *batches)?;

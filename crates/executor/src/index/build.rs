@@ -1,5 +1,5 @@
 //! CREATE INDEX: fills an index from its table. [`build_index`] sorts all keys and loads the tree bottom-up.
-//! [`complete_index`] serves CONCURRENTLY, and adds entries row by row while writers go on.
+//! [`add_missing_entries`] serves CONCURRENTLY, and adds entries row by row while writers go on.
 
 use std::ops::Bound;
 use std::sync::Arc;

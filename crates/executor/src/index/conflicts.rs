@@ -163,14 +163,14 @@ impl IndexEntry {
         for (ty, value) in self.types.iter().zip(self.values(registers)) {
             row::put_column(ty.def(), value, &mut arguments);
         }
-        let reaction = TriggerEvent {
+        let trigger_event = TriggerEvent {
             table,
             event: Event::Insert,
             kind: TriggerEventKind::RecheckUnique,
             trigger,
             constraint: constraint.oid,
         };
-        host.queue_trigger_event(reaction, constraint.deferral, &arguments)
+        host.queue_trigger_event(trigger_event, constraint.deferral, &arguments)
     }
 
     fn require_no_conflict(&self, id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {

@@ -29,15 +29,15 @@ pub trait Host: planner::Host {
     fn end_trigger_events(&mut self, has_succeeded: bool) -> Result<()>;
 
     /// Queues a trigger event. `arguments` are encoded as a row.
-    fn queue_trigger_event(&mut self, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()>;
+    fn queue_trigger_event(&mut self, trigger_event: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()>;
 
     /// Runs a trigger now, and gives the row that it returns.
-    fn fire_trigger(&mut self, reaction: TriggerEvent, old: Value, new: Value) -> Result<Value>;
+    fn fire_trigger(&mut self, trigger_event: TriggerEvent, old: Value, new: Value) -> Result<Value>;
 }
 
 /// A trigger or a constraint check that a write may set off.
 pub struct Hook {
-    pub reaction: TriggerEvent,
+    pub trigger_event: TriggerEvent,
     pub deferral: Deferral,
     pub condition: Option<Program>,
     pub compute: Program,
@@ -62,7 +62,7 @@ impl Hook {
             return Ok(None);
         }
         let [old, new] = [0, 1].map(|at| self.arguments.get(at).map_or(Value::Null, |it| cx.registers[it.0].clone()));
-        cx.host.fire_trigger(self.reaction, old, new).map(Some)
+        cx.host.fire_trigger(self.trigger_event, old, new).map(Some)
     }
 
     fn queue(&self, bytes: &mut Vec<u8>, cx: &mut Context<'_>) -> Result<()> {
@@ -71,7 +71,7 @@ impl Hook {
         }
         bytes.clear();
         encode_row(&self.arguments, cx.registers, bytes);
-        cx.host.queue_trigger_event(self.reaction, self.deferral, bytes)
+        cx.host.queue_trigger_event(self.trigger_event, self.deferral, bytes)
     }
 }
 
@@ -105,7 +105,7 @@ impl RowHooks {
                 cx.registers[register] = value.clone();
             }
             if !is_untouched {
-                on_change(hook.reaction.trigger, cx)?;
+                on_change(hook.trigger_event.trigger, cx)?;
             }
         }
         self.generate.run(cx).map(|()| true)
@@ -118,8 +118,10 @@ impl RowHooks {
     /// Queues the hooks of a hierarchy's root. The child has queued the foreign keys' checks already, unless the row
     /// `has_moved` out of it, so otherwise only transition tables are left to fill.
     pub fn after_child(&mut self, has_moved: bool, cx: &mut Context<'_>) -> Result<()> {
-        let mut due =
-            self.after.iter().filter(|hook| has_moved || hook.reaction.kind == ir::TriggerEventKind::CaptureTransition);
+        let mut due = self
+            .after
+            .iter()
+            .filter(|hook| has_moved || hook.trigger_event.kind == ir::TriggerEventKind::CaptureTransition);
         due.try_for_each(|hook| hook.queue(&mut self.bytes, cx))
     }
 }

@@ -57,7 +57,7 @@ impl Cluster {
         if condemned.is_empty() {
             return;
         }
-        let (_lease, newest) = (types::EpochGuard::take(), self.catalog.newest());
+        let (_epoch_guard, newest) = (types::EpochGuard::take(), self.catalog.newest());
         for database in newest.databases() {
             let catalog = newest.seen_from(database.oid);
             for index in catalog.indexes().filter(|it| !it.is_damaged && it.trees().any(|id| condemned.contains(&id))) {

@@ -78,7 +78,7 @@ impl Cluster {
         first_settings: Settings,
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
-        let _lease = types::EpochGuard::take();
+        let _epoch_guard = types::EpochGuard::take();
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.data_directory, configuration.storage(), Engine::new_identity()?)?;
         let opened = Cluster::on(engine.clone(), sources, configuration, first_settings)
@@ -97,7 +97,7 @@ impl Cluster {
         configuration: Configuration,
         first_settings: Settings,
     ) -> Result<Arc<Cluster>> {
-        let _lease = types::EpochGuard::take();
+        let _epoch_guard = types::EpochGuard::take();
         crate::context::upcalls::register_builtins();
         let catalog =
             CatalogStore::open(&mut engine.txn()?, crate::context::upcalls::builtin_objects()).map_err(|error| {

@@ -32,7 +32,7 @@ pub struct Upgrade {
 impl Upgrade {
     /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
     pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
-        let _lease = types::EpochGuard::take();
+        let _epoch_guard = types::EpochGuard::take();
         let mut upgrade = Upgrade { tables: Vec::new(), pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
         let newest = cluster.catalog.newest();
         for database in newest.databases() {
@@ -88,7 +88,7 @@ impl Upgrade {
 
     /// Tries those that are left. Clients may be at work.
     pub fn resume(&mut self, cluster: &Arc<Cluster>) {
-        let _lease = types::EpochGuard::take();
+        let _epoch_guard = types::EpochGuard::take();
         // A prepared transaction has no label.
         let held = Vec::from_iter(cluster.engine.locks().into_iter().filter(|lock| lock.label == 0));
         self.tables.retain(|&(database, table)| !upgrade_one_table(cluster, database, table, &held));

@@ -84,9 +84,9 @@ impl planner::Host for Context {
         &mut self,
         ancestor: &Arc<catalog::Table>,
         member: &Arc<catalog::Table>,
-        errand: &ir::RoutedWrite,
+        routed_write: &ir::RoutedWrite,
     ) -> Result<ir::Statement> {
-        binder::bind_routed_write(self, ancestor, member, errand)
+        binder::bind_routed_write(self, ancestor, member, routed_write)
     }
 }
 
@@ -117,12 +117,12 @@ impl executor::Host for Context {
         triggers::end_statement(self, has_succeeded)
     }
 
-    fn queue_trigger_event(&mut self, reaction: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
-        triggers::enqueue(self, reaction, deferral, arguments)
+    fn queue_trigger_event(&mut self, trigger_event: TriggerEvent, deferral: Deferral, arguments: &[u8]) -> Result<()> {
+        triggers::enqueue(self, trigger_event, deferral, arguments)
     }
 
-    fn fire_trigger(&mut self, reaction: TriggerEvent, old: Value, new: Value) -> Result<Value> {
-        triggers::fire_now(self, reaction, triggers::Rows { old, new })
+    fn fire_trigger(&mut self, trigger_event: TriggerEvent, old: Value, new: Value) -> Result<Value> {
+        triggers::fire_now(self, trigger_event, triggers::Rows { old, new })
     }
 }
 

@@ -53,7 +53,7 @@ pub(crate) struct CachedPlan {
     /// Execution states that are ready for reuse. They are kept by worker and not by session, so that the one lent next is in
     /// that core's cache, however many sessions there are.
     spare_states: Box<[Padded<SpareStates>]>,
-    /// A copy of the lease of the session that made it. Only sessions with a lease of the same epoch share the plan.
+    /// A copy of the epoch guard of the session that made it. Only sessions with an epoch guard of the same epoch share the plan.
     epoch_guard: types::EpochGuard,
 }
 
@@ -88,7 +88,7 @@ impl PlanCache {
         }
     }
 
-    /// Drops the plans of earlier epochs, whose leases keep definitions from being freed.
+    /// Drops the plans of earlier epochs, whose epoch guards keep definitions from being freed.
     pub fn drop_outdated(&self) {
         let epoch = types::current_epoch();
         if self.swept_at.load(Relaxed) == epoch || self.swept_at.swap(epoch, Relaxed) == epoch {

@@ -1,8 +1,8 @@
 //! Lets go of the definitions of types, collations and functions that a session no longer needs: the session's side of
 //! epoch-based reclamation.
 //!
-//! Those are freed by epochs, as [`types::Lease`] tells. Whatever a session holds may point at any definition that has
-//! existed since it took its lease, so it can take a newer one only by dropping all that is not pinned.
+//! Those are freed by epochs, as [`types::EpochGuard`] tells. Whatever a session holds may point at any definition that has
+//! existed since it took its epoch guard, so it can take a newer one only by dropping all that is not pinned.
 
 use types::EpochGuard;
 
@@ -14,7 +14,7 @@ impl Session {
     #[inline]
     pub fn release_definitions(&mut self) {
         if types::advance_epoch_if_full() {
-            // An idle session would otherwise keep its lease for as long as its client is silent.
+            // An idle session would otherwise keep its epoch guard for as long as its client is silent.
             self.cx.slot.cluster.backends.wake_all();
         }
         if !self.cx.epoch_guard.is_current() {

@@ -51,7 +51,7 @@ enum PortalState {
 }
 
 impl Portal {
-    /// Releases what the statement holds.
+    /// Reepoch guards what the statement holds.
     #[inline]
     fn finish(&mut self, next: PortalState, cx: &mut Context) {
         match (std::mem::replace(&mut self.stage, next), &self.statement) {

@@ -206,7 +206,7 @@ impl Context {
         }
     }
 
-    /// Releases the snapshot. The runner keeps its state.
+    /// Reepoch guards the snapshot. The runner keeps its state.
     fn run_plan(
         &mut self,
         runner: &mut PlanHandle,

@@ -37,7 +37,7 @@ pub(crate) struct Cursor {
     row_type: Option<Type>,
     /// If it is held, those that its compound values name.
     types_within: BTreeSet<DefinitionId>,
-    /// Of those and of its columns' types, once it has outlived its session's lease.
+    /// Of those and of its columns' types, once it has outlived its session's epoch guard.
     pins: Pins,
     pub declared_at: i64,
     /// Orders it among savepoints. `None` once its transaction has committed.

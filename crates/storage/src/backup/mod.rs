@@ -175,7 +175,9 @@ impl Backup {
     pub fn next_pages(&mut self, about_bytes: usize) -> Result<Option<Vec<u8>>> {
         let core = &self.engine.0;
         let mut out = Vec::with_capacity(about_bytes + 2 * PAGE_BYTES);
-        while let Some(listed) = self.trees.last().filter(|_| out.len() < about_bytes) {
+        while out.len() < about_bytes
+            && let Some(listed) = self.trees.last()
+        {
             let (start, room) = (out.len(), (about_bytes - out.len()).div_ceil(PAGE_BYTES) as u32);
             let count = (listed.pages - self.next_page).min(room);
             out.put_varint(listed.id.0);
