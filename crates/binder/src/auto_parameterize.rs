@@ -1,5 +1,5 @@
 //! Auto-parameterization, as SQL Server calls it (Oracle's "cursor sharing"): turns a statement's literals into parameters,
-//! so that one plan serves every text of the same [`Shape`].
+//! so that one plan serves every text of the same [`Fingerprint`].
 //!
 //! Sharing must change no result and no error. So a literal stays *pinned*, and a text that differs in it cannot use the
 //! plan, wherever its value could matter before the first row: in a type modifier, in clauses that are matched with the

@@ -155,7 +155,7 @@ struct Binder<'h> {
     views: Vec<Oid>,
     /// The views that are being expanded, outermost first. One that comes up again is recursive.
     open_views: Vec<Oid>,
-    /// Whether the tree is for the deparser and not for running. See [`written`].
+    /// Whether the tree is for the deparser and not for running. See [`source_form`].
     is_for_deparser: bool,
     /// The variables in sight, in the body of a routine.
     variables: Option<Variables>,

@@ -2,7 +2,7 @@
 //!
 //! C1. DDL locks each name that it takes and each object that it changes, so its changes apply to any newer catalog.
 //! C2. A commit is published before its locks go, so whoever gets a lock and then refreshes sees what it waited for.
-//! C3. Each change is also a write to the system table, so a [`Mark`] is rolled back along with a storage savepoint.
+//! C3. Each change is also a write to the system table, so a [`CatalogSavepoint`] is rolled back along with a storage savepoint.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};

@@ -36,7 +36,7 @@ const SPARE: &str = "spare";
 const ENTRY_HEADER_BYTES: usize = 20;
 const MAX_COMPRESSED_BYTES: usize = lz4_flex::block::get_maximum_output_size(PAGE_BYTES);
 const MAX_RESERVE_BYTES: usize = 8 << 20;
-/// How many times the size of the last epoch's images the spare may have.
+/// The spare file is deleted once it is this many times larger than the last epoch's images.
 const MAX_SPARE_EXCESS: u64 = 4;
 
 pub(crate) struct DoubleWriteFile {

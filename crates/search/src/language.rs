@@ -1,6 +1,6 @@
 //! The configurations of text search. Each has one dictionary, which drops stop words and stems the rest.
 //!
-//! The stems are PostgreSQL 18's, which took Snowball's rules between two of its reepoch guards. So a language comes from `frostem`
+//! The stems are PostgreSQL 18's, which took Snowball's rules between two of its releases. So a language comes from `frostem`
 //! if Snowball has not changed it since, and else from `tantivy-stemmers`, which is of that time.
 
 use std::borrow::Cow;

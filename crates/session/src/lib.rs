@@ -42,9 +42,9 @@ pub struct Session {
     portals: Portals,
     /// By text and parameter types, for drivers that send Parse every time.
     parsed: Cache<Arc<PreparedStatement>>,
-    /// By the shape of a simple query. A runner is out of its slot while it runs.
-    shaped: Cache<Option<Box<PlanHandle>>>,
-    shape: syntax::Fingerprint,
+    /// By the fingerprint of a simple query. A handle is out of its slot while it runs.
+    by_fingerprint: Cache<Option<Box<PlanHandle>>>,
+    fingerprint: syntax::Fingerprint,
     /// Scratch space for a key of `parsed`.
     key: Vec<u8>,
     /// What the last Parse bound, for a Bind that comes right after it.
@@ -59,14 +59,14 @@ impl Session {
             unnamed: None,
             portals: Portals::default(),
             parsed: Cache::new(LOCAL_CACHE_BYTES),
-            shaped: Cache::new(LOCAL_CACHE_BYTES),
-            shape: syntax::Fingerprint::default(),
+            by_fingerprint: Cache::new(LOCAL_CACHE_BYTES),
+            fingerprint: syntax::Fingerprint::default(),
             key: Vec::new(),
             draft: None,
         })
     }
 
-    /// Rolls back what is open, and passes the gate for any last output.
+    /// Rolls back what is open, and passes the durability gate for any last output.
     pub fn close(mut self) {
         if self.cx.settings.current.is_on(Setting::LogDisconnections) {
             self.cx.log_event("disconnection", None, Some(types::datetime::clock() - self.cx.activity.started_at));

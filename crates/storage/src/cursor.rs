@@ -167,7 +167,7 @@ impl Cursor {
             let key = usize::from(start)..usize::from(middle);
             let value = usize::from(middle)..usize::from(end);
             let (version, body) = Version::of(&self.batch[value.clone()]);
-            let is_plain = version.writer < snapshot.floor && !version.has(Version::FORM);
+            let is_plain = version.writer < snapshot.floor && !version.has(Version::TOASTED);
             let mut writer = version.writer;
             if !is_plain {
                 assign(&mut self.rebuilt_row, body);

@@ -126,7 +126,7 @@ impl Queued {
         let deferral = DEFERRALS[usize::from(bytes.u8()?)];
         let (table, trigger, constraint) = (Oid(bytes.varint_as()?), Oid(bytes.varint_as()?), Oid(bytes.varint_as()?));
         Ok(Queued {
-            trigger_event: TriggerEvent { table, event, kind: kind, trigger, constraint },
+            trigger_event: TriggerEvent { table, event, kind, trigger, constraint },
             deferral,
             role: Oid(bytes.varint_as()?),
             batch: bytes.varint_as()?,

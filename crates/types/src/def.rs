@@ -262,7 +262,7 @@ impl TypeDef {
         if let TypeKind::Enum(labels) = self.kind { labels } else { &[] }
     }
 
-    /// Reads the text form. The caller applies any modifier with [`fit`](Self::fit).
+    /// Reads the text form. The caller applies any modifier with [`apply_typmod`](Self::apply_typmod).
     pub fn parse(&'static self, text: &str, env: &dyn Env) -> Result<Value> {
         let mut value = Value::Null;
         self.parse_into(text, env, &mut value)?;

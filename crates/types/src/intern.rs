@@ -325,7 +325,7 @@ mod tests {
     }
 
     #[test]
-    fn a_definition_lives_while_it_is_epoch_guardd_pinned_or_a_part() {
+    fn a_definition_lives_while_it_is_guarded_pinned_or_a_part() {
         let is_alive = |handle| by_handle::<DefinitionId>(handle).is_some();
         let lease = EpochGuard::take();
         let (loose, part) = (define("loose", &[]), define("part", &[]));

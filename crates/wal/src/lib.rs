@@ -115,8 +115,8 @@ impl Wal {
         });
         let (flushing, supplying) = (wal.clone(), wal.clone());
         let services = vec![
-            runtime::spawn("log flusher", move || flusher.run(&flushing))?,
-            runtime::spawn("log supplier", move || supplying.run_preallocator())?,
+            runtime::spawn("wal flusher", move || flusher.run(&flushing))?,
+            runtime::spawn("wal prealloc", move || supplying.run_preallocator())?,
         ];
         *wal.services.lock() = services;
         Ok(wal)

@@ -1,4 +1,4 @@
-//! Records how a statement was written, for the deparser. See [`ir::written`].
+//! Records how a statement was written, for the deparser. See [`ir::source_form`].
 //!
 //! A definition that is to be shown is bound by the usual code, which calls the `note_` methods here as it goes. It has been
 //! checked before, when it was stored.

@@ -33,20 +33,9 @@ struct WriteEvent<'a> {
 
 impl WriteEvent<'_> {
     fn hook(&self, kind: TriggerEventKind, arguments: Vec<Expr>) -> Hook {
-        let trigger_event = TriggerEvent {
-            table: self.old.table.oid,
-            event: self.event,
-            kind: kind,
-            trigger: Oid(0),
-            constraint: Oid(0),
-        };
-        Hook {
-            trigger_event: trigger_event,
-            deferral: Deferral::NotDeferrable,
-            condition: None,
-            changes: Vec::new(),
-            arguments,
-        }
+        let trigger_event =
+            TriggerEvent { table: self.old.table.oid, event: self.event, kind, trigger: Oid(0), constraint: Oid(0) };
+        Hook { trigger_event, deferral: Deferral::NotDeferrable, condition: None, changes: Vec::new(), arguments }
     }
 
     fn assigns_any(&self, columns: &[usize]) -> bool {

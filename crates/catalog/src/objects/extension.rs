@@ -9,7 +9,7 @@ use crate::{Catalog, Object};
 
 #[derive(Clone, Debug)]
 pub struct Extension {
-    /// The OID of its [`Available`] entry.
+    /// The OID of its [`AvailableExtension`] entry.
     pub oid: Oid,
     pub name: String,
     pub schema: Oid,

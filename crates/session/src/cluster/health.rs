@@ -10,7 +10,7 @@ use types::{Env, Type, Value};
 use crate::Cluster;
 use crate::context::Context;
 
-/// A table grows by up to 16 MB at a time, and so does the log.
+/// A table grows by up to 16 MB at a time, and so does the WAL.
 const MIN_FREE_BYTES: u64 = 32 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 

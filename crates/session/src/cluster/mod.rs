@@ -40,7 +40,7 @@ pub struct Cluster {
     configuration: ArcSwap<Configuration>,
     /// Counts the reloads, for sessions to poll.
     pub(crate) reloads: AtomicU64,
-    /// As they were loaded at the start. Its gate is held to reload, and to alter.
+    /// The settings as they were loaded at the start. The mutex also serializes reloads and changes of the configuration.
     pub(crate) first_settings: TaskMutex<Settings>,
     reload_hooks: Mutex<Vec<ReloadHook>>,
     sessions: AtomicUsize,

@@ -150,8 +150,8 @@ impl commands::Host for Context {
 
 impl commands::Compiler for Context {
     fn plan_query(&mut self, statement: &ast::Statement) -> Result<(Arc<planner::Plan>, Vec<types::Value>)> {
-        let (mut runner, _) = self.runner_for(statement)?;
-        let (planned, state) = runner.state()?;
+        let (mut handle, _) = self.plan_statement(statement)?;
+        let (planned, state) = handle.state()?;
         Ok((Arc::clone(&planned.plan), std::mem::take(&mut state.arguments)))
     }
 

@@ -81,7 +81,7 @@ pub(crate) struct Derived {
 pub(crate) struct Planning {
     /// Whether the transaction's time has been asked for. A plan that did so, as for `'now'`, serves only once.
     pub clock_was_read: Cell<bool>,
-    /// Of all the constants that the planner has computed so far.
+    /// The memory taken by the constants that the planner has folded so far.
     pub folded_bytes: Cell<usize>,
     /// Whether the plan calls a routine that a user has defined.
     pub routine_was_bound: bool,
@@ -91,7 +91,7 @@ pub(crate) struct Planning {
 /// The statements that are running, one within another.
 #[derive(Default)]
 pub(crate) struct CallStack {
-    /// That of the innermost plan.
+    /// The snapshot of the innermost running plan.
     pub snapshot: Option<Snapshot>,
     /// The plans that are waiting for a function to return.
     pub plans: Vec<Arc<planner::Plan>>,

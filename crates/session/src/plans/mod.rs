@@ -1,6 +1,6 @@
 //! The plan cache: makes plans, shares them between sessions, and decides whether one may still run.
 //!
-//! A plan is found by its statement's text and its [scope](crate::context::Scope): the database, the role and the settings that
+//! A plan is found by its statement's text and its [scope](crate::context::PlanScope): the database, the role and the settings that
 //! shape plans. There are no invalidation messages as in PostgreSQL. A plan notes the catalog's generation, and any DDL makes a
 //! new one. Before a plan runs, its tables are locked and then the generation is compared (N3).
 
@@ -35,7 +35,7 @@ const SHARDS: usize = 16;
 const SHARD_BYTES: usize = 32 << 10;
 /// Arguments that hold more memory than this are not kept for reuse.
 const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
-/// For each plan and worker. More than one is needed only while statements wait.
+/// How many spare execution states a plan keeps for each worker. More than one is needed only while statements wait.
 const MAX_SPARE_STATES: usize = 32;
 
 /// Boxed, so that lending one moves only a pointer.
@@ -74,7 +74,7 @@ pub(crate) struct PlanCache {
     shards: [Mutex<Cache<Arc<CachedPlan>>>; SHARDS],
     hasher: RandomState,
     workers: usize,
-    /// The epoch in which they were last dropped.
+    /// The epoch in which `drop_outdated` last emptied the cache.
     swept_at: AtomicU64,
 }
 
@@ -120,7 +120,7 @@ pub(crate) enum PlanKey<'a> {
     None,
     /// Parameter types and text.
     Text(&'a [u8]),
-    Shape(&'a [u8]),
+    Fingerprint(&'a [u8]),
 }
 
 pub(crate) type Bound = (ir::Statement, Option<AutoParameters>);
@@ -144,7 +144,7 @@ impl PlanHandle {
         self.planned.generation.is_some()
     }
 
-    /// Another runner for the same plan.
+    /// Another handle for the same plan.
     pub fn duplicate(&self) -> Box<PlanHandle> {
         Box::new(PlanHandle { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
     }
@@ -227,13 +227,13 @@ impl Context {
         Ok(planned.generation == self.catalog.generation())
     }
 
-    /// A runner whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
-    pub fn new_runner(
+    /// A handle whose tables are locked: for the shared plan if there is a valid one, or else for what `bind` gives.
+    pub fn find_or_make_plan(
         &mut self,
         key: PlanKey,
         bind: impl FnOnce(&mut Context) -> Result<Bound>,
     ) -> Result<Box<PlanHandle>> {
-        if let Some(shared) = self.shared_runner(key)? {
+        if let Some(shared) = self.find_shared_plan(key)? {
             return Ok(shared);
         }
         let draft = self.draft(key, bind)?;
@@ -243,25 +243,25 @@ impl Context {
     fn scoped_key(&self, key: PlanKey) -> Option<Vec<u8>> {
         let (kind, key) = match key {
             PlanKey::Text(key) if key.len() <= MAX_CACHED_TEXT_BYTES => (b"T", key),
-            PlanKey::Shape(key) => (b"S", key),
+            PlanKey::Fingerprint(key) => (b"S", key),
             _ => return None,
         };
         Some([self.derived.scope.key.as_bytes(), kind, key].concat())
     }
 
-    fn runner(&self, planned: Arc<CachedPlan>) -> Box<PlanHandle> {
+    fn handle(&self, planned: Arc<CachedPlan>) -> Box<PlanHandle> {
         Box::new(PlanHandle { planned, state: None, scope_version: self.derived.scope.version })
     }
 
-    /// A runner whose tables are locked, if a valid plan is shared.
-    pub fn shared_runner(&mut self, key: PlanKey) -> Result<Option<Box<PlanHandle>>> {
+    /// A handle whose tables are locked, if a valid plan is shared.
+    pub fn find_shared_plan(&mut self, key: PlanKey) -> Result<Option<Box<PlanHandle>>> {
         // What the client is told of the statement comes from the catalog.
         self.output_needs_durability = true;
         let shared =
             self.scoped_key(key).and_then(|key| self.slot.cluster.plans.shard(&key).lock().get_mut(&key).cloned());
         Ok(match shared {
             Some(planned) if planned.epoch_guard.epoch() == self.epoch_guard.epoch() && self.acquire(&planned)? => {
-                Some(self.runner(planned))
+                Some(self.handle(planned))
             }
             _ => None,
         })
@@ -287,13 +287,13 @@ impl Context {
         {
             self.slot.cluster.plans.shard(&key).lock().insert(&key, planned.clone());
         }
-        Ok(self.runner(planned))
+        Ok(self.handle(planned))
     }
 
     /// For a statement that has just been bound, whose plan is not shared.
-    pub fn runner_of(&mut self, statement: ir::Statement) -> Result<Box<PlanHandle>> {
+    pub fn plan_unshared(&mut self, statement: ir::Statement) -> Result<Box<PlanHandle>> {
         let planned = self.plan_bound((statement, None), self.catalog.generation())?;
-        Ok(self.runner(planned))
+        Ok(self.handle(planned))
     }
 
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<CachedPlan>> {

@@ -30,7 +30,7 @@ impl Session {
         }
         // Every field is named, so that whoever adds one must decide here whether it can point at a definition. One that
         // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
-        let Session { cx, unnamed, portals, parsed, shaped, draft, shape: _, key: _ } = self;
+        let Session { cx, unnamed, portals, parsed, by_fingerprint, draft, fingerprint: _, key: _ } = self;
         let Context {
             epoch_guard: lease,
             named,
@@ -64,7 +64,7 @@ impl Session {
             statement.forget_plan();
         }
         parsed.clear();
-        shaped.clear();
+        by_fingerprint.clear();
         *draft = None;
         *portals = Default::default();
         *compiled = Default::default();

@@ -51,14 +51,14 @@ enum PortalState {
 }
 
 impl Portal {
-    /// Reepoch guards what the statement holds.
+    /// Releases what the statement holds.
     #[inline]
     fn finish(&mut self, next: PortalState, cx: &mut Context) {
         match (std::mem::replace(&mut self.stage, next), &self.statement) {
-            (PortalState::Bound(runner), Some(statement)) => statement.keep(runner),
-            (PortalState::Started(StartedStatement::Running { mut runner, lender: None }), Some(statement)) => {
-                runner.finish(cx);
-                statement.keep(runner);
+            (PortalState::Bound(handle), Some(statement)) => statement.keep(handle),
+            (PortalState::Started(StartedStatement::Running { mut handle, lender: None }), Some(statement)) => {
+                handle.finish(cx);
+                statement.keep(handle);
             }
             (PortalState::Started(outcome), _) => outcome.close(cx),
             _ => {}
@@ -165,21 +165,21 @@ impl Session {
         portal.close(cx);
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
         if let PreparedKind::Planned = statement.kind {
-            let runner = match draft {
+            let handle = match draft {
                 Some((_, draft)) => cx.plan_draft(*draft),
-                None => statement.runner(cx),
+                None => statement.handle(cx),
             };
-            let mut runner = runner.map_err(|error| locate(error, &statement.text))?;
+            let mut handle = handle.map_err(|error| locate(error, &statement.text))?;
             // The plan has today's definitions of the types, which may have been altered since the Parse.
-            let (planned, ExecutionState { arguments: slots, .. }) = runner.state()?;
+            let (planned, ExecutionState { arguments: slots, .. }) = handle.state()?;
             slots.resize(wanted, Value::Null);
             read_arguments(name, arguments, &planned.plan.parameters, cx, slots)?;
-            portal.stage = match runner.planned.plan.kind {
-                ir::StatementKind::Select if !runner.planned.plan.changes_rows => {
-                    runner.start(cx)?;
-                    PortalState::Started(StartedStatement::Running { runner, lender: None })
+            portal.stage = match handle.planned.plan.kind {
+                ir::StatementKind::Select if !handle.planned.plan.changes_rows => {
+                    handle.start(cx)?;
+                    PortalState::Started(StartedStatement::Running { handle, lender: None })
                 }
-                _ => PortalState::Bound(runner),
+                _ => PortalState::Bound(handle),
             };
         } else if wanted > 0 {
             portal.arguments = vec![Value::Null; wanted];
@@ -260,8 +260,8 @@ impl Session {
         let (Fetch { cursor: name, .. } | Close(Some(name))) = *statement else { return Ok(()) };
         let Some(mut portal) = self.portals.named.remove(name) else { return Ok(()) };
         match std::mem::take(&mut portal.stage) {
-            PortalState::Started(StartedStatement::Running { runner, lender: None }) => {
-                let mut cursor = crate::utility::cursors::Cursor::running(runner, Vec::new());
+            PortalState::Started(StartedStatement::Running { handle, lender: None }) => {
+                let mut cursor = crate::utility::cursors::Cursor::running(handle, Vec::new());
                 (cursor.scrolls, cursor.binary) = (false, portal.binary);
                 self.cx.add_cursor(name, cursor)
             }
@@ -300,9 +300,9 @@ impl Session {
         let statement = portal.statement.as_deref().expect("the portal is open");
         let mut outcome = match (std::mem::take(&mut portal.stage), statement.kind) {
             (PortalState::Started(outcome), _) => outcome,
-            (PortalState::Bound(mut runner), _) => {
-                runner.start(&mut self.cx)?;
-                StartedStatement::Running { runner, lender: None }
+            (PortalState::Bound(mut handle), _) => {
+                handle.start(&mut self.cx)?;
+                StartedStatement::Running { handle, lender: None }
             }
             (PortalState::Finished(again), _) => {
                 return again

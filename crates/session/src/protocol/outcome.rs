@@ -28,9 +28,9 @@ pub(crate) enum StartedStatement {
         /// The formats that a simple query gets.
         binary: Vec<bool>,
     },
-    /// The runner goes back to the statement that lent it.
+    /// The handle goes back to the statement that lent it.
     Running {
-        runner: Box<PlanHandle>,
+        handle: Box<PlanHandle>,
         lender: Option<Arc<PreparedStatement>>,
     },
 }
@@ -47,7 +47,7 @@ impl StartedStatement {
         match self {
             StartedStatement::Done(_) => None,
             StartedStatement::Listed { columns, .. } | StartedStatement::Fetching { columns, .. } => Some(columns),
-            StartedStatement::Running { runner, .. } => runner.planned.columns.as_deref(),
+            StartedStatement::Running { handle, .. } => handle.planned.columns.as_deref(),
         }
     }
 
@@ -59,7 +59,7 @@ impl StartedStatement {
     pub fn fetch(&mut self, cx: &mut Context, fetch: Fetch) -> Result<Completion> {
         match self {
             StartedStatement::Done(completion) => Ok(*completion),
-            StartedStatement::Running { runner, .. } => runner.fetch(cx, fetch),
+            StartedStatement::Running { handle, .. } => handle.fetch(cx, fetch),
             StartedStatement::Fetching { cursor, motion, .. } => cx.fetch_cursor(cursor, motion, fetch),
             StartedStatement::Listed { columns, rows, tag } => {
                 cx.output_needs_durability = true;
@@ -73,10 +73,10 @@ impl StartedStatement {
 
     #[inline]
     pub fn close(self, cx: &mut Context) {
-        if let StartedStatement::Running { mut runner, lender } = self {
-            runner.finish(cx);
+        if let StartedStatement::Running { mut handle, lender } = self {
+            handle.finish(cx);
             if let Some(statement) = lender {
-                statement.keep(runner);
+                statement.keep(handle);
             }
         }
     }

@@ -70,49 +70,49 @@ impl Session {
 
     /// Runs a statement by the plan of all those that differ from it only in their literals, if there is such a plan.
     fn run_by_shape(&mut self, text: &str, client: &mut dyn Client) -> Result<Option<Completion>> {
-        if text.len() > MAX_CACHED_TEXT_BYTES || self.status() == Status::Failed || !self.shape.scan(text) {
+        if text.len() > MAX_CACHED_TEXT_BYTES || self.status() == Status::Failed || !self.fingerprint.scan(text) {
             return Ok(None);
         }
-        let (cx, shape) = (&mut self.cx, &self.shape);
-        let mut slot = self.shaped.get_mut(shape.key());
-        let mut runner = match slot.as_mut().and_then(|slot| slot.take()) {
-            Some(runner) if runner.acquire(cx)? => runner,
-            _ => match plan_shape(cx, text, shape) {
-                Ok(runner) => runner,
+        let (cx, fingerprint) = (&mut self.cx, &self.fingerprint);
+        let mut slot = self.by_fingerprint.get_mut(fingerprint.key());
+        let mut handle = match slot.as_mut().and_then(|slot| slot.take()) {
+            Some(handle) if handle.acquire(cx)? => handle,
+            _ => match plan_shape(cx, text, fingerprint) {
+                Ok(handle) => handle,
                 Err(error) if depends_on_text(&error) => return Ok(None),
                 Err(error) => return Err(error),
             },
         };
-        let (planned, state) = runner.state()?;
-        let lifted = planned.auto_parameters.as_ref().expect("a shape's plan has lifted literals");
-        let completion = lifted.arguments(text, shape, cx, &mut state.arguments).then(|| {
-            runner.start(cx)?;
-            if let Some(columns) = &runner.planned.columns {
+        let (planned, state) = handle.state()?;
+        let lifted = planned.auto_parameters.as_ref().expect("a fingerprint's plan has lifted literals");
+        let completion = lifted.arguments(text, fingerprint, cx, &mut state.arguments).then(|| {
+            handle.start(cx)?;
+            if let Some(columns) = &handle.planned.columns {
                 client.columns(columns, &[]);
             }
-            let completion = runner.fetch(cx, Fetch { client, binary: &[], max_rows: None })?;
-            cx.note_completed(text, &runner.planned.counts, completion);
+            let completion = handle.fetch(cx, Fetch { client, binary: &[], max_rows: None })?;
+            cx.note_completed(text, &handle.planned.counts, completion);
             Ok(completion)
         });
-        runner.finish(cx);
+        handle.finish(cx);
         match slot {
-            _ if !runner.is_reusable() => {}
-            Some(slot) => *slot = Some(runner),
-            None => self.shaped.insert(shape.key(), Some(runner)),
+            _ if !handle.is_reusable() => {}
+            Some(slot) => *slot = Some(handle),
+            None => self.by_fingerprint.insert(fingerprint.key(), Some(handle)),
         }
         completion.transpose()
     }
 }
 
-fn plan_shape(cx: &mut Context, text: &str, shape: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
-    cx.new_runner(PlanKey::Shape(shape.key()), |cx| {
+fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
+    cx.find_or_make_plan(PlanKey::Fingerprint(fingerprint.key()), |cx| {
         let arena = Arena::new();
         let script = syntax::parse(&arena, text)?;
         match script.statements {
             [only]
                 if script.notices.is_empty() && matches!(PreparedKind::of(&only.statement), PreparedKind::Planned) =>
             {
-                binder::bind_auto_parameterized(cx, &only.statement, text, shape)
+                binder::bind_auto_parameterized(cx, &only.statement, text, fingerprint)
                     .map(|(statement, lifted)| (statement, Some(lifted)))
             }
             _ => Err(Error::unsupported("sharing this statement's plan")),

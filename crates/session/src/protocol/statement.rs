@@ -115,12 +115,12 @@ pub(crate) fn require_same_types(now: Option<&[Column]>, described: Option<&[Col
 }
 
 impl PreparedStatement {
-    /// A runner whose tables are locked. Give it back with [`keep`](Self::keep).
+    /// A handle whose tables are locked. Give it back with [`keep`](Self::keep).
     #[inline]
-    pub fn runner(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
+    pub fn handle(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let spare = self.spare.lock().take();
         match spare {
-            Some(runner) if runner.acquire(cx)? => Ok(runner),
+            Some(handle) if handle.acquire(cx)? => Ok(handle),
             _ => self.plan_again(cx),
         }
     }
@@ -129,11 +129,11 @@ impl PreparedStatement {
         let types: Vec<_> = self.parameters.iter().map(|def| def.oid).collect();
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
-        let runner = cx.new_runner(PlanKey::Text(&key), |cx| {
+        let handle = cx.find_or_make_plan(PlanKey::Text(&key), |cx| {
             Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
         })?;
-        require_same_types(runner.planned.columns.as_deref(), self.columns.as_deref())?;
-        Ok(runner)
+        require_same_types(handle.planned.columns.as_deref(), self.columns.as_deref())?;
+        Ok(handle)
     }
 
     /// The types of the parameters, as they are now defined.
@@ -146,14 +146,14 @@ impl PreparedStatement {
     }
 
     #[inline]
-    pub fn keep(&self, runner: Box<PlanHandle>) {
-        if runner.is_reusable() {
-            *self.spare.lock() = Some(runner);
+    pub fn keep(&self, handle: Box<PlanHandle>) {
+        if handle.is_reusable() {
+            *self.spare.lock() = Some(handle);
         }
     }
 
     pub fn forget_plan(&self) {
-        let _runner = self.spare.lock().take();
+        let _handle = self.spare.lock().take();
     }
 
     /// Takes the locks that binding it would, so that its description holds until the transaction ends. False if it has no
@@ -162,9 +162,9 @@ impl PreparedStatement {
         if !matches!(self.kind, PreparedKind::Planned) {
             return Ok(true);
         }
-        let Some(runner) = self.spare.lock().take() else { return Ok(false) };
-        let is_valid = runner.acquire(cx)?;
-        self.keep(runner);
+        let Some(handle) = self.spare.lock().take() else { return Ok(false) };
+        let is_valid = handle.acquire(cx)?;
+        self.keep(handle);
         Ok(is_valid)
     }
 
@@ -228,7 +228,7 @@ impl Session {
             (None, _) => (self.declared_types(types), None),
             (Some(statement), PreparedKind::Planned) => {
                 let key = if has_key { PlanKey::Text(&self.key) } else { PlanKey::None };
-                spare = self.cx.shared_runner(key)?;
+                spare = self.cx.find_shared_plan(key)?;
                 if let Some(PlanHandle { planned, .. }) = spare.as_deref() {
                     (planned.plan.parameters.clone(), planned.columns.clone())
                 } else {

@@ -91,8 +91,8 @@ impl Context {
 
     /// Locks the tables of a plan, and says whether it may run.
     fn revalidate(&mut self, prepared: &Prepared) -> Result<bool> {
-        if let Method::Plan(runner, _) | Method::Call(runner, _) = &prepared.method {
-            let (plan, database) = (&runner.planned.plan, self.catalog.current().current_database());
+        if let Method::Plan(handle, _) | Method::Call(handle, _) = &prepared.method {
+            let (plan, database) = (&handle.planned.plan, self.catalog.current().current_database());
             if prepared.stamp != Some(self.binding_version()) || plan.is_stale() {
                 return Ok(false);
             }
@@ -117,7 +117,7 @@ impl Context {
             let arguments = routine.iter().flat_map(|routine| routine.arguments()).zip(&callee.parameters);
             outline.outputs =
                 Some(arguments.filter(|(it, _)| it.mode.is_output()).map(|(_, &variable)| variable).collect());
-            return Ok((outline, Method::Call(self.runner_of(bound)?, callee)));
+            return Ok((outline, Method::Call(self.plan_unshared(bound)?, callee)));
         }
         if !self.planning.routine_was_bound
             && !nested.is_for_cursor
@@ -130,10 +130,10 @@ impl Context {
             return Ok((outline, Method::Formula(CompiledExpr::new(formula, bound.parameters)?.into())));
         }
         let tables = if nested.is_for_cursor { binder::add_row_ids(&mut bound) } else { Vec::new() };
-        let runner = self.runner_of(bound)?;
-        let mut outline = Description::returning(runner.planned.plan.returns_rows.then_some(columns));
-        outline.is_write = runner.planned.plan.kind != ir::StatementKind::Select;
-        Ok((outline, Method::Plan(runner, tables)))
+        let handle = self.plan_unshared(bound)?;
+        let mut outline = Description::returning(handle.planned.plan.returns_rows.then_some(columns));
+        outline.is_write = handle.planned.plan.kind != ir::StatementKind::Select;
+        Ok((outline, Method::Plan(handle, tables)))
     }
 
     fn prepare_afresh(&mut self, nested: &NestedStatement) -> Result<Prepared> {
@@ -157,7 +157,7 @@ impl Context {
         let is_harmless = match &method {
             Method::Utility => outline.columns.is_some(),
             Method::Formula(_) => true,
-            Method::Plan(runner, _) => !runner.planned.plan.writes,
+            Method::Plan(handle, _) => !handle.planned.plan.writes,
             Method::Call(..) => false,
         };
         if nested.is_read_only && !is_harmless {
@@ -189,9 +189,9 @@ impl Context {
                 commands::Spi::fetch_nested(self, &cursor, motion, Some(&mut rows))
                     .and_then(|_| send(rows.into_iter(), sink, self))
             }
-            StartedStatement::Running { mut runner, lender } => {
-                let progress = runner.run(self, sink, None);
-                StartedStatement::Running { runner, lender }.close(self);
+            StartedStatement::Running { mut handle, lender } => {
+                let progress = handle.run(self, sink, None);
+                StartedStatement::Running { handle, lender }.close(self);
                 Ok(progress?.rows)
             }
         });
@@ -206,16 +206,16 @@ impl Context {
         }
     }
 
-    /// Reepoch guards the snapshot. The runner keeps its state.
+    /// Releases the snapshot. The handle keeps its execution state.
     fn run_plan(
         &mut self,
-        runner: &mut PlanHandle,
+        handle: &mut PlanHandle,
         snapshot: Snapshot,
         values: &[Value],
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<u64> {
-        let (planned, state) = runner.state()?;
+        let (planned, state) = handle.state()?;
         let outer = self.stack.snapshot.replace(snapshot);
         self.stack.plans.push(Arc::clone(&planned.plan));
         let execution = &mut state.execution;
@@ -233,25 +233,25 @@ impl Context {
         values: &[Value],
         sink: &mut dyn Sink,
     ) -> Result<u64> {
-        let Some(Prepared { method: Method::Plan(runner, _), .. }) = prepared(statement) else {
+        let Some(Prepared { method: Method::Plan(handle, _), .. }) = prepared(statement) else {
             return Err(Error::internal("the statement has no plan"));
         };
         let snapshot = self.txn.latest_snapshot();
-        self.run_plan(runner, snapshot, values, sink, Some(1))
+        self.run_plan(handle, snapshot, values, sink, Some(1))
     }
 
     /// Runs a CALL whose plan gives the arguments. Gives the values of the outputs, if there are any.
     pub fn run_call(
         &mut self,
-        runner: &mut PlanHandle,
+        handle: &mut PlanHandle,
         callee: &Callee,
         values: &[Value],
         may_commit: bool,
     ) -> Result<Option<Vec<Value>>> {
-        self.check_may_run(&runner.planned.plan)?;
+        self.check_may_run(&handle.planned.plan)?;
         let (snapshot, mut rows) = (self.txn.snapshot(), Vec::<Vec<Value>>::new());
-        self.run_plan(runner, snapshot, values, &mut rows, None)?;
-        let (types, [arguments]) = (Vec::from_iter(runner.planned.plan.columns.iter().map(|it| it.ty)), &rows[..])
+        self.run_plan(handle, snapshot, values, &mut rows, None)?;
+        let (types, [arguments]) = (Vec::from_iter(handle.planned.plan.columns.iter().map(|it| it.ty)), &rows[..])
         else {
             bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in CALL arguments");
         };
@@ -281,15 +281,15 @@ impl commands::Spi for Context {
         let may_commit = std::mem::take(&mut self.stack.may_commit);
         let mut known = statement.prepared.take().ok_or_else(|| Error::internal("the statement is not prepared"))?;
         let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
-            Some(Method::Plan(runner, _)) => self.check_may_run(&runner.planned.plan).and_then(|()| {
+            Some(Method::Plan(handle, _)) => self.check_may_run(&handle.planned.plan).and_then(|()| {
                 let snapshot = self.snapshot_for(statement);
-                self.run_plan(runner, snapshot, values, sink, max_rows)
+                self.run_plan(handle, snapshot, values, sink, max_rows)
             }),
             Some(Method::Formula(formula)) => {
                 formula.compute(self, values).and_then(|value| sink.row(Row::new(&[value], &[0]), self)).map(|()| 1)
             }
-            Some(Method::Call(runner, callee)) => {
-                self.run_call(runner, callee, values, may_commit).and_then(|row| send(row.into_iter(), sink, self))
+            Some(Method::Call(handle, callee)) => {
+                self.run_call(handle, callee, values, may_commit).and_then(|row| send(row.into_iter(), sink, self))
             }
             _ => self.run_utility(statement, values, may_commit, sink),
         };
@@ -320,12 +320,12 @@ impl commands::Spi for Context {
             bail!(INVALID_CURSOR_DEFINITION, "cannot open a statement that returns no rows as a cursor");
         };
         let mut cursor = match &known.method {
-            Method::Plan(runner, tables) => {
-                let (mut runner, tables) = (runner.duplicate(), tables.clone());
-                self.check_may_run(&runner.planned.plan)?;
+            Method::Plan(handle, tables) => {
+                let (mut handle, tables) = (handle.duplicate(), tables.clone());
+                self.check_may_run(&handle.planned.plan)?;
                 let snapshot = self.snapshot_for(statement);
-                runner.state()?.1.execution.start_at(self, snapshot, values)?;
-                crate::utility::cursors::Cursor::running(runner, tables)
+                handle.state()?.1.execution.start_at(self, snapshot, values)?;
+                crate::utility::cursors::Cursor::running(handle, tables)
             }
             _ => {
                 let mut cursor = crate::utility::cursors::Cursor::empty(&columns);

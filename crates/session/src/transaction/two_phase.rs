@@ -1,4 +1,4 @@
-//! Two-phase commit. Storage keeps a prepared transaction, with a [`Note`] of what the session knew about it.
+//! Two-phase commit. Storage keeps a prepared transaction, with a [`PreparedNote`] of what the session knew about it.
 
 use base::codec::{Put, Reader};
 use base::{Oid, Result, bail, error};

@@ -43,7 +43,7 @@ pub(crate) struct Cursor {
     /// Orders it among savepoints. `None` once its transaction has committed.
     serial: Option<u64>,
     /// `None` once all rows have been read.
-    runner: Option<Box<PlanHandle>>,
+    handle: Option<Box<PlanHandle>>,
     /// The tables whose row ids follow the columns, for WHERE CURRENT OF.
     tables: Vec<Oid>,
     rows: Spool,
@@ -82,7 +82,7 @@ impl Cursors {
     /// Has the held cursors pin the definitions that they point at. False if one still has its plan.
     pub fn pin_definitions(&mut self) -> bool {
         for cursor in self.open.values_mut() {
-            if cursor.runner.is_some() {
+            if cursor.handle.is_some() {
                 return false;
             }
             let of_columns = cursor.columns.iter().flat_map(|it| [it.ty.handle(), it.def.ty().handle()]);
@@ -108,7 +108,7 @@ impl Cursor {
             pins: Pins::default(),
             declared_at: 0,
             serial: None,
-            runner: None,
+            handle: None,
             tables: Vec::new(),
             rows: Spool::new(all.iter().map(|column| column.def).collect()),
             forgotten: 0,
@@ -118,9 +118,9 @@ impl Cursor {
     }
 
     /// For a plan that has been started.
-    pub fn running(runner: Box<PlanHandle>, tables: Vec<Oid>) -> Cursor {
-        let blank = Cursor::new(runner.planned.columns.as_deref().unwrap_or_default(), 2 * tables.len());
-        Cursor { runner: Some(runner), tables, ..blank }
+    pub fn running(handle: Box<PlanHandle>, tables: Vec<Oid>) -> Cursor {
+        let blank = Cursor::new(handle.planned.columns.as_deref().unwrap_or_default(), 2 * tables.len());
+        Cursor { handle: Some(handle), tables, ..blank }
     }
 
     /// For rows that its [`filler`](Self::filler) is given.
@@ -138,7 +138,7 @@ impl Cursor {
 
     /// Reads up to row `wanted`, and perhaps on to `expected`. Returns whether there is such a row.
     fn read_up_to(&mut self, cx: &mut Context, wanted: usize, expected: usize, keeps_all: bool) -> Result<bool> {
-        while let (read, Some(runner)) = (self.forgotten + self.rows.len(), &mut self.runner)
+        while let (read, Some(handle)) = (self.forgotten + self.rows.len(), &mut self.handle)
             && read < wanted
         {
             if !keeps_all {
@@ -148,7 +148,7 @@ impl Cursor {
             self.has_failed = true;
             let mut keep =
                 CursorSink { rows: &mut self.rows, types_within: self.holds.then_some(&mut self.types_within) };
-            if runner.run(cx, &mut keep, Some((expected - read).min(BATCH_ROWS) as u64))?.done {
+            if handle.run(cx, &mut keep, Some((expected - read).min(BATCH_ROWS) as u64))?.done {
                 self.stop(cx);
             }
             self.has_failed = false;
@@ -157,8 +157,8 @@ impl Cursor {
     }
 
     fn stop(&mut self, cx: &mut Context) {
-        if let Some(mut runner) = self.runner.take() {
-            runner.finish(cx);
+        if let Some(mut handle) = self.handle.take() {
+            handle.finish(cx);
         }
     }
 
@@ -231,7 +231,7 @@ impl Cursors {
     }
 
     pub fn plans(&self) -> impl Iterator<Item = &Arc<planner::Plan>> {
-        self.open.values().filter_map(|cursor| Some(&cursor.runner.as_ref()?.planned.plan))
+        self.open.values().filter_map(|cursor| Some(&cursor.handle.as_ref()?.planned.plan))
     }
 }
 
@@ -246,27 +246,27 @@ impl Context {
         if hold {
             self.require_unrestricted("create a cursor WITH HOLD")?;
         }
-        let mut runner = self.new_runner(PlanKey::None, |cx| {
+        let mut handle = self.find_or_make_plan(PlanKey::None, |cx| {
             let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
             let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;
             tables = binder::add_row_ids(&mut statement);
             Ok((statement, None))
         })?;
         let locks_rows = !query.locking.is_empty();
-        if runner.planned.plan.changes_rows {
+        if handle.planned.plan.changes_rows {
             bail!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH");
         } else if locks_rows && (hold || scroll == Some(true)) {
             bail!(FEATURE_NOT_SUPPORTED, "a cursor with SCROLL or WITH HOLD must be read-only");
         } else if !hold && !self.is_in_transaction_block() {
             bail!(NO_ACTIVE_SQL_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
         }
-        runner.state()?.1.arguments = arguments;
-        runner.start(self)?;
+        handle.state()?.1.arguments = arguments;
+        handle.start(self)?;
         let mut cursor = Cursor {
             text: text.into(),
             scrolls: scroll.unwrap_or(!locks_rows),
             holds: hold,
-            ..Cursor::running(runner, tables)
+            ..Cursor::running(handle, tables)
         };
         cursor.binary = vec![true; if binary { cursor.columns.len() } else { 0 }];
         self.add_cursor(name, cursor)
@@ -382,7 +382,7 @@ impl Context {
             self.cursors.open.iter().filter(|(_, cursor)| cursor.is_pinned).map(|(name, _)| name.clone()),
         ) {
             self.with_cursor(&name, |cursor, cx| {
-                if cursor.runner.as_ref().is_some_and(|runner| runner.planned.plan.changes_rows) {
+                if cursor.handle.as_ref().is_some_and(|handle| handle.planned.plan.changes_rows) {
                     bail!(
                         OBJECT_NOT_IN_PREREQUISITE_STATE,
                         "cannot perform transaction commands inside a cursor loop that is not read-only"

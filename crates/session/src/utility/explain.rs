@@ -121,17 +121,19 @@ impl Context {
             other => other,
         };
         let start = Instant::now();
-        let mut runner = if generic && !matches!(statement, ast::Statement::Execute { .. }) {
-            self.new_runner(PlanKey::None, |cx| Ok((binder::bind(cx, statement, Parameters::Declared(&[]))?, None)))?
+        let mut handle = if generic && !matches!(statement, ast::Statement::Execute { .. }) {
+            self.find_or_make_plan(PlanKey::None, |cx| {
+                Ok((binder::bind(cx, statement, Parameters::Declared(&[]))?, None))
+            })?
         } else {
-            self.runner_for(statement)?.0
+            self.plan_statement(statement)?.0
         };
         let (planning, cx) = (start.elapsed(), self);
-        runner.planned.plan.require_allowed()?;
+        handle.planned.plan.require_allowed()?;
         if analyze {
-            cx.check_may_run(&runner.planned.plan)?;
+            cx.check_may_run(&handle.planned.plan)?;
         }
-        let (planned, state) = runner.state()?;
+        let (planned, state) = handle.state()?;
         let mut serializer = serialize.map(|format| Serializer {
             columns: planned.plan.columns.iter().map(|column| column.ty.def()).collect(),
             buffer: Vec::new(),

@@ -85,8 +85,8 @@ impl Session {
     ) -> Result<StartedStatement> {
         let mut bound = binder::bind(&mut self.cx, statement, parameters)?;
         let (callee, may_commit) = (binder::take_callee(&mut bound)?, self.may_commit());
-        let mut runner = self.cx.runner_of(bound)?;
-        let outputs = self.cx.run_call(&mut runner, &callee, values, may_commit)?;
+        let mut handle = self.cx.plan_unshared(bound)?;
+        let outputs = self.cx.run_call(&mut handle, &callee, values, may_commit)?;
         Ok(match call_columns(&callee).zip(outputs) {
             Some((columns, row)) => StartedStatement::Listed { columns, rows: vec![row].into_iter(), tag: "CALL" },
             None => StartedStatement::Done(Completion::Tag("CALL")),
@@ -111,7 +111,7 @@ impl Session {
             }
             Discard::Plans => {
                 self.parsed.clear();
-                self.shaped.clear();
+                self.by_fingerprint.clear();
                 Ok("DISCARD PLANS")
             }
             Discard::Sequences => {
@@ -132,8 +132,8 @@ impl Context {
     pub fn start(&mut self, statement: &ast::Statement, source: &str) -> Result<StartedStatement> {
         match *statement {
             _ if statement.is_plannable() || matches!(statement, ast::Statement::Execute { .. }) => {
-                let (mut runner, lender) = self.runner_for(statement)?;
-                runner.start(self).map(|()| StartedStatement::Running { runner, lender })
+                let (mut handle, lender) = self.plan_statement(statement)?;
+                handle.start(self).map(|()| StartedStatement::Running { handle, lender })
             }
             ast::Statement::Show(name) => self.show(name),
             ast::Statement::Explain { options, statement } => self.explain(options, statement),
@@ -226,8 +226,8 @@ impl Context {
         }))
     }
 
-    /// Plans a query, a write or an EXECUTE, and gives the runner its arguments. Also returns any statement that lent it.
-    pub fn runner_for(
+    /// Plans a query, a write or an EXECUTE, and gives the handle its arguments. Also returns any statement that lent it.
+    pub fn plan_statement(
         &mut self,
         statement: &ast::Statement,
     ) -> Result<(Box<PlanHandle>, Option<Arc<PreparedStatement>>)> {
@@ -237,9 +237,9 @@ impl Context {
                 Some(variables) => binder::bind_nested(cx, statement, None, variables),
                 None => binder::bind(cx, statement, Parameters::None),
             };
-            let mut runner = self.new_runner(PlanKey::None, |cx| Ok((bind(cx)?, None)))?;
-            runner.state()?.1.arguments = arguments.unwrap_or_default();
-            return Ok((runner, None));
+            let mut handle = self.find_or_make_plan(PlanKey::None, |cx| Ok((bind(cx)?, None)))?;
+            handle.state()?.1.arguments = arguments.unwrap_or_default();
+            return Ok((handle, None));
         };
         let prepared = self.prepared(name)?.clone();
         let (given, wanted) = (args.len(), prepared.parameters.len());
@@ -250,16 +250,16 @@ impl Context {
                 .detail(format!("Expected {wanted} parameters but got {given}.")));
         }
         // Waiting for the plan's locks may bring newer types for the arguments, so that comes first.
-        let mut runner = prepared.runner(self).map_err(Error::without_offset)?;
+        let mut handle = prepared.handle(self).map_err(Error::without_offset)?;
         let (version, mut arguments) = (self.catalog.version(), Vec::new());
-        for (position, (argument, &ty)) in args.iter().zip(&runner.planned.plan.parameters).enumerate() {
+        for (position, (argument, &ty)) in args.iter().zip(&handle.planned.plan.parameters).enumerate() {
             arguments.push(expr::evaluate(&binder::bind_argument(self, argument, ty, position)?, self)?);
         }
         if self.catalog.version() != version {
-            runner = prepared.runner(self).map_err(Error::without_offset)?;
+            handle = prepared.handle(self).map_err(Error::without_offset)?;
         }
-        runner.state()?.1.arguments = arguments;
-        Ok((runner, Some(prepared)))
+        handle.state()?.1.arguments = arguments;
+        Ok((handle, Some(prepared)))
     }
 
     fn set(&mut self, set: Set) -> Result<()> {

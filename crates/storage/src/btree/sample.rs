@@ -68,5 +68,5 @@ impl Tree {
 fn row_at(leaf: &Page, index: usize) -> Option<Vec<u8>> {
     let (key, value) = (index < leaf.count()).then(|| leaf.cell(index))?;
     let (version, body) = Version::of(value);
-    (key.len() == super::ROW_ID_BYTES && !version.has(Version::DELETED | Version::FORM)).then(|| body.to_vec())
+    (key.len() == super::ROW_ID_BYTES && !version.has(Version::DELETED | Version::TOASTED)).then(|| body.to_vec())
 }

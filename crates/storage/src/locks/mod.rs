@@ -1,4 +1,4 @@
-//! The lock manager: PostgreSQL's heavyweight locks, which are held until a transaction ends, and one wait-for graph over them.
+//! The lock manager: PostgreSQL's heavyweight locks, which are held until a transaction ends, and deadlock detection over them.
 //!
 //! Tables, catalog objects and advisory keys are locked in `queues`, with a shortcut for weak table locks in `fast_path`. A row
 //! is locked by being written (ST2), or explicitly in `rows`. To wait for a row is to stand in its queue, and from the head of

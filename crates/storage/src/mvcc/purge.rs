@@ -72,7 +72,7 @@ impl Purge {
         (Purge { inbox, orphans, alarm, stopping, finished, entries_removed, kept }, receiver)
     }
 
-    /// Most transactions leave nothing, and cost nothing here.
+    /// Queues an ended transaction's work for purge. Most have none, and take no lock here.
     #[inline]
     pub fn enqueue(&self, work: PurgeWork) {
         if work.deletes != UndoAddress::NONE || !work.trees.is_empty() || !work.pages.is_empty() {

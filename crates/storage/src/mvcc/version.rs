@@ -48,8 +48,8 @@ impl Version {
     /// Like `BACKDATED`, but only the snapshots of single statements see it, and not those of whole transactions.
     pub const BACKDATED_FOR_STATEMENTS: u8 = 128;
     pub const ANY_BACKDATING: u8 = Version::BACKDATED | Version::BACKDATED_FOR_STATEMENTS;
-    /// The flags that describe the body.
-    pub const FORM: u8 = Version::COMPRESSED | Version::OUT_OF_LINE;
+    /// The flags that say how the body is TOASTed.
+    pub const TOASTED: u8 = Version::COMPRESSED | Version::OUT_OF_LINE;
 
     /// Splits a value into its version and its body.
     #[inline]

@@ -3,7 +3,7 @@
 //!
 //! A version is visible if any of these holds, and they are tried from the cheapest:
 //!
-//! 1. Its writer's id is below the snapshot's floor.
+//! 1. Its writer's id is below the snapshot's floor (PostgreSQL's `xmin`), under which every transaction has ended.
 //! 2. The reader's own transaction wrote it, before the snapshot was taken.
 //! 3. The commit log says that its writer committed, with a CSN that is at most the snapshot's.
 //!
@@ -77,7 +77,7 @@ impl Txn {
         if version.has(Version::DELETED) {
             return Ok(None);
         }
-        if version.has(Version::FORM) {
+        if version.has(Version::TOASTED) {
             *body = super::toast::detoast(tree, version, body)?;
         }
         Ok(Some(version.writer))

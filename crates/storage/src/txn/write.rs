@@ -33,7 +33,7 @@ pub(super) enum LastWriter {
     Committed(Status),
 }
 
-/// A status that has spilled, and is not in the pool.
+/// A transaction whose page of the commit log is not in the pool, so that reading its status would park.
 pub(super) struct SpilledStatus(Xid, PageNo);
 
 impl Txn {
@@ -70,8 +70,8 @@ impl Txn {
         tree.write_leaf(key, Purpose::Change)
     }
 
-    /// Makes `body` the newest version of `key`, or with no body keeps the old one. If something is lacking, it lets go
-    /// of the leaf, sees to that, and returns false: the caller must then look at the entry afresh.
+    /// Makes `body` the newest version of `key`, or with no body keeps the old one. If it must first make room (ST4), it
+    /// unlatches the leaf, makes that room, and returns false: the caller must then look at the entry afresh.
     #[inline]
     pub(super) fn put(
         &mut self,
@@ -106,7 +106,7 @@ impl Txn {
                 let is_delete = flags & Version::DELETED != 0;
                 Undo::Replaced { key, before, splice: splice.reverse(old), is_delete }.encode(&mut self.undo_body);
                 if body.is_none() {
-                    flags |= before.flags & Version::FORM;
+                    flags |= before.flags & Version::TOASTED;
                 }
                 if before.writer == writer {
                     flags |= before.flags & Version::KEY_CHANGED;
@@ -148,7 +148,7 @@ impl Txn {
         Record { kind, xid: self.xid.unwrap_or_default(), tree: tree.id(), undo }.encode(&mut self.record);
     }
 
-    /// Puts the undo record at `address`, whose body is `undo_body`, in force.
+    /// Makes the undo record at `address` the head of the transaction's undo chain, and reserves WAL space for its rollback.
     #[inline]
     pub(super) fn note_written(&mut self, address: UndoAddress, logged: bool) {
         self.undo.last = address;
