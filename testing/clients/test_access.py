@@ -20,6 +20,7 @@ def test_tls_binds_the_channel_and_takes_up_a_new_certificate(serve, trunkline, 
             (tmp_path / "other" / name).rename(tmp_path / "data" / name)
         (loaded,) = db.execute("SELECT pg_conf_load_time()").fetchone()
         db.execute("SELECT pg_reload_conf()")
+        db.commit()
         assert db.execute("SELECT pg_conf_load_time()").fetchone()[0] > loaded
         assert db.execute(query).fetchone() == (True, "x" * 3000000)
     assert trunkline("sql", f"{strict}/data/server.crt", "--plain", "-c", query).startswith("t\txxx")

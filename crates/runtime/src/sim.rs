@@ -225,7 +225,7 @@ pub(crate) fn halt(error: &Error) -> bool {
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::{Service, TaskMutex};
+    use crate::TaskMutex;
 
     fn order_of_entry(seed: u64) -> Vec<u32> {
         let order = Arc::new(TaskMutex::new(Vec::new()));
@@ -238,7 +238,9 @@ mod tests {
                     crate::blocking(|| inside.push(number));
                 })
             };
-            (0..8).map(enter).collect::<Result<Vec<_>, _>>().unwrap().into_iter().for_each(Service::join);
+            for task in (0..8).map(enter).collect::<Result<Vec<_>, _>>().unwrap() {
+                task.join();
+            }
         };
         assert_eq!(Simulation::new(seed).run(main, || {}), SimulationEnd::Finished);
         order.lock().clone()

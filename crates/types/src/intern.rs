@@ -327,13 +327,13 @@ mod tests {
     #[test]
     fn a_definition_lives_while_it_is_guarded_pinned_or_a_part() {
         let is_alive = |handle| by_handle::<DefinitionId>(handle).is_some();
-        let lease = EpochGuard::take();
+        let epoch_guard = EpochGuard::take();
         let (loose, part) = (define("loose", &[]), define("part", &[]));
         let whole = define("whole", &[part]);
         let pins = Pins::new([whole]);
         advance();
-        assert!(is_alive(loose) && !lease.is_current());
-        drop(lease);
+        assert!(is_alive(loose) && !epoch_guard.is_current());
+        drop(epoch_guard);
         wait_for_other_tests();
         assert_eq!([loose, part, whole].map(is_alive), [false, true, true]);
 

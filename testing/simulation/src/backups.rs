@@ -199,16 +199,17 @@ pub fn judge(world: &World, engine: &Engine, marks: &[RestoreTarget], config: Co
     // With the same timeline and fingerprint, it is a copy of the whole disk.
     let is_twin = rng.one_in(2);
     let second = restore(world, &config, rng, None, if is_twin { timeline } else { timeline + 1 })?;
-    let mut rival = archiver(world, &second, if is_twin { "original" } else { "restored" }).expect("it has a place");
+    let mut second_archiver =
+        archiver(world, &second, if is_twin { "original" } else { "restored" }).expect("it has a place");
     second.create_restore_point("second")?;
     engine.create_restore_point("the original")?;
     let winner = if is_twin {
-        race(world, [(engine, &mut original), (&second, &mut rival)], rng)
+        race(world, [(engine, &mut original), (&second, &mut second_archiver)], rng)
     } else {
-        assert_eq!(rival.begin().map_err(|error| error.code), Err(SqlState::OBJECT_IN_USE));
-        rival.take_over(timeline + 2)?;
+        assert_eq!(second_archiver.begin().map_err(|error| error.code), Err(SqlState::OBJECT_IN_USE));
+        second_archiver.take_over(timeline + 2)?;
         original.catch_up(None);
-        rival.catch_up(None);
+        second_archiver.catch_up(None);
         1
     };
     for (number, writer) in [engine, &second].into_iter().enumerate() {

@@ -280,7 +280,7 @@ impl<'a> Transaction<'a> {
         old_key.map_or(Ok(()), |key| self.txn.index_delete(&table.by_key, &key, id))?;
         let Some(key) = new_key else { return Ok(()) };
         match self.txn.index_insert_unique(&table.by_key, &key, id)? {
-            Some(rival) => bail!(UNIQUE_VIOLATION, "row {rival} has the key"),
+            Some(other) => bail!(UNIQUE_VIOLATION, "row {other} has the key"),
             None => Ok(()),
         }
     }

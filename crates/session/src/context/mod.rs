@@ -138,7 +138,7 @@ impl PlanScope {
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
         let Login { user, database, settings, endpoints, encryption, is_barred_from_backups } = login;
-        let lease = types::EpochGuard::take();
+        let epoch_guard = types::EpochGuard::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
         let slot = ConnectionSlot::take(
@@ -182,7 +182,7 @@ impl Context {
             random: types::Random::default(),
             database,
             pid,
-            epoch_guard: lease,
+            epoch_guard,
             slot,
         };
         // Whoever stored these was allowed to, and one that no longer fits must not lock the role out.

@@ -32,7 +32,7 @@ impl Session {
         // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
         let Session { cx, unnamed, portals, parsed, by_fingerprint, draft, fingerprint: _, key: _ } = self;
         let Context {
-            epoch_guard: lease,
+            epoch_guard,
             named,
             compiled,
             triggers,
@@ -70,6 +70,6 @@ impl Session {
         *compiled = Default::default();
         triggers.clear();
         *stack = Default::default();
-        *lease = EpochGuard::take();
+        *epoch_guard = EpochGuard::take();
     }
 }

@@ -36,7 +36,7 @@ pub struct Tester {
 pub struct Difference {
     setup: Vec<String>,
     statement: String,
-    rival: Reference,
+    reference: Reference,
     answers: [Vec<String>; 2],
 }
 
@@ -49,8 +49,8 @@ enum Reference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.setup.iter().chain([&self.statement]).try_for_each(|statement| writeln!(f, "{statement};"))?;
-        let rival = if let Reference::Settings(number) = self.rival { SETTINGS[number] } else { "PostgreSQL" };
-        for (name, own, other) in [("Trunkline", 0, 1), (rival, 1, 0)] {
+        let reference = if let Reference::Settings(number) = self.reference { SETTINGS[number] } else { "PostgreSQL" };
+        for (name, own, other) in [("Trunkline", 0, 1), (reference, 1, 0)] {
             let only: Vec<_> =
                 self.answers[own].iter().filter(|line| !self.answers[other].contains(line)).take(10).collect();
             writeln!(f, "-- {name}: {} lines, and only here {only:?}", self.answers[own].len())?;
@@ -95,12 +95,12 @@ impl Tester {
         for _ in 0..STATEMENTS_PER_SEED {
             let statement = query::statement(rng, &schema);
             let rivals = self.postgres.is_some().then_some(Reference::Postgres);
-            for (number, rival) in
+            for (number, reference) in
                 rivals.into_iter().chain([Reference::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate()
             {
-                let Some([ours, theirs]) = self.answers(&statement, rival)? else { break };
+                let Some([ours, theirs]) = self.answers(&statement, reference)? else { break };
                 if ours != theirs {
-                    return self.shrink(schema, statement, rival, [ours, theirs]).map(Some);
+                    return self.shrink(schema, statement, reference, [ours, theirs]).map(Some);
                 }
                 self.compared += u64::from(number == 0);
             }
@@ -115,15 +115,15 @@ impl Tester {
     }
 
     /// `None` if there is nothing to compare: PostgreSQL refuses the statement, both plans do, or time has run out.
-    fn answers(&mut self, statement: &Sql, rival: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
+    fn answers(&mut self, statement: &Sql, reference: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
         let (sql, fails) =
             (statement.to_string(), |answer: &[String], code: &str| answer[0].starts_with(&format!("ERROR {code}")));
-        let theirs = match (rival, &mut self.postgres) {
+        let theirs = match (reference, &mut self.postgres) {
             (Reference::Postgres, Some(connection)) => answer(connection, &sql)?,
             (Reference::Settings(number), _) => answer(&mut self.ours[number], &sql)?,
             _ => return Ok(None),
         };
-        if fails(&theirs, if let Reference::Postgres = rival { "" } else { "57014" }) {
+        if fails(&theirs, if let Reference::Postgres = reference { "" } else { "57014" }) {
             return Ok(None);
         }
         let ours = answer(&mut self.ours[0], &sql)?;
@@ -132,8 +132,8 @@ impl Tester {
             .then(|| if fails(&ours, "XX") { [ours, Vec::new()] } else { [ours, theirs] }))
     }
 
-    fn differing(&mut self, statement: &Sql, rival: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
-        Ok(self.answers(statement, rival)?.filter(|[ours, theirs]| ours != theirs))
+    fn differing(&mut self, statement: &Sql, reference: Reference) -> io::Result<Option<[Vec<String>; 2]>> {
+        Ok(self.answers(statement, reference)?.filter(|[ours, theirs]| ours != theirs))
     }
 
     /// Simplifies the statement, and then drops rows, for as long as the answers still differ.
@@ -141,12 +141,12 @@ impl Tester {
         &mut self,
         mut schema: Schema,
         mut statement: Sql,
-        rival: Reference,
+        reference: Reference,
         mut answers: [Vec<String>; 2],
     ) -> io::Result<Difference> {
         'smaller: loop {
             for candidate in statement.smaller() {
-                if let Some(found) = self.differing(&candidate, rival)? {
+                if let Some(found) = self.differing(&candidate, reference)? {
                     (statement, answers) = (candidate, found);
                     continue 'smaller;
                 }
@@ -163,13 +163,13 @@ impl Tester {
                     let rows = &mut fewer.tables[table].rows;
                     rows.drain(start..rows.len().min(start + size));
                     self.load(&fewer)?;
-                    if let Some(found) = self.differing(&statement, rival)? {
+                    if let Some(found) = self.differing(&statement, reference)? {
                         (schema, answers) = (fewer, found);
                     }
                 }
             }
         }
-        Ok(Difference { setup: schema.statements(), statement: text, rival, answers })
+        Ok(Difference { setup: schema.statements(), statement: text, reference, answers })
     }
 }
 
