@@ -28,8 +28,15 @@ pub(crate) fn acl(catalog: &Catalog, acl: &catalog::Acl) -> Option<Array> {
     acl.as_ref().map(|grants| acl_array(catalog, grants))
 }
 
-/// The grantor, the grantee, and each privilege of an `aclitem` with whether it may be passed on.
-pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<(Oid, Oid, &'static str, bool)>> {
+/// One privilege of an `aclitem`.
+pub struct AclEntry {
+    pub grantor: Oid,
+    pub grantee: Oid,
+    pub privilege: &'static str,
+    pub is_grantable: bool,
+}
+
+pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<AclEntry>> {
     let mut is_quoted = false;
     let parts: Vec<_> = item
         .split(|character| {
@@ -55,7 +62,14 @@ pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<(Oid, Oid, &'sta
     let grantor = role(grantor)?;
     let grantee = role(grantee)?;
     let given = Privileges(u16::MAX).each().filter(|each| letters.contains(each.2));
-    Ok(given.map(|(_, name, letter)| (grantor, grantee, name, letters.contains(&format!("{letter}*")))).collect())
+    Ok(given
+        .map(|(_, privilege, letter)| AclEntry {
+            grantor,
+            grantee,
+            privilege,
+            is_grantable: letters.contains(&format!("{letter}*")),
+        })
+        .collect())
 }
 
 virtual_table! {

@@ -101,8 +101,14 @@ pub fn collation_oid(spec: &CollationSpec) -> Oid {
     if spec.oid == NO_OID { listed() } else { spec.oid }
 }
 
-/// The collations, each with its schema and its owner.
-pub fn collations(catalog: &Catalog) -> impl Iterator<Item = (CollationSpec, Oid, Oid)> {
+pub struct ListedCollation {
+    pub spec: CollationSpec,
+    pub schema: Oid,
+    pub owner: Oid,
+}
+
+/// The built-in collations, and then those of users.
+pub fn collations(catalog: &Catalog) -> impl Iterator<Item = ListedCollation> {
     let default = CollationSpec {
         oid: DEFAULT_COLLATION,
         name: "default".into(),
@@ -115,11 +121,15 @@ pub fn collations(catalog: &Catalog) -> impl Iterator<Item = (CollationSpec, Oid
         .filter_map(|name| Collation::builtin(name))
         .map(|it| CollationSpec { oid: collation_oid(&it), ..it });
     let own = catalog.schemas().flat_map(|schema| catalog.objects_in(catalog::NameSpace::Collations(schema.oid)));
-    let own =
-        own.filter_map(
-            |it| if let Object::UserCollation(it) = it { Some((it.spec(), it.schema, it.owner)) } else { None },
-        );
-    [default].into_iter().chain(builtin).map(|spec| (spec, oids::PG_CATALOG, oids::BOOTSTRAP_ROLE)).chain(own)
+    let own = own.filter_map(|object| match object {
+        Object::UserCollation(it) => Some(ListedCollation { spec: it.spec(), schema: it.schema, owner: it.owner }),
+        _ => None,
+    });
+    [default]
+        .into_iter()
+        .chain(builtin)
+        .map(|spec| ListedCollation { spec, schema: oids::PG_CATALOG, owner: oids::BOOTSTRAP_ROLE })
+        .chain(own)
 }
 
 fn provider(spec: &CollationSpec) -> u8 {
@@ -134,7 +144,7 @@ fn provider(spec: &CollationSpec) -> u8 {
 
 virtual_table! {
     PG_COLLATION = table "pg_collation" 3456, keys [];
-    |catalog, _| for (spec, schema, owner) in collations(catalog) => {
+    |catalog, _| for ListedCollation { spec, schema, owner } in collations(catalog) => {
         oid: OID = spec.oid,
         collname: NAME = &*spec.name,
         collnamespace: OID = schema,

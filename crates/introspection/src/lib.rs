@@ -23,7 +23,7 @@ mod text_search;
 mod usage;
 mod user_types;
 
-pub use access::{acl_array, acl_explode};
+pub use access::{AclEntry, acl_array, acl_explode};
 use catalog::{Table, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;

@@ -78,9 +78,10 @@ impl Names {
             }
             ObjectKind::Collation => {
                 let (schemas, name) = self.locate(text)?;
-                let within =
-                    |&schema: &Oid| builtin_objects::collations(catalog).find(|it| it.1 == schema && it.0.name == name);
-                (schemas.iter().find_map(within).map(|it| it.0.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
+                let within = |&schema: &Oid| {
+                    builtin_objects::collations(catalog).find(|it| it.schema == schema && it.spec.name == name)
+                };
+                (schemas.iter().find_map(within).map(|it| it.spec.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
             }
         };
         found.ok_or_else(|| base::Error::new(code, format!("{noun} \"{text}\" does not exist")))
@@ -234,9 +235,9 @@ impl Names {
             }
             ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
             ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
-            ObjectKind::Collation => {
-                builtin_objects::collations(catalog).find(|it| it.0.oid == oid).map(|it| self.collation_name(&it.0))
-            }
+            ObjectKind::Collation => builtin_objects::collations(catalog)
+                .find(|it| it.spec.oid == oid)
+                .map(|it| self.collation_name(&it.spec)),
         }
     }
 

@@ -30,6 +30,14 @@ impl DeviceQueue {
     }
 }
 
+/// How many of one device's pages a checkpoint has dealt with.
+#[derive(Clone, Copy)]
+pub struct DeviceProgress {
+    pub device: u32,
+    pub done: usize,
+    pub total: usize,
+}
+
 impl CheckpointPlan {
     pub fn pages(&self) -> usize {
         self.devices.values().map(|queue| queue.pages.len()).sum()
@@ -40,9 +48,10 @@ impl CheckpointPlan {
         self.devices.values().map(|queue| queue.done).sum::<usize>() as f64 / self.pages().max(1) as f64
     }
 
-    /// For each device, the pages dealt with and the pages in all.
-    pub fn shares(&self) -> impl Iterator<Item = (u32, usize, usize)> {
-        self.devices.iter().map(|(&device, queue)| (device, queue.done, queue.pages.len()))
+    pub fn progress_by_device(&self) -> Vec<DeviceProgress> {
+        let progress =
+            |(&device, queue): (_, &DeviceQueue)| DeviceProgress { device, done: queue.done, total: queue.pages.len() };
+        self.devices.iter().map(progress).collect()
     }
 }
 

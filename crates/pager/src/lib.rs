@@ -32,7 +32,7 @@ use base::{Error, Result};
 use runtime::{Mutex, Padded, Service, Signal, TaskMutex, Wait, waiting};
 use vfs::{Advice, Vfs};
 
-pub use checkpoint::CheckpointPlan;
+pub use checkpoint::{CheckpointPlan, DeviceProgress};
 pub use double_write::TornPageRepairs;
 pub use file::{Damage, Durability, FileSpec, PageFile};
 pub use frames::{ExclusivePage, Peek, SharedPage};

@@ -50,15 +50,15 @@ pub use config::Config;
 pub use cursor::{Cursor, Direction, Entry};
 pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
-pub use monitor::{BufferInfo, Stats};
+pub use monitor::{BufferInfo, OldestSnapshot, Stats};
 pub use mvcc::commit_log::CommitLogStats;
 pub use mvcc::outcomes::TxnOutcome;
-pub use pager::{Cause as WriteCause, PAGE_BYTES, Warming};
+pub use pager::{Cause as WriteCause, DeviceProgress, PAGE_BYTES, Warming};
 pub use recovery::checkpointer::CheckpointStats;
 pub use recovery::control_file::TimelineBranch;
 pub use recovery::damage::SkippedRows;
 pub use temp::TempFile;
 pub use txn::{
     Backdating, InProgressWriter, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo,
-    Savepoint, SequenceState, Snapshot, Txn, WriteOutcome, index_entry,
+    Savepoint, SequenceState, Snapshot, Txn, WriteOutcome, XidSnapshot, index_entry,
 };

@@ -39,6 +39,14 @@ pub struct BufferInfo {
     pub usage: u8,
 }
 
+#[derive(Default)]
+pub struct OldestSnapshot {
+    /// The label of the session that has it.
+    pub session: u32,
+    /// The undo that is kept for it.
+    pub undo_bytes: u64,
+}
+
 impl Engine {
     pub fn stats(&self) -> Stats<'_> {
         let core = &self.0;
@@ -71,11 +79,11 @@ impl Engine {
         })
     }
 
-    /// The label of the session that holds purge back, if any, and the bytes of undo that are kept for it.
-    pub fn oldest_snapshot(&self) -> Option<(u32, u64)> {
+    /// The snapshot that holds purge back, if any.
+    pub fn oldest_snapshot(&self) -> Option<OldestSnapshot> {
         let (snapshot, pages) = *self.0.purge.kept.lock();
         let (_, slot) = self.0.slots.iter().find(|(_, slot)| slot.oldest_snapshot() == snapshot)?;
-        Some((slot.label.load(Relaxed), (pages * PAGE_BYTES) as u64))
+        Some(OldestSnapshot { session: slot.label.load(Relaxed), undo_bytes: (pages * PAGE_BYTES) as u64 })
     }
 
     /// Fails if a write would, for want of disk space.

@@ -43,7 +43,10 @@ pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
         let (def, catalog) = (call.result_type.def(), call.env.catalog());
         let items = acl.items.iter().filter(|item| !item.is_null()).map(|item| introspection::acl_explode(catalog, item.as_str()));
         let rows = items.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        rows.map(move |it| Ok(Record { def, values: vec![it.0.into(), it.1.into(), it.2.into(), it.3.into()] }.into()))
+        rows.map(move |it| {
+            let values = vec![it.grantor.into(), it.grantee.into(), it.privilege.into(), it.is_grantable.into()];
+            Ok(Record { def, values }.into())
+        })
     }
 };
 

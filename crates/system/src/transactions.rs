@@ -44,7 +44,7 @@ fn status(txn: &mut Txn, xid: Xid) -> Result<Option<&'static str>> {
 
 fn current_snapshot(host: &mut dyn SnapshotAccess) -> Result<Snapshot> {
     let (running_snapshot, txn) = (host.running_snapshot(), host.txn());
-    let (xmin, xmax, open) = match running_snapshot {
+    let storage::XidSnapshot { xmin, xmax, open } = match running_snapshot {
         Some(running) => txn.snapshot_as_xids(&running)?,
         None => {
             let snapshot = txn.snapshot();

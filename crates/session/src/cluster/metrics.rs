@@ -26,7 +26,7 @@ impl Cluster {
         let stats @ Stats { pool, wal: log, checkpoints, commit_log, .. } = self.engine.stats();
         let (events, count) = (self.backends.counts(None), |counter: &AtomicU64| counter.load(Relaxed));
         let written = |cause: WriteCause| count(&pool.pages_written[cause as usize]);
-        let (holder, kept) = self.engine.oldest_snapshot().unwrap_or_default();
+        let storage::OldestSnapshot { session: holder, undo_bytes: kept } = self.engine.oldest_snapshot().unwrap_or_default();
         let began = self.backends.activity_of(holder as i32).and_then(|it| it.transaction_start());
         let age = began.map_or(0, |began| (types::datetime::clock() - began).max(0) as u64 / 1_000_000);
         let progress = self.engine.checkpoint_progress();
@@ -38,8 +38,8 @@ impl Cluster {
             ("endings", stats.transactions_ended, "Transactions with an id that have ended."),
             ("groups", stats.groups, "The groups in which those endings were published."),
             ("spill_lookups", count(&commit_log.spill_lookups), "Look-ups in spilled pages of the commit log."),
-            ("log_bytes", count(&log.bytes), "Log that has been written."),
-            ("log_flushes", count(&log.flushes), "Syncs of the log."),
+            ("log_bytes", count(&log.bytes), "WAL that has been written."),
+            ("log_flushes", count(&log.flushes), "Syncs of the WAL."),
             ("latch_sleeps", count(&runtime::LATCH_SLEEPS), "Times that a thread slept for a latch."),
             ("checkpoints", count(&checkpoints.done), "Checkpoints that are complete."),
             ("checkpoint_writes", written(WriteCause::Checkpoint), "Pages that checkpoints have written."),
@@ -52,19 +52,19 @@ impl Cluster {
             ("background_writes", written(WriteCause::BackgroundWriter), "Pages written ahead of demand."),
             ("waiting_reads", count(&pool.waiting_reads), "Reads that the operating system's cache could not serve."),
             ("entries_purged", stats.entries_purged, "Deleted rows and index entries that have been removed."),
-            ("archive_failures", stats.archive_failures, "Attempts to archive the log that have failed."),
+            ("archive_failures", stats.archive_failures, "Attempts to archive the WAL that have failed."),
         ];
         let gauges = [
             ("sessions", self.session_count() as u64, "Clients that are logged in."),
             ("prepared_transactions", self.engine.prepared().len() as u64, "Transactions that await their second phase."),
-            ("checkpoint_pages_left", progress.iter().map(|it| (it.2 - it.1) as u64).sum(), "What the running checkpoint has yet to write."),
+            ("checkpoint_pages_left", progress.iter().map(|it| (it.total - it.done) as u64).sum(), "What the running checkpoint has yet to write."),
             ("oldest_snapshot_pid", holder.into(), "The session with the oldest snapshot, or zero."),
             ("oldest_snapshot_seconds", age, "How long its transaction has been open."),
             ("oldest_snapshot_undo_bytes", kept, "The undo that is kept for it."),
             ("undo_bytes", stats.scratch_bytes, "The size of all undo and of the spilled commit log."),
-            ("unarchived_bytes", stats.unarchived_bytes, "Log that the archive lacks."),
+            ("unarchived_bytes", stats.unarchived_bytes, "WAL that the archive lacks."),
             ("archive_enabled", (health.archive != ArchiveState::None).into(), "One if there is an archive, and else zero."),
-            ("archive_failing", matches!(health.archive, ArchiveState::Failing(_)).into(), "One while the log cannot be archived."),
+            ("archive_failing", matches!(health.archive, ArchiveState::Failing(_)).into(), "One while the WAL cannot be archived."),
             ("archive_gap", health.has_archive_gap.into(), "One while the archive continues none of the backups beside it."),
             ("disk_full", health.is_disk_full.into(), "One while a disk is too full to write to."),
             ("damaged_relations", health.damaged as u64, "Tables and indexes in which damage has been found."),

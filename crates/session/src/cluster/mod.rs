@@ -186,7 +186,10 @@ impl Cluster {
     /// Ends the session whose snapshot keeps more undo than it may. Call it now and then.
     pub fn limit_undo(&self) {
         let limit = self.configuration().settings.amount(Id::MaxSnapshotUndo);
-        if let Some((pid, _)) = self.engine.oldest_snapshot().filter(|&(_, kept)| limit > 0 && kept > limit) {
+        if let Some(storage::OldestSnapshot { session: pid, undo_bytes }) = self.engine.oldest_snapshot()
+            && limit > 0
+            && undo_bytes > limit
+        {
             let error = error!(CONFIGURATION_LIMIT_EXCEEDED, "terminating connection because its snapshot is too old")
                 .detail("It keeps more undo than \"max_snapshot_undo\" allows.");
             tracing::warn!(pid, "{}", error.message);

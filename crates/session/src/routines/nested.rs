@@ -17,8 +17,12 @@ use crate::plans::PlanHandle;
 use crate::protocol::outcome::StartedStatement;
 use crate::routines::CompiledExpr;
 
-/// The versions of the catalog and of the scope. It changes whenever a name may have come to mean something else.
-pub(crate) type BindingVersion = (u64, u64);
+/// Changes whenever a name may have come to mean something else.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct BindingVersion {
+    catalog: u64,
+    scope: u64,
+}
 
 struct Prepared {
     /// `None` if it serves only once.
@@ -74,7 +78,7 @@ fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Co
 
 impl Context {
     pub fn binding_version(&self) -> BindingVersion {
-        (self.catalog.version(), self.derived.scope.version)
+        BindingVersion { catalog: self.catalog.version(), scope: self.derived.scope.version }
     }
 
     /// Binds something in the midst of a statement, which may itself be being bound. Also says whether that read the clock.

@@ -13,8 +13,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use base::{Error, Lsn, Oid, Result};
-use pager::CheckpointPlan;
+use base::{Error, Lsn, Result};
+use pager::{CheckpointPlan, DeviceProgress};
 use runtime::{Alarm, Instant, Mutex, Padded, Signal, Wait, waiting};
 
 use crate::config::Config;
@@ -60,8 +60,7 @@ struct State {
     ended: u64,
     awaited: u64,
     failure: Option<Error>,
-    /// For each tablespace, the pages dealt with and the pages in all.
-    progress: Vec<(Oid, usize, usize)>,
+    progress: Vec<DeviceProgress>,
 }
 
 impl Config {
@@ -120,8 +119,8 @@ impl Engine {
         self.0.checkpointer.is_logged.store(is_on, Relaxed);
     }
 
-    /// For each tablespace, how many pages the running checkpoint has dealt with, and how many it has in all.
-    pub fn checkpoint_progress(&self) -> Vec<(Oid, usize, usize)> {
+    /// How far the running checkpoint is. Each tablespace is a device, numbered by its OID.
+    pub fn checkpoint_progress(&self) -> Vec<DeviceProgress> {
         self.0.checkpointer.state.lock().progress.clone()
     }
 }
@@ -279,8 +278,7 @@ impl Core {
     /// Naps while the checkpoint is ahead of its schedule, and returns the size of its next batch.
     fn pace_checkpoint(&self, plan: &CheckpointPlan, began: Instant, redo: Lsn) -> usize {
         let (checkpointer, config) = (&self.checkpointer, &self.config);
-        checkpointer.state.lock().progress =
-            plan.shares().map(|(device, done, all)| (Oid(device), done, all)).collect();
+        checkpointer.state.lock().progress = plan.progress_by_device();
         let done = plan.progress() * config.checkpoint_completion_target;
         loop {
             let (end, limit) = (self.wal.end(), checkpointer.throttle_lsn.load(Relaxed));

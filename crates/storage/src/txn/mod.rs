@@ -34,7 +34,7 @@ pub use rewrite::{Backdating, LastChange};
 pub use rows::WriteOutcome;
 pub(crate) use sequence::CachedSequence;
 pub use sequence::SequenceState;
-pub use snapshot::{Isolation, Snapshot};
+pub use snapshot::{Isolation, Snapshot, XidSnapshot};
 
 use crate::btree::{LeafHints, Tree};
 use crate::engine::{Core, Engine};

@@ -47,6 +47,16 @@ impl Snapshot {
     }
 }
 
+/// A snapshot in PostgreSQL's terms, as `pg_current_snapshot` shows one.
+pub struct XidSnapshot {
+    /// All ids below it had ended.
+    pub xmin: Xid,
+    /// None from it on had ended.
+    pub xmax: Xid,
+    /// The ids between the two that were still running.
+    pub open: Vec<Xid>,
+}
+
 impl Txn {
     /// The level holds for later transactions too. It may change only while the transaction has taken no snapshot.
     pub fn set_isolation(&mut self, isolation: Isolation) {
@@ -139,9 +149,7 @@ impl Txn {
         self.slot.publish_snapshots(range.map(widened));
     }
 
-    /// The snapshot as `pg_current_snapshot` shows one: `xmin`, below which all had ended; `xmax`, from which on none had;
-    /// and the ids between them that were still running.
-    pub fn snapshot_as_xids(&mut self, snapshot: &Snapshot) -> Result<(Xid, Xid, Vec<Xid>)> {
+    pub fn snapshot_as_xids(&mut self, snapshot: &Snapshot) -> Result<XidSnapshot> {
         let mut end = snapshot.floor;
         let mut open = Vec::new();
         let mut first_open = None;
@@ -155,7 +163,7 @@ impl Txn {
                 _ => _ = first_open.get_or_insert(xid),
             }
         }
-        Ok((first_open.map_or(end, |first| first.min(end)), end, open))
+        Ok(XidSnapshot { xmin: first_open.map_or(end, |first| first.min(end)), xmax: end, open })
     }
 
     /// Replaces `row` with the version that the snapshot sees, and returns its writer. `None` if there is none.

@@ -207,10 +207,10 @@ fn tablespaces(options: &Options, report: &mut Report) -> Result<()> {
             return Err("the timed checkpoint did not end".into());
         }
         let mut percents = Vec::new();
-        for (tablespace, done, all) in engine.checkpoint_progress() {
+        for storage::DeviceProgress { device, done, total } in engine.checkpoint_progress() {
             let at = began.get_or_insert_with(Instant::now).elapsed();
-            let percent = 100.0 * done as f64 / all as f64;
-            lines.entry((tablespace.0, all)).or_default().push((at.as_secs_f64(), percent));
+            let percent = 100.0 * done as f64 / total as f64;
+            lines.entry((device, total)).or_default().push((at.as_secs_f64(), percent));
             percents.push(percent);
         }
         gaps.extend(Spread::of(&percents).map(|spread| spread.greatest - spread.least));

@@ -14,8 +14,12 @@ use crate::expr::subscripts::field_at;
 use crate::expr::{call, integer};
 use crate::{Binder, Operand};
 
-/// A document, a path, and a record of the PASSING values.
-pub(super) type Arguments = [Expr; 3];
+pub(super) struct Arguments {
+    pub document: Expr,
+    pub path: Expr,
+    /// A record of the PASSING values.
+    pub passing: Expr,
+}
 
 fn yields(query: &JsonQuery) -> Result<JsonQueryKind, &'static str> {
     use JsonBehavior::{Default, EmptyArray, EmptyObject, Error, Null, Truth};
@@ -49,7 +53,7 @@ impl Binder<'_> {
             error!(DATATYPE_MISMATCH, "JSON path expression must be of type jsonpath, not of type {from}")
         })?;
         let passing = self.passing(source.passing)?;
-        self.apply_path([document, path, passing], query, offset)
+        self.apply_path(Arguments { document, path, passing }, query, offset)
     }
 
     pub(super) fn json_document(&mut self, input: &JsonInput) -> Result<Expr> {
@@ -78,7 +82,7 @@ impl Binder<'_> {
         let [raises_on_empty, raises_on_error] = behaviors.map(|(_, behavior)| behavior == JsonBehavior::Error);
         let plan = integer(JsonQueryOptions { yields, raises_on_empty, raises_on_error }.pack());
         let result = types::record_of([("value", ty), ("status", Type::INT4)])?;
-        let expr = call(sql_json::QUERY, args.into_iter().chain([plan]).collect(), result);
+        let expr = call(sql_json::QUERY, vec![args.document, args.path, args.passing, plan], result);
         self.computing_once(Operand { expr, offset }, |binder, outcome| {
             let mut arms = Vec::new();
             for (status, behavior) in behaviors {

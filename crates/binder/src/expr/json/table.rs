@@ -110,7 +110,11 @@ impl Binder<'_> {
         let mut by_name = b"$.".to_vec();
         types::json::put_string(name.name, &mut by_name)?;
         let path = Type::JSONPATH.parse(path.unwrap_or(&String::from_utf8_lossy(&by_name)), self.host)?;
-        let args = [self.columns.read(item), Expr::constant(path, Type::JSONPATH), self.columns.read(passing)];
+        let args = super::query::Arguments {
+            document: self.columns.read(item),
+            path: Expr::constant(path, Type::JSONPATH),
+            passing: self.columns.read(passing),
+        };
         self.apply_path(args, &query, name.offset)
     }
 }
