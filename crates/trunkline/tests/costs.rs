@@ -126,3 +126,35 @@ fn an_update_dirties_one_page_and_logs_only_what_changed() {
         assert!(bytes <= 100 * RUNS, "{bytes} bytes");
     });
 }
+
+#[test]
+fn a_prepared_statement_keeps_the_plans_of_its_partitions() {
+    with_server(tempfile::tempdir().unwrap().path(), |server| {
+        let schema = "CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id);
+            CREATE TABLE early PARTITION OF events FOR VALUES FROM (0) TO (50);
+            CREATE TABLE late PARTITION OF events DEFAULT; INSERT INTO events SELECT generate_series(0, 99)";
+        server.require(schema).unwrap();
+        server.prepare("find", "SELECT id FROM events WHERE id = $1").unwrap();
+        assert_eq!(allocations(|| (0..100).for_each(|id| run(server, "find", id))), 0);
+    });
+}
+
+#[test]
+fn a_limit_that_stops_a_sort_early_leaves_no_temporary_file() {
+    let folder = tempfile::tempdir().unwrap();
+    with_server(folder.path(), |server| {
+        // They are unlinked at once, so only the process's own list shows them.
+        let temporary_files = || {
+            let open = Path::new("/proc/self/fd").read_dir().unwrap().filter_map(|it| it.ok()?.path().read_link().ok());
+            open.filter(|path| path.starts_with(folder.path().join("temp"))).count()
+        };
+        let at_rest = temporary_files();
+        let query = "SELECT n FROM generate_series(1, 20000) n ORDER BY -n OFFSET 10000 LIMIT 5";
+        server.require(&format!("SET work_mem = '64kB'; BEGIN; DECLARE c CURSOR FOR {query}; FETCH c")).unwrap();
+        assert!(temporary_files() > at_rest);
+        server.require("COMMIT").unwrap();
+        server.prepare("page", &query.replace("LIMIT 5", "LIMIT $1")).unwrap();
+        run(server, "page", 5);
+        assert_eq!(temporary_files(), at_rest);
+    });
+}

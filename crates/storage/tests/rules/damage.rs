@@ -176,3 +176,18 @@ fn verifying_refuses_a_tree_of_a_newer_format() {
     let verdict = machine.run(|_, engine| Ok(engine.tree(TABLE)?.verify()));
     assert_eq!(verdict.unwrap_err().code, SqlState::FEATURE_NOT_SUPPORTED);
 }
+
+#[test]
+fn verifying_finds_a_malformed_page_whose_checksum_is_right() {
+    const PAGE: usize = 4;
+    const GARBAGE_BYTES: usize = 18;
+    let machine = stopped_cleanly();
+    machine.edit(TABLE_FILE, |bytes| {
+        let page = &mut bytes[PAGE * PAGE_BYTES..][..PAGE_BYTES];
+        page[GARBAGE_BYTES] ^= 1;
+        let checksum = wal::checksum(&page[4..], TABLE.0 << 32 | PAGE as u64);
+        page[..4].copy_from_slice(&checksum.to_le_bytes());
+    });
+    let error = machine.run(|_, engine| Ok(engine.tree(TABLE)?.verify())).unwrap_err();
+    assert!(format!("{error:?}").contains("page 4 is malformed"), "{error:?}");
+}

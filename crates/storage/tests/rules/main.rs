@@ -1,7 +1,9 @@
-//! One test for each promise of the log, of recovery and of the pool. They run in simulated time, on a simulated disk.
+//! One test for each promise of the WAL, recovery, locks and the pool. They run in simulated time, on a simulated disk.
 
 mod commit;
 mod damage;
 mod harness;
+mod locks;
 mod recovery;
+mod sampling;
 mod space;
