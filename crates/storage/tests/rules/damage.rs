@@ -19,6 +19,16 @@ fn stopped_cleanly() -> Machine {
     machine
 }
 
+/// Changes a page of the table, and gives it a checksum that fits.
+fn forge_page(machine: &Machine, number: usize, change: impl FnOnce(&mut [u8])) {
+    machine.edit(TABLE_FILE, |bytes| {
+        let page = &mut bytes[number * PAGE_BYTES..][..PAGE_BYTES];
+        change(page);
+        let checksum = wal::checksum(&page[4..], TABLE.0 << 32 | number as u64);
+        page[..4].copy_from_slice(&checksum.to_le_bytes());
+    });
+}
+
 #[test]
 fn a_failed_sync_ends_the_process_and_what_recovery_shows_is_durable() {
     for (seed, in_checkpoint) in (0..20).zip([false, true].into_iter().cycle()) {
@@ -168,26 +178,16 @@ fn a_newer_format_is_refused_and_left_untouched() {
 fn verifying_refuses_a_tree_of_a_newer_format() {
     const VERSION: usize = 40;
     let machine = stopped_cleanly();
-    machine.edit(TABLE_FILE, |bytes| {
-        bytes[VERSION] += 1;
-        let checksum = wal::checksum(&bytes[4..PAGE_BYTES], TABLE.0 << 32);
-        bytes[..4].copy_from_slice(&checksum.to_le_bytes());
-    });
+    forge_page(&machine, 0, |page| page[VERSION] += 1);
     let verdict = machine.run(|_, engine| Ok(engine.tree(TABLE)?.verify()));
     assert_eq!(verdict.unwrap_err().code, SqlState::FEATURE_NOT_SUPPORTED);
 }
 
 #[test]
 fn verifying_finds_a_malformed_page_whose_checksum_is_right() {
-    const PAGE: usize = 4;
     const GARBAGE_BYTES: usize = 18;
     let machine = stopped_cleanly();
-    machine.edit(TABLE_FILE, |bytes| {
-        let page = &mut bytes[PAGE * PAGE_BYTES..][..PAGE_BYTES];
-        page[GARBAGE_BYTES] ^= 1;
-        let checksum = wal::checksum(&page[4..], TABLE.0 << 32 | PAGE as u64);
-        page[..4].copy_from_slice(&checksum.to_le_bytes());
-    });
+    forge_page(&machine, 4, |page| page[GARBAGE_BYTES] ^= 1);
     let error = machine.run(|_, engine| Ok(engine.tree(TABLE)?.verify())).unwrap_err();
     assert!(format!("{error:?}").contains("page 4 is malformed"), "{error:?}");
 }
