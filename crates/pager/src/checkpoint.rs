@@ -9,7 +9,7 @@ use base::Result;
 
 use crate::frames::{CHECKPOINT, DIRTY, PageId};
 use crate::writer::BATCH_PAGES;
-use crate::{BufferPool, Cause, Durability, PageFile};
+use crate::{BufferPool, Cause, Durability, PageFile, PageNo};
 
 /// The pages that one checkpoint has still to write.
 pub struct CheckpointPlan {
@@ -117,5 +117,16 @@ impl BufferPool {
         drop(writer);
         self.sync_files(unsynced);
         Ok(epoch)
+    }
+
+    /// Makes some pages of a scratch file durable. They must not change afterwards, since nothing would repair a torn write.
+    pub fn save_scratch_pages(&self, file: &Arc<PageFile>, pages: &[PageNo]) -> Result<()> {
+        let mut pages = Vec::from_iter(pages.iter().map(|&page| file.page_id(page)));
+        pages.sort_unstable();
+        for batch in pages.chunks(BATCH_PAGES) {
+            self.write_pages(&mut self.writer.lock(), batch, Cause::Checkpoint, DIRTY)?;
+        }
+        self.sync_files([(file.number, (file.clone(), self.handle(file, false)?))].into());
+        Ok(())
     }
 }

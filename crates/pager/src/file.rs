@@ -24,7 +24,7 @@ pub enum Durability {
     Logged,
     /// Survives a clean shutdown only.
     Unlogged,
-    /// Survives nothing.
+    /// Only the pages given to [`BufferPool::save_scratch_pages`] survive a restart.
     Scratch,
 }
 
@@ -197,6 +197,13 @@ impl BufferPool {
         let handle = self.handle(file, true)?;
         runtime::blocking(|| handle.reserve(first.offset(), u64::from(pages) * PAGE_BYTES as u64))
             .map_err(|cause| file.failed("extend", &cause))
+    }
+
+    /// How many pages long a file is on the disk.
+    pub fn pages_on_disk(&self, file: &Arc<PageFile>) -> Result<u32> {
+        let handle = self.handle(file, false)?;
+        let bytes = runtime::blocking(|| handle.size()).map_err(|cause| file.failed("measure", &cause))?;
+        Ok(bytes.div_ceil(PAGE_BYTES as u64) as u32)
     }
 
     /// Returns the disk space of discarded pages of a scratch file.

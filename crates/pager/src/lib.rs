@@ -374,6 +374,13 @@ impl BufferPool {
         Ok(())
     }
 
+    /// Reads a page straight from its file, and says whether its checksum is right.
+    pub fn read_unchecked(&self, file: &Arc<PageFile>, page: PageNo, bytes: &mut Page) -> Result<bool> {
+        let handle = self.handle(file, false)?;
+        runtime::blocking(|| handle.read_at(bytes, page.offset())).map_err(|cause| file.failed("read", &cause))?;
+        Ok(bytes[..4] == file.checksum(page, bytes))
+    }
+
     /// Forgets a page whose contents nobody needs any more.
     pub fn discard(&self, file: &PageFile, page: PageNo) {
         if let Some(vacant) = self.exclusive_if_resident(file, page).and_then(ExclusivePage::abandon) {

@@ -6,9 +6,9 @@
 //! | `trees/` | a file for each table and index, named by the tree's id |
 //! | `log/` | the WAL's segments |
 //! | `images/` | page images that repair torn writes |
-//! | `temp/` | undo and sort files, emptied at each start |
+//! | `undo` | undo pages that were evicted, or that a checkpoint saved for an open transaction |
+//! | `temp/` | sort files, emptied at each start |
 //! | `prewarm` | the pages that were in the pool |
-//! | `unlogged_undo` | after a clean stop, what prepared transactions have done to unlogged trees |
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ pub(crate) const TREES: &str = "trees";
 pub(crate) const WAL: &str = "log";
 pub(crate) const DOUBLE_WRITE: &str = "images";
 pub(crate) const TEMP: &str = "temp";
-pub(crate) const UNLOGGED_UNDO: &str = "unlogged_undo";
+pub(crate) const UNDO: &str = "undo";
 pub(crate) const SEAL_BYTES: usize = 4;
 const SUBDIRECTORIES: [&str; 4] = [TREES, WAL, DOUBLE_WRITE, TEMP];
 /// A new file system has it.

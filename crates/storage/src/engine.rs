@@ -26,8 +26,7 @@ use crate::recovery::control_file::{Control, SYSTEM_TREE};
 use crate::recovery::wal_record::Record;
 use crate::recovery::{self, Recovered};
 use crate::ssi::Ssi;
-use crate::txn::PreparedTxns;
-use crate::txn::Txn;
+use crate::txn::{PreparedTxns, Rollbacks, Txn};
 
 /// The background tasks that append to the WAL, beside the workers.
 const APPENDING_SERVICES: u64 = 2;
@@ -53,10 +52,9 @@ pub(crate) struct Core {
     pub unique_key_locks: [TaskMutex<()>; 16],
     pub purge: Purge,
     pub prepared: PreparedTxns,
+    pub rollbacks: Rollbacks,
     pub holds: crate::backup::WalRetention,
     pub archive: crate::backup::archive::ArchiveProgress,
-    /// Where this run's WAL begins.
-    pub first_lsn: Lsn,
     pub checkpointer: Checkpointer,
     pub temp_files: AtomicU64,
     services: Mutex<Vec<Service>>,
@@ -128,9 +126,9 @@ impl Engine {
             control: TaskMutex::new(control),
             temp_files: AtomicU64::new(0),
             prepared: PreparedTxns::default(),
+            rollbacks: Rollbacks::default(),
             holds: Default::default(),
             archive,
-            first_lsn: end,
             services: Mutex::default(),
             directory_lock: Mutex::new(Some(directory_lock)),
             config,
@@ -142,7 +140,7 @@ impl Engine {
             purge,
         }));
         let start = || {
-            recovery::undo_open_txns(&engine, unfinished, was_clean)?;
+            recovery::resume_open_txns(&engine, unfinished)?;
             engine.0.commit_log.advance_horizon(engine.0.commit_log.settled());
             engine.create_system_table()?;
             if !engine.0.config.is_inspection {
@@ -181,7 +179,13 @@ impl Engine {
         for tree in self.trees() {
             _ = tree.write_back_sequence();
         }
-        self.shut_down(|| self.0.checkpoint_at_shutdown().and_then(|()| self.0.directory.empty(TEMP)))
+        self.shut_down(|| {
+            self.0.checkpoint_at_shutdown()?;
+            if self.0.control.lock().undo_pages().next().is_none() {
+                self.0.pool.remove(&self.0.scratch.file);
+            }
+            self.0.directory.empty(TEMP)
+        })
     }
 
     fn shut_down<T>(&self, last_work: impl FnOnce() -> T) -> T {

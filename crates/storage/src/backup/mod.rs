@@ -1,7 +1,7 @@
 //! Online base backups, as `pg_basebackup` takes them: copies of a running engine.
 //!
-//! B1. A backup is a checkpoint's control file, the pages that it lists, and the WAL from its oldest open transaction to
-//!     past the copying. Recovery makes of those what it would make of a crash.
+//! B1. A backup is a checkpoint's control file, the pages of trees and of undo that it lists, and the WAL from its redo point
+//!     to past the copying. Recovery makes of those what it would make of a crash.
 //! B2. Each page is copied whole, so a backup needs no images.
 //! B3. Only durable WAL is copied. No crash takes that back, so copies from different runs fit together.
 
@@ -14,14 +14,18 @@ use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use base::codec::{Put, Reader};
-use base::{Lsn, Oid, Result, TreeId, Xid};
+use base::{Error, Lsn, Oid, Result, TreeId, Xid};
 use pager::{PAGE_BYTES, PageNo};
 use runtime::Mutex;
 use wal::Purpose;
 
 use crate::engine::{Core, Engine};
+use crate::mvcc::commit_log::Status;
 use crate::recovery::control_file::{Control, ListedTree, TimelineBranch};
 use crate::recovery::wal_record::{Record, RecordKind};
+
+/// Stands for the undo file among the runs of pages. No tree has this id.
+const UNDO_FILE: TreeId = TreeId(0);
 
 #[inline]
 pub fn unix_micros() -> u64 {
@@ -119,7 +123,9 @@ impl Engine {
         // A condemned index is never read again.
         let is_needed = |tree: &&ListedTree| tree.options.logged && !(tree.is_condemned && tree.options.is_derived);
         let trees = control.trees.iter().rev().filter(is_needed).copied().collect();
-        Ok(Backup { engine: self.clone(), control: control.encode(), trees, next_page: 0, hold, end: None })
+        let mut undo_pages = Vec::from_iter(control.undo_pages());
+        undo_pages.reverse();
+        Ok(Backup { engine: self.clone(), control: control.encode(), undo_pages, trees, next_page: 0, hold, end: None })
     }
 
     /// Records that a backup has been stored whole.
@@ -147,7 +153,8 @@ impl BackupLabel {
     pub fn of(control: &[u8]) -> Result<BackupLabel> {
         let control = Control::decode(control, "control".as_ref())?;
         let pages: u64 =
-            control.trees.iter().filter(|tree| tree.options.logged).map(|tree| u64::from(tree.pages)).sum();
+            control.trees.iter().filter(|tree| tree.options.logged).map(|tree| u64::from(tree.pages)).sum::<u64>()
+                + control.undo_pages().count() as u64;
         let Control { identity, timeline, branch, .. } = control;
         Ok(BackupLabel {
             identity,
@@ -163,7 +170,8 @@ impl BackupLabel {
 pub struct Backup {
     engine: Engine,
     pub control: Vec<u8>,
-    /// The trees that are left to copy, with the next one last.
+    /// The undo pages and the trees that are left to copy, with the next one last.
+    undo_pages: Vec<(Xid, PageNo)>,
     trees: Vec<ListedTree>,
     next_page: u32,
     hold: Arc<AtomicU64>,
@@ -175,6 +183,22 @@ impl Backup {
     pub fn next_pages(&mut self, about_bytes: usize) -> Result<Option<Vec<u8>>> {
         let core = &self.engine.0;
         let mut out = Vec::with_capacity(about_bytes + 2 * PAGE_BYTES);
+        while out.len() < about_bytes
+            && let Some((xid, number)) = self.undo_pages.pop()
+        {
+            let mut page = [0; PAGE_BYTES];
+            let is_sound = core.pool.read_unchecked(&core.scratch.file, number, &mut page)?;
+            // If the transaction has ended, the page may be another's by now, and the backup's WAL will have that end.
+            if matches!(core.commit_log.status(xid)?, Status::Committed { .. } | Status::Aborted { .. }) {
+                continue;
+            } else if !is_sound {
+                return Err(Error::corrupted(format!("could not verify page {} of the undo file", number.0)));
+            }
+            for number in [UNDO_FILE.0, number.0.into(), 1] {
+                out.put_varint(number);
+            }
+            out.put(&page);
+        }
         while out.len() < about_bytes
             && let Some(listed) = self.trees.last()
         {
@@ -206,7 +230,7 @@ impl Backup {
     }
 
     pub fn next_wal(&mut self, max_bytes: usize) -> Result<Option<WalPiece>> {
-        if !self.trees.is_empty() {
+        if !self.trees.is_empty() || !self.undo_pages.is_empty() {
             base::bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "the backup's pages have not all been read");
         }
         let core = &self.engine.0;

@@ -11,9 +11,9 @@ use base::{Error, Lsn, Oid, Result, TreeId, bail};
 use pager::PAGE_BYTES;
 use vfs::{Open, Vfs};
 
-use crate::backup::{Marker, WalPiece};
+use crate::backup::{Marker, UNDO_FILE, WalPiece};
 use crate::btree::registry::{directory_in, tree_directories};
-use crate::data_directory::{DataDirectory, LOST_AND_FOUND};
+use crate::data_directory::{DataDirectory, LOST_AND_FOUND, UNDO};
 use crate::recovery::control_file::{Control, TimelineBranch};
 use crate::recovery::wal_record::{Record, RecordKind};
 
@@ -128,7 +128,12 @@ impl Restoration {
             let home = directories
                 .get(&tree.options.tablespace)
                 .ok_or_else(|| Error::corrupted("a tree has no tablespace"))?;
-            let path = files.entry(tree.id).or_insert(home.join(tree.id.to_string()));
+            files.insert(tree.id, home.join(tree.id.to_string()));
+        }
+        if control.undo_pages().next().is_some() {
+            files.insert(UNDO_FILE, directory.path(UNDO));
+        }
+        for path in files.values() {
             directory.call("create file", path, |vfs, path| vfs.open(path, Open::Create).map(drop))?;
         }
         Ok(restoration)
@@ -181,6 +186,7 @@ impl Restoration {
         for path in tree_directories(&self.directory, &self.control).values() {
             self.directory.sync_directory(path);
         }
+        self.directory.sync_directory(&self.directory.root);
         let control = Control {
             timeline,
             branch: Some(TimelineBranch { parent, at: scan.end }),

@@ -103,6 +103,8 @@ pub(crate) struct Shared {
     pool: Arc<BufferPool>,
     /// The tree has been dropped for good, and only its file is left to remove.
     is_dropped: AtomicBool,
+    /// Its creation has been rolled back, so that nobody will read it again.
+    is_abandoned: AtomicBool,
     /// Whether a crash now could leave deleted entries that no purge knows of.
     has_delete_marks: AtomicBool,
     reads: TreePredicateLocks,
@@ -127,6 +129,7 @@ impl Tree {
             file,
             pool,
             is_dropped,
+            is_abandoned: AtomicBool::new(false),
             has_delete_marks,
             reads,
             dead_ranges,
@@ -192,6 +195,15 @@ impl Tree {
 
     pub(crate) fn mark_dropped(&self) {
         self.0.is_dropped.store(true, SeqCst);
+    }
+
+    pub(crate) fn abandon(&self) {
+        self.0.is_abandoned.store(true, SeqCst);
+        self.mark_dropped();
+    }
+
+    pub(crate) fn is_abandoned(&self) -> bool {
+        self.0.is_abandoned.load(SeqCst)
     }
 
     pub(crate) fn is_dropped(&self) -> bool {

@@ -36,6 +36,7 @@ const ENTRY_BYTES: usize = 16;
 const MAX_PAGE_XIDS: u64 = 511;
 const _: () = assert!(HEADER_BYTES + MAX_PAGE_XIDS as usize * ENTRY_BYTES <= PAGE_BYTES);
 const RECYCLING: u64 = u64::MAX;
+const NO_SLOT: u64 = 1 << 32;
 
 /// A commit sequence number: the place of a transaction's end in the order of visibility. It restarts with the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +48,8 @@ pub(crate) enum Status {
     /// entry that has been recycled.
     Starting(Xid),
     Running(SlotId),
+    /// It is being rolled back in the background, and holds no locks.
+    Aborting,
     /// `lsn` must be durable before any client is shown its effects.
     Committed {
         csn: Csn,
@@ -66,6 +69,7 @@ impl Status {
         match self {
             Status::Starting(xid) => [xid.0 << 2, 0],
             Status::Running(slot) => [u64::from(slot.0) << 2 | 1, 0],
+            Status::Aborting => [NO_SLOT << 2 | 1, 0],
             Status::Committed { csn, lsn } => [csn.0 << 2 | 2, lsn.0],
             Status::Aborted { csn } => [csn.0 << 2 | 3, 0],
         }
@@ -75,6 +79,7 @@ impl Status {
     fn unpack([word, lsn]: [u64; 2]) -> Status {
         match word & 3 {
             0 => Status::Starting(Xid(word >> 2)),
+            1 if word >> 2 == NO_SLOT => Status::Aborting,
             1 => Status::Running(SlotId((word >> 2) as u32)),
             2 => Status::Committed { csn: Csn(word >> 2), lsn: Lsn(lsn) },
             _ => Status::Aborted { csn: Csn(word >> 2) },
@@ -144,7 +149,7 @@ pub(crate) struct Publishing {
 }
 
 impl CommitLog {
-    /// The horizon stays at zero until recovery has rolled back what it must.
+    /// The horizon stays at zero until recovery has restored the open transactions.
     pub fn new(bytes: u64, next_xid: Xid, scratch: Arc<Scratch>) -> CommitLog {
         // A budget of less than two pages gets smaller pages, which lets tests come round the ring quickly.
         let page_xids = (bytes / 2 / ENTRY_BYTES as u64).clamp(2, MAX_PAGE_XIDS);
@@ -210,10 +215,23 @@ impl CommitLog {
         Ok(xid)
     }
 
-    /// Marks a prepared transaction of an earlier run as running again.
-    pub fn restore(&self, xid: Xid, slot: SlotId) {
-        self.spill.lock().stragglers.insert(xid, Status::Running(slot));
+    /// Takes in a transaction that an earlier run has left open.
+    pub fn restore(&self, xid: Xid) {
+        self.spill.lock().stragglers.insert(xid, Status::Aborting);
         self.watermarks.settled.fetch_min(xid.0, Release);
+    }
+
+    /// The caller holds `publishing`, unless recovery is still alone.
+    #[inline]
+    pub fn set_status(&self, xid: Xid, status: Status) {
+        let [word, lsn] = status.pack();
+        match self.entry(xid) {
+            Some((_, entry)) => {
+                entry[1].store(lsn, Release);
+                entry[0].store(word, Release);
+            }
+            None => _ = self.spill.lock().stragglers.insert(xid, status),
+        }
     }
 
     /// Ends transactions, and makes them all visible in one step. The caller holds `publishing`.
@@ -222,14 +240,7 @@ impl CommitLog {
         debug_assert_eq!(csn.0, self.visible().0 + 1, "CL1: one group at a time is published");
         for (xid, status) in endings {
             debug_assert!(status.has_ended(), "only the end of {xid} is published");
-            let [word, lsn] = status.pack();
-            match self.entry(xid) {
-                Some((_, entry)) => {
-                    entry[1].store(lsn, Release);
-                    entry[0].store(word, Release);
-                }
-                None => _ = self.spill.lock().stragglers.insert(xid, status),
-            }
+            self.set_status(xid, status);
         }
         self.visible.store(csn.0, Release);
     }

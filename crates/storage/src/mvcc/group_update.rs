@@ -101,6 +101,12 @@ impl Core {
         (Csn(request.csn.load(Relaxed)), Lsn(request.lsn.load(Relaxed)))
     }
 
+    /// Ends a transaction that has no session.
+    pub(crate) fn end_alone(&self, ending: TxnEnd) -> (Csn, Lsn) {
+        let _latch = self.commit_log.publishing.latch.exclusive();
+        self.end_all(&[ending])
+    }
+
     fn lead(&self) {
         if runtime::simulated_race() {
             runtime::yield_now();

@@ -113,7 +113,7 @@ impl Engine {
                 (xid >= outcomes.known_from).then_some((outcome, Lsn(0)))
             }
             Status::Committed { lsn, .. } => Some((TxnOutcome::Committed, lsn)),
-            Status::Aborted { .. } => Some((TxnOutcome::Aborted, Lsn(0))),
+            Status::Aborting | Status::Aborted { .. } => Some((TxnOutcome::Aborted, Lsn(0))),
             Status::Starting(_) | Status::Running(_) => Some((TxnOutcome::InProgress, Lsn(0))),
         })
     }

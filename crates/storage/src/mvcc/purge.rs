@@ -2,7 +2,7 @@
 //! work through the undo log instead of scanning tables.
 //!
 //! It removes delete-marked entries, frees undo behind the oldest snapshot, removes the files of dropped trees, and advances
-//! the commit log's watermarks. It never acts on a commit that is not durable.
+//! the commit log's watermarks. Between its rounds it does the large rollbacks. It never acts on a commit that is not durable.
 //!
 //! An entry goes as soon as no snapshot sees it alive, even while older snapshots stay open (interval garbage collection: Lee
 //! and others, "Hybrid Garbage Collection for Multi-Version Concurrency Control in SAP HANA", 2016). With snapshots open at
@@ -90,6 +90,10 @@ impl Purge {
         self.alarm.ring();
     }
 
+    pub fn wake(&self) {
+        self.alarm.ring();
+    }
+
     pub fn stop(&self) {
         self.stopping.store(true, SeqCst);
         self.alarm.ring();
@@ -144,21 +148,31 @@ impl Core {
             for mut orphan in orphans.try_iter() {
                 orphan.rollback();
             }
+            let before = self.commit_log.settled();
+            let undone =
+                self.continue_rollbacks().inspect_err(|error| tracing::warn!("a rollback is held up: {error}"));
             if is_last {
                 self.wal.flush_to(self.wal.end());
             }
-            let before = self.commit_log.settled();
-            let outcome = purger.round().inspect_err(|error| tracing::warn!("purge is held up: {error}"));
+            let purged = purger.round().inspect_err(|error| tracing::warn!("purge is held up: {error}"));
             let has_work = !purger.fresh.is_empty() || !purger.unswept.is_empty();
             if is_last {
                 return self.purge.finished.store(!has_work && purger.witnessed.is_empty(), SeqCst);
             }
-            self.purge.alarm.wait(match outcome {
+            self.purge.alarm.wait(match undone.and(purged) {
                 Err(_) => 10 * IDLE_ROUND,
+                Ok(()) if self.rollbacks.len() > 0 => continue,
                 Ok(()) if has_work || self.commit_log.settled() > before => BUSY_ROUND,
                 Ok(()) => IDLE_ROUND,
             });
         }
+    }
+
+    /// Works on the aborting transactions for about as long as purge waits between two rounds.
+    fn continue_rollbacks(&self) -> Result<()> {
+        let began = runtime::now();
+        while self.continue_rollback()? && began.elapsed() < IDLE_ROUND {}
+        Ok(())
     }
 }
 
@@ -197,15 +211,18 @@ impl Purger<'_> {
             self.witnessed.remove(&witness);
         }
         // Undo pages are freed last, since the deletes above were found through them.
+        let freeing = core.scratch.freeing.lock();
         while let Some((_, pages)) = self.pages.pop_front_if(|pages| pages.0 <= active_snapshots.oldest) {
             self.page_count -= pages.len();
             for page in pages {
                 core.scratch.release(page);
             }
         }
+        drop(freeing);
         *core.purge.kept.lock() = (active_snapshots.oldest, self.page_count);
         core.scratch.shrink();
-        self.sweep()
+        // An aborting transaction holds the horizon back, and the sweep would pass over what was deleted after it.
+        if core.rollbacks.len() > 0 { Ok(()) } else { self.sweep() }
     }
 
     fn advance_horizon(&mut self, candidate: HorizonCandidate, active_snapshots: &ActiveSnapshots) {

@@ -9,12 +9,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock};
 
-use base::{Lsn, Result, Xid, bail};
+use base::{Result, Xid, bail};
 use runtime::{Mutex, Padded, Signal};
 
 use crate::locks::{FastLocks, LockWait};
 use crate::mvcc::commit_log::Csn;
 use crate::mvcc::group_update::GroupRequest;
+use crate::recovery::txn_table::TxnEntry;
 
 const NONE: u64 = u64::MAX;
 
@@ -29,10 +30,9 @@ pub(crate) struct Slot {
     /// The least and the greatest CSN among the session's snapshots.
     oldest_snapshot: AtomicU64,
     newest_snapshot: AtomicU64,
-    /// No WAL record of the open transaction is before this.
-    first_lsn: AtomicU64,
     /// The open transaction's id, or zero if it has none.
     pub xid: AtomicU64,
+    pub txn_entry: TxnEntry,
     /// The number by which users know the session.
     pub label: AtomicU32,
     pub fast_locks: FastLocks,
@@ -105,9 +105,7 @@ impl Slots {
         let Some(cell) = self.slots.get(id.0 as usize) else {
             bail!(TOO_MANY_CONNECTIONS, "sorry, too many clients already")
         };
-        let slot = cell.get_or_init(|| {
-            Arc::new(Slot { oldest_snapshot: AtomicU64::new(NONE), first_lsn: AtomicU64::new(NONE), ..Slot::default() })
-        });
+        let slot = cell.get_or_init(|| Arc::new(Slot { oldest_snapshot: AtomicU64::new(NONE), ..Slot::default() }));
         self.used.fetch_max(id.0 as usize + 1, SeqCst);
         Ok((id, slot.clone()))
     }
@@ -162,11 +160,6 @@ impl Slots {
         }
     }
 
-    /// Where the WAL of the oldest open transaction begins, or else `limit`.
-    pub fn first_lsn(&self, limit: Lsn) -> Lsn {
-        self.iter().map(|(_, slot)| Lsn(slot.first_lsn.load(SeqCst))).fold(limit, Lsn::min)
-    }
-
     /// The transactions that have an id and have not ended, in order.
     pub fn running(&self) -> Vec<Xid> {
         let mut xids: Vec<_> =
@@ -183,11 +176,6 @@ impl Slot {
             self.newest_snapshot.store(newest.0, Release);
         }
         self.oldest_snapshot.store(range.map_or(NONE, |range| range.0.0), Release);
-    }
-
-    #[inline]
-    pub fn publish_first_lsn(&self, lsn: Option<Lsn>) {
-        self.first_lsn.store(lsn.map_or(NONE, |lsn| lsn.0), Release);
     }
 
     pub fn oldest_snapshot(&self) -> Csn {

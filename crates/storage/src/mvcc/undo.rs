@@ -11,17 +11,20 @@
 //! row 1 in its leaf {writer 9} --> record A {row 1 as 7 wrote it} --> 7's record ...
 //! ```
 //!
-//! Undo lives in scratch pages, which a restart discards. Each WAL record carries its undo, and recovery rebuilds from that.
+//! Undo lives in scratch pages. A checkpoint saves those of the open transactions, and each WAL record carries its undo and
+//! the address of that. So recovery puts every record back where the entries expect it.
 //!
 //! U1. A record is never changed, and outlives every snapshot that does not see its transaction end. So a reader may
 //!     copy an entry, let go of the leaf, and follow the entry's undo address at leisure.
 //! U2. A session fills one page at a time, across transactions. A page is freed with the transaction that left it,
 //!     which ends after all the others that wrote there.
+//! U3. A transaction's chain only says where to look. What to undo is told by the entry itself, so a record on the chain
+//!     whose change was never made, or has been undone already, does no harm.
 
 use base::codec::{Put, Reader};
 use base::{Error, Result, RowId, TreeId};
 use foldhash::HashMap;
-use pager::{Access, HEADER_BYTES, PAGE_BYTES, PageNo};
+use pager::{Access, HEADER_BYTES, PAGE_BYTES, Page, PageNo};
 
 use crate::btree::{ROW_ID_BYTES, TreeOptions};
 use crate::mvcc::scratch::Scratch;
@@ -38,16 +41,23 @@ pub(crate) struct UndoAddress(pub u64);
 impl UndoAddress {
     pub const NONE: UndoAddress = UndoAddress(0);
 
-    fn new(page: PageNo, offset: usize) -> UndoAddress {
+    pub fn new(page: PageNo, offset: usize) -> UndoAddress {
         UndoAddress(u64::from(page.0) * PAGE_BYTES as u64 + offset as u64)
     }
 
-    fn page(self) -> PageNo {
+    pub fn page(self) -> PageNo {
         PageNo((self.0 / PAGE_BYTES as u64) as u32)
     }
 
-    fn offset(self) -> usize {
+    pub fn offset(self) -> usize {
         self.0 as usize % PAGE_BYTES
+    }
+
+    /// Whether a record with this body could have been written here.
+    pub fn has_room_for(self, body: &[u8]) -> bool {
+        self.0 / (PAGE_BYTES as u64) < u64::from(u32::MAX / 2)
+            && self.offset() >= HEADER_BYTES
+            && fits(self.offset(), body)
     }
 }
 
@@ -77,6 +87,7 @@ pub(crate) enum Undo<'a> {
         first: RowId,
         count: u64,
     },
+    /// This and the next are only in the WAL. A transaction lists its trees apart from its chain.
     CreatedTree(TreeOptions),
     DroppedTree,
 }
@@ -141,16 +152,48 @@ pub(crate) struct UndoRecord<'a> {
     pub body: &'a [u8],
 }
 
+impl<'a> UndoRecord<'a> {
+    #[inline]
+    pub fn at(page: &'a Page, offset: usize) -> Result<UndoRecord<'a>> {
+        let mut reader = Reader::new(&page[offset..]);
+        let len = reader.u16()?;
+        let previous = UndoAddress(reader.u64()?);
+        let tree = TreeId(reader.u64()?);
+        Ok(UndoRecord { previous, tree, body: reader.bytes(len.into())? })
+    }
+
+    #[inline]
+    pub fn write_to(&self, page: &mut Page, offset: usize) {
+        let (header, rest) = page[offset..].split_at_mut(RECORD_HEADER_BYTES);
+        header[..2].copy_from_slice(&(self.body.len() as u16).to_le_bytes());
+        header[2..10].copy_from_slice(&self.previous.0.to_le_bytes());
+        header[10..].copy_from_slice(&self.tree.0.to_le_bytes());
+        rest[..self.body.len()].copy_from_slice(self.body);
+    }
+
+    pub fn stored_bytes(&self) -> usize {
+        RECORD_HEADER_BYTES + self.body.len()
+    }
+
+    /// The version that this record's write replaced. `body`, if given, is turned into that version's.
+    pub fn replaced(&self, body: Option<&mut Vec<u8>>) -> Result<Version> {
+        match (Undo::decode(self.body)?, body) {
+            (Undo::Replaced { before, .. }, None) => Ok(before),
+            (Undo::Replaced { before, splice, .. }, Some(body)) if splice.fits(body) => {
+                splice.apply(body);
+                Ok(before)
+            }
+            _ => Err(Error::corrupted("an entry does not match its undo record")),
+        }
+    }
+}
+
 impl Scratch {
     /// Calls `with` under the page's latch.
     #[inline]
     pub fn read_undo<T>(&self, address: UndoAddress, with: impl FnOnce(UndoRecord<'_>) -> Result<T>) -> Result<T> {
         let page = self.pool.shared(&self.file, address.page(), Access::Normal)?;
-        let mut reader = Reader::new(&page[address.offset()..]);
-        let len = reader.u16()?;
-        let previous = UndoAddress(reader.u64()?);
-        let tree = TreeId(reader.u64()?);
-        with(UndoRecord { previous, tree, body: reader.bytes(len.into())? })
+        with(UndoRecord::at(&page, address.offset())?)
     }
 
     /// Copies a record's body, and returns the record before it and its tree.
@@ -167,19 +210,7 @@ impl Scratch {
             return Ok(None);
         }
         runtime::interleave();
-        self.read_undo(version.undo, |record| match Undo::decode(record.body)? {
-            Undo::Replaced { before, splice, .. } => {
-                debug_assert!(
-                    body.as_ref().is_none_or(|body| splice.fits(body)),
-                    "U1: the undo is that of this version"
-                );
-                if let Some(body) = body {
-                    splice.apply(body);
-                }
-                Ok(Some(before))
-            }
-            _ => Err(Error::internal("a version's undo record replaces nothing")),
-        })
+        self.read_undo(version.undo, |record| record.replaced(body).map(Some))
     }
 }
 
@@ -188,9 +219,7 @@ impl Scratch {
 pub(crate) struct UndoLog {
     /// The page being filled, and the offset of its free part.
     tail: Option<(PageNo, usize)>,
-    /// The pages that this transaction has filled, in order.
-    filled: Vec<PageNo>,
-    /// The index of each page in `filled`.
+    /// The pages that this transaction has filled, each with the number of those before it.
     ordinals: HashMap<PageNo, u32>,
     /// This transaction's newest record that is still in force.
     pub last: UndoAddress,
@@ -199,36 +228,34 @@ pub(crate) struct UndoLog {
 impl UndoLog {
     #[inline]
     pub fn position(&self) -> UndoPosition {
-        UndoPosition { page_ordinal: self.filled.len() as u32, offset: self.tail.map_or(0, |tail| tail.1 as u32) }
+        UndoPosition { page_ordinal: self.ordinals.len() as u32, offset: self.tail.map_or(0, |tail| tail.1 as u32) }
     }
 
     /// The position of a record that this transaction wrote.
     #[inline]
     pub fn position_of(&self, address: UndoAddress) -> UndoPosition {
-        let page_ordinal = self.ordinals.get(&address.page()).copied().unwrap_or(self.filled.len() as u32);
+        let page_ordinal = self.ordinals.get(&address.page()).copied().unwrap_or(self.ordinals.len() as u32);
         UndoPosition { page_ordinal, offset: address.offset() as u32 }
     }
 
-    /// Writes a record without parking, or says that [`UndoLog::make_room`] must come first. The record is in force
-    /// once the caller has made it the `last`.
+    /// Adds a record to the chain without parking, or says that [`UndoLog::make_room`] must come first.
     #[inline]
     pub fn try_write(&mut self, scratch: &Scratch, tree: TreeId, body: &[u8]) -> Option<UndoAddress> {
         let (page, offset) = self.tail.filter(|tail| fits(tail.1, body))?;
         let mut latched = scratch.pool.exclusive_if_resident(&scratch.file, page)?;
-        let (header, rest) = latched.edit()[offset..].split_at_mut(RECORD_HEADER_BYTES);
-        header[..2].copy_from_slice(&(body.len() as u16).to_le_bytes());
-        header[2..10].copy_from_slice(&self.last.0.to_le_bytes());
-        header[10..].copy_from_slice(&tree.0.to_le_bytes());
-        rest[..body.len()].copy_from_slice(body);
-        self.tail = Some((page, offset + RECORD_HEADER_BYTES + body.len()));
-        Some(UndoAddress::new(page, offset))
+        let record = UndoRecord { previous: self.last, tree, body };
+        record.write_to(latched.edit(), offset);
+        self.tail = Some((page, offset + record.stored_bytes()));
+        self.last = UndoAddress::new(page, offset);
+        Some(self.last)
     }
 
+    /// Returns the page that is now full, if it has begun another.
     #[cold]
-    pub fn make_room(&mut self, scratch: &Scratch, body: &[u8]) -> Result<()> {
+    pub fn make_room(&mut self, scratch: &Scratch, body: &[u8]) -> Result<Option<PageNo>> {
         assert!(body.len() <= MAX_UNDO_BYTES, "an undo record fits one page");
         if let Some((page, _)) = self.tail.filter(|tail| fits(tail.1, body)) {
-            return scratch.pool.load(&scratch.file, page, Access::Normal);
+            return scratch.pool.load(&scratch.file, page, Access::Normal).map(|()| None);
         }
         let page = scratch.allocate()?;
         scratch
@@ -236,36 +263,23 @@ impl UndoLog {
             .create(&scratch.file, page)
             .map(|mut new| _ = new.edit())
             .inspect_err(|_| scratch.release(page))?;
-        if let Some((full, _)) = self.tail.replace((page, HEADER_BYTES)) {
-            self.ordinals.insert(full, self.filled.len() as u32);
-            self.filled.push(full);
-        }
-        Ok(())
+        let Some((full, _)) = self.tail.replace((page, HEADER_BYTES)) else { return Ok(None) };
+        self.ordinals.insert(full, self.ordinals.len() as u32);
+        Ok(Some(full))
     }
 
-    /// Writes a record, and may park to make room for it. The caller holds no latch.
-    pub fn write(&mut self, scratch: &Scratch, tree: TreeId, body: &[u8]) -> Result<UndoAddress> {
-        loop {
-            match self.try_write(scratch, tree, body) {
-                Some(address) => return Ok(address),
-                None => self.make_room(scratch, body)?,
-            }
-        }
-    }
-
-    /// Ends the transaction, and returns the pages that are freed with it.
+    /// Ends the transaction.
     #[inline]
-    pub fn finish(&mut self) -> Vec<PageNo> {
+    pub fn finish(&mut self) {
         self.last = UndoAddress::NONE;
-        if !self.filled.is_empty() {
+        if !self.ordinals.is_empty() {
             self.ordinals = HashMap::default();
         }
-        std::mem::take(&mut self.filled)
     }
 
-    /// Ends the session, and returns the pages that are left.
-    pub fn close(&mut self) -> Vec<PageNo> {
-        self.finish().into_iter().chain(self.tail.take().map(|tail| tail.0)).collect()
+    /// Gives up the page that is being filled.
+    pub fn take_tail(&mut self) -> Option<PageNo> {
+        self.tail.take().map(|tail| tail.0)
     }
 }
 

@@ -3,7 +3,7 @@
 //!
 //! A checkpoint notes the end of the WAL as its *redo point*, writes the pages that were dirty then, syncs, and replaces
 //! the control file. Transactions go on meanwhile. From then on, redo starts at that point, and older WAL is released
-//! unless an open transaction, a backup or the archive needs it.
+//! unless a backup or the archive needs it. Open transactions need none: see `txn_table.rs`.
 //!
 //! The writes are spread so as to finish at `checkpoint_completion_target` of the way to the next checkpoint, by the
 //! clock or by the WAL's growth, whichever is further along. With a target of 0.9 and a time-out of 300 s, half of the
@@ -187,8 +187,7 @@ impl Core {
     }
 
     pub(crate) fn checkpoint_at_shutdown(&self) -> Result<()> {
-        let prepared = self.prepared.save_unlogged_undo(self)?;
-        self.run_checkpoint(self.slots.running().len() == prepared)?;
+        self.run_checkpoint(self.slots.running().len() == self.prepared.count())?;
         self.save_prewarm_list();
         Ok(())
     }
@@ -222,7 +221,7 @@ impl Core {
         if self.checkpointer.is_logged.load(Relaxed) {
             tracing::info!("checkpoint starting");
         }
-        let undo_start = self.slots.first_lsn(redo);
+        let open_txns = self.capture_open_txns()?;
         let (trees, next_tree) = self.tree_registry.list(!(is_clean && self.purge.has_finished()));
         let next_xid = self.commit_log.next_xid();
         let outcomes = self.outcomes_before(next_xid)?;
@@ -233,6 +232,7 @@ impl Core {
             batch_pages = self.pace_checkpoint(&plan, began, redo);
         }
         let (written, pages) = (runtime::now(), plan.pages());
+        self.save_undo(&open_txns)?;
         let image_epoch = self.pool.sync_checkpoint(plan)?;
         let mut control = self.control.lock();
         for directory in self.tree_registry.directories() {
@@ -242,12 +242,12 @@ impl Core {
         self.wal.flush_to(self.wal.end());
 
         let archived = Lsn(self.archive.archived.load(SeqCst));
-        let first_generation = if undo_start < self.first_lsn { control.first_generation } else { control.generation };
         let next = Control {
-            first_generation,
+            first_generation: control.generation,
             is_clean,
             redo,
-            undo_start,
+            undo_start: redo,
+            open_txns,
             image_epoch,
             next_xid,
             next_tree,
@@ -258,11 +258,11 @@ impl Core {
             ..*control
         };
         assert!(control.redo <= redo, "the redo point never moves back");
-        assert!(undo_start <= redo && redo <= self.wal.durable(), "recovery can read the WAL from where it must start");
+        assert!(redo <= self.wal.durable(), "recovery can read the WAL from where it must start");
         next.write(&self.directory)?;
         *control = next;
         drop(control);
-        self.wal.release_before(self.holds.earliest(undo_start.min(archived)));
+        self.wal.release_before(self.holds.earliest(redo.min(archived)));
         self.pool.remove_images_before(image_epoch);
 
         let stats = &self.checkpointer.stats;

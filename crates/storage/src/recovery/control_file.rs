@@ -8,10 +8,12 @@ use std::path::PathBuf;
 use base::codec::{Put, Reader};
 use base::format::Magic;
 use base::{Error, Lsn, Oid, Result, TreeId, Xid};
+use pager::PageNo;
 
 use crate::btree::TreeOptions;
 use crate::data_directory::{self, CONTROL, DataDirectory, WAL};
 use crate::mvcc::outcomes::Outcomes;
+use crate::recovery::txn_table::SavedTxn;
 
 const MAGIC: Magic = Magic(b"TRUNKCTL");
 /// The table that holds the catalog.
@@ -32,7 +34,8 @@ pub(crate) struct Control {
     pub is_clean: bool,
     /// The redo point: every change before this is in the trees' files.
     pub redo: Lsn,
-    /// Every transaction that was open at the checkpoint has its first record at or after this.
+    /// Where recovery begins to read the WAL. That is the redo point, except in format 1, which saved no open transactions
+    /// and so kept the WAL from the first record of the oldest.
     pub undo_start: Lsn,
     /// The first epoch of double-write images that recovery may need.
     pub image_epoch: u64,
@@ -46,6 +49,7 @@ pub(crate) struct Control {
     pub archived: Option<Archived>,
     pub last_backup_micros: Option<u64>,
     pub has_archive_gap: bool,
+    pub open_txns: BTreeMap<Xid, SavedTxn>,
 }
 
 /// A timeline's WAL is that of its parent up to `at`.
@@ -100,7 +104,13 @@ impl Control {
             archived: None,
             last_backup_micros: None,
             has_archive_gap: false,
+            open_txns: BTreeMap::new(),
         }
+    }
+
+    /// The undo pages that the checkpoint has written, each with its transaction.
+    pub fn undo_pages(&self) -> impl Iterator<Item = (Xid, PageNo)> {
+        self.open_txns.iter().flat_map(|(&xid, txn)| txn.state.pages.iter().map(move |&page| (xid, page)))
     }
 
     pub fn wal_directory(&self, directory: &DataDirectory) -> wal::WalDirectory {
@@ -144,6 +154,11 @@ impl Control {
         }
         out.put_counted(repository.as_bytes());
         out.put_u8(self.has_archive_gap.into());
+        out.put_varint(self.open_txns.len() as u64);
+        for (xid, txn) in &self.open_txns {
+            out.put_varint(xid.0);
+            txn.encode(&mut out);
+        }
         data_directory::seal(out)
     }
 
@@ -182,6 +197,7 @@ impl Control {
             archived: None,
             last_backup_micros: None,
             has_archive_gap: false,
+            open_txns: BTreeMap::new(),
         };
         if reader.rest().len() > data_directory::SEAL_BYTES {
             control.branch =
@@ -190,6 +206,9 @@ impl Control {
             let (end, repository) = (Lsn(reader.u64()?), reader.str()?.to_owned());
             control.archived = (end.0 > 0).then_some(Archived { repository, end });
             control.has_archive_gap = reader.u8()? != 0;
+            for _ in 0..reader.varint()? {
+                control.open_txns.insert(Xid(reader.varint()?), SavedTxn::decode(reader)?);
+            }
         }
         Ok(control)
     }

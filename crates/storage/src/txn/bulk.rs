@@ -13,10 +13,12 @@ use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
 use crate::cursor::{Cursor, Direction};
 use crate::mvcc::undo::Undo;
 use crate::mvcc::version::Version;
-use crate::recovery::wal_record::{Record, RecordKind};
+use crate::recovery::wal_record::Record;
 
 /// An index's fill factor is 90%, since it takes new keys everywhere, and each of those needs a version header.
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
+/// Taking a whole leaf out again costs about as much as undoing this many entries.
+const LEAF_UNDO_COST: u64 = 8;
 
 fn empty_leaf() -> Box<Page> {
     let mut leaf = Box::new([0; PAGE_BYTES]);
@@ -74,17 +76,17 @@ impl Txn {
     /// Adds the rows as one new leaf. False if another transaction's rows are in the way.
     fn append_leaf(&mut self, table: &Tree, first: RowId, rows: &[&[u8]]) -> Result<bool> {
         let writer = self.prepare_to_write(table.options().logged)?;
-        let undo = self.stage_undo(table.id(), Undo::Appended { first, count: rows.len() as u64 })?;
+        let undo = self.write_undo(table, Undo::Appended { first, count: rows.len() as u64 })?;
         let mut leaf = empty_leaf();
         Version { writer, undo, flags: Version::FIRST | table.backdating_flag(writer) }.with_bytes(|header| {
             for (index, row) in rows.iter().enumerate() {
                 leaf.insert(index, &row_key(RowId(first.0 + index as u64)), &[header, row]);
             }
         });
-        self.begin_record(RecordKind::Write, table);
+        self.begin_record(table, undo);
         let attached = table.attach_leaf(&leaf, &self.record)?;
         if attached {
-            self.note_written(undo, table.options().logged);
+            self.note_written(LEAF_UNDO_COST, table.options().logged);
             (0..leaf.count()).try_for_each(|index| self.note_write(table, Some(leaf.key(index))))?;
         }
         Ok(attached)

@@ -1,7 +1,7 @@
 //! An index's entries, and the check of unique keys. An entry is a key and a row id, and is written only by the transaction
 //! that has locked that row. Entries are versioned like rows, so an index answers visibility by itself.
 
-use base::{Result, RowId, bail};
+use base::{Result, RowId, Xid, bail};
 use pager::{Access, Page};
 
 use super::Txn;
@@ -21,8 +21,14 @@ enum Conflict {
     Live(RowId),
     /// Whether the entry stays depends on how this running transaction ends.
     Undecided(Holder),
-    /// The status of the entry's writer must first be loaded.
-    Unknown(SpilledStatus),
+    Unknown(Obstacle),
+}
+
+/// What must be seen to, with no latch held, before an entry can be judged.
+enum Obstacle {
+    Spilled(SpilledStatus),
+    /// The entry with this key must be undone.
+    Aborting(Vec<u8>, Xid),
 }
 
 pub struct Neighbour {
@@ -63,9 +69,8 @@ impl Txn {
 
     /// Whether the newest version of the index has the entry. The row must be locked.
     pub fn index_has(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<bool> {
-        self.with_entry_key(key, id, |_, entry| {
-            let leaf = index.read_leaf(Seek::At(entry), Access::Normal)?;
-            Ok(leaf.found && !Version::of(leaf.page.cell(leaf.index).1).0.has(Version::DELETED))
+        self.with_entry_key(key, id, |txn, entry| {
+            Ok(txn.latch_leaf(index, entry)?.value().is_some_and(|value| !Version::of(value).0.has(Version::DELETED)))
         })
     }
 
@@ -79,7 +84,7 @@ impl Txn {
                     // duplicate-key error.
                     Some(Conflict::Live(row)) => return txn.note_write(index, Some(entry)).map(|()| Some(row)),
                     Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    Some(Conflict::Unknown(obstacle)) => txn.clear(index, obstacle)?,
                 }
             }
         })
@@ -93,7 +98,7 @@ impl Txn {
                     None => return Ok(None),
                     Some(Conflict::Live(row)) => return Ok(Some(row)),
                     Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
-                    Some(Conflict::Unknown(spilled)) => txn.load_spilled(spilled)?,
+                    Some(Conflict::Unknown(obstacle)) => txn.clear(index, obstacle)?,
                 }
             }
         })
@@ -191,12 +196,21 @@ impl Txn {
     fn as_conflict(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
         let version = Version::of(value).0;
         match self.writer_of(version) {
-            Err(spilled) => return Some(Conflict::Unknown(spilled)),
+            Err(spilled) => return Some(Conflict::Unknown(Obstacle::Spilled(spilled))),
+            Ok(LastWriter::Aborting(xid)) => return Some(Conflict::Unknown(Obstacle::Aborting(entry.to_vec(), xid))),
             Ok(LastWriter::Running(holder)) => return Some(Conflict::Undecided(holder)),
             Ok(LastWriter::Committed(status)) => self.depend_on(status),
             Ok(LastWriter::Me) => {}
         }
         (!version.has(Version::DELETED)).then(|| Conflict::Live(split_row_id(entry).1))
+    }
+
+    #[cold]
+    fn clear(&mut self, index: &Tree, obstacle: Obstacle) -> Result<()> {
+        match obstacle {
+            Obstacle::Spilled(spilled) => self.load_spilled(spilled),
+            Obstacle::Aborting(entry, xid) => self.undo_on_the_spot(index, &entry, xid),
+        }
     }
 
     /// The nearest entry on one side of `(key, id)` that is there or may yet be, whatever the snapshot, among those whose
@@ -226,9 +240,9 @@ impl Txn {
                 .take_while(|cell| cell.0.starts_with(prefix))
                 .find_map(|cell| Some((cell.0, self.as_conflict(cell)?)));
             match (found, if forward { leaf.upper } else { leaf.lower }) {
-                (Some((_, Conflict::Unknown(spilled))), _) => {
+                (Some((_, Conflict::Unknown(obstacle))), _) => {
                     drop(leaf);
-                    self.load_spilled(spilled)?;
+                    self.clear(index, obstacle)?;
                 }
                 (Some((entry, conflict)), _) => {
                     let (key, id) = split_row_id(entry);

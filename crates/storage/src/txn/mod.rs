@@ -28,9 +28,10 @@ pub use commit::Savepoint;
 pub use index::{InProgressWriter, MAX_KEY_BYTES, Neighbour, index_entry};
 use locking::HeldLocks;
 pub use prepared::PreparedInfo;
-pub(crate) use prepared::{PreparedTxns, load_unlogged_undo};
+pub(crate) use prepared::PreparedTxns;
 pub(crate) use rewrite::Rewrite;
 pub use rewrite::{Backdating, LastChange};
+pub(crate) use rollback::{Rollback, Rollbacks};
 pub use rows::WriteOutcome;
 pub(crate) use sequence::CachedSequence;
 pub use sequence::SequenceState;
@@ -101,10 +102,13 @@ enum Role {
 struct Writes {
     logged: bool,
     has_deletes: bool,
+    /// About how many entries a rollback would have to undo.
+    entries: u64,
     /// About how much WAL a rollback would append, and how much of that the WAL has set aside.
     rollback_bytes: u64,
     set_aside_bytes: u64,
-    /// Trees that the transaction drops if it commits.
+    /// Trees that go if the transaction rolls back, and those that go if it commits.
+    created: Vec<Tree>,
     dropped: Vec<Tree>,
     /// Trees whose creation has been rolled back, so that they go however the transaction ends.
     to_remove: Vec<Tree>,
@@ -223,7 +227,7 @@ impl Drop for Txn {
             Role::Session | Role::Orphan | Role::Prepared if self.xid.is_none() => {
                 self.release_all();
                 self.unlock_all_for_session();
-                let pages = self.undo.close();
+                let pages = Vec::from_iter(self.undo.take_tail());
                 self.core().purge.free_later(self.core().commit_log.visible(), pages);
                 self.slot.label.store(0, Relaxed);
                 self.core().slots.vacate(self.id);

@@ -1,27 +1,22 @@
 //! Two-phase commit. A prepared transaction keeps its slot, its undo and its locks, and its session goes on in another slot.
 //!
-//! PT1. Like any open transaction it keeps the WAL from its first record on, so recovery can rebuild its undo. Its name, its
-//!      locks and its SSI reads are logged in `Note` records.
+//! PT1. Its name, its locks and its SSI reads are logged in `Note` records, and checkpoints save them with its undo.
 //! PT2. Nothing can make its commit fail, other than a full disk, which leaves it prepared.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use base::codec::{Put, Reader};
-use base::{Error, Oid, Result, RowId, SqlState, TreeId, Xid, bail, error};
-use pager::ExclusivePage;
+use base::{Error, Oid, Result, RowId, TreeId, Xid, bail, error};
 use runtime::Mutex;
 use wal::Purpose;
 
-use super::{Role, Txn};
-use crate::btree::page_op::PageOp;
-use crate::btree::{Leaf, Tree};
-use crate::data_directory::{self, UNLOGGED_UNDO};
-use crate::engine::{Core, Engine};
+use super::{Role, Txn, Writes};
+use crate::engine::Engine;
 use crate::locks::{LockMode, LockTag, RowLockMode};
-use crate::mvcc::undo::{MAX_UNDO_BYTES, Undo, UndoAddress, UndoLog};
-use crate::mvcc::version::{Splice, Version};
+use crate::mvcc::commit_log::Status;
+use crate::mvcc::undo::MAX_UNDO_BYTES;
 use crate::recovery::OpenTxn;
 use crate::recovery::wal_record::{Record, RecordKind};
 
@@ -68,29 +63,8 @@ impl PreparedTxns {
         }
     }
 
-    /// For a clean stop, which keeps the unlogged trees: saves the undo of the writes to those, since the WAL lacks it.
-    /// Gives the number of transactions.
-    pub fn save_unlogged_undo(&self, core: &Core) -> Result<usize> {
-        let open = |entry: &Entry| match entry {
-            Entry::Prepared(info, Some(txn)) => Some((info.xid, txn.undo.last)),
-            _ => None,
-        };
-        let (all, mut out, mut body) =
-            (Vec::from_iter(self.0.lock().values().filter_map(open)), Vec::new(), Vec::new());
-        if all.is_empty() {
-            return Ok(0);
-        }
-        for &(xid, last) in &all {
-            for address in oldest_first(core, last)? {
-                let tree = core.tree_registry.get(core.scratch.copy_undo(address, &mut body)?.1)?;
-                if !is_logged(&tree, Undo::decode(&body)?) {
-                    out.put_varint(xid.0);
-                    out.put_varint(tree.id().0);
-                    out.put_counted(&body);
-                }
-            }
-        }
-        core.directory.replace_file(UNLOGGED_UNDO, &data_directory::seal(out)).map(|()| all.len())
+    pub fn count(&self) -> usize {
+        self.0.lock().values().filter(|entry| matches!(entry, Entry::Prepared(_, Some(_)))).count()
     }
 
     /// Drops the prepared transactions from memory at shutdown, since each keeps the engine alive.
@@ -98,44 +72,6 @@ impl PreparedTxns {
         let all = std::mem::take(&mut *self.0.lock());
         drop(all);
     }
-}
-
-/// For the start after a clean stop: adds what [`PreparedTxns::save_unlogged_undo`] has saved to what the WAL has given.
-pub(crate) fn load_unlogged_undo(core: &Core, unfinished: &mut BTreeMap<Xid, OpenTxn>) -> Result<()> {
-    let bytes = match core.directory.read_file(UNLOGGED_UNDO) {
-        // Format 1 made no clean stop if there was any.
-        Err(error) if error.code == SqlState::UNDEFINED_FILE => return Ok(()),
-        bytes => bytes?,
-    };
-    if !data_directory::is_sealed(&bytes) {
-        return Err(Error::corrupted(format!("file \"{}\" is damaged", core.directory.path(UNLOGGED_UNDO).display())));
-    }
-    let mut reader = Reader::new(&bytes[..bytes.len() - data_directory::SEAL_BYTES]);
-    while !reader.is_empty() {
-        let xid = Xid(reader.varint()?);
-        let tree = TreeId(reader.varint()?);
-        let body = reader.counted()?;
-        if let Some(OpenTxn { undo, .. }) = unfinished.get_mut(&xid) {
-            undo.last = undo.write(&core.scratch, tree, body)?;
-        }
-    }
-    Ok(())
-}
-
-/// Even an unlogged tree's creation and end are logged.
-fn is_logged(tree: &Tree, undo: Undo<'_>) -> bool {
-    tree.options().logged || matches!(undo, Undo::CreatedTree(_) | Undo::DroppedTree)
-}
-
-/// The undo records that end with `last`.
-fn oldest_first(core: &Core, mut last: UndoAddress) -> Result<Vec<UndoAddress>> {
-    let mut addresses = Vec::new();
-    while last != UndoAddress::NONE {
-        addresses.push(last);
-        last = core.scratch.read_undo(last, |record| Ok(record.previous))?;
-    }
-    addresses.reverse();
-    Ok(addresses)
 }
 
 impl Engine {
@@ -179,12 +115,15 @@ impl Txn {
             core.ssi.prepare(serializable, || core.commit_log.visible())?;
         }
         let notes = self.encode_prepared_state(name, note);
-        let pieces =
-            notes.chunks(MAX_UNDO_BYTES).map(|piece| Record { undo: piece, ..Record::ending(RecordKind::Note, xid) });
-        for record in pieces.chain([Record::ending(RecordKind::Prepare, xid)]) {
+        let state = &self.slot.txn_entry.state;
+        state.lock().notes.clone_from(&notes);
+        for piece in notes.chunks(MAX_UNDO_BYTES) {
             core.wal.make_room(Purpose::Change)?;
-            core.wal.append(&record.to_vec());
+            core.wal.append(&Record { undo: piece, ..Record::ending(RecordKind::Note, xid) }.to_vec());
         }
+        core.wal.make_room(Purpose::Change)?;
+        state.lock().is_prepared = true;
+        core.wal.append(&Record::ending(RecordKind::Prepare, xid).to_vec());
         core.wal.flush_to(core.wal.end());
         Ok(xid)
     }
@@ -229,13 +168,18 @@ impl Txn {
     /// Restores a prepared transaction with its locks. Recovery calls it, before there is any session.
     pub(crate) fn restore_prepared(mut self, xid: Xid, open: OpenTxn) -> Result<()> {
         let engine = self.engine.clone();
-        let mut reader = Reader::new(&open.notes);
+        let mut reader = Reader::new(&open.state.notes);
         let mut read = Vec::new();
         self.role = Role::Prepared;
-        self.resume(xid, UndoLog::default());
-        self.slot.publish_first_lsn(Some(open.first_lsn));
-        engine.0.commit_log.restore(xid, self.id);
-        self.relink(xid, open.undo)?;
+        let trees = |ids: &BTreeSet<_>| ids.iter().filter_map(|&id| engine.0.tree_registry.find(id)).collect();
+        let (created, dropped) = (trees(&open.state.created), trees(&open.state.dropping));
+        self.writes = Writes { logged: true, has_deletes: true, created, dropped, ..Writes::default() };
+        (self.xid, self.undo.last) = (Some(xid), open.last);
+        self.slot.xid.store(xid.0, Release);
+        self.slot.txn_entry.is_logged.store(true, Release);
+        self.slot.txn_entry.set_last(open.last);
+        *self.slot.txn_entry.state.lock() = open.state.clone();
+        engine.0.commit_log.set_status(xid, Status::Running(self.id));
         let info = PreparedInfo { name: reader.str()?.to_owned(), xid, note: reader.counted()?.into() };
         let malformed = || Error::corrupted(format!("the notes of prepared transaction {xid} are malformed"));
         while !reader.is_empty() {
@@ -267,50 +211,6 @@ impl Txn {
         engine.0.prepared.keep(info, Box::new(self));
         Ok(())
     }
-
-    /// Entries and undo records still hold the undo addresses of the earlier run. This writes the undo anew, in order, and
-    /// points each entry at its record. So an entry also tells the next record for its key where the one before is.
-    fn relink(&mut self, xid: Xid, mut rebuilt: UndoLog) -> Result<()> {
-        let (core, mut body) = (self.engine.0.clone(), Vec::new());
-        for address in oldest_first(&core, rebuilt.last)? {
-            let tree = core.tree_registry.get(core.scratch.copy_undo(address, &mut body)?.1)?;
-            let mut undo = Undo::decode(&body)?;
-            if let Undo::Replaced { key, before, .. } = &mut undo
-                && before.writer == xid
-                && let Some((version, _)) = self.unless_damaged(&tree, own_entry(&tree, key, xid).map(|it| it.1))?
-            {
-                before.undo = version.undo;
-            }
-            let address = self.stage_undo(tree.id(), undo)?;
-            self.note_written(address, is_logged(&tree, undo));
-            if let Undo::Inserted { key } | Undo::Replaced { key, .. } = undo {
-                self.unless_damaged(&tree, point_at(&tree, key, xid, address))?;
-            }
-            match undo {
-                Undo::Replaced { is_delete: true, .. } => self.writes.has_deletes = true,
-                Undo::DroppedTree => self.writes.dropped.push(tree),
-                _ => {}
-            }
-        }
-        core.purge.free_later(core.commit_log.visible(), rebuilt.close());
-        Ok(())
-    }
-}
-
-/// The leaf of an entry that `xid` has written, with the entry's version and the length of its body.
-fn own_entry<'t>(tree: &'t Tree, key: &[u8], xid: Xid) -> Result<(Leaf<'t, ExclusivePage<'t>>, (Version, usize))> {
-    let leaf = tree.write_leaf(key, Purpose::Finish)?;
-    match leaf.value().map(Version::of).map(|(version, body)| (version, body.len())) {
-        Some(entry) if entry.0.writer == xid => Ok((leaf, entry)),
-        _ => Err(tree.damaged("an entry that a prepared transaction wrote is missing")),
-    }
-}
-
-fn point_at(tree: &Tree, key: &[u8], xid: Xid, undo: UndoAddress) -> Result<()> {
-    let (mut leaf, (version, len)) = own_entry(tree, key, xid)?;
-    let op = PageOp::Patch { index: leaf.index, version: Version { undo, ..version }, splice: Splice::keeping(len) };
-    tree.change(&mut Record::redo_only(tree.id()).to_vec(), leaf.number, &mut leaf.page, op);
-    Ok(())
 }
 
 /// The kinds of what is held. Each holding is noted as its kind, its mode and three more numbers.

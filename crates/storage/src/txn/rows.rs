@@ -4,7 +4,7 @@
 //! committed, B gets [`WriteOutcome::Updated`] at READ COMMITTED, and the executor checks the new version again (EvalPlanQual). At a
 //! higher level, B fails with 40001.
 
-use base::{Result, RowId, bail};
+use base::{Result, RowId, Xid, bail};
 use pager::Access;
 use wal::Purpose;
 
@@ -64,6 +64,8 @@ enum RowState {
     },
     Gone(WriteOutcome),
     Moved,
+    /// Its newest version is this aborting transaction's.
+    Aborting(Xid),
 }
 
 impl Txn {
@@ -223,6 +225,10 @@ impl Txn {
                         *is_queued = true;
                     }
                 }
+                (Ok(RowState::Aborting(xid)), _) => {
+                    drop(leaf);
+                    self.undo_on_the_spot(table, &key, xid)?;
+                }
                 (Err(spilled), _) => {
                     drop(leaf);
                     self.load_spilled(spilled)?;
@@ -246,6 +252,7 @@ impl Txn {
             {
                 return Ok(RowState::Gone(WriteOutcome::ChangedByMe));
             }
+            LastWriter::Aborting(xid) => return Ok(RowState::Aborting(xid)),
             LastWriter::Me => (explicit.own.max(Some(written)), false),
             LastWriter::Running(holder) if written.conflicts_with(request.mode) => {
                 return Ok(RowState::Taken { holder, is_upgrade: explicit.own.is_some() });

@@ -3,7 +3,7 @@
 //! Under the leaf's exclusive latch, [`Txn::put`] writes the undo record, changes the page, and appends one WAL record that
 //! holds both. None of those can fail or park (ST4).
 
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use base::{Result, Xid};
 use pager::{ExclusivePage, PageNo};
@@ -21,7 +21,7 @@ use crate::recovery::wal_record::{Record, RecordKind};
 
 /// A transaction reserves WAL space for its rollback in steps of this size. Smaller transactions share a common reserve.
 const SET_ASIDE_STEP_BYTES: u64 = 64 << 10;
-/// What a compensation record takes beyond the undo that it applies.
+/// What the WAL record of a rollback takes beyond the undo that it applies.
 const COMPENSATION_BYTES: u64 = 32;
 
 pub(super) type WritableLeaf<'t> = Leaf<'t, ExclusivePage<'t>>;
@@ -30,6 +30,8 @@ pub(super) type WritableLeaf<'t> = Leaf<'t, ExclusivePage<'t>>;
 pub(super) enum LastWriter {
     Me,
     Running(Holder),
+    /// The entry must be undone before it is used.
+    Aborting(Xid),
     Committed(Status),
 }
 
@@ -44,13 +46,11 @@ impl Txn {
         let core = &self.engine.0;
         core.pool.check_writable()?;
         if logged {
-            let end = core.wal.end();
             if !self.writes.logged {
-                // Appending publishes this: a checkpoint that begins after our first record also sees it.
-                self.slot.publish_first_lsn(Some(end));
+                self.slot.txn_entry.is_logged.store(true, Release);
                 self.writes.logged = true;
             }
-            core.throttle_writer(end)?;
+            core.throttle_writer(core.wal.end())?;
         }
         Ok(xid)
     }
@@ -64,10 +64,20 @@ impl Txn {
         Ok(())
     }
 
+    /// The leaf for a write of `key`, whose entry there is not an aborting transaction's.
     #[inline]
     pub(super) fn latch_leaf<'t>(&mut self, tree: &'t Tree, key: &[u8]) -> Result<WritableLeaf<'t>> {
         self.prepare_to_change(tree)?;
-        tree.write_leaf(key, Purpose::Change)
+        loop {
+            let leaf = tree.write_leaf(key, Purpose::Change)?;
+            match leaf.value().map(|value| Version::of(value).0) {
+                Some(version) if self.is_aborting(version) => {
+                    drop(leaf);
+                    self.undo_on_the_spot(tree, key, version.writer)?;
+                }
+                _ => return Ok(leaf),
+            }
+        }
     }
 
     /// Makes `body` the newest version of `key`, or with no body keeps the old one. If it must first make room (ST4), it
@@ -83,10 +93,7 @@ impl Txn {
     ) -> Result<bool> {
         let (core, index) = (&self.engine.0, leaf.index);
         let writer = self.xid.expect("latching the leaf has assigned one");
-        debug_assert!(
-            self.writes.logged || !tree.options().logged,
-            "a checkpoint must know where this transaction's WAL begins"
-        );
+        debug_assert!(self.writes.logged || !tree.options().logged, "a checkpoint must know of this transaction");
         flags |= tree.backdating_flag(writer);
         self.undo_body.clear();
         let splice = match leaf.value().map(Version::of) {
@@ -98,7 +105,10 @@ impl Txn {
             Some((before, old)) => {
                 debug_assert!(
                     before.writer == writer
-                        || !matches!(core.commit_log.try_status(before.writer), Ok(Status::Running(_))),
+                        || !matches!(
+                            core.commit_log.try_status(before.writer),
+                            Ok(Status::Running(_) | Status::Aborting)
+                        ),
                     "ST2: {writer} overwrites an entry that {} has locked",
                     before.writer
                 );
@@ -126,32 +136,34 @@ impl Txn {
         }
         let Some(address) = self.undo.try_write(&core.scratch, tree.id(), &self.undo_body) else {
             drop(leaf);
-            return self.undo.make_room(&core.scratch, &self.undo_body).map(|()| false);
+            return self.make_undo_room().map(|()| false);
         };
         if flags & Version::DELETED != 0 {
             tree.note_delete_mark();
             self.writes.has_deletes = true;
         }
         tree.dead_ranges().invalidate(key, key, || core.commit_log.horizon());
-        self.begin_record(RecordKind::Write, tree);
+        self.begin_record(tree, address);
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);
-        self.note_written(address, tree.options().logged);
+        self.note_written(1, tree.options().logged);
         self.note_write(tree, Some(key)).map(|()| true)
     }
 
-    /// Starts `record`, with `undo_body` as its undo part.
+    /// Starts the `record` of a write, whose undo part is `undo_body` and lies at `address`.
     #[inline]
-    pub(super) fn begin_record(&mut self, kind: RecordKind, tree: &Tree) {
-        let undo = if kind == RecordKind::Compensation { &self.undo_body[..1] } else { &self.undo_body[..] };
+    pub(super) fn begin_record(&mut self, tree: &Tree, address: UndoAddress) {
+        self.slot.txn_entry.set_last(self.undo.last);
         self.record.clear();
-        Record { kind, xid: self.xid.unwrap_or_default(), tree: tree.id(), undo }.encode(&mut self.record);
+        let xid = self.xid.unwrap_or_default();
+        Record { kind: RecordKind::Write, xid, tree: tree.id(), undo: &self.undo_body, address }
+            .encode(&mut self.record);
     }
 
-    /// Makes the undo record at `address` the head of the transaction's undo chain, and reserves WAL space for its rollback.
+    /// Counts a write that costs as much to undo as so many entries, and reserves WAL space for that.
     #[inline]
-    pub(super) fn note_written(&mut self, address: UndoAddress, logged: bool) {
-        self.undo.last = address;
+    pub(super) fn note_written(&mut self, entries: u64, logged: bool) {
+        self.writes.entries += entries;
         if logged {
             self.writes.rollback_bytes += self.undo_body.len() as u64 + COMPENSATION_BYTES;
             if self.writes.rollback_bytes >= self.writes.set_aside_bytes + SET_ASIDE_STEP_BYTES / 8 {
@@ -161,11 +173,27 @@ impl Txn {
         }
     }
 
-    /// Writes an undo record while no latch is held. It is not in force yet.
-    pub(super) fn stage_undo(&mut self, tree: base::TreeId, undo: Undo<'_>) -> Result<UndoAddress> {
+    #[cold]
+    fn make_undo_room(&mut self) -> Result<()> {
+        let filled = self.undo.make_room(&self.engine.0.scratch, &self.undo_body)?;
+        self.slot.txn_entry.state.lock().pages.extend(filled);
+        Ok(())
+    }
+
+    fn set_undo_body(&mut self, undo: Undo<'_>) {
         self.undo_body.clear();
         undo.encode(&mut self.undo_body);
-        self.undo.write(&self.engine.0.scratch, tree, &self.undo_body)
+    }
+
+    /// Writes an undo record while no latch is held.
+    pub(super) fn write_undo(&mut self, tree: &Tree, undo: Undo<'_>) -> Result<UndoAddress> {
+        self.set_undo_body(undo);
+        loop {
+            match self.undo.try_write(&self.engine.0.scratch, tree.id(), &self.undo_body) {
+                Some(address) => return Ok(address),
+                None => self.make_undo_room()?,
+            }
+        }
     }
 
     /// Finds out what became of the writer of a version in a latched leaf. It never parks.
@@ -186,6 +214,9 @@ impl Txn {
             if seen == Status::Running(slot) {
                 return Ok(LastWriter::Running(Holder { slot, releases }));
             }
+        }
+        if seen == Status::Aborting {
+            return Ok(LastWriter::Aborting(version.writer));
         }
         let Status::Committed { csn, .. } = seen else {
             unreachable!("an entry names {}, which is {seen:?}", version.writer)
@@ -215,21 +246,24 @@ impl Txn {
     pub fn create_tree(&mut self, options: TreeOptions) -> Result<Tree> {
         let xid = self.prepare_to_write(true)?;
         let id = self.core().tree_registry.next_id();
-        let address = self.stage_undo(id, Undo::CreatedTree(options))?;
-        let record = Record { kind: RecordKind::Write, xid, tree: id, undo: &self.undo_body };
+        self.set_undo_body(Undo::CreatedTree(options));
+        self.slot.txn_entry.state.lock().created.insert(id);
+        let record = Record { tree: id, undo: &self.undo_body, ..Record::ending(RecordKind::Write, xid) };
         let tree = self.core().tree_registry.create(record, options)?;
-        self.note_written(address, true);
+        self.note_written(1, true);
+        self.writes.created.push(tree.clone());
         Ok(tree)
     }
 
     /// Takes effect at commit. The caller's locks must keep all others away from the tree.
     pub fn drop_tree(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(true)?;
-        let address = self.stage_undo(tree.id(), Undo::DroppedTree)?;
         self.core().wal.make_room(Purpose::Change)?;
-        self.begin_record(RecordKind::Write, tree);
+        self.set_undo_body(Undo::DroppedTree);
+        self.slot.txn_entry.state.lock().dropping.insert(tree.id());
+        self.begin_record(tree, UndoAddress::NONE);
         self.core().wal.append(&self.record);
-        self.note_written(address, true);
+        self.note_written(1, true);
         self.writes.dropped.push(tree.clone());
         if tree.options().kind == TreeKind::Index {
             self.core().ssi.note_index_dropped(tree);
