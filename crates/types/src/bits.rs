@@ -105,6 +105,7 @@ pub(crate) static EXACT_LENGTH: TypmodFunctions = TypmodFunctions {
         }
         Ok(())
     },
+    covers: |length, other| length == other,
 };
 
 pub(crate) static MAX_LENGTH: TypmodFunctions = TypmodFunctions {
@@ -116,5 +117,6 @@ pub(crate) static MAX_LENGTH: TypmodFunctions = TypmodFunctions {
         }
         Ok(())
     },
+    covers: |length, other| (0..=length).contains(&other),
     ..EXACT_LENGTH
 };

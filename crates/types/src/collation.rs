@@ -297,6 +297,13 @@ impl Order {
         }
     }
 
+    /// The cheapest order that has the same equality, for hashing and for `=`. Under a deterministic collation only
+    /// identical texts are equal, so those need no sort keys.
+    #[inline]
+    pub fn for_equality(self) -> Order {
+        if self.collation().is_some_and(|collation| collation.spec().deterministic) { self.uncollated() } else { self }
+    }
+
     /// The order of the items of an array that has this order.
     #[inline]
     pub fn of_items(self, array: &crate::Array) -> Order {

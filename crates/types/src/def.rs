@@ -231,6 +231,8 @@ pub(crate) struct TypmodFunctions {
     pub encode: fn(&TypeDef, &[i32]) -> Result<i32>,
     pub show: fn(i32) -> String,
     pub fit: fn(&mut Value, i32, bool) -> Result<()>,
+    /// Whether `fit` for the first typmod leaves as it is every value that fits the second, which may be -1.
+    pub covers: fn(i32, i32) -> bool,
 }
 
 impl TypeDef {
@@ -314,6 +316,12 @@ impl TypeDef {
                 None => bail!(SYNTAX_ERROR, "type modifier is not allowed for type \"{}\"", self.name),
             },
         }
+    }
+
+    /// Whether applying `typmod` can neither change nor refuse a value that already fits `narrower`.
+    pub fn typmod_covers(&self, typmod: i32, narrower: i32) -> bool {
+        let modifier = self.element.unwrap_or(self).modifier;
+        typmod < 0 || typmod == narrower || modifier.is_some_and(|modifier| (modifier.covers)(typmod, narrower))
     }
 
     /// Pads, rounds or checks a value for a typmod. Only an explicit cast may cut a string short.

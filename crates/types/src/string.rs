@@ -117,6 +117,7 @@ pub(crate) static MAX_LENGTH: TypmodFunctions = TypmodFunctions {
     encode: encode_length,
     show: |typmod| format!("({})", typmod - TYPMOD_BIAS),
     fit: |value, typmod, explicit| cut(value, (typmod - TYPMOD_BIAS) as usize, explicit, "character varying"),
+    covers: |typmod, other| (0..=typmod).contains(&other),
 };
 
 pub(crate) static PADDED_LENGTH: TypmodFunctions = TypmodFunctions {
@@ -129,6 +130,7 @@ pub(crate) static PADDED_LENGTH: TypmodFunctions = TypmodFunctions {
         }
         Ok(())
     },
+    covers: |typmod, other| typmod == other,
     ..MAX_LENGTH
 };
 

@@ -216,7 +216,7 @@ impl Column {
     }
 
     /// `missing` as a row of one column. That is what it holds while its type is unresolved.
-    pub(crate) fn stored_missing(&self) -> Vec<u8> {
+    pub fn stored_missing(&self) -> Vec<u8> {
         if !self.ty.is_resolved() {
             return self.missing.as_bytes().to_vec();
         }
@@ -225,7 +225,7 @@ impl Column {
         stored
     }
 
-    pub(crate) fn read_missing(ty: Type, stored: &[u8]) -> Result<Value> {
+    pub fn read_missing(ty: Type, stored: &[u8]) -> Result<Value> {
         let mut missing = stored.into();
         if ty.is_resolved() {
             without_parking(|| RowReader::new(stored)?.read_into(ty.def(), &mut missing))?;

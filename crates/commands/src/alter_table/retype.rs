@@ -9,10 +9,12 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, SqlState, bail, error};
 use binder::RowValue;
 use catalog::{
-    Address, CatalogAccess, Column, ConstraintKind, Index, KeyValue, Object, ObjectPart, Sql, Statistics, Table, Tuning,
+    Address, CatalogAccess, Column, ConstraintKind, Index, IndexMethod, KeyValue, Object, ObjectPart, Sql, Statistics,
+    Table, Tuning,
 };
+use ir::{ColumnId, Expr, ExprKind};
 use syntax::ast::{self, QualifiedName, SequenceOption, SourceExpr, TypeName};
-use types::Type;
+use types::{Type, TypeCategory, oid};
 
 use crate::Host;
 use crate::object::find;
@@ -23,10 +25,11 @@ use crate::table::{column, sequence};
 pub struct Conversion<'a> {
     name: &'a str,
     pub position: usize,
+    from: Type,
     pub to: Type,
     written: TypeName<'a>,
     pub using: Option<&'a ast::Expr<'a>>,
-    /// Whether every value stays as it is stored, and sorts as it did.
+    /// Whether every value stays as it is stored, so that the table needs no rewrite.
     pub keeps_values: bool,
     /// Once it is applied, the OID of the default or the generation expression that was carried over.
     pub carried: Option<Oid>,
@@ -50,23 +53,66 @@ impl<'a> Conversion<'a> {
         let to = column::collated_type(host, written, collation)?;
         column::check_all(&[Column::new(name, to)], false)?;
         let bound = binder::bind_row_values(host, table, &[RowValue::Converted(position, to, using)])?;
-        let is_plain = using.is_none() || bound.values[0].kind == ir::ExprKind::Column(bound.row.columns[position]);
-        Ok(Conversion {
-            name,
-            position,
-            to,
-            written: *written,
-            using,
-            keeps_values: is_plain && keeps_values(before.ty, to),
-            carried: None,
-        })
+        let keeps_values = kept_typmod(host, &bound.values[0], bound.row.columns[position]).is_some();
+        Ok(Conversion { name, position, from: before.ty, to, written: *written, using, keeps_values, carried: None })
+    }
+
+    /// Whether expressions may mean something else over the new type, even for the same values.
+    pub fn changes_meaning(&self) -> bool {
+        self.from.base().oid != self.to.base().oid || self.from.def().collation() != self.to.def().collation()
+    }
+
+    /// Whether two values may be equal in one type, and not in the other.
+    pub fn changes_equality(&self) -> bool {
+        self.from.def().order.for_equality() != self.to.def().order.for_equality()
+    }
+
+    /// Whether an index on the column itself would have other keys for the same values.
+    fn changes_keys_of(&self, index: &Index) -> bool {
+        let (from, to) = (self.from.base().def(), self.to.base().def());
+        // A B-tree's keys depend on the order alone (KEY3). Other methods may look at the type.
+        let is_alike = index.method == IndexMethod::Btree || from == to || to.category == TypeCategory::String;
+        index.keys.iter().any(|key| key.column() == Some(self.position)) && !(is_alike && from.order == to.order)
     }
 }
 
-fn keeps_values(from: Type, to: Type) -> bool {
-    let is_text = |ty: Type| [types::oid::TEXT, types::oid::VARCHAR].contains(&ty.oid);
-    let widens = is_text(from) && is_text(to) && (to.typmod < 0 || (0..=to.typmod).contains(&from.typmod));
-    (from == to || widens) && from.derivation().collation() == to.derivation().collation()
+/// If an expression is sure to give back every value of `column` as it is stored, a typmod that all those values fit.
+///
+/// This finds more than PostgreSQL does, since rows describe themselves: an `integer` reads as well as a `bigint`.
+fn kept_typmod(host: &dyn CatalogAccess, expr: &Expr, column: ColumnId) -> Option<i32> {
+    base::stack::check().ok()?;
+    let to = expr.ty.base();
+    let value = match &expr.kind {
+        &ExprKind::Column(id) => return (id == column).then_some(to.typmod),
+        ExprKind::ApplyTypmod { value, .. } => {
+            return kept_typmod(host, value, column).filter(|&typmod| to.def().typmod_covers(to.typmod, typmod));
+        }
+        ExprKind::Relabel(value) => value,
+        ExprKind::Call { function, args } if let [value] = &args[..] => {
+            let types = [value.ty.base().oid, to.oid];
+            if function.cast.is_some()
+                && matches!(types, [oid::TIMESTAMP, oid::TIMESTAMPTZ] | [oid::TIMESTAMPTZ, oid::TIMESTAMP])
+            {
+                return kept_typmod(host, value, column).filter(|_| host.format().zone.constant_offset() == Some(0));
+            }
+            let checks_nothing = std::ptr::eq(*function, functions::special_forms::CHECK_DOMAINS)
+                && !has_constraints(host.catalog(), expr.ty);
+            if !checks_nothing && !std::ptr::eq(*function, functions::COLLATE) {
+                return None;
+            }
+            value
+        }
+        _ => return None,
+    };
+    kept_typmod(host, value, column).map(|typmod| if value.ty.base().oid == to.oid { typmod } else { -1 })
+}
+
+/// Whether some domain might refuse a value of this type.
+pub fn has_constraints(catalog: &catalog::Catalog, ty: Type) -> bool {
+    match catalog.user_type(ty.oid).and_then(|defined| defined.domain()) {
+        Some(domain) => !domain.constraints.is_empty() || has_constraints(catalog, domain.base),
+        None => ty.element().map_or(ty.def().has_domain, |element| has_constraints(catalog, element)),
+    }
 }
 
 /// The table with its new types, and with the defaults of those columns carried over. It is not put in the catalog.
@@ -80,6 +126,9 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{}\" twice", before.name);
         }
         after.ty = conversion.to;
+        if conversion.keeps_values {
+            after.missing = Column::read_missing(after.ty, &before.stored_missing())?;
+        }
         after.predates_stemmers = before.may_have_outdated_stems();
         after.tuning = Tuning { storage: None, compression: None, ..before.tuning.clone() };
     }
@@ -96,8 +145,8 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
 
 /// Puts a table from [`new_columns`] in the catalog, with its checks and statistics carried over.
 ///
-/// Returns the new definitions of the indexes that compute from the columns. The catalog keeps their old ones, which
-/// match their trees, until the caller builds them.
+/// Returns the new definitions of the indexes whose entries may change even if the rows do not. The catalog keeps their old
+/// ones, which match their trees, until the caller builds them.
 pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions: &[Conversion]) -> Result<Vec<Index>> {
     let carrier = Retyping { old, new: &new.clone(), conversions };
     let texts = carrier.deparse_all(host)?;
@@ -105,7 +154,7 @@ pub fn carry_over(host: &mut dyn Host, old: &Table, mut new: Table, conversions:
     crate::put(host, new.clone())?;
     let mut indexes = Vec::new();
     for index in crate::table::rewrite::indexes_of(host, old.oid) {
-        indexes.extend(texts.index(host, &new, &index)?);
+        indexes.extend(texts.index(host, &new, &index, conversions)?);
     }
     for statistics in statistics_of(host, old) {
         texts.statistics(host, &new, &statistics)?;
@@ -231,9 +280,16 @@ impl DeparsedExpressions {
         Ok(true)
     }
 
-    /// `None` if its definition stays as it is.
-    fn index(&self, host: &mut dyn binder::Host, table: &Table, original: &Index) -> Result<Option<Index>> {
-        let (mut index, mut has_changed) = (original.clone(), false);
+    /// `None` if its definition stays as it is, and its entries would too.
+    fn index(
+        &self,
+        host: &mut dyn binder::Host,
+        table: &Table,
+        original: &Index,
+        conversions: &[Conversion],
+    ) -> Result<Option<Index>> {
+        let mut index = original.clone();
+        let mut has_changed = conversions.iter().any(|conversion| conversion.changes_keys_of(original));
         if let Some(text) = original.predicate.as_ref().and_then(|predicate| self.of(predicate)) {
             index.predicate = Some(reparse(text, |parsed| binder::stored_predicate(host, parsed, table))?);
             has_changed = true;
@@ -248,6 +304,7 @@ impl DeparsedExpressions {
         }
         // What a new type lacks is reported before any row is converted.
         crate::index::check_keys(host, table, &mut index)?;
+        has_changed |= index.keys.iter().zip(&original.keys).any(|(new, old)| new.class != old.class);
         for (key, symbol) in index.keys.iter().zip(&index.exclusion) {
             let ty = key.attribute(table).1;
             if !matches!(symbol.as_str(), "=" | "<>") && executor::exclusion_operator(symbol, ty).is_none() {

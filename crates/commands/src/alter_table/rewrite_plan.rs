@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use base::{Oid, Result};
 use binder::{NewValue, RowValue};
-use catalog::{Address, Constraint, ConstraintKind, ConstraintValidity, Index, ObjectPart, Table};
+use catalog::{Address, Constraint, ConstraintKind, ConstraintValidity, ForeignKey, Index, ObjectPart, Table};
 use functions::Volatility;
 use storage::LockMode;
 use syntax::ast::{self, QualifiedName, TypeName};
@@ -22,7 +22,7 @@ use crate::{Host, user_type};
 /// The tables that a statement alters, ancestors first.
 pub struct RewritePlan<'a> {
     tables: Vec<AlteredTable<'a>>,
-    /// The foreign keys, of any table, with a column on either side whose values have been replaced.
+    /// The foreign keys, of any table, with a column on either side whose values or equality have changed.
     keys_to_validate: Vec<Oid>,
 }
 
@@ -36,6 +36,9 @@ struct AlteredTable<'a> {
     indexes: Vec<Index>,
     /// The positions of generated columns that are computed again, though their expressions stay.
     recomputed: Vec<usize>,
+    /// The positions of the added columns that have one value in all rows, and of those among them where it is NULL.
+    uniform: Vec<usize>,
+    all_null: Vec<usize>,
 }
 
 impl<'a> RewritePlan<'a> {
@@ -47,6 +50,8 @@ impl<'a> RewritePlan<'a> {
             unconverted: None,
             indexes: Vec::new(),
             recomputed: Vec::new(),
+            uniform: Vec::new(),
+            all_null: Vec::new(),
         };
         let stored = tables.into_iter().filter(|table| table.tree().is_some());
         RewritePlan { tables: stored.map(member).collect(), keys_to_validate: Vec::new() }
@@ -112,8 +117,13 @@ impl<'a> RewritePlan<'a> {
     /// Makes the rows and the indexes of each table agree with the catalog again.
     pub fn rewrite(&mut self, host: &mut dyn Host) -> Result<()> {
         let mut jobs = Vec::new();
-        for member in &self.tables {
-            jobs.push(member.plan(host)?);
+        for member in &mut self.tables {
+            let job = member.plan(host)?;
+            let added = member.original.columns.len()..job.table.columns.len();
+            member.uniform = added.filter(|position| !job.replaced.contains(position)).collect();
+            member.all_null =
+                member.uniform.iter().copied().filter(|&it| job.table.columns[it].missing.is_null()).collect();
+            jobs.push(job);
         }
         // A function in a default or a USING may read these tables, so meanwhile the catalog must describe their old rows.
         for (member, job) in self.tables.iter().zip(&jobs) {
@@ -129,7 +139,8 @@ impl<'a> RewritePlan<'a> {
         }
         for (member, job) in self.tables.iter().zip(&jobs) {
             member.install(host, job)?;
-            for &position in &job.replaced {
+            let reinterpreted = member.conversions.iter().filter(|it| it.changes_equality()).map(|it| it.position);
+            for position in job.replaced.iter().copied().chain(reinterpreted) {
                 self.keys_to_validate.extend(foreign_keys_on(host, job.table.oid, position)?);
             }
         }
@@ -139,7 +150,7 @@ impl<'a> RewritePlan<'a> {
     /// Tests the rows against every constraint that has become valid, and then against the foreign keys.
     pub fn validate(&self, host: &mut dyn Host) -> Result<()> {
         let mut keys = self.keys_to_validate.clone();
-        for AlteredTable { original, .. } in &self.tables {
+        for AlteredTable { original, uniform, all_null, .. } in &self.tables {
             let Some(table) = host.catalog().table(original.oid).cloned() else { continue };
             let was_valid = |it: &Constraint| {
                 original.constraint(it.oid).is_some_and(|old| old.standing == ConstraintValidity::Valid)
@@ -149,8 +160,12 @@ impl<'a> RewritePlan<'a> {
                 .iter()
                 .filter(|it| it.standing == ConstraintValidity::Valid && !was_valid(it))
                 .collect();
-            validation::validate_checks(host, &table, &new)?;
-            keys.extend(new.iter().filter(|it| it.foreign_key().is_some()).map(|it| it.oid));
+            validation::validate_checks(host, &table, &new, uniform)?;
+            let may_refer = |key: &ForeignKey| match key.match_full {
+                true => key.columns.iter().any(|column| !all_null.contains(column)),
+                false => key.columns.iter().all(|column| !all_null.contains(column)),
+            };
+            keys.extend(new.iter().filter(|it| it.foreign_key().is_some_and(may_refer)).map(|it| it.oid));
         }
         keys.sort_unstable();
         keys.dedup();
@@ -239,12 +254,14 @@ impl<'a> AlteredTable<'a> {
             _ if constraint.standing != ConstraintValidity::Valid => false,
             ConstraintKind::NotNull { column } => replaced.contains(column),
             ConstraintKind::Check { .. } if has_new_virtual => true,
-            ConstraintKind::Check { condition } => condition
-                .columns_of(table.oid)
-                .any(|read| replaced.contains(&read) || self.conversions.iter().any(|it| it.position == read)),
+            ConstraintKind::Check { condition } => condition.columns_of(table.oid).any(|read| {
+                replaced.contains(&read)
+                    || self.conversions.iter().any(|it| it.position == read && it.changes_meaning())
+            }),
             _ => false,
         };
-        validation::validate_checks(host, table, &table.constraints.iter().filter(is_affected).collect::<Vec<_>>())?;
+        let affected: Vec<_> = table.constraints.iter().filter(is_affected).collect();
+        validation::validate_checks(host, table, &affected, &[])?;
         if values.is_some() {
             rewrite::replace(host, &self.original, table)?;
         } else {
@@ -274,7 +291,8 @@ fn fill_added_column(
         user_type::refuse_stored_rows(host, table)?;
     }
     // A domain's constraints are checked for each row, and so not at all in an empty table.
-    if column.ty.def().has_domain || binder::volatility(host, &default)? == Volatility::Volatile {
+    if retype::has_constraints(host.catalog(), column.ty) || binder::volatility(host, &default)? == Volatility::Volatile
+    {
         return Ok(Some(NewValue::Default));
     }
     table.columns[position].missing = expr::evaluate(&default, host)?;

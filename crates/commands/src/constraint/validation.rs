@@ -3,6 +3,7 @@
 use base::{Error, Result, bail, error};
 use binder::RowValue;
 use catalog::{Constraint, ConstraintKind, ConstraintValidity, Table};
+use functions::Volatility;
 use types::Value;
 
 use crate::Host;
@@ -10,14 +11,22 @@ use crate::object::find;
 
 pub fn refuse_nulls(host: &mut dyn Host, table: &Table, positions: &[usize]) -> Result<()> {
     let tests: Vec<_> = positions.iter().copied().map(RowValue::NotNull).collect();
-    match first_failed(host, table, &tests)? {
+    match first_failed(host, table, &tests, &[])? {
         Some(failed) => Err(has_nulls(host, table, positions[failed])),
         None => Ok(()),
     }
 }
 
 /// Tests all the constraints in one scan. Those of other kinds are passed over.
-pub fn validate_checks(host: &mut dyn Host, table: &Table, constraints: &[&Constraint]) -> Result<()> {
+///
+/// The `uniform` columns have the same value in every row, as one has that was just added with a constant default. If the
+/// constraints read no others, the first row speaks for all.
+pub fn validate_checks(
+    host: &mut dyn Host,
+    table: &Table,
+    constraints: &[&Constraint],
+    uniform: &[usize],
+) -> Result<()> {
     let (mut columns, mut checks) = (Vec::new(), Vec::new());
     for constraint in constraints {
         match &constraint.kind {
@@ -33,7 +42,7 @@ pub fn validate_checks(host: &mut dyn Host, table: &Table, constraints: &[&Const
     }
     let mut tests: Vec<_> = columns.iter().copied().map(RowValue::NotNull).collect();
     tests.extend(checks.iter().map(|(_, condition)| RowValue::Check(condition)));
-    let Some(failed) = first_failed(host, table, &tests)? else { return Ok(()) };
+    let Some(failed) = first_failed(host, table, &tests, uniform)? else { return Ok(()) };
     if let Some(&column) = columns.get(failed) {
         return Err(has_nulls(host, table, column));
     }
@@ -64,12 +73,22 @@ fn proven_not_null(host: &mut dyn binder::Host, table: &Table, untested: &[&Cons
 }
 
 /// The position of a test that is false for some row.
-fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue]) -> Result<Option<usize>> {
+fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue], uniform: &[usize]) -> Result<Option<usize>> {
     if tests.is_empty() {
         return Ok(None);
     }
     let values = binder::bind_row_values(host, table, tests)?;
-    executor::find_wrong_value(host, &values, |passed| matches!(passed, Value::Bool(false)))
+    let mut are_uniform = !uniform.is_empty();
+    for test in &values.values {
+        test.walk(&mut |node| {
+            if let Some(id) = node.as_column() {
+                are_uniform &= uniform.iter().any(|&position| values.row.columns[position] == id);
+            }
+            Ok(())
+        })?;
+        are_uniform = are_uniform && binder::volatility(host, test)? != Volatility::Volatile;
+    }
+    executor::find_wrong_value(host, &values, are_uniform, |passed| matches!(passed, Value::Bool(false)))
 }
 
 fn has_nulls(host: &mut dyn Host, table: &Table, position: usize) -> Error {

@@ -160,7 +160,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
         ours.standing = ConstraintValidity::Valid;
         if contents == ExistingRows::Unknown {
             let ours = ours.clone();
-            crate::constraint::validation::validate_checks(host, &child, &[&ours])?;
+            crate::constraint::validation::validate_checks(host, &child, &[&ours], &[])?;
         }
     }
     pass_on(host, child, copy, contents, check)

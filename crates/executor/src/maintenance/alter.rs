@@ -12,12 +12,20 @@ use crate::maintenance::table_reader::TableReader;
 const BATCH_BYTES: usize = 256 << 10;
 
 /// The position of the first of the values that `is_wrong` for some row.
-pub fn find_wrong_value(host: &mut dyn Host, values: &RowExprs, is_wrong: fn(&Value) -> bool) -> Result<Option<usize>> {
+/// If the values `are_uniform`, which is the same for all rows, only one row is read.
+pub fn find_wrong_value(
+    host: &mut dyn Host,
+    values: &RowExprs,
+    are_uniform: bool,
+    is_wrong: fn(&Value) -> bool,
+) -> Result<Option<usize>> {
     let (mut reader, compute, results) = TableReader::for_values(host, values)?;
     while reader.next()?.is_some() {
         compute.run(&mut reader)?;
         if let found @ Some(_) = results.iter().position(|&result| is_wrong(&reader.registers.values[result])) {
             return Ok(found);
+        } else if are_uniform {
+            break;
         }
     }
     Ok(None)

@@ -122,6 +122,7 @@ pub fn round_micros(micros: i64, digits: i32) -> i64 {
 pub(crate) static PRECISION: TypmodFunctions = TypmodFunctions {
     encode: encode_precision,
     show: |digits| format!("({digits})"),
+    covers: |digits, other| digits >= 6 || (0..=digits).contains(&other),
     fit: |value, digits, _| {
         value.set_int(round_micros(value.as_int(), digits));
         Ok(())
@@ -169,6 +170,12 @@ fn fields(typmod: i32) -> Option<(Unit, Unit)> {
     units.clone().max().zip(units.min())
 }
 
+/// The unit that an interval is cut down to, and the decimals of a second that it then keeps.
+fn resolution(typmod: i32) -> (Unit, i32) {
+    let unit = fields(typmod).map(|(_, smallest)| smallest).filter(|&smallest| smallest != Unit::Second);
+    (unit.unwrap_or(Unit::Microsecond), (typmod & 0xFFFF).min(6))
+}
+
 pub(crate) fn parse_interval(text: &str, typmod: i32, env: &dyn Env) -> Result<Value> {
     interval_input::parse(text, fields(typmod), env.format().interval_style).map(Value::from)
 }
@@ -192,14 +199,16 @@ pub(crate) static INTERVAL_FIELDS: TypmodFunctions = TypmodFunctions {
             digits => format!("{fields}({digits})"),
         }
     },
+    covers: |typmod, other| {
+        let [(unit, digits), (other_unit, other_digits)] = [typmod, other].map(resolution);
+        unit <= other_unit && (digits >= other_digits || other_unit > Unit::Second)
+    },
     fit: |value, typmod, _| {
         let span = value.as_interval();
         if span.is_finite() {
-            let span = span.truncated(fields(typmod).map_or(Unit::Microsecond, |(_, smallest)| match smallest {
-                Unit::Second => Unit::Microsecond,
-                unit => unit,
-            }));
-            let unit = 10i128.pow(6 - (typmod & 0xFFFF).min(6) as u32);
+            let (smallest, digits) = resolution(typmod);
+            let span = span.truncated(smallest);
+            let unit = 10i128.pow(6 - digits as u32);
             let micros = (i128::from(span.micros) + i128::from(span.micros.signum()) * (unit / 2)) / unit * unit;
             *value = Interval::new(span.months.into(), span.days.into(), micros)?.into();
         }

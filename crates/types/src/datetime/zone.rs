@@ -101,7 +101,7 @@ impl Zone {
     }
 
     /// Its offset, if it has only ever had one.
-    pub(super) fn constant_offset(&self) -> Option<i64> {
+    pub fn constant_offset(&self) -> Option<i64> {
         let first = self.offset_at(0);
         self.history().iter().all(|(_, observance)| observance.offset == first).then_some(first)
     }

@@ -232,6 +232,10 @@ pub(crate) static PRECISION: TypmodFunctions = TypmodFunctions {
         let (precision, scale) = precision_and_scale(typmod);
         format!("({precision},{scale})")
     },
+    covers: |typmod, other| {
+        let [(precision, scale), (other_precision, other_scale)] = [typmod, other].map(precision_and_scale);
+        other >= 0 && scale == other_scale && precision >= other_precision
+    },
     fit: |value, typmod, _| {
         let (precision, scale) = precision_and_scale(typmod);
         let n = value.as_numeric();
