@@ -87,6 +87,23 @@ pub enum Parameters<'a> {
 
 /// Binds a query, INSERT, UPDATE, DELETE or MERGE.
 pub fn bind(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
+    until_tables_stay(host, |host| bind_once(host, statement, parameters))
+}
+
+/// Binds again if a table was altered after its name was looked up, which a lock for reading allows.
+fn until_tables_stay<T>(host: &mut dyn Host, mut bind: impl FnMut(&mut dyn Host) -> Result<T>) -> Result<T> {
+    loop {
+        let mark = host.catalog_txn().0.read_mark();
+        let bound = bind(host);
+        // A cancel request, a time-out or a deadlock is reported only once.
+        let is_final = bound.as_ref().is_err_and(|error| !error.code.as_str().starts_with("42"));
+        if is_final || host.catalog_txn().0.read_mark() == mark {
+            return bound;
+        }
+    }
+}
+
+fn bind_once(host: &mut dyn Host, statement: &ast::Statement, parameters: Parameters) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     if let Parameters::Declared(declared) = parameters {
         let catalog = binder.host.catalog();
@@ -109,11 +126,13 @@ pub fn bind_auto_parameterized(
     text: &str,
     shape: &Fingerprint,
 ) -> Result<(ir::Statement, AutoParameters)> {
-    let mut binder = Binder::new(host);
-    binder.parameterizer = auto_parameterize::Parameterizer::new(shape);
-    let (mut command, output) = binder.statement(statement)?;
-    let (lifted, parameters) = std::mem::take(&mut binder.parameterizer).finish(&mut command, text, shape)?;
-    Ok((binder.into_statement(command, parameters, output), lifted))
+    until_tables_stay(host, |host| {
+        let mut binder = Binder::new(host);
+        binder.parameterizer = auto_parameterize::Parameterizer::new(shape);
+        let (mut command, output) = binder.statement(statement)?;
+        let (lifted, parameters) = std::mem::take(&mut binder.parameterizer).finish(&mut command, text, shape)?;
+        Ok((binder.into_statement(command, parameters, output), lifted))
+    })
 }
 
 /// Binds an argument of EXECUTE, for the parameter at `position` from zero.

@@ -62,6 +62,9 @@ pub trait TransactionAccess: CatalogAccess {
         let (catalog, txn) = self.catalog_txn();
         txn.lock(LockTag::Table { database: catalog.current().current_database(), table }, mode)?;
         catalog.refresh(txn);
+        if mode >= LockMode::ShareUpdateExclusive {
+            catalog.unpin();
+        }
         Ok(())
     }
 }

@@ -7,6 +7,7 @@
 //! objects           what the catalog holds: tables, indexes, types, routines and the rest
 //! snapshot          the catalog as a value, and look-ups in it
 //! store, txn        the committed catalog, and one transaction's DDL
+//! pins              how a reader keeps its version of a table that is being altered
 //! dependency        what DROP refuses, and what it takes along
 //! stored            the format of an object's row in the system table
 //! ```
@@ -15,6 +16,7 @@ mod capabilities;
 mod dependency;
 mod objects;
 pub mod oids;
+mod pins;
 mod prepared;
 mod privileges;
 mod snapshot;
@@ -44,6 +46,7 @@ pub use objects::virtual_table::{VirtualScan, VirtualTable};
 pub use objects::{
     Cast, CastContext, CastMethod, Comment, Database, NameSpace, Object, Schema, Statistics, Tablespace, UserCollation,
 };
+pub use pins::ReadMark;
 pub use prepared::indexes_in;
 pub use privileges::{Acl, DefaultGrants, Grant, Privileges, Securable};
 pub use snapshot::Catalog;

@@ -69,6 +69,7 @@ impl CatalogStore {
         if changes.is_empty() {
             return txn.commit();
         }
+        let _publication = self.announce_publication();
         txn.commit_with(|lsn| {
             // `built_at` is not stored, so an index with a new tree is taken to be readable only from this commit on.
             for change in &mut changes {

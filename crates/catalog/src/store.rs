@@ -25,7 +25,18 @@ pub struct CatalogStore {
     newest: Mutex<Version>,
     /// The generation of `newest`, for sessions to poll without the lock.
     generation: AtomicU64,
+    /// How many commits are on their way into `newest`. Snapshots may see them already.
+    publications: AtomicU32,
     next_oid: AtomicU32,
+}
+
+/// Counts among the [`CatalogStore::publications`] until it is dropped.
+pub(crate) struct Publication<'a>(&'a AtomicU32);
+
+impl Drop for Publication<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::SeqCst);
+    }
 }
 
 impl CatalogStore {
@@ -45,7 +56,13 @@ impl CatalogStore {
         txn.commit()?;
         let is_new = catalog.roles().next().is_none();
         let newest = Mutex::new(Version { catalog, generation: 0, shared_generation: 0, lsn: Lsn(0) });
-        let store = Arc::new(CatalogStore { system_table, newest, generation: 0.into(), next_oid: next_oid.into() });
+        let store = Arc::new(CatalogStore {
+            system_table,
+            newest,
+            generation: 0.into(),
+            publications: 0.into(),
+            next_oid: next_oid.into(),
+        });
         if is_new {
             bootstrap(CatalogTxn::new(Arc::clone(&store), SHARED), txn)?;
         }
@@ -64,6 +81,20 @@ impl CatalogStore {
     #[inline]
     pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
+    }
+
+    /// Comes before a commit that will be [published](Self::publish).
+    pub(crate) fn announce_publication(&self) -> Publication<'_> {
+        self.publications.fetch_add(1, Ordering::SeqCst);
+        Publication(&self.publications)
+    }
+
+    /// Returns once the newest catalog has every commit that a snapshot taken before this call sees.
+    #[inline]
+    pub(crate) fn await_publications(&self) {
+        while self.publications.load(Ordering::Acquire) > 0 {
+            runtime::yield_now();
+        }
     }
 
     pub(crate) fn next_oid(&self) -> Oid {

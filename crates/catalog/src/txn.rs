@@ -11,6 +11,7 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, bail};
 use storage::{LockMode, LockTag, Snapshot, Txn, WriteOutcome};
 
+use crate::pins::Pins;
 use crate::snapshot::{Change, SHARED};
 use crate::store::Version;
 use crate::{Catalog, CatalogStore, NameSpace, Object, oids, stored};
@@ -24,14 +25,15 @@ const OBJECT_LOCKS: Oid = Oid(1);
 pub struct CatalogSavepoint(usize);
 
 pub struct CatalogTxn {
-    store: Arc<CatalogStore>,
+    pub(crate) store: Arc<CatalogStore>,
     base: Version,
     /// Whether the storage transaction knows that we have seen the commits in `base`.
     is_observed: bool,
     pub(crate) changes: Vec<Change>,
-    /// `base` with `changes`.
+    pub(crate) pins: Pins,
+    /// `base` with `changes` and `pins`.
     current: Catalog,
-    version: u64,
+    pub(crate) version: u64,
     /// The name of the session's schema for temporary objects, once it has one.
     temporary_schema: Option<String>,
     /// The generation of the session's own last commit.
@@ -47,6 +49,7 @@ impl CatalogTxn {
             base,
             is_observed: false,
             changes: Vec::new(),
+            pins: Pins::default(),
             current,
             version: 0,
             temporary_schema: None,
@@ -68,22 +71,34 @@ impl CatalogTxn {
         self.temporary_schema = Some(name);
     }
 
-    /// Names the committed catalog that [`current`](Self::current) is, unless that has uncommitted changes. Other sessions'
+    /// Names the committed catalog that [`current`](Self::current) is, unless that has uncommitted changes or pins. Other sessions'
     /// temporary objects do not count, since no plan of ours can use them.
     #[inline]
     pub fn generation(&self) -> Option<u64> {
-        self.changes.is_empty().then_some(self.base.shared_generation.max(self.own_generation))
+        (self.changes.is_empty() && self.pins.is_empty())
+            .then_some(self.base.shared_generation.max(self.own_generation))
     }
 
     /// Catches up with other sessions' commits.
     #[inline]
     pub fn refresh(&mut self, txn: &mut Txn) {
-        if self.store.generation() != self.base.generation || !self.is_observed {
-            let before = std::mem::replace(&mut self.base, self.store.version());
-            assert!(self.base.generation >= before.generation, "a session's catalog never goes back in time");
-            self.version += u64::from(before.shared_generation != self.base.shared_generation);
-            txn.observe(self.base.lsn);
-            self.is_observed = true;
+        if self.store.generation() != self.base.generation || !self.is_observed || !self.pins.is_empty() {
+            self.catch_up(txn);
+        }
+        txn.confirm_locks();
+    }
+
+    #[cold]
+    fn catch_up(&mut self, txn: &mut Txn) {
+        let before = std::mem::replace(&mut self.base, self.store.version());
+        assert!(self.base.generation >= before.generation, "a session's catalog never goes back in time");
+        let [old, new] =
+            [&before, &self.base].map(|version| version.catalog.seen_from(self.current.current_database()));
+        let have_pins_changed = self.pins.follow(&old, &new, txn);
+        self.version += u64::from(have_pins_changed || before.shared_generation != self.base.shared_generation);
+        txn.observe(self.base.lsn);
+        self.is_observed = true;
+        if have_pins_changed || self.base.generation != before.generation {
             self.replay();
         }
     }
@@ -93,11 +108,12 @@ impl CatalogTxn {
         self.version
     }
 
-    fn replay(&mut self) {
+    pub(crate) fn replay(&mut self) {
         self.current = self.base.catalog.seen_from(self.current.current_database());
         for change in &self.changes {
             self.current.apply(change);
         }
+        self.pins.lay_over(&mut self.current);
     }
 
     fn scope_of(&self, space: NameSpace) -> Oid {
@@ -114,6 +130,9 @@ impl CatalogTxn {
         };
         txn.lock(tag, mode)?;
         self.refresh(txn);
+        if mode >= LockMode::ShareUpdateExclusive {
+            self.unpin();
+        }
         Ok(())
     }
 
@@ -122,6 +141,7 @@ impl CatalogTxn {
         let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((space, name));
         txn.lock(LockTag::Object { database: self.scope_of(space), class: NAME_LOCKS, id }, LockMode::AccessExclusive)?;
         self.refresh(txn);
+        self.unpin();
         Ok(())
     }
 
@@ -259,10 +279,12 @@ impl CatalogTxn {
         }
         let engine = txn.engine().clone();
         let is_shared = !self.changes.iter().all(|change| self.is_private(change));
+        let publication = is_shared.then(|| self.store.announce_publication());
         txn.commit_with(|lsn| {
             stamp_with_commit(&mut self.changes, &self.base.catalog, engine.snapshot_number());
             self.own_generation = self.store.publish(&self.changes, lsn, is_shared);
         })?;
+        drop(publication);
         self.changes = Vec::new();
         self.version += 1;
         self.refresh(txn);

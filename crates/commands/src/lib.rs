@@ -43,8 +43,14 @@ use table::{materialized, policy, sequence, statistics, temporary, trigger, view
 
 /// Runs a command. Its tag is [`Command::tag`], unless it gives the number of rows that it has selected.
 pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
-    if !matches!(command, Command::Lock { .. } | Command::Vacuum { .. } | Command::Checkpoint | Command::Reindex { .. })
-    {
+    if !matches!(
+        command,
+        Command::Lock { .. }
+            | Command::Vacuum { .. }
+            | Command::Checkpoint
+            | Command::Reindex { .. }
+            | Command::Cluster { .. }
+    ) {
         require_writable(host, command.tag())?;
     }
     let done = match *command {
@@ -101,6 +107,7 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::UpdateExtension { ref object, version } => extension::update(host, object, version),
         Command::Lock { tables, mode, nowait } => lock::run(host, tables, mode, nowait),
         Command::Vacuum { is_vacuum, options, tables } => vacuum::run(host, is_vacuum, options, tables),
+        Command::Cluster { options, table, index } => maintenance::cluster::run(host, options, table, index),
         Command::Checkpoint if !host.catalog().has_privileges_of(host.role(), catalog::oids::CHECKPOINT) => {
             bail!(INSUFFICIENT_PRIVILEGE, "permission denied to execute CHECKPOINT command")
         }

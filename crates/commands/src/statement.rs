@@ -6,17 +6,11 @@ use crate::Host;
 use base::{Error, Result};
 use executor::{Execution, Sink};
 use planner::Plan;
-use syntax::ast::{self};
 use types::Value;
 
 pub fn plan(host: &mut dyn Host, statement: ir::Statement) -> Result<Arc<Plan>> {
     let catalog = host.catalog().clone();
     planner::plan(statement, &catalog, host).map(Arc::new)
-}
-
-pub fn bind_and_plan(host: &mut dyn Host, statement: &ast::Statement) -> Result<Arc<Plan>> {
-    let bound = binder::bind(host, statement, binder::Parameters::None)?;
-    plan(host, bound)
 }
 
 /// Runs a query that the server has written, and gives its first row. It sees every commit, whatever the isolation level.
@@ -35,10 +29,21 @@ fn execute_on_latest(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink, 
     progress.map(|_| ())
 }
 
-/// Runs a plan to its end, and returns the number of rows.
+/// Starts a plan of a command, whose locks keep the tables that it reads from being altered.
+pub fn start(host: &mut dyn Host, execution: &mut Execution, arguments: &[Value]) -> Result<()> {
+    loop {
+        // Only a table that an earlier statement has read can move the mark.
+        let mark = host.catalog_txn().0.read_mark();
+        if execution.start(host, None, arguments, mark)? {
+            return Ok(());
+        }
+    }
+}
+
+/// Runs a plan of a command to its end, and returns the number of rows.
 pub fn execute(host: &mut dyn Host, plan: Arc<Plan>, sink: &mut dyn Sink) -> Result<u64> {
     let mut execution = Execution::new(plan)?;
-    let progress = execution.start(host, &[]).and_then(|()| execution.run(host, sink, None));
+    let progress = start(host, &mut execution, &[]).and_then(|()| execution.run(host, sink, None));
     execution.finish(host);
     Ok(progress?.rows)
 }

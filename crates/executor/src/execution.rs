@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
+use catalog::{Catalog, ReadMark};
 use expr::{Register, Registers};
 use planner::plan::{Action, Method, Node, Op};
 use planner::{Measures, Plan};
@@ -92,6 +93,7 @@ struct SharedState {
     visited: VisitedRows,
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
+    catalog: Option<Catalog>,
 }
 
 impl SharedState {
@@ -106,6 +108,7 @@ impl SharedState {
             memory: Budget::default(),
             visited: VisitedRows::default(),
             snapshot: None,
+            catalog: None,
         })
     }
 
@@ -124,6 +127,7 @@ impl SharedState {
             registers,
             host,
             snapshot,
+            catalog: self.catalog.as_ref(),
             memory: &mut self.memory,
             visited: &mut self.visited,
             subplans,
@@ -142,6 +146,7 @@ impl SharedState {
         for cte in self.ctes.iter_mut().flatten() {
             cte.close();
         }
+        self.catalog = None;
         self.registers.trim();
         self.visited.clear();
         self.memory = Budget::default();
@@ -165,6 +170,8 @@ pub struct Execution {
     shared: SharedState,
     /// The results of a write that is fetched in parts. Its registers are those of the result in every case.
     held: RegisterSpool,
+    /// Those of them that may hold a reference to a large value.
+    lazy_output: Vec<Register>,
     phase: Phase,
     /// The executions of the plan's variants that have run here, the latest last. See [`Plan::variant`].
     variants: Vec<Execution>,
@@ -181,24 +188,40 @@ impl Execution {
         let mut builder = Builder::new(&plan, measures);
         let (root, held) = (builder.node(&plan.root)?, builder.saved(&plan.output));
         let shared = SharedState::new(builder)?;
-        Ok(Execution { plan, root, shared, held, phase: Phase::Done, variants: Vec::new(), is_replaced: false })
+        let lazy_output = plan.output.iter().filter(|id| plan.lazy_columns.contains(id)).map(|id| id.index()).collect();
+        Ok(Execution {
+            plan,
+            root,
+            shared,
+            held,
+            lazy_output,
+            phase: Phase::Done,
+            variants: Vec::new(),
+            is_replaced: false,
+        })
     }
 
-    /// Runs a plan to its end, and gives the plan that did run with what each of its nodes did.
+    /// Runs a plan to its end, and gives the plan that did run with what each of its nodes did. `None` if it cannot
+    /// [start](Self::start).
     pub fn run_instrumented(
         plan: &Arc<Plan>,
         host: &mut dyn Host,
         parameters: &[Value],
+        mark: ReadMark,
         sink: &mut dyn Sink,
-    ) -> Result<(Arc<Plan>, Measures)> {
-        let (snapshot, mut measures) = (host.txn().snapshot(), Measures::default());
-        let number = host.txn().number_for_indexes(&snapshot);
-        let plan = plan.variant(host, number, parameters)?.unwrap_or_else(|| Arc::clone(plan));
+    ) -> Result<Option<(Arc<Plan>, Measures)>> {
+        let mut plain = Execution::new(Arc::clone(plan))?;
+        if !plain.start(host, None, parameters, mark)? {
+            return Ok(None);
+        }
+        let running = if plain.is_replaced { plain.variants.last_mut().expect("it has one") } else { &mut plain };
+        let (plan, mut measures) = (Arc::clone(&running.plan), Measures::default());
         let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
-        execution.start_with(host, snapshot, parameters);
+        execution.start_with(host, running.shared.snapshot.take().expect("it has started"), parameters);
+        execution.shared.catalog = running.shared.catalog.take();
         let outcome = execution.run(host, sink, None);
         execution.finish(host);
-        outcome.map(|_| (plan, measures))
+        outcome.map(|_| Some((plan, measures)))
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -217,8 +240,16 @@ impl Execution {
         if self.is_replaced { self.variants.last_mut() } else { None }
     }
 
-    /// Takes the statement's snapshot. The plan's tables must be locked, and the catalog as it was planned for.
-    pub fn start(&mut self, host: &mut dyn Host, parameters: &[Value]) -> Result<()> {
+    /// Takes the statement's snapshot, unless it is to share an `outer` one. The plan's tables must be locked, and must have
+    /// been as it was planned for at `mark`. False, with nothing begun, if one has been altered since.
+    #[inline]
+    pub fn start(
+        &mut self,
+        host: &mut dyn Host,
+        outer: Option<Snapshot>,
+        parameters: &[Value],
+        mark: ReadMark,
+    ) -> Result<bool> {
         let SharedState { pruners, registers, .. } = &mut self.shared;
         if self.plan.denial.is_none() {
             for pruner in pruners {
@@ -226,11 +257,23 @@ impl Execution {
                 pruner.lock_children(&mut registers.values, host)?;
             }
         }
-        let snapshot = host.txn().snapshot();
-        self.start_at(host, snapshot, parameters)
+        let (catalog, txn) = host.catalog_txn();
+        let is_fresh = outer.is_none() && txn.is_next_snapshot_fresh();
+        let snapshot = match outer {
+            Some(outer) => txn.retain(outer),
+            None => txn.snapshot(),
+        };
+        if !catalog.confirm_reads(txn, mark, is_fresh) {
+            txn.release(snapshot);
+            return Ok(false);
+        }
+        if !self.plan.families.is_empty() {
+            self.shared.catalog = Some(catalog.current().clone());
+        }
+        self.start_at(host, snapshot, parameters).map(|()| true)
     }
 
-    /// Like [`start`](Self::start), with a snapshot that it will release.
+    /// Like [`start`](Self::start), with a snapshot that it will release. The locks must keep the tables from being altered.
     #[inline]
     pub fn start_at(&mut self, host: &mut dyn Host, snapshot: Snapshot, parameters: &[Value]) -> Result<()> {
         self.start_with(host, snapshot, parameters);
@@ -242,6 +285,7 @@ impl Execution {
             None => Execution::new(plan)?,
         };
         variant.start_with(host, snapshot, parameters);
+        variant.shared.catalog = self.shared.catalog.take();
         self.variants.drain(..self.variants.len().saturating_sub(KEPT_VARIANTS - 1));
         self.variants.push(variant);
         (self.shared.snapshot, self.is_replaced) = (None, true);
@@ -298,6 +342,9 @@ impl Execution {
                 }
             }
             if returns_rows {
+                for &register in &self.lazy_output {
+                    cx.registers[register].load(cx.host)?;
+                }
                 sink.row(Row { registers: cx.registers, columns: &self.held.registers }, cx.host)?;
             }
             rows += 1;

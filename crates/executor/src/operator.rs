@@ -8,6 +8,7 @@
 //! is never read.
 
 use base::{Error, Result};
+use catalog::Catalog;
 use expr::{Program, Register};
 use storage::Snapshot;
 use types::{Env, Value};
@@ -35,6 +36,8 @@ pub struct Context<'a> {
     pub registers: &'a mut [Value],
     pub host: &'a mut dyn Host,
     pub snapshot: &'a Snapshot,
+    /// The catalog that goes with the snapshot, if the plan reads a hierarchy. Its children are planned from that.
+    pub catalog: Option<&'a Catalog>,
     pub memory: &'a mut Budget,
     pub visited: &'a mut VisitedRows,
     /// A subplan or a CTE is taken out of its slot while it runs.

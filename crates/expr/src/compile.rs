@@ -1,6 +1,7 @@
 //! Turns bound expressions into programs, and lays out the registers that they share.
 
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
 
@@ -10,6 +11,7 @@ use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::{Type, TypeDef, Value};
 
 use crate::array::{Membership, Subscript};
+use crate::partial::{BLOCK_BYTES, PartialRead};
 use crate::program::{Instruction, Operation, Program, Register};
 
 /// A register keeps a buffer up to this size between executions, for the next to reuse.
@@ -40,7 +42,7 @@ impl Registers {
         for (value, &is_constant) in self.values.iter_mut().zip(&self.is_constant) {
             let is_small = match value {
                 Value::Null | Value::Bool(_) | Value::Int(_) => true,
-                Value::Array(_) | Value::Record(_) | Value::Range(_) => false,
+                Value::Array(_) | Value::Record(_) | Value::Range(_) | Value::Large(_) => false,
                 _ => value.memory_bytes() <= MAX_RETAINED_BYTES,
             };
             if !is_small && !is_constant {
@@ -56,6 +58,8 @@ pub struct Compiler {
     instructions: Vec<Instruction>,
     /// For each array cast that encloses the current expression, its item column and the register that holds the item.
     items: Vec<(ColumnId, Register)>,
+    /// The columns that may hold a [`Value::Large`].
+    pub lazy_columns: BTreeSet<Register>,
 }
 
 /// A value that has been computed.
@@ -71,7 +75,7 @@ impl Compiler {
         let count = columns + parameters;
         let (values, is_constant) = (vec![Value::Null; count], vec![false; count]);
         let registers = Registers { values, is_constant, parameters: columns..count };
-        Compiler { registers, instructions: Vec::new(), items: Vec::new() }
+        Compiler { registers, instructions: Vec::new(), items: Vec::new(), lazy_columns: BTreeSet::new() }
     }
 
     pub fn parameters(&self) -> Range<Register> {
@@ -113,6 +117,15 @@ impl Compiler {
 
     /// Returns the register that holds an expression's value. Columns, parameters and constants need no instructions.
     fn operand(&mut self, expr: &Expr) -> Result<Register> {
+        let register = self.unloaded_operand(expr)?;
+        if self.lazy_columns.contains(&register) {
+            self.instructions.push(Instruction::Load { column: register, max_bytes: usize::MAX });
+        }
+        Ok(register)
+    }
+
+    /// Like [`operand`](Self::operand), for a use that can do with a reference to a large value.
+    fn unloaded_operand(&mut self, expr: &Expr) -> Result<Register> {
         Ok(match &expr.strip_relabel().kind {
             ExprKind::Column(id) => self.items.iter().find(|(item, _)| item == id).map_or(id.index(), |found| found.1),
             ExprKind::Param(number) => self.registers.parameters.start + number,
@@ -151,6 +164,18 @@ impl Compiler {
                     let args = [self.typed(a)?, self.typed(b)?];
                     return self.emit_binary(function, args, expr.ty, out);
                 }
+                [first, others @ ..]
+                    if first.strip_relabel().as_column().is_some_and(|id| self.lazy_columns.contains(&id.index()))
+                        && let Some(how) = PartialRead::of(function) =>
+                {
+                    let column = self.unloaded_operand(first)?;
+                    if !how.reads_nothing() {
+                        self.instructions.push(Instruction::Load { column, max_bytes: BLOCK_BYTES });
+                    }
+                    let registers = [column].into_iter().chain(self.operands(others)?).collect();
+                    let call = call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?;
+                    compute(Operation::PartialCall { how, call: Box::new(call) })
+                }
                 _ => {
                     let registers = self.operands(args)?;
                     compute(call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?)
@@ -167,7 +192,7 @@ impl Compiler {
             ExprKind::And(parts) => return self.emit_connective(false, parts, out, Self::operand),
             ExprKind::Or(parts) => return self.emit_connective(true, parts, out, Self::operand),
             ExprKind::Not(arg) => Instruction::Not { arg: self.operand(arg)?, out },
-            ExprKind::IsNull(arg) => Instruction::IsNull { arg: self.operand(arg)?, out },
+            ExprKind::IsNull(arg) => Instruction::IsNull { arg: self.unloaded_operand(arg)?, out },
             ExprKind::IsBool(arg, value) => Instruction::IsBool { arg: self.operand(arg)?, value: *value, out },
             ExprKind::IsDistinct { equals, args } | ExprKind::NullIf { equals, args } => {
                 let operands = [self.typed(&args[0])?, self.typed(&args[1])?];

@@ -14,16 +14,18 @@
 //! ```
 //!
 //! Reading a column or a constant takes no instruction at all. Evaluation does not recurse, and allocates only what a result
-//! needs.
+//! needs. The exception is a column that may hold a reference to a large value: a `Load` comes before each use of it.
 
 mod array;
 mod compile;
+mod partial;
 mod program;
 
 pub use array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS};
 use base::{Error, Result};
 pub use compile::{Compiler, Registers};
 use ir::Expr;
+pub use partial::BLOCK_BYTES;
 pub use program::{EvalContext, Program, Register, any_null, with_args};
 use types::{Env, Value};
 

@@ -10,6 +10,7 @@ use types::cost::{self, LIGHT_COST};
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
+use crate::partial::{Narrowed, PartialRead};
 
 pub type Register = usize;
 
@@ -31,6 +32,11 @@ pub(crate) enum Instruction {
     Copy {
         from: Register,
         out: Register,
+    },
+    /// If the column holds a reference to a large value of at most this size, reads the value in its place.
+    Load {
+        column: Register,
+        max_bytes: usize,
     },
     SetBool {
         value: bool,
@@ -129,6 +135,11 @@ pub(crate) enum Operation {
         /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
         is_paced: bool,
     },
+    /// A `Call` whose first argument may be a reference to a large value.
+    PartialCall {
+        how: PartialRead,
+        call: Box<Operation>,
+    },
     ViaText {
         from: &'static TypeDef,
         to: &'static TypeDef,
@@ -188,10 +199,15 @@ impl Program {
         Ok(&cx.parts().0[self.result])
     }
 
+    /// The instructions, less the loads of large values that they begin with.
+    fn after_loads(&self) -> &[Instruction] {
+        let loads = self.instructions.iter().take_while(|step| matches!(step, Instruction::Load { .. }));
+        &self.instructions[loads.count()..]
+    }
+
     /// The comparison, if all that the program does is compare two registers.
-    #[inline]
     pub fn as_comparison(&self) -> Option<(Comparison, Order, [Register; 2])> {
-        match *self.instructions {
+        match *self.after_loads() {
             [Instruction::Compare { comparison, order, args, out }] if out == self.result => {
                 Some((comparison, order, args))
             }
@@ -201,7 +217,7 @@ impl Program {
 
     /// The order and the registers of `value = ANY (array)`, if that is all that the program does.
     pub fn as_membership(&self) -> Option<(Order, [Register; 2])> {
-        match &*self.instructions {
+        match self.after_loads() {
             [Instruction::IsIn(it)] if it.out == self.result => Some((it.order, [it.value, it.array])),
             _ => None,
         }
@@ -210,7 +226,7 @@ impl Program {
     #[inline]
     pub fn is_true(&self, cx: &mut impl EvalContext) -> Result<bool> {
         // Most conditions are one comparison.
-        if let Some((comparison, order, [a, b])) = self.as_comparison() {
+        if let [Instruction::Compare { comparison, order, args: [a, b], .. }] = *self.instructions {
             let registers = cx.parts().0;
             let (a, b) = (&registers[a], &registers[b]);
             return Ok(!a.is_null() && !b.is_null() && comparison.holds(compare(order, a, b)?));
@@ -233,6 +249,11 @@ impl Program {
                     Value::Int(n) => registers[out].set_int(n),
                     _ => registers[out] = registers[from].clone(),
                 },
+                Instruction::Load { column, max_bytes } => {
+                    if matches!(&registers[column], Value::Large(large) if large.stored.bytes <= max_bytes) {
+                        registers[column].load(env)?;
+                    }
+                }
                 Instruction::SetBool { value, out } => set_bool(&mut registers[out], value),
                 Instruction::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
@@ -366,18 +387,37 @@ fn set_bool(slot: &mut Value, value: bool) {
 }
 
 impl Operation {
+    /// Makes a `Call`, with the arguments at these positions among `values`.
+    #[inline]
+    fn call(&self, values: &[Value], args: &[Register], env: &mut dyn Env) -> Result<Value> {
+        let &Operation::Call { function, body, ref arg_types, result_type, is_paced, .. } = self else {
+            unreachable!("it is a call")
+        };
+        if function.strict && any_null(values, args) {
+            return Ok(Value::Null);
+        }
+        let mut call = Call { env, function, arg_types, result_type };
+        with_args(values, args, |args| if is_paced { call.scalar(body, args) } else { body(&mut call, args) })
+    }
+
     fn compute(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
             Operation::Null => Value::Null,
-            Operation::Call { function, body, args, arg_types, result_type, is_paced } => {
-                if function.strict && any_null(registers, args) {
-                    return Ok(Value::Null);
-                }
-                let mut call = Call { env, function, arg_types, result_type: *result_type };
-                return with_args(registers, args, |args| {
-                    if *is_paced { call.scalar(*body, args) } else { body(&mut call, args) }
-                });
+            Operation::Call { args, .. } => return self.call(registers, args, env),
+            Operation::PartialCall { how, call } => {
+                let Operation::Call { function, args, .. } = &**call else { unreachable!("it is a call") };
+                let (Value::Large(large), false) = (&registers[args[0]], any_null(registers, args)) else {
+                    return call.call(registers, args, env);
+                };
+                let is_text = function.args[0] == Type::TEXT;
+                let values =
+                    match with_args(registers, &args[1..], |others| how.narrow(&large.stored, is_text, others, env))? {
+                        Narrowed::Result(result) => return Ok(result),
+                        Narrowed::Arguments(values) => values,
+                        Narrowed::Not => [large.load(env)?].into_iter().chain(args[1..].iter().map(copy)).collect(),
+                    };
+                return call.call(&values, &Vec::from_iter(0..values.len()), env);
             }
             Operation::ViaText { arg, .. } | Operation::Retype { array: arg, .. } if registers[*arg].is_null() => {
                 Value::Null

@@ -66,7 +66,7 @@ virtual_table! {
         objsubid: INT2 = target.object.map(|object| object.2),
         virtualtransaction: TEXT = format!("{}/{}", lock.label, lock.epoch),
         pid: INT4 = (lock.label != 0).then_some(lock.label as i32),
-        mode: TEXT = format!("{:?}Lock", lock.mode),
+        mode: TEXT = lock.mode.to_string(),
         granted: BOOL = lock.granted,
         fastpath: BOOL = lock.fast_path,
         waitstart: TIMESTAMPTZ = NULL,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use base::{Oid, Result};
-use catalog::Table;
+use catalog::{Catalog, Table};
 use ir::{ColumnId, Columns, Command, ComputedColumn, Expr, ExprKind, RoutedWrite, Statement, StatementKind, TableRef};
 use storage::{LockMode, LockTag};
 use types::{Type, Value};
@@ -82,13 +82,13 @@ impl FamilyScan {
     pub fn plan_member(
         &self,
         host: &mut dyn Host,
+        catalog: &Catalog,
         (columns, parameters): (&Columns, &[Type]),
         table: &Arc<Table>,
         snapshot: u64,
     ) -> Result<Plan> {
-        let catalog = host.catalog().clone();
         let mut planner =
-            Planner::new(&catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
+            Planner::new(catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
         let (own, source) = (&self.scan.source, planner.columns.translate_table_ref(&self.scan.source, table));
         let source = TableRef { table_oid: own.table_oid.filter(|_| table.is_partitioned()), ..source };
         planner.use_table(&source, self.mode)?;
@@ -159,7 +159,7 @@ impl Planner<'_> {
         // It is not worth waiting for, since the statement may never read it.
         let tag = |table: Oid| LockTag::Table { database: catalog.current_database(), table };
         if let Some(&(pages, model)) = sized.iter().max_by_key(|it| it.0)
-            && txn.try_lock(tag(model.oid), LockMode::AccessShare)
+            && txn.try_lock(tag(model.oid), LockMode::Read)
             && self.note_trees(model).is_ok()
         {
             (outline.model, outline.scale) = (Some(Arc::clone(model)), total / pages as f64);
@@ -230,7 +230,7 @@ impl Planner<'_> {
         let scan = FamilyScan {
             scan: Scan::new(table.clone()),
             family,
-            mode: modes.max().unwrap_or(LockMode::AccessShare),
+            mode: modes.max().unwrap_or(LockMode::Read),
             operands,
             searches,
             conditions: handed,

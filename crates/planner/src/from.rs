@@ -275,7 +275,7 @@ impl Planner<'_> {
                 self.use_virtual_columns(&table, nullable)?;
                 self.prepare_policies(&mut table)?;
                 self.parts.writes |= table.lock.is_some();
-                self.use_table(&table, if table.lock.is_some() { LockMode::RowShare } else { LockMode::AccessShare })?;
+                self.use_table(&table, if table.lock.is_some() { LockMode::RowShare } else { LockMode::Read })?;
                 Source::Table(table)
             }
             FromItem::Subquery { query, .. } if self.can_merge(&query, nullable)? => {

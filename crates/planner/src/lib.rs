@@ -20,6 +20,7 @@ mod implied;
 mod index;
 mod inverted;
 mod join;
+mod lazy;
 mod mixed_times;
 mod partitions;
 pub mod plan;
@@ -97,7 +98,7 @@ fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasi
     let original = statement.clone();
     let Statement { command, columns, parameters, output: described, views, permission_error: denial } = statement;
     let (kind, mut planner) = (command.kind(), Planner::new(catalog, host, occasion, columns));
-    planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::AccessShare)));
+    planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::Read)));
     let (root, output) = planner.plan_command(command)?;
     Ok(Plan { parameters, columns: described, denial, ..planner.finish(kind, root, output, Some(original))? })
 }
@@ -189,6 +190,9 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
+        let lazy_columns = lazy::lazy_columns(&root, &subplans, &commons, &trees);
+        let tables = trees.values().filter(|tree| tree.options().kind == storage::TreeKind::Table);
+        let without_large_values = tables.filter(|tree| !tree.may_have_large_values()).cloned().collect();
         let sized = sizes.keys().filter(|_| sizes_matter).map(|id| &trees[id]);
         Ok(Plan {
             kind,
@@ -209,6 +213,8 @@ impl<'a> Planner<'a> {
             commons,
             registers: self.columns,
             size_limits: sized.map(|tree| (tree.clone(), tree.pages().max(1) * cost::GROWTH_FACTOR)).collect(),
+            lazy_columns,
+            without_large_values,
             trees,
             variants: statement
                 .and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions, decisive_arguments)),

@@ -4,7 +4,7 @@
 //! that it defines, so joins copy nothing, and a column from outside a node (the outer row of a nested loop or of a
 //! correlated subquery) is simply there to be read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
@@ -47,6 +47,10 @@ pub struct Plan {
     pub subplans: Vec<Subplan>,
     pub commons: Vec<CommonPlan>,
     pub registers: Columns,
+    /// The columns that may hold references to large values: see `lazy.rs`.
+    pub lazy_columns: BTreeSet<ColumnId>,
+    /// Once one of these tables has a large value, the plan reads more of it than it needs.
+    pub(crate) without_large_values: Vec<Tree>,
     /// The plan may be a bad one once one of these trees has more than this many pages.
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
@@ -452,10 +456,11 @@ pub enum Recheck {
 }
 
 impl Plan {
-    /// Whether a table has grown so much that the statement should be planned again.
+    /// Whether a table has changed so much that the statement should be planned again.
     #[inline]
     pub fn is_stale(&self) -> bool {
         self.size_limits.iter().any(|(tree, pages)| tree.pages() > *pages)
+            || self.without_large_values.iter().any(Tree::may_have_large_values)
     }
 
     /// The tree of a table or an index that the plan names.

@@ -74,15 +74,19 @@ impl Statistics {
             let [value] = if is_stored { slot } else { [table.columns[column].missing.clone()] };
             Ok(value)
         };
+        let is_large = |value: &Value| matches!(value, Value::Large(_));
         let (mut sorted, mut nulls, mut pairs, mut changes) = (Vec::new(), 0, 1.0, 1.0);
         for (row, next) in &rows {
             let value = value_in(row)?;
             if let Some(next) = next.as_ref().filter(|_| !value.is_null()) {
+                let next = value_in(next)?;
                 pairs += 1.0;
-                changes += f64::from(def.compare(&value, &value_in(next)?).is_ne());
+                changes += f64::from(is_large(&value) || is_large(&next) || def.compare(&value, &next).is_ne());
             }
             nulls += usize::from(value.is_null());
-            sorted.extend((!value.is_null() && value.memory_bytes() <= MAX_VALUE_BYTES).then_some(value));
+            sorted.extend(
+                (!value.is_null() && !is_large(&value) && value.memory_bytes() <= MAX_VALUE_BYTES).then_some(value),
+            );
         }
         sorted.sort_unstable_by(|a, b| def.compare(a, b));
         let runs: Vec<_> = sorted.chunk_by(|a, b| def.compare(a, b).is_eq()).map(<[Value]>::len).collect();

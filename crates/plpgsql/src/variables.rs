@@ -89,7 +89,7 @@ fn open_relation(host: &mut dyn Spi, parts: &[String]) -> Result<Arc<catalog::Ta
     let name = qualified(parts);
     let (schemas, (catalog, txn)) =
         (binder::schemas_for(host, catalog::NameKind::Relation, &name)?, host.catalog_txn());
-    match catalog.find_and_lock(txn, LockMode::AccessShare, |catalog| catalog.find_relation(&schemas, name.name))? {
+    match catalog.find_and_lock(txn, LockMode::Read, |catalog| catalog.find_relation(&schemas, name.name))? {
         Some(catalog::Object::Table(table)) => Ok(table),
         _ => Err(binder::missing_relation(&name)),
     }

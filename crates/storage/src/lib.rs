@@ -10,7 +10,9 @@
 //! | What became of a transaction | `mvcc/commit_log.rs`, `mvcc/group_update.rs` | `clog.c` |
 //! | How dead versions go | `mvcc/purge.rs` | VACUUM |
 //! | How a row is written and locked | `txn/rows.rs`, `txn/write.rs` | `heapam.c` |
-//! | How a large row is stored | `txn/toast.rs` | TOAST |
+//! | How a large value is stored | `txn/large_value.rs` | TOAST |
+//! | How a transaction is rolled back | `txn/rollback.rs` | |
+//! | How a table is rewritten beside its writers | `txn/table_copy.rs` | |
 //! | How a B+tree is searched and split | `btree/descent.rs`, `btree/split_merge.rs` | `nbtree` |
 //! | Crash recovery, after ARIES | `recovery/mod.rs` | `xlogrecovery.c` |
 //! | Checkpoints | `recovery/checkpointer.rs` | `checkpointer.c` |
@@ -59,6 +61,7 @@ pub use recovery::control_file::TimelineBranch;
 pub use recovery::damage::SkippedRows;
 pub use temp::TempFile;
 pub use txn::{
-    Backdating, InProgressWriter, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo,
-    Savepoint, SequenceState, Snapshot, Txn, WriteOutcome, XidSnapshot, index_entry,
+    Backdating, InProgressWriter, IndexLoader, Isolation, LARGE_VALUE_BLOCK_BYTES, MAX_BATCH_ROWS, MAX_KEY_BYTES,
+    Neighbour, PreparedInfo, Savepoint, SequenceState, Snapshot, TableCopy, Txn, WriteOutcome, XidSnapshot,
+    index_entry,
 };

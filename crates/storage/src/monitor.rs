@@ -20,6 +20,8 @@ pub struct Stats<'a> {
     pub transactions_ended: u64,
     pub groups: u64,
     pub entries_purged: u64,
+    /// Transactions that are being undone in the background.
+    pub pending_rollbacks: usize,
     /// Undo and spilled statuses, in the pool or on the disk.
     pub scratch_bytes: u64,
     /// Every transaction before this is seen as ended by every snapshot.
@@ -62,6 +64,7 @@ impl Engine {
             transactions_ended: core.commit_log.publishing.endings.load(Relaxed),
             groups: core.commit_log.publishing.groups.load(Relaxed),
             entries_purged: core.purge.entries_removed.load(Relaxed),
+            pending_rollbacks: core.rollbacks.len(),
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
             horizon: core.commit_log.horizon(),
             next_xid: core.commit_log.next_xid(),

@@ -79,7 +79,7 @@ fn try_lock_for_transaction(Advisory { host, tag, mode }: Advisory) -> Result<bo
 fn unlock(Advisory { host, tag, mode }: Advisory) -> Result<bool> {
     let was_held = host.txn().unlock_for_session(tag, mode);
     if !was_held {
-        host.notice(error!(WARNING, "you don't own a lock of type {mode:?}Lock").severity(Severity::Warning));
+        host.notice(error!(WARNING, "you don't own a lock of type {mode}").severity(Severity::Warning));
     }
     Ok(was_held)
 }

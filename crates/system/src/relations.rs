@@ -62,7 +62,7 @@ pub(crate) fn open(host: &mut dyn TransactionAccess, oid: Oid) -> Result<Option<
         _ => return Ok(None),
     };
     let (catalog, txn) = host.catalog_txn();
-    catalog.lock_object(txn, table, LockMode::AccessShare)?;
+    catalog.lock_object(txn, table, LockMode::Read)?;
     Ok(host.catalog().object(oid).cloned())
 }
 
@@ -95,7 +95,7 @@ fn estimate_rows(host: &mut dyn TransactionAccess, table: Oid) -> Result<Option<
     let tag = storage::LockTag::Table { database: host.catalog().current_database(), table };
     let Some(tree) = host.catalog().table(table).and_then(|table| table.tree()) else { return Ok(None) };
     let before = host.txn().savepoint();
-    let tree = host.txn().try_lock(tag, LockMode::AccessShare).then(|| host.txn().engine().tree(tree).ok()).flatten();
+    let tree = host.txn().try_lock(tag, LockMode::Read).then(|| host.txn().engine().tree(tree).ok()).flatten();
     let rows = tree.map(|tree| tree.estimate_entries()).transpose();
     host.txn().rollback_to(before);
     Ok(rows?.map(|rows| rows as i64))

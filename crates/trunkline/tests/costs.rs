@@ -128,6 +128,27 @@ fn an_update_dirties_one_page_and_logs_only_what_changed() {
 }
 
 #[test]
+fn a_large_value_is_read_and_logged_only_as_far_as_it_is_used() {
+    let folder = tempfile::tempdir().unwrap();
+    let documents = "CREATE TABLE docs AS SELECT id, 0 AS hits, string_agg(md5(id || '.' || n), '') AS body,
+        jsonb_object_agg(n, repeat(md5(id || '.' || n), 9)) AS fields FROM generate_series(1, 10) id, generate_series(1, 10000) n
+        GROUP BY id; CHECKPOINT";
+    with_server(folder.path(), |server| server.require(documents).unwrap());
+    with_server(folder.path(), |server| {
+        let mut pages = |sql| {
+            let reads = "SELECT sum(reads) FROM pg_stat_io WHERE object = 'relation'";
+            growth(server, reads, |server| server.require(sql).unwrap())
+        };
+        assert!(pages("SELECT count(*), sum(hits), sum(length(body)) FROM docs") < 10);
+        assert!(pages("SELECT substr(body, 200000, 10) FROM docs") < 50);
+        assert!(pages("SELECT fields -> '5000' FROM docs") < 200);
+        assert!(pages("SELECT md5(body) FROM docs") > 300);
+        let update = |server: &mut Connection| server.require("UPDATE docs SET hits = hits + 1").unwrap();
+        assert!(growth(server, "SELECT pg_current_wal_lsn() - '0/0'", update) < 1000);
+    });
+}
+
+#[test]
 fn a_prepared_statement_keeps_the_plans_of_its_partitions() {
     with_server(tempfile::tempdir().unwrap().path(), |server| {
         let schema = "CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id);

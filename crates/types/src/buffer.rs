@@ -120,6 +120,11 @@ impl Text {
         Ok(Text(bytes.into()))
     }
 
+    /// Takes over a buffer that was checked when it was stored. `None` if it has been damaged since.
+    pub(crate) fn from_stored(bytes: Vec<u8>) -> Option<Text> {
+        as_text(&bytes).is_some().then(|| Text(bytes.into()))
+    }
+
     #[inline]
     pub fn assign_padded(&mut self, head: &str, spaces: usize) {
         self.0.assign_padded(head.as_bytes(), spaces);

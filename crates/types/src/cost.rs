@@ -159,7 +159,7 @@ impl Meter {
             Value::Array(array) => self.add_parts(&array.items, depth),
             Value::Record(record) => self.add_parts(&record.values, depth),
             Value::Range(range) => self.add_parts(range.values(), depth),
-            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) => {}
+            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) | Value::Large(_) => {}
         }
     }
 
@@ -179,7 +179,7 @@ impl Value {
     #[inline]
     pub fn cost(&self) -> usize {
         match self {
-            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) => 0,
+            Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) | Value::Large(_) => 0,
             Value::Text(text) => text.len(),
             Value::Bytes(bytes) => bytes.len(),
             Value::Numeric(n) => n.heap_bytes() * NUMERIC_FACTOR,

@@ -63,6 +63,16 @@ pub trait Env: Send + 'static {
         Ok(())
     }
 
+    /// Appends a range of the bytes of a value that is stored apart from its row.
+    fn read_large_value(
+        &self,
+        _value: &crate::LargeValueRef,
+        _range: std::ops::Range<usize>,
+        _out: &mut Vec<u8>,
+    ) -> Result<()> {
+        Err(no_session())
+    }
+
     /// The planner has computed a constant of this size, which the plan may hold on to.
     fn note_constant(&self, _bytes: usize) {}
 

@@ -129,6 +129,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
     out.push(PRESENT);
     match value {
         Value::Null => unreachable!("the caller encodes NULL"),
+        Value::Large(_) => unreachable!("a large value is loaded before it becomes a key"),
         Value::Bool(b) => out.push(u8::from(*b)),
         Value::Int(n) => out.extend(n.to_be_bytes()),
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),

@@ -27,6 +27,7 @@ mod intern;
 pub mod json;
 pub mod jsonpath;
 pub mod key;
+mod large;
 
 mod money;
 pub mod network;
@@ -62,6 +63,7 @@ pub use encoding::Encoding;
 pub use enums::{Label, key_between};
 pub use env::{Callee, Env, FormatSettings, ObjectKind, PlainEnv, Rows, Upcall, Upcalls};
 pub use intern::{Arena, DefinitionId, EpochGuard, Pins, advance_epoch_if_full, current_epoch, intern, interned_bytes};
+pub use large::{LargeValue, LargeValueRef};
 pub use numeric::{Decimal, Numeric};
 pub use order::Order;
 pub use random::Random;

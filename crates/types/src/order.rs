@@ -75,6 +75,7 @@ impl Order {
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
             (Value::Array(a), _) => compare_arrays(self.of_items(a), a, b.as_array()),
             (Value::Record(a), _) => compare_records(a, b.as_record()),
+            (Value::Large(_), _) => unreachable!("a large value is loaded before it is compared"),
         }
     }
 
@@ -82,6 +83,7 @@ impl Order {
     pub fn hash(self, value: &Value, state: &mut impl Hasher) {
         match value {
             Value::Null => state.write_u8(0),
+            Value::Large(_) => unreachable!("a large value is loaded before it is hashed"),
             Value::Bool(b) => b.hash(state),
             Value::Int(n) => n.hash(state),
             Value::Float(x) => float_rank(*x).hash(state),

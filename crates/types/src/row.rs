@@ -17,12 +17,16 @@
 //! Converting a large array or record parks the task: see [`crate::cost`].
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use base::codec::{Put, Reader};
-use base::{Error, Result};
+use base::{Error, Result, TreeId};
 
 use crate::cost::offload_if_heavy;
-use crate::{Array, Decimal, Dimension, Interval, Numeric, Order, Range, Record, TypeDef, TypeKind, Value, string};
+use crate::{
+    Array, Decimal, Dimension, Interval, LargeValue, LargeValueRef, Numeric, Order, Range, Record, Text, TypeDef,
+    TypeKind, Value, string,
+};
 
 mod tag {
     pub const NULL: u8 = 0;
@@ -46,6 +50,8 @@ mod tag {
     pub const ARRAY: u8 = 12;
     pub const RECORD: u8 = 13;
     pub const RANGE: u8 = 14;
+    /// A [reference](crate::LargeValueRef) to a value that is stored apart.
+    pub const LARGE: u8 = 17;
     /// This tag and all higher ones are short text, whose length is the tag minus this.
     pub const SHORT_TEXT: u8 = 128;
 
@@ -86,13 +92,28 @@ pub struct ColumnToDecode {
 /// A column past that count reads as NULL.
 #[inline]
 pub fn decode(row: &[u8], wanted: &[ColumnToDecode], registers: &mut [Value]) -> Result<usize> {
+    decode_with(row, wanted, registers, |_, _| Ok(()))
+}
+
+/// Like [`decode`], and calls `on_large` with each register that gets a [`Value::Large`].
+#[inline]
+pub fn decode_with(
+    row: &[u8],
+    wanted: &[ColumnToDecode],
+    registers: &mut [Value],
+    on_large: impl Fn(usize, &mut Value) -> Result<()>,
+) -> Result<usize> {
     let mut reader = RowReader::new(row)?;
     debug_assert!(wanted.is_sorted_by(|a, b| a.column < b.column), "columns are decoded in order");
     let count = reader.remaining();
     let mut next = 0;
     for &ColumnToDecode { column, register, def } in wanted {
         reader.skip(column - next)?;
-        reader.read_into(def, &mut registers[register])?;
+        let slot = &mut registers[register];
+        reader.read_into(def, slot)?;
+        if let Value::Large(_) = slot {
+            on_large(register, slot)?;
+        }
         next = column + 1;
     }
     Ok(count)
@@ -202,8 +223,71 @@ fn put_wide_column(def: &TypeDef, value: &Value, out: &mut Vec<u8>) {
                 put_column(range.subtype(), end, out);
             }
         }),
+        Value::Large(large) => put_large(&large.stored, out),
         Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) => put_column(def, value, out),
     }
+}
+
+pub fn put_large(value: &LargeValueRef, out: &mut Vec<u8>) {
+    put_nested(tag::LARGE, out, |out| value.encode(out));
+}
+
+/// One column of a row, as it is stored.
+#[derive(Clone, Copy)]
+pub struct StoredColumn<'a> {
+    /// All its bytes, from its tag on.
+    pub bytes: &'a [u8],
+    pub payload: &'a [u8],
+}
+
+impl StoredColumn<'_> {
+    pub fn as_large(&self) -> Result<Option<LargeValueRef>> {
+        (self.bytes[0] == tag::LARGE).then(|| LargeValueRef::decode(self.payload)).transpose()
+    }
+
+    /// Whether a large value could be this one: it has the same form and length.
+    pub fn may_equal(&self, large: &LargeValueRef) -> bool {
+        (large.tag, large.bytes) == (self.bytes[0], self.payload.len())
+    }
+
+    /// The reference to put in its place, once its payload has been stored under this number.
+    pub fn stored_apart(&self, tree: TreeId, number: u64) -> LargeValueRef {
+        let (tag, bytes) = (self.bytes[0], self.payload.len());
+        let text = crate::buffer::as_text(self.payload).filter(|_| tag == tag::TEXT);
+        LargeValueRef { tree, number, tag, bytes, chars: text.map_or(bytes, |text| text.chars().count()) }
+    }
+}
+
+/// Splits a row into its columns.
+pub fn columns(row: &[u8]) -> Result<Vec<StoredColumn<'_>>> {
+    let RowReader { mut bytes, remaining } = RowReader::new(row)?;
+    let mut columns = Vec::new();
+    for _ in 0..remaining {
+        let rest = bytes.rest();
+        let payload = payload(bytes.u8()?, &mut bytes)?;
+        columns.push(StoredColumn { bytes: &rest[..rest.len() - bytes.rest().len()], payload });
+    }
+    Ok(columns)
+}
+
+pub(crate) fn is_flat(tag: u8) -> bool {
+    matches!(tag, tag::TEXT | tag::BYTES)
+}
+
+/// The value with this tag and payload. Text and bytes take the buffer over.
+pub(crate) fn from_payload(tag: u8, payload: Vec<u8>, def: &'static TypeDef) -> Result<Value> {
+    let mut value = Value::Null;
+    match tag {
+        tag::TEXT => value = Value::Text(Text::from_stored(payload).ok_or_else(not_text)?),
+        tag::BYTES => value = payload.into(),
+        tag::LARGE => return Err(Error::corrupted("a large value refers to another")),
+        _ => read_payload(tag, &payload, def, &mut value)?,
+    }
+    Ok(value)
+}
+
+fn not_text() -> Error {
+    Error::corrupted("stored text is not UTF-8")
 }
 
 /// The type at each position of a stored record, or `None` where an attribute was dropped.
@@ -372,7 +456,7 @@ fn read_column<'a>(column: &'a [u8], def: &'static TypeDef, slot: &mut Value) ->
 }
 
 fn read_text(head: &[u8], spaces: usize, slot: &mut Value) -> Result<()> {
-    let head = crate::buffer::as_text(head).ok_or_else(|| Error::corrupted("stored text is not UTF-8"))?;
+    let head = crate::buffer::as_text(head).ok_or_else(not_text)?;
     slot.set_padded_text(head, spaces);
     Ok(())
 }
@@ -390,6 +474,7 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
             read_text(bytes.rest(), spaces as usize, slot)?;
         }
         tag::BYTES => slot.set_bytes(payload),
+        tag::LARGE => *slot = Value::Large(Arc::new(LargeValue { def, stored: LargeValueRef::decode(payload)? })),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
         _ => *slot = offload_if_heavy(payload.len(), || read_compound(tag, bytes, def))?,
     }
@@ -444,5 +529,8 @@ fn read_nested(bytes: &mut Reader, def: &'static TypeDef) -> Result<Value> {
     base::stack::check()?;
     let mut value = Value::Null;
     *bytes = Reader::new(read_column(bytes.rest(), def, &mut value)?);
+    if let Value::Large(_) = value {
+        return Err(Error::corrupted("a part of a stored value refers to a large one"));
+    }
     Ok(value)
 }

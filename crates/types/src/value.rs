@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Array, Bytes, Decimal, Interval, Numeric, Range, Record, Text};
+use crate::{Array, Bytes, Decimal, Interval, LargeValue, Numeric, Range, Record, Text};
 
 /// `==` means "identical", as for two constants in a plan. SQL's equality is [`Order`](crate::Order).
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,8 @@ pub enum Value {
     Array(Arc<Array>),
     Record(Arc<Record>),
     Range(Arc<Range>),
+    /// Not read yet. Only the executor's registers and its temporary files hold one.
+    Large(Arc<LargeValue>),
 }
 
 const _: () = assert!(size_of::<Value>() == 24);
@@ -161,6 +163,7 @@ impl Value {
                 Value::Array(array) => array.items.iter().map(Value::memory_bytes).sum(),
                 Value::Record(record) => record.values.iter().map(Value::memory_bytes).sum(),
                 Value::Range(range) => size_of::<Range>() + range.values().map(Value::memory_bytes).sum::<usize>(),
+                Value::Large(_) => size_of::<LargeValue>(),
                 _ => 0,
             }
     }
@@ -180,6 +183,7 @@ impl PartialEq for Value {
             (Value::Array(a), Value::Array(b)) => a == b,
             (Value::Record(a), Value::Record(b)) => a == b,
             (Value::Range(a), Value::Range(b)) => a == b,
+            (Value::Large(a), Value::Large(b)) => a.stored == b.stored,
             _ => false,
         }
     }

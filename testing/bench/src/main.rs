@@ -51,6 +51,8 @@ enum Experiment {
     Tpcc,
     /// COPY, CREATE INDEX and UPDATE of ten million rows, beside PostgreSQL 18
     Bulk,
+    /// Changes of the schema under TPC-B, beside PostgreSQL 18
+    Migrations,
     /// Time and memory at ten times the rows, tables, connections and size of a transaction
     Growth,
     /// Backing up and importing, beside PostgreSQL 18's own tools
@@ -147,6 +149,7 @@ fn run(experiment: Experiment, options: &Options) -> Result<()> {
         Experiment::Applications => (experiments::applications::run, "performance.md"),
         Experiment::Tpcc => (experiments::tpcc::run, "performance.md"),
         Experiment::Bulk => (experiments::bulk::run, "performance.md"),
+        Experiment::Migrations => (experiments::migrations::run, "performance.md"),
         Experiment::Growth => (experiments::growth::run, "performance.md"),
         Experiment::Operations => (experiments::operations::run, "performance.md"),
         Experiment::Endurance => (experiments::endurance::run, "performance.md"),

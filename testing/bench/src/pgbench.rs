@@ -6,8 +6,6 @@ use std::process::Command;
 use crate::server::{Server, temporary_folder};
 use crate::{Result, programs};
 
-/// The share of transactions whose latency is logged, when that is asked for.
-const SAMPLING_RATE: &str = "0.2";
 const MANY_CLIENTS: u32 = 100;
 
 #[derive(Clone, Copy)]
@@ -26,7 +24,8 @@ pub struct Load<'a> {
     pub arguments: &'a str,
     /// As `PGOPTIONS`.
     pub session_settings: &'a str,
-    pub logs_latencies: bool,
+    /// The share of transactions whose latency is logged.
+    pub logged_share: f64,
 }
 
 pub struct Outcome {
@@ -56,15 +55,7 @@ pub fn initialize(server: &Server<'_>, scale: u32, arguments: &[&str]) -> Result
 
 impl<'a> Load<'a> {
     pub const fn new(script: Script<'a>, clients: u32, seconds: u32) -> Load<'a> {
-        Load {
-            script,
-            clients,
-            seconds,
-            protocol: "prepared",
-            arguments: "",
-            session_settings: "",
-            logs_latencies: false,
-        }
+        Load { script, clients, seconds, protocol: "prepared", arguments: "", session_settings: "", logged_share: 0.0 }
     }
 
     /// Fails if any client does.
@@ -84,8 +75,10 @@ impl<'a> Load<'a> {
         };
         let logs = folder.path().join("logs");
         fs::create_dir(&logs)?;
-        if self.logs_latencies {
-            command.args(["--log", "--sampling-rate", SAMPLING_RATE, "--log-prefix"]).arg(logs.join("log"));
+        if self.logged_share > 0.0 {
+            command
+                .args(["--log", "--sampling-rate", &self.logged_share.to_string(), "--log-prefix"])
+                .arg(logs.join("log"));
         }
         let (summary, progress) = programs::output(&mut command)?;
 

@@ -42,7 +42,7 @@ impl Binder<'_> {
     /// Opens a relation of any kind for reading, and brings it into sight.
     pub(crate) fn read_relation(&mut self, written: &ast::TableRef) -> Result<FromItem> {
         let at_name = |error: Error| error.at(written.name.offset);
-        let table = open_table(self.host, &written.name, LockMode::AccessShare).map_err(at_name)?;
+        let table = open_table(self.host, &written.name, LockMode::Read).map_err(at_name)?;
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name).to_owned();
         let (item, relation) = match &table.rows {
             _ if self.is_for_deparser => {

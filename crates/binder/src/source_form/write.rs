@@ -27,7 +27,7 @@ impl Binder<'_> {
             _ => return Err(Error::internal("this statement does not write")),
         };
         let with = self.open_with(with)?;
-        let found = crate::open_table(self.host, &table.name, LockMode::AccessShare)?;
+        let found = crate::open_table(self.host, &table.name, LockMode::Read)?;
         let row = self.mention_table(&found, table.alias.map_or(table.name.name, |alias| alias.name.name), table.only);
         let unaliased = table.alias.is_none().then_some(found.oid);
         let relation = Relation { unaliased, ..self.as_recorded(&found, Relation::of_table(&row)) };

@@ -97,13 +97,15 @@ pub fn bind_nested(
     stored: Option<&Arc<Sql>>,
     variables: &Variables,
 ) -> Result<ir::Statement> {
-    let mut binder = Binder::with_variables(host, variables);
-    let (command, output) = match stored {
-        Some(sql) => binder.replaying(sql, |binder| binder.statement(statement))?,
-        None => binder.statement(statement)?,
-    };
-    let parameters = variables.list.iter().map(|variable| variable.ty).collect();
-    Ok(binder.into_statement(command, parameters, output))
+    crate::until_tables_stay(host, |host| {
+        let mut binder = Binder::with_variables(host, variables);
+        let (command, output) = match stored {
+            Some(sql) => binder.replaying(sql, |binder| binder.statement(statement))?,
+            None => binder.statement(statement)?,
+        };
+        let parameters = variables.list.iter().map(|variable| variable.ty).collect();
+        Ok(binder.into_statement(command, parameters, output))
+    })
 }
 
 /// Like [`bind_nested`], for a statement of our own making, which needs no privileges.

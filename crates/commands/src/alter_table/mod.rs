@@ -21,7 +21,7 @@ use syntax::ast::{
 use crate::cluster::tablespace;
 use crate::constraint::ExistingRows;
 use crate::object::{alter, drop, find, options};
-use crate::table::{column, rewrite, sequence, trigger};
+use crate::table::{column, online, rewrite, sequence, trigger};
 use crate::{Host, constraint, inheritance};
 use rewrite_plan::RewritePlan;
 
@@ -77,11 +77,19 @@ pub fn run(
     only: bool,
     actions: &[AlterAction],
 ) -> Result<()> {
-    let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::AccessExclusive);
+    let mode = actions.iter().map(lock_for).max_by_key(|&mode| mode as u8).unwrap_or(LockMode::Alter);
+    let is_online = mode == LockMode::Alter && may_be_online(host, &name, actions);
+    let mode = if is_online { online::COPYING_LOCK } else { mode };
     let found = alter::open(host, &ObjectName::new(kind, name), false, mode);
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
     crate::require_unused(host, &object)?;
     let Object::Table(table) = object else {
+        let (catalog, txn) = host.catalog_txn();
+        let table = catalog.current().index(object.oid()).map(|index| index.table);
+        // The name meant a table when it was looked at with no lock.
+        if let (true, Some(table)) = (is_online, table) {
+            catalog.lock_object(txn, table, LockMode::Alter)?;
+        }
         for action in actions {
             let index = Index::clone(host.catalog().index(object.oid()).expect("its table is locked"));
             alter_index(host, index, action)?;
@@ -109,7 +117,7 @@ pub fn run(
         false => alter_table(host, table.oid, action, &[]),
     };
 
-    let (mut plan, mut actions) = (RewritePlan::new(tables), actions.to_vec());
+    let (mut plan, mut actions) = (RewritePlan::new(tables, is_online), actions.to_vec());
     actions.sort_by_key(pass_of);
     let later = actions.split_off(actions.partition_point(|action| pass_of(action) <= Pass::Move));
     let of_pass = |pass| actions.iter().filter(move |action| pass_of(action) == pass);
@@ -147,6 +155,22 @@ pub fn run(
     plan.validate(host)
 }
 
+/// Whether the statement may have to rewrite a table, and could let writers go on meanwhile.
+fn may_be_online(host: &mut dyn Host, name: &QualifiedName, actions: &[AlterAction]) -> bool {
+    let may_rewrite = |action: &AlterAction| match action {
+        AlterAction::SetTablespace(_) => true,
+        _ => (Pass::AlterType..=Pass::SetExpression).contains(&pass_of(action)),
+    };
+    // These take their strong locks before the rewrite, on the table or on its sequences.
+    let locks_early = |action: &AlterAction| match action {
+        AlterAction::AlterColumn(_, ColumnChange::SetDefault(None)) => false,
+        _ => pass_of(action) == Pass::Drop || matches!(action, AlterAction::SetLogged(_)),
+    };
+    actions.iter().any(may_rewrite)
+        && !actions.iter().any(locks_early)
+        && find::peek_relation(host, name).is_some_and(|table| online::is_worthwhile(host, table.oid()))
+}
+
 /// The actions that give a new column its constraints.
 fn constraints_of<'a>(definition: &ColumnDefinition<'a>) -> Vec<AlterAction<'a>> {
     let written = constraint::in_creation_order(definition.constraints.iter().collect());
@@ -181,7 +205,7 @@ fn recurses_to_children(action: &AlterAction) -> bool {
     )
 }
 
-/// PostgreSQL's lock levels. Each of these modes keeps out all the others, so no two transactions change one table at once.
+/// PostgreSQL's lock levels, except that readers go on. Each of these modes keeps out all the others, so no two transactions change one table at once.
 fn lock_for(action: &AlterAction) -> LockMode {
     match action {
         AlterAction::AlterColumn(
@@ -204,7 +228,9 @@ fn lock_for(action: &AlterAction) -> LockMode {
         AlterAction::AddConstraint(Constraint { kind: Written::ForeignKey(_), .. }) | AlterAction::SetFiring(..) => {
             LockMode::ShareRowExclusive
         }
-        _ => LockMode::AccessExclusive,
+        // A reader of the parent would otherwise lose rows in mid-transaction.
+        AlterAction::Detach(..) | AlterAction::NoInherit(_) => LockMode::AccessExclusive,
+        _ => LockMode::Alter,
     }
 }
 
@@ -302,7 +328,8 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
             table.replica_identity = replica_identity(host, &table, written)?
         }
         (AlterAction::ClusterOn(name), _) => {
-            table.clustered_on = name.map(|name| whole_index(host, &table, name).map(|it| it.oid)).transpose()?
+            table.clustered_on =
+                name.map(|name| whole_index(host, &table, name, "cluster on").map(|it| it.oid)).transpose()?
         }
         (AlterAction::SetAccessMethod(method), _) => crate::table::require_method(method)?,
         (AlterAction::Rename(TableMember::Trigger(_) | TableMember::Policy(_), _), _) => {
@@ -314,11 +341,11 @@ pub fn alter_table(host: &mut dyn Host, oid: Oid, action: &AlterAction, copies: 
 }
 
 /// Finds an index by its name, and fails unless it has an entry for every row.
-fn whole_index<'h>(host: &'h dyn CatalogAccess, table: &Table, name: &str) -> Result<&'h Index> {
+pub fn whole_index<'h>(host: &'h dyn CatalogAccess, table: &Table, name: &str, verb: &str) -> Result<&'h Index> {
     match host.catalog().named(catalog::NameSpace::Relations(table.schema), name) {
         Some(Object::Index(index)) if index.table == table.oid && index.predicate.is_none() => Ok(index),
         Some(Object::Index(index)) if index.table == table.oid => {
-            bail!(FEATURE_NOT_SUPPORTED, "cannot use partial index \"{name}\"")
+            bail!(FEATURE_NOT_SUPPORTED, "cannot {verb} partial index \"{name}\"")
         }
         Some(_) => bail!(WRONG_OBJECT_TYPE, "\"{name}\" is not an index for table \"{}\"", table.name),
         None => bail!(UNDEFINED_OBJECT, "index \"{name}\" for table \"{}\" does not exist", table.name),
@@ -330,7 +357,7 @@ fn replica_identity(host: &dyn CatalogAccess, table: &Table, written: ast::Repli
         ast::ReplicaIdentity::Default => return Ok(ReplicaIdentity::Default),
         ast::ReplicaIdentity::Nothing => return Ok(ReplicaIdentity::Nothing),
         ast::ReplicaIdentity::Full => return Ok(ReplicaIdentity::Full),
-        ast::ReplicaIdentity::Index(name) => whole_index(host, table, name)?,
+        ast::ReplicaIdentity::Index(name) => whole_index(host, table, name, "use")?,
     };
     if index.deferrable || index.keys.iter().any(|key| key.column().is_none()) {
         bail!(

@@ -136,11 +136,18 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
     for conversion in conversions {
         new.columns[conversion.position].default = carrier.default(host, conversion.position)?;
         refuse_dependents(host, old, conversion.position)?;
+    }
+    Ok(new)
+}
+
+/// Gives the sequences of identity columns their new types. That locks them, so it comes once the writers are locked out.
+pub fn change_sequences(host: &mut dyn Host, old: &Table, conversions: &[Conversion]) -> Result<()> {
+    for conversion in conversions {
         if let Some(oid) = sequence::of_identity(host.catalog(), old, conversion.position) {
             sequence::change(host, oid, &[SequenceOption::Type(conversion.written)])?;
         }
     }
-    Ok(new)
+    Ok(())
 }
 
 /// Puts a table from [`new_columns`] in the catalog, with its checks and statistics carried over.
@@ -324,7 +331,7 @@ impl DeparsedExpressions {
 }
 
 /// Views, triggers, policies, routines and generated columns are not carried over.
-fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<()> {
+pub fn refuse_dependents(host: &dyn Host, table: &Table, position: usize) -> Result<()> {
     let catalog = host.catalog();
     for dependency in catalog.dependents(Address::column(table.oid, position)) {
         let user = dependency.dependent;

@@ -15,8 +15,10 @@ use syntax::ast::{self, QualifiedName, TypeName};
 
 use crate::alter_table::retype;
 use crate::alter_table::retype::Conversion;
-use crate::constraint::{foreign_key, validation};
-use crate::table::rewrite;
+use crate::constraint::foreign_key;
+use crate::constraint::validation::{self, Scope};
+use crate::table::online;
+use crate::table::rewrite::{self, RowCopy};
 use crate::{Host, user_type};
 
 /// The tables that a statement alters, ancestors first.
@@ -24,6 +26,10 @@ pub struct RewritePlan<'a> {
     tables: Vec<AlteredTable<'a>>,
     /// The foreign keys, of any table, with a column on either side whose values or equality have changed.
     keys_to_validate: Vec<Oid>,
+    /// Whether writers are not locked out yet. They are by the end of [`RewritePlan::rewrite`].
+    is_online: bool,
+    /// The tables to lock them out of: the altered ones, and those on the other side of a converted foreign key.
+    to_lock: Vec<Oid>,
 }
 
 struct AlteredTable<'a> {
@@ -43,7 +49,8 @@ struct AlteredTable<'a> {
 
 impl<'a> RewritePlan<'a> {
     /// The caller has locked the tables.
-    pub fn new(tables: Vec<Arc<Table>>) -> Self {
+    pub fn new(tables: Vec<Arc<Table>>, is_online: bool) -> Self {
+        let to_lock = tables.iter().map(|table| table.oid).collect();
         let member = |original| AlteredTable {
             original,
             conversions: Vec::new(),
@@ -54,12 +61,12 @@ impl<'a> RewritePlan<'a> {
             all_null: Vec::new(),
         };
         let stored = tables.into_iter().filter(|table| table.tree().is_some());
-        RewritePlan { tables: stored.map(member).collect(), keys_to_validate: Vec::new() }
+        RewritePlan { tables: stored.map(member).collect(), keys_to_validate: Vec::new(), is_online, to_lock }
     }
 
     /// Computes some generated columns of a locked table again, and holds the new values to its constraints.
     pub fn recompute(host: &mut dyn Host, table: Arc<Table>, positions: &[usize]) -> Result<()> {
-        let mut plan = RewritePlan::new(vec![table]);
+        let mut plan = RewritePlan::new(vec![table], false);
         plan.tables[0].recomputed = positions.to_vec();
         plan.rewrite(host)?;
         plan.validate(host)
@@ -99,7 +106,9 @@ impl<'a> RewritePlan<'a> {
         }
         for member in &self.tables {
             for conversion in &member.conversions {
-                for oid in foreign_keys_on(host, member.original.oid, conversion.position)? {
+                for oid in
+                    foreign_keys_on(host, member.original.oid, conversion.position, self.is_online, &mut self.to_lock)?
+                {
                     let Some((table, constraint)) = host.catalog().table_constraint(oid) else { continue };
                     let key = constraint.foreign_key().expect("only foreign keys were sought");
                     foreign_key::require_comparable(
@@ -125,6 +134,17 @@ impl<'a> RewritePlan<'a> {
                 member.uniform.iter().copied().filter(|&it| job.table.columns[it].missing.is_null()).collect();
             jobs.push(job);
         }
+        let mut can_catch_up = self.is_online;
+        for job in &jobs {
+            can_catch_up = can_catch_up
+                && job
+                    .values
+                    .as_ref()
+                    .map_or(Ok(false), |values| rewrite::can_catch_up(host, job.table.oid, values))?;
+        }
+        if !can_catch_up {
+            self.lock_writers_out(host, |_| Ok(0))?;
+        }
         // A function in a default or a USING may read these tables, so meanwhile the catalog must describe their old rows.
         for (member, job) in self.tables.iter().zip(&jobs) {
             if let Some(mut table) = member.unconverted.clone() {
@@ -133,15 +153,67 @@ impl<'a> RewritePlan<'a> {
             }
         }
         for job in &mut jobs {
-            if let Some(values) = &job.values {
-                job.table = rewrite::copy(host, values, job.table.clone(), job.replaced.is_empty())?;
+            if let Some(values) = job.values.take() {
+                job.copy = Some(RowCopy::make(host, values, &mut job.table, job.replaced.is_empty())?);
             }
         }
         for (member, job) in self.tables.iter().zip(&jobs) {
             member.install(host, job)?;
             let reinterpreted = member.conversions.iter().filter(|it| it.changes_equality()).map(|it| it.position);
             for position in job.replaced.iter().copied().chain(reinterpreted) {
-                self.keys_to_validate.extend(foreign_keys_on(host, job.table.oid, position)?);
+                let keys = foreign_keys_on(host, job.table.oid, position, self.is_online, &mut self.to_lock)?;
+                self.keys_to_validate.extend(keys);
+            }
+        }
+        let checks = Vec::from_iter(self.tables.iter().zip(&jobs).map(|(member, job)| member.affected_checks(job)));
+        self.lock_writers_out(host, |host| {
+            let mut rows = 0;
+            for (TableRewrite { table, copy, .. }, checks) in jobs.iter_mut().zip(&checks) {
+                let ids = copy.as_mut().expect("each table of an online change is copied").catch_up(host)?;
+                validation::validate_checks(host, table, &Vec::from_iter(checks), Scope::Rows(&ids))?;
+                rows += ids.len();
+            }
+            Ok(rows)
+        })?;
+        for (member, job) in self.tables.iter().zip(jobs) {
+            let has_grown = job.table.columns.len() > member.original.columns.len();
+            let has_new_rows =
+                has_grown || !member.conversions.is_empty() || (job.copy.is_none() && !job.replaced.is_empty());
+            if let Some(copy) = job.copy {
+                copy.finish(host);
+            }
+            if let Some(old) = &member.unconverted {
+                retype::change_sequences(host, old, &member.conversions)?;
+            }
+            if has_new_rows {
+                user_type::reindex_users(host, job.table.oid)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the strong locks, if the statement began without them.
+    fn lock_writers_out(
+        &mut self,
+        host: &mut dyn Host,
+        catch_up: impl FnMut(&mut dyn Host) -> Result<usize>,
+    ) -> Result<()> {
+        if !std::mem::take(&mut self.is_online) {
+            return Ok(());
+        }
+        online::swap(host, &self.to_lock, catch_up)?;
+        // The weaker lock has let others make objects that use the tables as they were.
+        for member in &self.tables {
+            let table = crate::table_copy(host, member.original.oid);
+            for conversion in &member.conversions {
+                retype::refuse_dependents(host, &table, conversion.position)?;
+            }
+            let has_new_values = table.columns[member.original.columns.len()..].iter().any(|it| it.default.is_some());
+            if has_new_values || !member.conversions.is_empty() {
+                user_type::refuse_stored_rows(host, &table)?;
+            }
+            if !member.conversions.is_empty() {
+                user_type::refuse_stored_constants(host, &table)?;
             }
         }
         Ok(())
@@ -160,7 +232,7 @@ impl<'a> RewritePlan<'a> {
                 .iter()
                 .filter(|it| it.standing == ConstraintValidity::Valid && !was_valid(it))
                 .collect();
-            validation::validate_checks(host, &table, &new, uniform)?;
+            validation::validate_checks(host, &table, &new, Scope::Table { uniform })?;
             let may_refer = |key: &ForeignKey| match key.match_full {
                 true => key.columns.iter().any(|column| !all_null.contains(column)),
                 false => key.columns.iter().all(|column| !all_null.contains(column)),
@@ -192,8 +264,9 @@ impl<'a> RewritePlan<'a> {
 struct TableRewrite {
     /// Its new definition.
     table: Table,
-    /// Its new rows, unless the old ones will do.
+    /// What makes its new rows, unless the old ones will do, and then the copy that has been made by that.
     values: Option<ir::RowExprs>,
+    copy: Option<RowCopy>,
     /// The positions of the columns whose values are replaced.
     replaced: Vec<usize>,
 }
@@ -219,7 +292,12 @@ impl<'a> AlteredTable<'a> {
             true => Some(binder::bind_rewrite(host, original, &table, &changes)?),
             false => None,
         };
-        Ok(TableRewrite { table, values, replaced: changes.into_iter().map(|(position, _)| position).collect() })
+        Ok(TableRewrite {
+            table,
+            values,
+            copy: None,
+            replaced: changes.into_iter().map(|(position, _)| position).collect(),
+        })
     }
 
     /// What becomes of the values of a column that the table had before.
@@ -238,16 +316,26 @@ impl<'a> AlteredTable<'a> {
         conversion.filter(|conversion| !conversion.keeps_values).map(|conversion| NewValue::Converted(conversion.using))
     }
 
-    fn install(&self, host: &mut dyn Host, TableRewrite { table, values, replaced }: &TableRewrite) -> Result<()> {
+    fn install(&self, host: &mut dyn Host, job: &TableRewrite) -> Result<()> {
+        let TableRewrite { table, copy, replaced, .. } = job;
         let has_grown = table.columns.len() > self.original.columns.len();
-        let has_new_rows = has_grown || !self.conversions.is_empty() || (values.is_none() && !replaced.is_empty());
-        if values.is_none() && !has_new_rows {
+        if copy.is_none() && !has_grown && self.conversions.is_empty() && replaced.is_empty() {
             return Ok(());
         }
         crate::put(host, table.clone())?;
         for index in &self.indexes {
             crate::put(host, index.clone())?;
         }
+        let checks = self.affected_checks(job);
+        validation::validate_checks(host, table, &Vec::from_iter(&checks), Scope::Table { uniform: &[] })?;
+        if copy.is_some() {
+            return rewrite::replace(host, &self.original, table);
+        }
+        self.indexes.iter().try_for_each(|index| rewrite::index(host, table, index.clone()))
+    }
+
+    /// The constraints that the new rows must be tested against.
+    fn affected_checks(&self, TableRewrite { table, replaced, .. }: &TableRewrite) -> Vec<Constraint> {
         // A check may mean something else in a new type, even if the values stay. One that reads the whole row names no column.
         let has_new_virtual = replaced.iter().any(|&position| table.columns[position].is_virtual());
         let is_affected = |constraint: &&Constraint| match &constraint.kind {
@@ -260,16 +348,7 @@ impl<'a> AlteredTable<'a> {
             }),
             _ => false,
         };
-        let affected: Vec<_> = table.constraints.iter().filter(is_affected).collect();
-        validation::validate_checks(host, table, &affected, &[])?;
-        if values.is_some() {
-            rewrite::replace(host, &self.original, table)?;
-        } else {
-            for index in &self.indexes {
-                rewrite::index(host, table, index.clone())?;
-            }
-        }
-        if has_new_rows { user_type::reindex_users(host, table.oid) } else { Ok(()) }
+        table.constraints.iter().filter(is_affected).cloned().collect()
     }
 }
 
@@ -299,14 +378,23 @@ fn fill_added_column(
     Ok(None)
 }
 
-/// The foreign keys that have a column on either side. Their tables get locked.
-fn foreign_keys_on(host: &mut dyn Host, table: Oid, position: usize) -> Result<Vec<Oid>> {
+/// The foreign keys that have a column on either side. Their tables get locked, and are added to `to_lock`.
+fn foreign_keys_on(
+    host: &mut dyn Host,
+    table: Oid,
+    position: usize,
+    is_online: bool,
+    to_lock: &mut Vec<Oid>,
+) -> Result<Vec<Oid>> {
     let mut keys = Vec::new();
     for dependency in host.catalog().dependents(Address::column(table, position)) {
         let Address { object, part: ObjectPart::Constraint(oid) } = dependency.dependent else { continue };
         let Some(key) = host.catalog().table_constraint(oid).and_then(|(_, it)| it.foreign_key()) else { continue };
         for side in [object, key.parent] {
-            host.lock_table(side, LockMode::AccessExclusive)?;
+            host.lock_table(side, if is_online { online::COPYING_LOCK } else { LockMode::Alter })?;
+            if !to_lock.contains(&side) {
+                to_lock.push(side);
+            }
             if let Some(side) = host.catalog().table(side) {
                 crate::require_no_pending_events(host, side, "ALTER TABLE")?;
             }

@@ -1,31 +1,40 @@
 //! Tests the rows that a table has already against its checks and its NOT NULL constraints.
 
-use base::{Error, Result, bail, error};
+use base::{Error, Result, RowId, bail, error};
 use binder::RowValue;
 use catalog::{Constraint, ConstraintKind, ConstraintValidity, Table};
+use executor::Rows;
 use functions::Volatility;
 use types::Value;
 
 use crate::Host;
 use crate::object::find;
 
+/// The rows to test.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// The `uniform` columns have the same value in every row, as one has that was just added with a constant default. If the
+    /// constraints read no others, the first row speaks for all.
+    Table {
+        uniform: &'a [usize],
+    },
+    Rows(&'a [RowId]),
+}
+
 pub fn refuse_nulls(host: &mut dyn Host, table: &Table, positions: &[usize]) -> Result<()> {
     let tests: Vec<_> = positions.iter().copied().map(RowValue::NotNull).collect();
-    match first_failed(host, table, &tests, &[])? {
+    match first_failed(host, table, &tests, Scope::Table { uniform: &[] })? {
         Some(failed) => Err(has_nulls(host, table, positions[failed])),
         None => Ok(()),
     }
 }
 
 /// Tests all the constraints in one scan. Those of other kinds are passed over.
-///
-/// The `uniform` columns have the same value in every row, as one has that was just added with a constant default. If the
-/// constraints read no others, the first row speaks for all.
 pub fn validate_checks(
     host: &mut dyn Host,
     table: &Table,
     constraints: &[&Constraint],
-    uniform: &[usize],
+    scope: Scope<'_>,
 ) -> Result<()> {
     let (mut columns, mut checks) = (Vec::new(), Vec::new());
     for constraint in constraints {
@@ -42,7 +51,7 @@ pub fn validate_checks(
     }
     let mut tests: Vec<_> = columns.iter().copied().map(RowValue::NotNull).collect();
     tests.extend(checks.iter().map(|(_, condition)| RowValue::Check(condition)));
-    let Some(failed) = first_failed(host, table, &tests, uniform)? else { return Ok(()) };
+    let Some(failed) = first_failed(host, table, &tests, scope)? else { return Ok(()) };
     if let Some(&column) = columns.get(failed) {
         return Err(has_nulls(host, table, column));
     }
@@ -73,11 +82,16 @@ fn proven_not_null(host: &mut dyn binder::Host, table: &Table, untested: &[&Cons
 }
 
 /// The position of a test that is false for some row.
-fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue], uniform: &[usize]) -> Result<Option<usize>> {
+fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue], scope: Scope<'_>) -> Result<Option<usize>> {
     if tests.is_empty() {
         return Ok(None);
     }
     let values = binder::bind_row_values(host, table, tests)?;
+    let is_false = |passed: &Value| matches!(passed, Value::Bool(false));
+    let uniform = match scope {
+        Scope::Table { uniform } => uniform,
+        Scope::Rows(ids) => return executor::find_wrong_value(host, &values, Rows::Listed(ids), is_false),
+    };
     let mut are_uniform = !uniform.is_empty();
     for test in &values.values {
         test.walk(&mut |node| {
@@ -88,7 +102,7 @@ fn first_failed(host: &mut dyn Host, table: &Table, tests: &[RowValue], uniform:
         })?;
         are_uniform = are_uniform && binder::volatility(host, test)? != Volatility::Volatile;
     }
-    executor::find_wrong_value(host, &values, are_uniform, |passed| matches!(passed, Value::Bool(false)))
+    executor::find_wrong_value(host, &values, if are_uniform { Rows::First } else { Rows::All }, is_false)
 }
 
 fn has_nulls(host: &mut dyn Host, table: &Table, position: usize) -> Error {

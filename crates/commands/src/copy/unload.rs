@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use base::{Result, bail};
-use executor::{Row, Sink};
-use planner::Plan;
+use executor::{Execution, Row, Sink};
 use storage::LockMode;
 use syntax::ast::{self, CopySubject, Expr, ExprKind, Ident, NamedOption, QualifiedName};
 use types::{Env, TypeDef};
@@ -20,10 +19,29 @@ pub fn run(
     options: &[NamedOption],
     channel: &mut dyn CopyChannel,
 ) -> Result<u64> {
-    let plan = match subject {
-        CopySubject::Table { name, columns } => plan_table(host, name, columns)?,
-        CopySubject::Query(statement) => crate::statement::bind_and_plan(host, &statement)?,
+    let mut execution = loop {
+        let before = host.catalog_txn().0.read_mark();
+        let bound = match subject {
+            CopySubject::Table { name, columns } => bind_table(host, name, columns)?,
+            CopySubject::Query(statement) => binder::bind(host, &statement, binder::Parameters::None)?,
+        };
+        let mut execution = Execution::new(crate::statement::plan(host, bound)?)?;
+        if execution.start(host, None, &[], before)? {
+            break execution;
+        }
     };
+    let rows = send_rows(host, &mut execution, options, channel);
+    execution.finish(host);
+    rows
+}
+
+fn send_rows(
+    host: &mut dyn Host,
+    execution: &mut Execution,
+    options: &[NamedOption],
+    channel: &mut dyn CopyChannel,
+) -> Result<u64> {
+    let plan = Arc::clone(execution.plan());
     if !plan.returns_rows {
         bail!(FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause");
     }
@@ -42,7 +60,7 @@ pub fn run(
     } else if writer.format.header == Header::Present {
         writer.header(&names, host)?;
     }
-    let rows = crate::statement::execute(host, Arc::clone(&plan), &mut writer)?;
+    let rows = execution.run(host, &mut writer, None)?.rows;
     if is_binary {
         writer.message.extend(binary::TRAILER.to_be_bytes());
         writer.send(host)?;
@@ -50,9 +68,9 @@ pub fn run(
     channel.end_out().map(|()| rows)
 }
 
-/// Plans `SELECT columns FROM table`.
-fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<Arc<Plan>> {
-    let table = crate::object::find::open_table(host, &name, LockMode::AccessShare)?;
+/// Binds `SELECT columns FROM table`.
+fn bind_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Result<ir::Statement> {
+    let table = crate::object::find::open_table(host, &name, LockMode::Read)?;
     if table.view().is_some() || table.sequence().is_some() || table.is_partitioned() {
         return Err(base::error!(
             WRONG_OBJECT_TYPE,
@@ -70,7 +88,11 @@ fn plan_table(host: &mut dyn Host, name: QualifiedName, listed: &[Ident]) -> Res
         from: &[ast::FromItem::Table { table: &ast::TableRef { name, only: true, alias: None }, sample: None }],
         ..ast::Select::default()
     };
-    crate::statement::bind_and_plan(host, &ast::Statement::Query(&ast::Query::of(ast::QueryBody::Select(&select))))
+    binder::bind(
+        host,
+        &ast::Statement::Query(&ast::Query::of(ast::QueryBody::Select(&select))),
+        binder::Parameters::None,
+    )
 }
 
 struct Writer<'a> {

@@ -41,7 +41,7 @@ pub fn commit_and_await_users(host: &mut dyn Host, table: Oid) -> Result<()> {
 /// Waits for the transactions that are using the table now.
 pub fn await_users(host: &mut dyn TransactionAccess, table: Oid) -> Result<()> {
     let tag = LockTag::Table { database: host.catalog().current_database(), table };
-    host.txn().wait_for_lockers(tag)
+    host.txn().wait_for_lockers(tag, LockMode::AccessExclusive)
 }
 
 fn index_copy(host: &dyn CatalogAccess, oid: Oid) -> Index {

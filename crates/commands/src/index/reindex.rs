@@ -11,7 +11,7 @@ use crate::Host;
 use crate::object::find;
 
 pub fn run(host: &mut dyn Host, name: &ObjectName, concurrently: bool) -> Result<()> {
-    let mode = if concurrently { crate::index::concurrently::LOCK } else { LockMode::AccessExclusive };
+    let mode = if concurrently { crate::index::concurrently::LOCK } else { LockMode::Alter };
     if concurrently || !name.kind.is_relation() {
         crate::refuse_in_block(
             host,

@@ -6,6 +6,7 @@ use catalog::{
     TransactionAccess, Trigger,
 };
 
+use crate::constraint::validation::{Scope, validate_checks};
 use crate::constraint::{ExistingRows, foreign_key};
 use crate::inheritance::children;
 use crate::table::copy_definition;
@@ -160,7 +161,7 @@ fn check(host: &mut dyn Host, parent: &Table, theirs: &Constraint, child: Oid, c
         ours.standing = ConstraintValidity::Valid;
         if contents == ExistingRows::Unknown {
             let ours = ours.clone();
-            crate::constraint::validation::validate_checks(host, &child, &[&ours], &[])?;
+            validate_checks(host, &child, &[&ours], Scope::Table { uniform: &[] })?;
         }
     }
     pass_on(host, child, copy, contents, check)

@@ -52,8 +52,7 @@ pub fn open_parents(
         bail!(INVALID_OBJECT_DEFINITION, "cannot create partitioned table as inheritance child");
     }
     for name in create.parents {
-        let parent =
-            open(host, name, if is_partition { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive })?;
+        let parent = open(host, name, if is_partition { LockMode::Alter } else { LockMode::ShareUpdateExclusive })?;
         require_fit_parent(&parent, persistence, is_partition)?;
         if parents.iter().any(|earlier| earlier.oid == parent.oid) {
             return Err(inherited_twice(&parent));

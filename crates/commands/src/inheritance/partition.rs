@@ -73,7 +73,7 @@ pub fn set_bound(
     written: &ast::PartitionBound,
 ) -> Result<()> {
     if let Some(default) = default_of(host, parent) {
-        host.lock_table(default, LockMode::AccessExclusive)?;
+        host.lock_table(default, LockMode::Alter)?;
     }
     bound::define(host, parent, &table.name, written).map(|bound| table.bound = Some(bound))
 }
@@ -98,7 +98,7 @@ pub fn check_default_partition(host: &mut dyn Host, parent: &Table) -> Result<()
 /// Fails if a row is not in the partition that its key leads to, since pruning would miss it. That can happen when the values
 /// of the key have come to compare or to hash in another way.
 pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> {
-    super::lock(host, parent.oid, LockMode::AccessExclusive)?;
+    super::lock(host, parent.oid, LockMode::Alter)?;
     let partitions = Vec::from_iter(host.catalog().children_of(parent.oid).cloned());
     for (at, partition) in partitions.iter().enumerate() {
         host.yield_point()?;
@@ -115,7 +115,7 @@ pub fn require_rows_in_place(host: &mut dyn Host, parent: &Table) -> Result<()> 
 
 /// Looks for a row that breaks the bounds of a partition and of `levels` ancestors. Gives the name of the table that has it.
 fn find_misplaced_row(host: &mut dyn Host, partition: Oid, levels: usize) -> Result<Option<String>> {
-    let (hierarchy, catalog) = (super::lock(host, partition, LockMode::AccessExclusive)?, host.catalog().clone());
+    let (hierarchy, catalog) = (super::lock(host, partition, LockMode::Alter)?, host.catalog().clone());
     let mut below = &hierarchy[0];
     for parent in catalog.partition_ancestors(below).take(levels) {
         let map = PartitionMap::around(&catalog, parent, below)?;
@@ -147,8 +147,8 @@ pub fn attach(
             parent.name
         );
     };
-    let found = super::open(host, name, LockMode::AccessExclusive)?;
-    let mut table = Table::clone(&super::lock(host, found.oid, LockMode::AccessExclusive)?[0]);
+    let found = super::open(host, name, LockMode::Alter)?;
+    let mut table = Table::clone(&super::lock(host, found.oid, LockMode::Alter)?[0]);
     super::require_fit_parent(parent, table.persistence, true)?;
     crate::require_unused(host, &Object::Table(found))?;
     if table.bound.is_some() {

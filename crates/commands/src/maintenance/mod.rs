@@ -1,5 +1,6 @@
 //! The commands that work on whole tables, and leave their definitions as they are.
 
+pub mod cluster;
 pub mod lock;
 pub mod truncate;
 pub mod upgrade;

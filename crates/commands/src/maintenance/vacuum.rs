@@ -7,6 +7,7 @@ use storage::LockMode;
 use syntax::ast::{Ident, NamedOption, QualifiedName};
 
 use crate::Host;
+use crate::table::{online, rewrite};
 
 const ANALYZE_OPTIONS: &[&str] = &["verbose", "skip_locked", "buffer_usage_limit"];
 const VACUUM_OPTIONS: &[&str] = &[
@@ -89,13 +90,17 @@ pub fn run(
 }
 
 /// Writes a table and its indexes afresh, in a transaction of their own.
-fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
+pub fn compact(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
     host.transaction().commit_and_begin()?;
-    let Some(ref object @ Object::Table(ref table)) =
-        crate::object::find::open_oid(host, oid, LockMode::AccessExclusive)?
-    else {
+    rewrite_table(host, oid)
+}
+
+pub fn rewrite_table(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
+    let is_online = online::is_worthwhile(host, oid);
+    let mode = if is_online { online::COPYING_LOCK } else { LockMode::Alter };
+    let Some(ref object @ Object::Table(ref table)) = crate::object::find::open_oid(host, oid, mode)? else {
         return Ok(());
     };
     crate::require_unused(host, object)?;
-    crate::table::rewrite::table(host, table, Table::clone(table))
+    rewrite::compact(host, table, is_online)
 }

@@ -10,7 +10,7 @@ use crate::cluster::database;
 use crate::object::{find, naming, schema};
 
 pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: ObjectChange) -> Result<()> {
-    let found = open(host, name, matches!(change, ObjectChange::Rename(_)), LockMode::AccessExclusive);
+    let found = open(host, name, matches!(change, ObjectChange::Rename(_)), LockMode::Alter);
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
     match change {
         ObjectChange::Rename(name) => {
@@ -113,7 +113,7 @@ fn set_schema(host: &mut dyn binder::Host, object: Object, name: &str) -> Result
     let sequences = catalog.sequences_of(object.oid()).map(|(_, sequence)| sequence.oid).collect::<Vec<_>>();
     let mut moved: Vec<_> = [object.clone()].into_iter().chain(indexes).collect();
     for oid in sequences {
-        moved.extend(find::open_oid(host, oid, LockMode::AccessExclusive)?);
+        moved.extend(find::open_oid(host, oid, LockMode::Alter)?);
     }
     moved.into_iter().try_for_each(|object| put_under_new_name(host, object.moved(to)))
 }

@@ -148,7 +148,10 @@ impl DropSet {
                 continue;
             }
             let locked = catalog.current().index(address.object).map_or(address.object, |index| index.table);
-            catalog.lock_object(txn, locked, LockMode::AccessExclusive)?;
+            // A reader can go on with a table that loses a part, but not with one that goes.
+            let is_whole = address.part == ObjectPart::Whole && locked == address.object;
+            let mode = if is_whole { LockMode::AccessExclusive } else { LockMode::Alter };
+            catalog.lock_object(txn, locked, mode)?;
             let Some(object) = catalog.current().object(address.object) else { continue };
             doomed.addresses.insert(address);
             doomed.cascaded.extend(reason);
@@ -171,7 +174,7 @@ impl DropSet {
                     .map(|(child, it, _)| Address::constraint(child.oid, it.oid));
                 reluctant.extend(keys.map(|dependent| Dependency { dependent, on: address, is_automatic: false }));
             }
-            affected.into_iter().try_for_each(|table| catalog.lock_object(txn, table, LockMode::AccessExclusive))?;
+            affected.into_iter().try_for_each(|table| catalog.lock_object(txn, table, mode))?;
             for dependency in catalog.current().dependents(address) {
                 if dependency.is_automatic {
                     certain.push(dependency.dependent)

@@ -36,7 +36,7 @@ fn fill(host: &mut dyn Host, view: Table) -> Result<u64> {
 }
 
 pub fn refresh(host: &mut dyn Host, name: &QualifiedName, concurrently: bool, with_data: bool) -> Result<()> {
-    let mode = if concurrently { LockMode::Exclusive } else { LockMode::AccessExclusive };
+    let mode = if concurrently { LockMode::Exclusive } else { LockMode::Alter };
     find::check_before_locking(host, name, find::require_maintainer)?;
     let found = find::open(host, &ObjectName::new(ObjectKind::MaterializedView, *name), mode)?;
     find::require_maintainer(host, &found)?;

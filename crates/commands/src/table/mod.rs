@@ -4,6 +4,7 @@ pub mod column;
 pub mod copy_definition;
 pub mod like;
 pub mod materialized;
+pub mod online;
 pub mod policy;
 pub mod rewrite;
 pub mod sequence;
@@ -191,7 +192,7 @@ pub fn load(host: &mut dyn Host, table: Arc<Table>, query: Arc<planner::Plan>, a
     let (mut loader, mut execution, mut batch) =
         (Loader::new(host, insert)?, Execution::new(query)?, Vec::<Vec<Value>>::new());
     let mut load = || {
-        execution.start(host, arguments)?;
+        crate::statement::start(host, &mut execution, arguments)?;
         loop {
             let progress = execution.run(host, &mut batch, Some(BATCH_ROWS))?;
             batch.drain(..).try_for_each(|mut row| loader.insert(host, &mut row))?;

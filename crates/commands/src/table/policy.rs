@@ -9,7 +9,7 @@ use crate::Host;
 use crate::object::find;
 
 pub fn run(host: &mut dyn Host, &PolicyCommand { name, table, action }: &PolicyCommand) -> Result<()> {
-    let found = find::open_own_table(host, &table, LockMode::AccessExclusive).map_err(Error::without_offset);
+    let found = find::open_own_table(host, &table, LockMode::Alter).map_err(Error::without_offset);
     let if_exists = action == PolicyAction::Drop { if_exists: true };
     let Some(found) = find::optional(host, found, if_exists)? else { return Ok(()) };
     let (mut table, old) = (Table::clone(&found), find::policy(&found, name).cloned());

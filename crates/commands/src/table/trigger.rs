@@ -12,11 +12,7 @@ use crate::object::{drop, find};
 use crate::{Host, constraint, inheritance};
 
 pub fn run(host: &mut dyn Host, &TriggerCommand { name, table, action }: &TriggerCommand) -> Result<()> {
-    let mode = if matches!(action, TriggerAction::Create(_)) {
-        LockMode::ShareRowExclusive
-    } else {
-        LockMode::AccessExclusive
-    };
+    let mode = if matches!(action, TriggerAction::Create(_)) { LockMode::ShareRowExclusive } else { LockMode::Alter };
     let require_right = |host: &dyn catalog::CatalogAccess, table: &Object| match action {
         TriggerAction::Create(_) => {
             find::refuse_builtin(table).and_then(|()| host.require_privilege(table.oid(), Privileges::TRIGGER))

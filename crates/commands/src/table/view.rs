@@ -50,7 +50,7 @@ pub fn create(host: &mut dyn Host, create: &CreateView) -> Result<()> {
 fn open_replaced(host: &mut dyn TransactionAccess, schema: base::Oid, name: &str) -> Result<Option<Object>> {
     let space = catalog::NameSpace::Relations(schema);
     host.catalog().named(space, name).map_or(Ok(()), |old| find::require_owner(host, old))?;
-    find::open_in(host, space, name, LockMode::AccessExclusive)
+    find::open_in(host, space, name, LockMode::Alter)
 }
 
 fn recursive(host: &mut dyn binder::Host, create: &CreateView) -> Result<(Arc<Sql>, Vec<ir::OutputColumn>)> {

@@ -132,7 +132,7 @@ pub fn reindex_users(host: &mut dyn Host, definer: Oid) -> Result<()> {
     tables.dedup();
     let Some(definer) = catalog.table(definer).cloned() else { return Ok(()) };
     for oid in tables {
-        let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::AccessExclusive)? else { continue };
+        let Some(Object::Table(table)) = find::open_oid(host, oid, LockMode::Alter)? else { continue };
         if table.is_partitioned() && is_keyed_by_rows(host, &table, &table.key_as_index(), &definer)? {
             crate::inheritance::partition::require_rows_in_place(host, &table)?;
         }

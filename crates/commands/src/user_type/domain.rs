@@ -152,7 +152,7 @@ fn validate(host: &mut dyn Host, oid: Oid, name: &str, base: Type, kind: &Constr
             _ => (RowValue::Column(used.position), Value::is_null, base::SqlState::NOT_NULL_VIOLATION, "null values"),
         };
         let (values, column) = (binder::bind_row_values(host, &table, &[value])?, &table.columns[used.position].name);
-        if executor::find_wrong_value(host, &values, false, is_wrong)?.is_some() {
+        if executor::find_wrong_value(host, &values, executor::Rows::All, is_wrong)?.is_some() {
             let message = format!("column \"{column}\" of table \"{}\" contains {problem}", table.name);
             return Err(base::Error::new(code, message).table(&table.name).column(column));
         }

@@ -5,6 +5,8 @@ mod hierarchy;
 mod scans;
 mod writes;
 
+use std::collections::BTreeSet;
+
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
 use ir::{ColumnId, ComputedColumn, Expr, Quantifier, SortOrder};
@@ -52,7 +54,16 @@ fn ascending(ty: Type) -> KeyColumn {
 
 impl<'a> Builder<'a> {
     pub fn new(plan: &'a Plan, measures: Option<&'a mut Measures>) -> Self {
-        Builder { plan, compiler: Compiler::new(plan.registers.len(), plan.parameters.len()), measures }
+        let mut compiler = Compiler::new(plan.registers.len(), plan.parameters.len());
+        compiler.lazy_columns = plan.lazy_columns.iter().map(|column| column.index()).collect();
+        Builder { plan, compiler, measures }
+    }
+
+    /// For the scan of a child table, which shares its registers' numbers with its parent's plan, and so its lazy columns.
+    pub fn for_child(plan: &'a Plan, lazy_columns: &BTreeSet<Register>, measures: Option<&'a mut Measures>) -> Self {
+        let mut builder = Builder::new(plan, measures);
+        builder.compiler.lazy_columns.clone_from(lazy_columns);
+        builder
     }
 
     pub fn finish(mut self) -> Result<(Registers, Shared<Subplan>, Shared<Cte>)> {

@@ -27,18 +27,17 @@ fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
 }
 
-fn decoder(scan: &Scan) -> RowDecoder {
-    decoder_of(scan, wanted(scan))
-}
-
-fn decoder_of(scan: &Scan, wanted: Vec<(usize, Register)>) -> RowDecoder {
-    let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted, scan.source.row_id.index());
-    decoder.writer = scan.needs_writer.then(|| scan.source.xmin.index());
-    decoder.member = scan.source.table_oid.map(ColumnId::index);
-    decoder
-}
-
 impl Builder<'_> {
+    fn decoder(&self, scan: &Scan, wanted: Vec<(usize, Register)>) -> RowDecoder {
+        let lazy =
+            wanted.iter().map(|&(_, register)| register).filter(|it| self.compiler.lazy_columns.contains(it)).collect();
+        let mut decoder = RowDecoder::new(Arc::clone(&scan.source.table), wanted, scan.source.row_id.index());
+        decoder.lazy = lazy;
+        decoder.writer = scan.needs_writer.then(|| scan.source.xmin.index());
+        decoder.member = scan.source.table_oid.map(ColumnId::index);
+        decoder
+    }
+
     pub(super) fn leaf(&mut self, op: &Op) -> Result<Input> {
         Ok(match op {
             Op::Single => boxed(Values { rows: vec![self.compiler.compile_into([])?], position: 0 }),
@@ -95,7 +94,7 @@ impl Builder<'_> {
     fn row_id_scan(&self, scan: &Scan, compute_ids: expr::Program) -> RowIdScan {
         RowIdScan {
             tree: self.tree(&scan.source),
-            decoder: decoder(scan),
+            decoder: self.decoder(scan, wanted(scan)),
             compute_ids,
             ids: Vec::new(),
             row: Vec::new(),
@@ -104,7 +103,13 @@ impl Builder<'_> {
 
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: Option<&Expr>) -> Result<SeqScan> {
         let scan_filter = self.scan_filter(scan, wanted(scan), filter)?;
-        Ok(SeqScan { tree: self.tree(&scan.source), cursor: Cursor::default(), scan_filter, rows_read: 0 })
+        Ok(SeqScan {
+            tree: self.tree(&scan.source),
+            cursor: Cursor::default(),
+            scan_filter,
+            rows_read: 0,
+            may_lose_rows: false,
+        })
     }
 
     pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
@@ -135,7 +140,7 @@ impl Builder<'_> {
     }
 
     fn scan_filter(&mut self, scan: &Scan, all: Vec<(usize, Register)>, filter: Option<&Expr>) -> Result<ScanFilter> {
-        let (row, mut undecoded) = (decoder_of(scan, all.clone()), all.clone());
+        let (row, mut undecoded) = (self.decoder(scan, all.clone()), all.clone());
         let (mut tests, mut stages) = (Vec::new(), Vec::new());
         for condition in filter.into_iter().flat_map(Expr::conjuncts) {
             let (read, program) = (planner::reads(condition)?, self.compiler.compile(condition)?);
@@ -144,12 +149,12 @@ impl Builder<'_> {
                 Some(test) => tests.push((
                     test,
                     FilterStage {
-                        decoder: decoder_of(scan, all.iter().copied().filter(is_read).collect()),
+                        decoder: self.decoder(scan, all.iter().copied().filter(is_read).collect()),
                         condition: program,
                     },
                 )),
                 None => stages.push(FilterStage {
-                    decoder: decoder_of(scan, undecoded.extract_if(.., |it| is_read(it)).collect()),
+                    decoder: self.decoder(scan, undecoded.extract_if(.., |it| is_read(it)).collect()),
                     condition: program,
                 }),
             }
@@ -157,7 +162,7 @@ impl Builder<'_> {
         if filter.is_some() {
             undecoded.retain(|(position, _)| !scan.only_tested.contains(position));
         }
-        Ok(ScanFilter::new(tests, stages, decoder_of(scan, undecoded)))
+        Ok(ScanFilter::new(tests, stages, self.decoder(scan, undecoded)))
     }
 
     pub(super) fn set_functions(&mut self, functions: &TableFunctions, input: Option<Input>) -> Result<Input> {
@@ -186,7 +191,14 @@ impl Builder<'_> {
 
     pub(super) fn target(&self, scan: &Scan) -> TargetTable {
         let has_own_rows = scan.source.table.tree().is_some() && scan.source.table_oid.is_none();
-        TargetTable { tree: has_own_rows.then(|| self.tree(&scan.source)), decoder: decoder(scan) }
+        TargetTable { tree: has_own_rows.then(|| self.tree(&scan.source)), decoder: self.decoder(scan, wanted(scan)) }
+    }
+
+    /// A table whose rows are only locked. Others may still change such a row, so its large values are read with it.
+    pub(super) fn locked_target(&self, scan: &Scan) -> TargetTable {
+        let mut target = self.target(scan);
+        target.decoder.lazy.clear();
+        target
     }
 
     fn search(&mut self, scan: &Scan, access: &IndexAccess) -> Result<Search> {

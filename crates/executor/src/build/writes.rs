@@ -13,6 +13,7 @@ use crate::index::indexer::Indexer;
 use crate::keys::ByteStrings;
 use crate::operator::Input;
 use crate::scan::RowDecoder;
+use crate::write::bulk_delete::DeferredEntries;
 use crate::write::constraints::RowMaker;
 use crate::write::hooks::{Hook, RowHooks, StatementHooks, WithStatementTriggers};
 use crate::write::merge::{Action, Arm, Merge};
@@ -23,7 +24,7 @@ use crate::write::{Change, Insert, Inserter, Modify};
 
 impl Builder<'_> {
     pub(super) fn lock_rows(&mut self, tables: &[Scan], recheck: &[plan::Recheck], input: Input) -> Result<Input> {
-        let targets = tables.iter().filter_map(|scan| Some((self.target(scan), scan.source.lock?))).collect();
+        let targets = tables.iter().filter_map(|scan| Some((self.locked_target(scan), scan.source.lock?))).collect();
         Ok(boxed(LockRows { input, targets, recheck: self.recheck(recheck)? }))
     }
 
@@ -39,7 +40,14 @@ impl Builder<'_> {
             Method::Always(plan::Action { old: None, store: Some(store) }) => {
                 boxed(Insert { input, inserter: self.inserter(write, store, many_rows)? })
             }
-            Method::Always(action) => boxed(Modify { input, target, change: self.change(write, action)?, recheck }),
+            Method::Always(action) => {
+                let mut change = self.change(write, action)?;
+                let is_alone = !self.plan.looks_back && !self.plan.commons.iter().any(|common| common.changes_rows);
+                if action.store.is_none() && !change.old.is_empty() && is_alone && !change.has_before_triggers {
+                    change.deferred_entries = Some(DeferredEntries::default());
+                }
+                boxed(Modify { input, target, change, recheck })
+            }
             Method::Upsert { update, .. } => {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let copy_excluded = self.computed(&update.excluded)?;
@@ -128,7 +136,7 @@ impl Builder<'_> {
         let router = self.router(store, RoutedWrite::Insert, is_unseen && store.checks.is_empty())?.map(Box::new);
         Ok(Inserter {
             tree: self.target(&write.old).tree,
-            batches: is_unseen && store.indexes.is_empty() && router.is_none(),
+            batches: is_unseen && store.indexes.is_empty() && router.is_none() && store.row.table.tree().is_some(),
             new: NewRow { router, ..self.new_row(write, store, Event::Insert)? },
             pending: ByteStrings::default(),
         })

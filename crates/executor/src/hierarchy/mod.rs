@@ -41,6 +41,7 @@ impl<T> ChildPlan<T> {
                 registers,
                 host: cx.host,
                 snapshot: cx.snapshot,
+                catalog: cx.catalog,
                 memory: cx.memory,
                 visited: cx.visited,
                 subplans,
@@ -79,7 +80,7 @@ impl<T> ChildPlans<T> {
         table: Oid,
         mode: LockMode,
         cx: &mut Context<'_>,
-        make: impl FnOnce(&Arc<Table>, &mut Context<'_>) -> Result<ChildPlan<T>>,
+        make: impl FnOnce(&Catalog, &Arc<Table>, &mut Context<'_>) -> Result<ChildPlan<T>>,
     ) -> Result<Option<usize>> {
         let known = self.by_table.get(&table).copied();
         if known.is_some_and(|slot| self.slots[slot].is_entered) {
@@ -88,16 +89,16 @@ impl<T> ChildPlans<T> {
         base::stack::check()?;
         cx.host.lock_table(table, mode)?;
         let number = cx.host.txn().number_for_indexes(cx.snapshot);
-        let is_good = |Slot { child: ChildPlan { plan, .. }, catalog, .. }: &Slot<T>| {
-            catalog.as_ref().is_some_and(|it| it.is(cx.host.catalog()))
-                && !plan.is_stale()
-                && plan.oldest_snapshot <= number
+        // A child that is only read may have been altered since the statement began.
+        let catalog = cx.catalog.filter(|_| mode == LockMode::Read).unwrap_or(cx.host.catalog());
+        let is_good = |Slot { child: ChildPlan { plan, .. }, catalog: planned_for, .. }: &Slot<T>| {
+            planned_for.as_ref().is_some_and(|it| it.is(catalog)) && !plan.is_stale() && plan.oldest_snapshot <= number
         };
         let slot = known.unwrap_or(self.slots.len());
         if !self.slots.get(slot).is_some_and(is_good) {
-            let catalog = cx.host.catalog().clone();
+            let catalog = catalog.clone();
             let Some(table) = catalog.table(table) else { return Ok(None) };
-            let child = make(table, cx)?;
+            let child = make(&catalog, table, cx)?;
             self.by_table.insert(table.oid, slot);
             let sees_all = catalog
                 .indexes_of(table.oid)

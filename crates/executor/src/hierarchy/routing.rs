@@ -84,7 +84,7 @@ impl Dispatcher {
     /// Locks and plans the child if need be, copies the new row into its registers, and gives its slot.
     fn enter(&mut self, table: Oid, cx: &mut Context<'_>) -> Result<usize> {
         let Dispatcher { row, routed_write, batches, children } = self;
-        let make = |table: &Arc<Table>, cx: &mut Context<'_>| {
+        let make = |_: &_, table: &Arc<Table>, cx: &mut Context<'_>| {
             let plan = Arc::new(planner::plan_errand(cx.host, &row.table, table, routed_write)?);
             let Op::Write(write) = &plan.root.op else { unreachable!("an errand is a write") };
             let mut builder = Builder::new(&plan, None);
@@ -145,13 +145,14 @@ impl Dispatcher {
             }
         };
         let has_policies = ancestor.is_some() || maker.is_some_and(|maker| !maker.policies.is_empty());
-        let Context { registers: own, host, snapshot, memory, visited, subplans, ctes } = cx;
+        let Context { registers: own, host, snapshot, catalog, memory, visited, subplans, ctes } = cx;
         let mut check_policies = |inner: &mut Context<'_>| {
             take_back(own, inner.registers);
             let outer = &mut Context {
                 registers: own,
                 host: inner.host,
                 snapshot: inner.snapshot,
+                catalog: inner.catalog,
                 memory: inner.memory,
                 visited: inner.visited,
                 subplans,
@@ -166,6 +167,7 @@ impl Dispatcher {
             registers: &mut registers.values,
             host: *host,
             snapshot,
+            catalog: *catalog,
             memory,
             visited,
             subplans: &mut [],

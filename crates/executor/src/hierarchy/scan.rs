@@ -5,7 +5,7 @@
 //! child.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -102,6 +102,7 @@ pub struct HierarchyScan {
     parameters: (Vec<Type>, Range<Register>),
     inputs: Vec<Register>,
     outputs: Vec<Register>,
+    lazy_columns: BTreeSet<Register>,
     children: ChildPlans<Input>,
     /// How many of the selected children have been opened.
     opened: usize,
@@ -132,6 +133,7 @@ impl HierarchyScan {
             parameters: (plan.parameters.clone(), compiler.parameters()),
             inputs: registers(&scan.inputs()?),
             outputs: registers(&scan.outputs()),
+            lazy_columns: compiler.lazy_columns.clone(),
             children: ChildPlans::default(),
             opened: 0,
             current: None,
@@ -146,11 +148,12 @@ impl HierarchyScan {
         while let Some(&place) = self.pruner.selected.get(self.opened) {
             runtime::yield_point()?;
             self.opened += 1;
-            let make = |table: &_, cx: &mut Context<'_>| {
+            let make = |catalog: &_, table: &_, cx: &mut Context<'_>| {
                 let number = cx.host.txn().number_for_indexes(cx.snapshot);
-                let plan = Arc::new(scan.plan_member(cx.host, (&self.columns, &self.parameters.0), table, number)?);
+                let plan =
+                    Arc::new(scan.plan_member(cx.host, catalog, (&self.columns, &self.parameters.0), table, number)?);
                 let mut measures = self.measures.as_ref().map(|_| planner::Measures::default());
-                let mut builder = Builder::new(&plan, measures.as_mut());
+                let mut builder = Builder::for_child(&plan, &self.lazy_columns, measures.as_mut());
                 let (part, registers) = (builder.node(&plan.root)?, builder.into_registers());
                 if let (Some(all), Some(own)) = (&self.measures, measures) {
                     all.lock().push((Arc::clone(&plan), own));

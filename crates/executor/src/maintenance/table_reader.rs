@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use base::{Error, Result, RowId};
+use base::{Error, Result, RowId, SqlState, Xid};
 use catalog::{Index, Table};
 use expr::{Compiler, Program, Register, Registers};
 use ir::{Columns, RowExprs};
@@ -12,6 +12,7 @@ use types::{Env, Value};
 use crate::Host;
 use crate::index::indexer::Indexer;
 use crate::scan::RowDecoder;
+use crate::write::large_values;
 
 pub struct TableReader<'h> {
     pub host: &'h mut dyn Host,
@@ -19,6 +20,8 @@ pub struct TableReader<'h> {
     pub snapshot: Snapshot,
     pub cursor: Cursor,
     pub registers: Registers,
+    /// Who wrote the current row.
+    pub writer: Xid,
     decoder: RowDecoder,
 }
 
@@ -47,7 +50,7 @@ impl<'h> TableReader<'h> {
         let tree = tree_of(host, decoder.table())?;
         let (snapshot, mut cursor) = (host.txn().latest_snapshot(), Cursor::default());
         cursor.open_table();
-        Ok(TableReader { host, tree, snapshot, cursor, registers: compiler.finish(), decoder })
+        Ok(TableReader { host, tree, snapshot, cursor, registers: compiler.finish(), writer: Xid(0), decoder })
     }
 
     /// Makes a reader, the program that computes the `wanted` values for a row, and the register of each value.
@@ -68,26 +71,42 @@ impl<'h> TableReader<'h> {
         Ok((TableReader::new(host, decoder, compiler)?, indexer))
     }
 
+    /// Goes on with another snapshot, which the caller holds.
+    pub fn read_as_of(&mut self, snapshot: Snapshot) {
+        let txn = self.host.txn();
+        let own = std::mem::replace(&mut self.snapshot, txn.retain(snapshot));
+        txn.release(own);
+    }
+
     /// Decodes the next row into the registers.
     #[inline]
     pub fn next(&mut self) -> Result<Option<RowId>> {
-        runtime::yield_point()?;
-        let Some(entry) = self.cursor.next(self.host.txn(), &self.tree, &self.snapshot)? else { return Ok(None) };
-        if let Err(error) = self.decoder.decode(entry.id, entry.bytes, &mut self.registers.values) {
-            return Err(self.tree.damaged(format_args!("row {}: {}", entry.id.0, error.message)));
+        loop {
+            runtime::yield_point()?;
+            let Some(entry) = self.cursor.next(self.host.txn(), &self.tree, &self.snapshot)? else { return Ok(None) };
+            if large_values::is_lost(self.host.txn(), &self.tree, entry.id, entry.bytes)? {
+                continue;
+            }
+            self.writer = entry.writer;
+            return match self.decoder.decode(entry.id, entry.bytes, &mut self.registers.values, self.host) {
+                Ok(()) => Ok(Some(entry.id)),
+                Err(error) if error.code != SqlState::DATA_CORRUPTED => Err(error),
+                Err(error) => Err(self.tree.damaged(format_args!("row {}: {}", entry.id.0, error.message))),
+            };
         }
-        Ok(Some(entry.id))
     }
 
     /// Decodes the row with this id. False if there is none. If it `is_locked`, that is its newest version.
     pub fn fetch(&mut self, id: RowId, is_locked: bool) -> Result<bool> {
+        runtime::yield_point()?;
         let (txn, mut row) = (self.host.txn(), Vec::new());
         let found = match is_locked {
             true => txn.get_locked(&self.tree, id, &mut row)?,
             false => txn.get(&self.tree, id, &self.snapshot, &mut row)?,
         };
-        if found.is_some() {
-            self.decoder.decode(id, &row, &mut self.registers.values)?;
+        if let Some(writer) = found {
+            self.writer = writer;
+            self.decoder.decode(id, &row, &mut self.registers.values, self.host)?;
         }
         Ok(found.is_some())
     }

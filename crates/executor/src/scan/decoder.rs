@@ -7,7 +7,7 @@ use base::{Result, RowId, Xid};
 use catalog::Table;
 use expr::Register;
 use ir::{Expr, TableRef};
-use types::{Value, row};
+use types::{Env, LargeValue, Value, row};
 
 /// The value of the system column `xmin`: the low 32 bits of the id of the row's writer.
 #[inline]
@@ -20,6 +20,8 @@ pub struct RowDecoder {
     table: Arc<Table>,
     wanted: Vec<row::ColumnToDecode>,
     row_id: Register,
+    /// The registers that may be left with a reference to a large value. For the others, the value is read at once.
+    pub lazy: Vec<Register>,
     /// The register for `xmin`, if that is needed.
     pub writer: Option<Register>,
     /// The register for `tableoid`, if the table stands for its descendants too.
@@ -36,7 +38,7 @@ impl RowDecoder {
             def: table.columns[column].ty.def(),
         };
         let wanted = wanted.into_iter().map(typed).collect();
-        RowDecoder { table, wanted, row_id, writer: None, member: None }
+        RowDecoder { table, wanted, row_id, lazy: Vec::new(), writer: None, member: None }
     }
 
     /// A decoder for the columns of `row` that the expressions read.
@@ -68,15 +70,16 @@ impl RowDecoder {
     }
 
     #[inline]
-    pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value]) -> Result<()> {
+    pub fn decode(&self, id: RowId, row: &[u8], registers: &mut [Value], env: &dyn Env) -> Result<()> {
         self.set_row_id(id, registers);
-        self.decode_columns(row, registers)
+        self.decode_columns(row, registers, env)
     }
 
     #[inline]
-    pub fn decode_columns(&self, row: &[u8], registers: &mut [Value]) -> Result<()> {
+    pub fn decode_columns(&self, row: &[u8], registers: &mut [Value], env: &dyn Env) -> Result<()> {
         let Some(&row::ColumnToDecode { column: last, .. }) = self.wanted.last() else { return Ok(()) };
-        let stored = row::decode(row, &self.wanted, registers)?;
+        let stored =
+            row::decode_with(row, &self.wanted, registers, |register, slot| self.take_large(register, slot, env))?;
         if stored <= last {
             for &row::ColumnToDecode { column, register, .. } in
                 self.wanted.iter().filter(|wanted| wanted.column >= stored)
@@ -85,6 +88,19 @@ impl RowDecoder {
             }
         }
         Ok(())
+    }
+
+    /// Says where a reference that has just been decoded leads, and follows it unless that can wait.
+    #[cold]
+    fn take_large(&self, register: Register, slot: &mut Value, env: &dyn Env) -> Result<()> {
+        if let (Value::Large(large), Some(tree)) = (&mut *slot, self.table.tree())
+            && large.stored.tree != tree
+        {
+            let mut stored = large.stored;
+            stored.tree = tree;
+            *large = Arc::new(LargeValue { def: large.def, stored });
+        }
+        if self.lazy.contains(&register) { Ok(()) } else { slot.load(env) }
     }
 
     #[inline]

@@ -145,14 +145,14 @@ impl ScanFilter {
         if pretest == Pretest::Unsure && !passes(&self.fallback, row, cx)? || !passes(&self.stages, row, cx)? {
             return Ok(false);
         }
-        self.rest.decode_columns(row, cx.registers).map(|()| true)
+        self.rest.decode_columns(row, cx.registers, cx.host).map(|()| true)
     }
 }
 
 #[inline(always)]
 fn passes(stages: &[FilterStage], row: &[u8], cx: &mut Context<'_>) -> Result<bool> {
     for FilterStage { decoder, condition } in stages {
-        decoder.decode_columns(row, cx.registers)?;
+        decoder.decode_columns(row, cx.registers, cx.host)?;
         if !condition.is_true(cx)? {
             return Ok(false);
         }

@@ -9,6 +9,7 @@ use super::RowDecoder;
 use super::filter::{Pretest, ScanFilter};
 use crate::memory::recycle;
 use crate::operator::{Context, Operator};
+use crate::write::large_values;
 
 pub struct SeqScan {
     pub tree: Tree,
@@ -16,10 +17,13 @@ pub struct SeqScan {
     pub scan_filter: ScanFilter,
     /// The rows that have not yet been added to the table's statistics.
     pub rows_read: u64,
+    /// Whether `zero_damaged_pages` is on.
+    pub may_lose_rows: bool,
 }
 
 impl Operator for SeqScan {
-    fn open(&mut self, _: &mut Context<'_>) -> Result<()> {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.may_lose_rows = cx.host.txn().losses().is_some();
         self.tree.count_usage(storage::UsageCounter::Scans, 1);
         self.cursor.open_table();
         Ok(())
@@ -37,6 +41,9 @@ impl Operator for SeqScan {
             let Some(entry) = self.cursor.next_where(cx.host.txn(), &self.tree, cx.snapshot, may_pass)? else {
                 return Ok(false);
             };
+            if self.may_lose_rows && large_values::is_lost(cx.host.txn(), &self.tree, entry.id, entry.bytes)? {
+                continue;
+            }
             if self.scan_filter.examine(pretest, entry.id, entry.writer, entry.bytes, cx)? {
                 return Ok(true);
             }
@@ -74,7 +81,7 @@ impl Operator for RowIdScan {
             runtime::yield_point()?;
             if let Some(writer) = cx.host.txn().get(&self.tree, id, cx.snapshot, &mut self.row)? {
                 self.decoder.set_writer(writer, cx.registers);
-                return self.decoder.decode(id, &self.row, cx.registers).map(|()| true);
+                return self.decoder.decode(id, &self.row, cx.registers, cx.host).map(|()| true);
             }
         }
         Ok(false)

@@ -127,7 +127,11 @@ impl RowMaker {
 }
 
 fn show(def: &TypeDef, value: &Value, env: &dyn Env) -> Result<String> {
-    if value.is_null() { Ok("null".to_owned()) } else { def.to_text(value, env) }
+    match value {
+        Value::Null => Ok("null".to_owned()),
+        Value::Large(large) => def.to_text(&large.load(env)?, env),
+        _ => def.to_text(value, env),
+    }
 }
 
 /// Fills in the error's schema and table.

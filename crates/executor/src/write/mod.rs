@@ -1,8 +1,10 @@
 //! Writing rows. This file has INSERT, UPDATE and DELETE, each of which gives a row for every row that it writes. All new
 //! rows go through the [pipeline].
 
+pub mod bulk_delete;
 pub mod constraints;
 pub mod hooks;
+pub mod large_values;
 pub mod merge;
 pub mod pipeline;
 pub mod recheck;
@@ -16,6 +18,7 @@ use crate::hierarchy::HierarchyChange;
 use crate::index::indexer::Indexer;
 use crate::keys::ByteStrings;
 use crate::operator::{Context, Input, Operator};
+use crate::write::bulk_delete::DeferredEntries;
 use crate::write::hooks::RowHooks;
 use crate::write::pipeline::{AncestorPolicies, NewRow};
 use crate::write::recheck::{Recheck, TargetTable};
@@ -40,9 +43,16 @@ impl Inserter {
         if !self.new.admit(ancestor, cx)? {
             return Ok(false);
         }
-        self.pending.push_with(|row| self.new.maker.encode(cx.registers, row));
+        let (row, Some(tree)) = (&mut self.new.bytes, &self.tree) else {
+            unreachable!("a view's rows are not batched")
+        };
+        row.clear();
+        self.new.maker.encode(cx.registers, row);
+        let stored = large_values::store_apart(cx.host.txn(), tree, row)?;
+        self.pending.push_with(|row| row.extend_from_slice(&stored));
         self.new.finish(cx)?;
-        if self.pending.total_bytes() < BATCH_BYTES { Ok(true) } else { self.flush(cx).map(|()| true) }
+        let is_full = self.pending.total_bytes() >= BATCH_BYTES || self.pending.len() == storage::MAX_BATCH_ROWS;
+        if is_full { self.flush(cx).map(|()| true) } else { Ok(true) }
     }
 
     pub fn flush(&mut self, cx: &mut Context<'_>) -> Result<()> {
@@ -109,6 +119,8 @@ pub struct Change {
     pub notes_visits: bool,
     /// Whether a delete is the first half of a move to another partition.
     pub is_move: bool,
+    /// Set for a DELETE during which nothing of its own transaction looks at the indexes.
+    pub deferred_entries: Option<DeferredEntries>,
     /// Set if the table has descendants. It then does all the work.
     pub hierarchy: Option<Box<HierarchyChange>>,
 }
@@ -200,7 +212,7 @@ impl Change {
         debug_assert_eq!(self.old.len(), new.indexes.len(), "both versions of a row are keyed for the same indexes");
         let mut pairs = self.old.iter().zip(&new.indexes);
         let key_changed = pairs.any(|(old, new)| old.key() != new.key() && old.entry.index.can_be_referenced());
-        let verdict = cx.host.txn().update(tree, id, snapshot, &new.bytes, key_changed)?;
+        let verdict = large_values::update(cx.host.txn(), tree, id, snapshot, &new.bytes, key_changed)?;
         if verdict == WriteOutcome::Done {
             for (old, new) in self.old.iter_mut().zip(&new.indexes) {
                 old.load_recorded_keys(id, None, cx.host.txn())?;
@@ -223,12 +235,17 @@ impl Change {
             return Ok(None);
         }
         let txn = cx.host.txn();
-        let verdict = if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }?;
+        let verdict = large_values::replace(txn, tree, id, snapshot, None, |txn, _| {
+            if self.is_move { txn.delete_moved(tree, id, snapshot) } else { txn.delete(tree, id, snapshot) }
+        })?;
         if verdict == WriteOutcome::Done {
             tree.count_usage(UsageCounter::Deleted, 1);
             for old in &mut self.old {
                 old.load_recorded_keys(id, None, txn)?;
-                old.delete(id, txn)?;
+            }
+            match &mut self.deferred_entries {
+                Some(deferred) => deferred.delete(&self.old, id, txn)?,
+                None => self.old.iter().try_for_each(|old| old.delete(id, txn))?,
             }
             if let Some(hooks) = &mut self.hooks {
                 hooks.after(cx)?;
@@ -257,7 +274,16 @@ impl Change {
         self.new.is_some() || self.hierarchy.as_ref().is_some_and(|hierarchy| hierarchy.maker.is_some())
     }
 
+    /// Comes after the last row.
+    #[inline]
+    pub fn finish(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.deferred_entries.as_mut().map_or(Ok(()), |deferred| deferred.finish(&self.old, cx.host.txn()))
+    }
+
     pub fn close(&mut self) {
+        if let Some(deferred) = &mut self.deferred_entries {
+            deferred.close();
+        }
         for index in &mut self.old {
             index.entry.key.close();
         }
@@ -298,7 +324,7 @@ impl Operator for Modify {
                 }
             }
         }
-        Ok(false)
+        change.finish(cx).map(|()| false)
     }
 
     fn close(&mut self) {

@@ -27,6 +27,7 @@ use crate::operator::Context;
 use crate::scan::RowDecoder;
 use crate::write::constraints::RowMaker;
 use crate::write::hooks::RowHooks;
+use crate::write::large_values;
 
 /// The policies of the ancestor that a statement names. A partition calls this with its own context once the row is final.
 pub type AncestorPolicies<'a> = dyn FnMut(&mut Context<'_>) -> Result<()> + 'a;
@@ -100,7 +101,7 @@ impl NewRow {
         }
         self.bytes.clear();
         self.maker.encode(cx.registers, &mut self.bytes);
-        self.read_back.decode_columns(&self.bytes, cx.registers)?;
+        self.read_back.decode_columns(&self.bytes, cx.registers, cx.host)?;
         for index in &mut self.indexes {
             index.compute_keys(cx)?;
         }
@@ -145,7 +146,7 @@ impl NewRow {
         }
         let mut id = RowId(0);
         if let Some(tree) = tree {
-            id = cx.host.txn().insert(tree, &self.bytes)?;
+            id = large_values::insert(cx.host.txn(), tree, &self.bytes)?;
             tree.count_usage(UsageCounter::Inserted, 1);
         }
         for index in &self.indexes {

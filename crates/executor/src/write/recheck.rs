@@ -62,14 +62,18 @@ impl TargetTable {
         if let Some(member) = self.member(cx)? {
             return member.load(id, snapshot, cx);
         }
-        let (mut row, txn) = (Vec::new(), cx.host.txn());
-        let writer = match snapshot {
-            Some(snapshot) => txn.get(self.tree(), id, snapshot, &mut row)?,
-            None => txn.get_locked(self.tree(), id, &mut row)?,
+        let Some(snapshot) = snapshot else {
+            // FOR KEY SHARE lets others replace the row's large values, so the snapshot is held until they have been read.
+            let latest = cx.host.txn().latest_snapshot();
+            let outcome = self.load(id, Some(&latest), cx);
+            cx.host.txn().release(latest);
+            return outcome;
         };
+        let mut row = Vec::new();
+        let writer = cx.host.txn().get(self.tree(), id, snapshot, &mut row)?;
         self.decoder
             .set_writer(writer.ok_or_else(|| Error::internal("a row that is to be changed is gone"))?, cx.registers);
-        self.decoder.decode(id, &row, cx.registers)
+        self.decoder.decode(id, &row, cx.registers, cx.host)
     }
 
     pub fn blank(&self, cx: &mut Context<'_>) {

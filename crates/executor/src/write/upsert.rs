@@ -86,7 +86,7 @@ impl SpeculativeInsert {
     /// Inserts speculatively. `None`, with nothing changed, if a conflicting row has appeared since we looked.
     fn try_insert(&self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         let (contested, before) = (self.contested(cx), cx.host.txn().savepoint());
-        let id = cx.host.txn().insert(self.target.tree(), &self.new.bytes)?;
+        let id = super::large_values::insert(cx.host.txn(), self.target.tree(), &self.new.bytes)?;
         for (_, indexer @ Indexer { entry, .. }) in &contested {
             let has_conflict = if entry.conflict_rule.is_some() {
                 cx.host.txn().index_insert(&entry.tree, entry.key.key(), id)?;

@@ -79,8 +79,10 @@ impl Measures {
             scan.select(values.as_ref().map(|_| &mut known as _), &mut places);
             for oid in places.into_iter().map(|place| scan.family.tables()[place].oid) {
                 host.lock_table(oid, scan.mode)?;
-                let Some(table) = host.catalog().table(oid).cloned() else { continue };
-                let member = Arc::new(scan.plan_member(host, (&plan.registers, &plan.parameters), &table, u64::MAX)?);
+                let catalog = host.catalog().clone();
+                let Some(table) = catalog.table(oid) else { continue };
+                let outer = (&plan.registers, &plan.parameters[..]);
+                let member = Arc::new(scan.plan_member(host, &catalog, outer, table, u64::MAX)?);
                 let own = Measures::of_members(&member, arguments, host)?;
                 measures.members(node).lock().push((member, own));
             }

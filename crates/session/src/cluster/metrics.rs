@@ -68,6 +68,7 @@ impl Cluster {
             ("archive_gap", health.has_archive_gap.into(), "One while the archive continues none of the backups beside it."),
             ("disk_full", health.is_disk_full.into(), "One while a disk is too full to write to."),
             ("damaged_relations", health.damaged as u64, "Tables and indexes in which damage has been found."),
+            ("pending_rollbacks", stats.pending_rollbacks as u64, "Transactions that are being undone in the background."),
             ("horizon", stats.horizon.0, "Every snapshot sees the transactions before this one as ended."),
             ("next_xid", stats.next_xid.0, "The id that the next writer gets."),
         ];

@@ -15,6 +15,15 @@ impl Env for Context {
         &self.derived.format
     }
 
+    fn read_large_value(
+        &self,
+        value: &types::LargeValueRef,
+        range: std::ops::Range<usize>,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
+        self.txn.engine().tree(value.tree)?.read_large_value(value.number, value.bytes, range, out)
+    }
+
     fn upcalls(&mut self) -> Result<&mut dyn Upcalls> {
         Ok(self)
     }

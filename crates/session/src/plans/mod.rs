@@ -3,6 +3,7 @@
 //! A plan is found by its statement's text and its [scope](crate::context::PlanScope): the database, the role and the settings that
 //! shape plans. There are no invalidation messages as in PostgreSQL. A plan notes the catalog's generation, and any DDL makes a
 //! new one. Before a plan runs, its tables are locked and then the generation is compared (N3).
+//! A lock for reading lets a table be altered, so that is checked once more after the snapshot is taken: see `catalog/pins.rs`.
 
 pub mod cache;
 pub mod reclaim;
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Result, bail};
 use binder::AutoParameters;
+use catalog::ReadMark;
 use executor::Execution;
 use foldhash::fast::RandomState;
 use planner::Plan;
@@ -111,6 +113,8 @@ pub(crate) struct PlanHandle {
     /// Borrowed from the plan until the execution finishes.
     state: Option<Box<ExecutionState>>,
     scope_version: u64,
+    /// When the plan's tables were last known to be as it has them.
+    pub mark: ReadMark,
 }
 
 /// What a shared plan is found by.
@@ -133,6 +137,8 @@ pub(crate) struct BoundStatement {
     key: Option<Vec<u8>>,
     /// The catalog in which binding began. It takes locks and may move on to a newer one, and the plan is then outdated.
     generation: Option<u64>,
+    /// When binding ended. It must not be planned if a table has been altered since.
+    pub mark: ReadMark,
     clock_was_read: bool,
     calls_routines: bool,
 }
@@ -146,13 +152,15 @@ impl PlanHandle {
 
     /// Another handle for the same plan.
     pub fn duplicate(&self) -> Box<PlanHandle> {
-        Box::new(PlanHandle { planned: Arc::clone(&self.planned), state: None, scope_version: self.scope_version })
+        Box::new(PlanHandle { planned: Arc::clone(&self.planned), state: None, ..*self })
     }
 
     /// Locks the plan's tables, and says whether it may run.
     #[inline]
-    pub fn acquire(&self, cx: &mut Context) -> Result<bool> {
-        Ok(self.scope_version == cx.derived.scope.version && cx.acquire(&self.planned)?)
+    pub fn acquire(&mut self, cx: &mut Context) -> Result<bool> {
+        let is_valid = self.scope_version == cx.derived.scope.version && cx.acquire(&self.planned)?;
+        self.mark = cx.catalog.read_mark();
+        Ok(is_valid)
     }
 
     #[inline]
@@ -167,11 +175,28 @@ impl PlanHandle {
         Ok((&self.planned, self.state.insert(state)))
     }
 
+    /// False if a table has been altered since the handle was acquired, so that the statement needs a new one.
     #[inline]
-    pub fn start(&mut self, cx: &mut Context) -> Result<()> {
+    pub fn try_start(&mut self, cx: &mut Context) -> Result<bool> {
         cx.check_may_run(&self.planned.plan)?;
+        let mark = self.mark;
         let (_, ExecutionState { execution, arguments }) = self.state()?;
-        execution.start(cx, arguments)
+        execution.start(cx, None, arguments, mark)
+    }
+
+    /// Starts the plan, or if it is outdated, one that `plan_again` gives, with the same arguments.
+    #[inline]
+    pub fn start(
+        &mut self,
+        cx: &mut Context,
+        mut plan_again: impl FnMut(&mut Context) -> Result<Box<PlanHandle>>,
+    ) -> Result<()> {
+        while !self.try_start(cx)? {
+            let arguments = std::mem::take(&mut self.state()?.1.arguments);
+            *self = *plan_again(cx)?;
+            self.state()?.1.arguments = arguments;
+        }
+        Ok(())
     }
 
     #[inline]
@@ -210,7 +235,7 @@ impl Context {
 
     #[cold]
     fn writes_only_temporary(&self, plan: &Plan) -> bool {
-        let mut written = plan.locks.iter().filter(|&&(_, mode)| mode != LockMode::AccessShare);
+        let mut written = plan.locks.iter().filter(|&&(_, mode)| mode != LockMode::Read);
         written.all(|&(oid, _)| self.catalog.current().table(oid).is_some_and(|table| table.persistence.is_temporary()))
     }
 
@@ -249,8 +274,8 @@ impl Context {
         Some([self.derived.scope.key.as_bytes(), kind, key].concat())
     }
 
-    fn handle(&self, planned: Arc<CachedPlan>) -> Box<PlanHandle> {
-        Box::new(PlanHandle { planned, state: None, scope_version: self.derived.scope.version })
+    fn handle(&self, planned: Arc<CachedPlan>, mark: ReadMark) -> Box<PlanHandle> {
+        Box::new(PlanHandle { planned, state: None, scope_version: self.derived.scope.version, mark })
     }
 
     /// A handle whose tables are locked, if a valid plan is shared.
@@ -261,7 +286,7 @@ impl Context {
             self.scoped_key(key).and_then(|key| self.slot.cluster.plans.shard(&key).lock().get_mut(&key).cloned());
         Ok(match shared {
             Some(planned) if planned.epoch_guard.epoch() == self.epoch_guard.epoch() && self.acquire(&planned)? => {
-                Some(self.handle(planned))
+                Some(self.handle(planned, self.catalog.read_mark()))
             }
             _ => None,
         })
@@ -273,7 +298,15 @@ impl Context {
         self.planning.routine_was_bound = false;
         let (statement, lifted) = bind(self)?;
         let (clock_was_read, calls_routines) = (self.planning.clock_was_read.get(), self.planning.routine_was_bound);
-        Ok(BoundStatement { statement, auto_parameters: lifted, key, generation, clock_was_read, calls_routines })
+        Ok(BoundStatement {
+            statement,
+            auto_parameters: lifted,
+            key,
+            generation,
+            mark: self.catalog.read_mark(),
+            clock_was_read,
+            calls_routines,
+        })
     }
 
     /// The session must still hold the locks that binding took.
@@ -287,13 +320,14 @@ impl Context {
         {
             self.slot.cluster.plans.shard(&key).lock().insert(&key, planned.clone());
         }
-        Ok(self.handle(planned))
+        Ok(self.handle(planned, draft.mark))
     }
 
     /// For a statement that has just been bound, whose plan is not shared.
     pub fn plan_unshared(&mut self, statement: ir::Statement) -> Result<Box<PlanHandle>> {
+        let mark = self.catalog.read_mark();
         let planned = self.plan_bound((statement, None), self.catalog.generation())?;
-        Ok(self.handle(planned))
+        Ok(self.handle(planned, mark))
     }
 
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<CachedPlan>> {

@@ -166,8 +166,8 @@ impl Session {
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
         if let PreparedKind::Planned = statement.kind {
             let handle = match draft {
-                Some((_, draft)) => cx.plan_draft(*draft),
-                None => statement.handle(cx),
+                Some((_, draft)) if draft.mark == cx.catalog.read_mark() => cx.plan_draft(*draft),
+                _ => statement.handle(cx),
             };
             let mut handle = handle.map_err(|error| locate(error, &statement.text))?;
             // The plan has today's definitions of the types, which may have been altered since the Parse.
@@ -176,7 +176,7 @@ impl Session {
             read_arguments(name, arguments, &planned.plan.parameters, cx, slots)?;
             portal.stage = match handle.planned.plan.kind {
                 ir::StatementKind::Select if !handle.planned.plan.changes_rows => {
-                    handle.start(cx)?;
+                    handle.start(cx, |cx| statement.plan_again(cx))?;
                     PortalState::Started(StartedStatement::Running { handle, lender: None })
                 }
                 _ => PortalState::Bound(handle),
@@ -301,7 +301,7 @@ impl Session {
         let mut outcome = match (std::mem::take(&mut portal.stage), statement.kind) {
             (PortalState::Started(outcome), _) => outcome,
             (PortalState::Bound(mut handle), _) => {
-                handle.start(&mut self.cx)?;
+                handle.start(&mut self.cx, |cx| statement.plan_again(cx))?;
                 StartedStatement::Running { handle, lender: None }
             }
             (PortalState::Finished(again), _) => {

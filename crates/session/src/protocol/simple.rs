@@ -75,8 +75,10 @@ impl Session {
         }
         let (cx, fingerprint) = (&mut self.cx, &self.fingerprint);
         let mut slot = self.by_fingerprint.get_mut(fingerprint.key());
-        let mut handle = match slot.as_mut().and_then(|slot| slot.take()) {
-            Some(handle) if handle.acquire(cx)? => handle,
+        let mut known = slot.as_mut().and_then(|slot| slot.take());
+        let is_valid = known.as_mut().map_or(Ok(false), |handle| handle.acquire(cx))?;
+        let mut handle = match known {
+            Some(handle) if is_valid => handle,
             _ => match plan_shape(cx, text, fingerprint) {
                 Ok(handle) => handle,
                 Err(error) if depends_on_text(&error) => return Ok(None),
@@ -86,13 +88,15 @@ impl Session {
         let (planned, state) = handle.state()?;
         let lifted = planned.auto_parameters.as_ref().expect("a fingerprint's plan has lifted literals");
         let completion = lifted.arguments(text, fingerprint, cx, &mut state.arguments).then(|| {
-            handle.start(cx)?;
+            if !handle.try_start(cx)? {
+                return Ok(None);
+            }
             if let Some(columns) = &handle.planned.columns {
                 client.columns(columns, &[]);
             }
             let completion = handle.fetch(cx, Fetch { client, binary: &[], max_rows: None })?;
             cx.note_completed(text, &handle.planned.counts, completion);
-            Ok(completion)
+            Ok(Some(completion))
         });
         handle.finish(cx);
         match slot {
@@ -100,7 +104,7 @@ impl Session {
             Some(slot) => *slot = Some(handle),
             None => self.by_fingerprint.insert(fingerprint.key(), Some(handle)),
         }
-        completion.transpose()
+        completion.unwrap_or(Ok(None))
     }
 }
 

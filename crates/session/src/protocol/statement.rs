@@ -119,13 +119,15 @@ impl PreparedStatement {
     #[inline]
     pub fn handle(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let spare = self.spare.lock().take();
-        match spare {
-            Some(handle) if handle.acquire(cx)? => Ok(handle),
-            _ => self.plan_again(cx),
+        if let Some(mut handle) = spare
+            && handle.acquire(cx)?
+        {
+            return Ok(handle);
         }
+        self.plan_again(cx)
     }
 
-    fn plan_again(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
+    pub fn plan_again(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let types: Vec<_> = self.parameters.iter().map(|def| def.oid).collect();
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
@@ -162,7 +164,7 @@ impl PreparedStatement {
         if !matches!(self.kind, PreparedKind::Planned) {
             return Ok(true);
         }
-        let Some(handle) = self.spare.lock().take() else { return Ok(false) };
+        let Some(mut handle) = self.spare.lock().take() else { return Ok(false) };
         let is_valid = handle.acquire(cx)?;
         self.keep(handle);
         Ok(is_valid)

@@ -6,7 +6,7 @@ use base::{Error, Oid, Result, bail};
 use binder::Callee;
 use commands::{CallFrame, CursorOptions, Description, NestedStatement};
 use executor::{Row, Sink};
-use storage::{LockTag, Snapshot};
+use storage::LockTag;
 use syntax::ast::FetchDirection;
 use syntax::{Arena, ast};
 use types::{Type, Value};
@@ -15,6 +15,7 @@ use crate::Completion;
 use crate::context::Context;
 use crate::plans::PlanHandle;
 use crate::protocol::outcome::StartedStatement;
+use crate::protocol::statement::require_same_types;
 use crate::routines::CompiledExpr;
 
 /// Changes whenever a name may have come to mean something else.
@@ -94,14 +95,15 @@ impl Context {
     }
 
     /// Locks the tables of a plan, and says whether it may run.
-    fn revalidate(&mut self, prepared: &Prepared) -> Result<bool> {
-        if let Method::Plan(handle, _) | Method::Call(handle, _) = &prepared.method {
+    fn revalidate(&mut self, prepared: &mut Prepared) -> Result<bool> {
+        if let Method::Plan(handle, _) | Method::Call(handle, _) = &mut prepared.method {
             let (plan, database) = (&handle.planned.plan, self.catalog.current().current_database());
             if prepared.stamp != Some(self.binding_version()) || plan.is_stale() {
                 return Ok(false);
             }
             plan.locks.iter().try_for_each(|&(table, mode)| self.txn.lock(LockTag::Table { database, table }, mode))?;
             self.catalog.refresh(&mut self.txn);
+            handle.mark = self.catalog.read_mark();
         }
         Ok(prepared.stamp == Some(self.binding_version()))
     }
@@ -203,27 +205,39 @@ impl Context {
         outcome.map_err(Error::without_offset)
     }
 
-    fn snapshot_for(&mut self, statement: &NestedStatement) -> Snapshot {
-        match self.stack.snapshot {
-            Some(outer) if statement.is_read_only => self.txn.retain(outer),
-            _ => self.txn.snapshot(),
+    /// Starts a statement's plan. If a table has been altered since it was prepared, `handle` is replaced by a new plan's.
+    fn start_nested(
+        &mut self,
+        statement: &NestedStatement,
+        handle: &mut Box<PlanHandle>,
+        values: &[Value],
+    ) -> Result<()> {
+        let outer = self.stack.snapshot.filter(|_| statement.is_read_only);
+        self.check_may_run(&handle.planned.plan)?;
+        loop {
+            let mark = handle.mark;
+            if handle.state()?.1.execution.start(self, outer, values, mark)? {
+                return Ok(());
+            }
+            let Method::Plan(new, _) = self.prepare_afresh(statement)?.method else { unreachable!("it reads a table") };
+            require_same_types(new.planned.columns.as_deref(), handle.planned.columns.as_deref())?;
+            *handle = new;
         }
     }
 
-    /// Releases the snapshot. The handle keeps its execution state.
+    /// Runs a plan that has been started, unless that has failed, and finishes it. The handle keeps its execution state.
     fn run_plan(
         &mut self,
         handle: &mut PlanHandle,
-        snapshot: Snapshot,
-        values: &[Value],
+        started: Result<()>,
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<u64> {
         let (planned, state) = handle.state()?;
-        let outer = self.stack.snapshot.replace(snapshot);
-        self.stack.plans.push(Arc::clone(&planned.plan));
         let execution = &mut state.execution;
-        let outcome = execution.start_at(self, snapshot, values).and_then(|()| execution.run(self, sink, max_rows));
+        let outer = std::mem::replace(&mut self.stack.snapshot, execution.snapshot());
+        self.stack.plans.push(Arc::clone(&planned.plan));
+        let outcome = started.and_then(|()| execution.run(self, sink, max_rows));
         execution.finish(self);
         self.stack.snapshot = outer;
         self.stack.plans.pop();
@@ -241,7 +255,8 @@ impl Context {
             return Err(Error::internal("the statement has no plan"));
         };
         let snapshot = self.txn.latest_snapshot();
-        self.run_plan(handle, snapshot, values, sink, Some(1))
+        let started = handle.state()?.1.execution.start_at(self, snapshot, values);
+        self.run_plan(handle, started, sink, Some(1))
     }
 
     /// Runs a CALL whose plan gives the arguments. Gives the values of the outputs, if there are any.
@@ -254,7 +269,8 @@ impl Context {
     ) -> Result<Option<Vec<Value>>> {
         self.check_may_run(&handle.planned.plan)?;
         let (snapshot, mut rows) = (self.txn.snapshot(), Vec::<Vec<Value>>::new());
-        self.run_plan(handle, snapshot, values, &mut rows, None)?;
+        let started = handle.state()?.1.execution.start_at(self, snapshot, values);
+        self.run_plan(handle, started, &mut rows, None)?;
         let (types, [arguments]) = (Vec::from_iter(handle.planned.plan.columns.iter().map(|it| it.ty)), &rows[..])
         else {
             bail!(FEATURE_NOT_SUPPORTED, "set-returning functions are not allowed in CALL arguments");
@@ -285,10 +301,10 @@ impl commands::Spi for Context {
         let may_commit = std::mem::take(&mut self.stack.may_commit);
         let mut known = statement.prepared.take().ok_or_else(|| Error::internal("the statement is not prepared"))?;
         let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
-            Some(Method::Plan(handle, _)) => self.check_may_run(&handle.planned.plan).and_then(|()| {
-                let snapshot = self.snapshot_for(statement);
-                self.run_plan(handle, snapshot, values, sink, max_rows)
-            }),
+            Some(Method::Plan(handle, _)) => {
+                let started = self.start_nested(statement, handle, values);
+                self.run_plan(handle, started, sink, max_rows)
+            }
             Some(Method::Formula(formula)) => {
                 formula.compute(self, values).and_then(|value| sink.row(Row::new(&[value], &[0]), self)).map(|()| 1)
             }
@@ -326,9 +342,7 @@ impl commands::Spi for Context {
         let mut cursor = match &known.method {
             Method::Plan(handle, tables) => {
                 let (mut handle, tables) = (handle.duplicate(), tables.clone());
-                self.check_may_run(&handle.planned.plan)?;
-                let snapshot = self.snapshot_for(statement);
-                handle.state()?.1.execution.start_at(self, snapshot, values)?;
+                self.start_nested(statement, &mut handle, values)?;
                 crate::utility::cursors::Cursor::running(handle, tables)
             }
             _ => {

@@ -138,6 +138,9 @@ impl Context {
             }
         }
         self.catalog.refresh(&mut self.txn);
+        if self.txn.is_next_snapshot_fresh() {
+            self.catalog.unpin();
+        }
     }
 
     #[inline]
@@ -426,6 +429,7 @@ impl Session {
         // A panic leaves these as they were.
         self.cx.planning.lookup_mode = Default::default();
         self.cx.stack = Default::default();
+        self.cx.txn.let_reads_keep_definitions(false);
         self.cx.close_cursors(|cursor| cursor.is_pinned);
         self.cx.stop_acting();
         self.cx.transaction.savepoints.retain(|savepoint| !savepoint.name.is_empty());

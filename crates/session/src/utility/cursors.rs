@@ -246,12 +246,15 @@ impl Context {
         if hold {
             self.require_unrestricted("create a cursor WITH HOLD")?;
         }
-        let mut handle = self.find_or_make_plan(PlanKey::None, |cx| {
-            let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
-            let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;
-            tables = binder::add_row_ids(&mut statement);
-            Ok((statement, None))
-        })?;
+        let mut plan = |cx: &mut Context| {
+            cx.find_or_make_plan(PlanKey::None, |cx| {
+                let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
+                let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;
+                tables = binder::add_row_ids(&mut statement);
+                Ok((statement, None))
+            })
+        };
+        let mut handle = plan(self)?;
         let locks_rows = !query.locking.is_empty();
         if handle.planned.plan.changes_rows {
             bail!(FEATURE_NOT_SUPPORTED, "DECLARE CURSOR must not contain data-modifying statements in WITH");
@@ -261,7 +264,7 @@ impl Context {
             bail!(NO_ACTIVE_SQL_TRANSACTION, "DECLARE CURSOR can only be used in transaction blocks");
         }
         handle.state()?.1.arguments = arguments;
-        handle.start(self)?;
+        handle.start(self, plan)?;
         let mut cursor = Cursor {
             text: text.into(),
             scrolls: scroll.unwrap_or(!locks_rows),

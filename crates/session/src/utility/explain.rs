@@ -128,6 +128,7 @@ impl Context {
         } else {
             self.plan_statement(statement)?.0
         };
+        let mark = handle.mark;
         let (planning, cx) = (start.elapsed(), self);
         handle.planned.plan.require_allowed()?;
         if analyze {
@@ -142,7 +143,10 @@ impl Context {
         let start = Instant::now();
         let (plan, measures) = if analyze {
             let sink: &mut dyn Sink = if let Some(serializer) = &mut serializer { serializer } else { &mut Discard };
-            Execution::run_instrumented(&planned.plan, cx, &state.arguments, sink)?
+            match Execution::run_instrumented(&planned.plan, cx, &state.arguments, mark, sink)? {
+                Some(ran) => ran,
+                None => return cx.explain(options, statement),
+            }
         } else {
             let variant = if generic { None } else { planned.plan.variant(cx, u64::MAX, &state.arguments)? };
             let plan = variant.unwrap_or_else(|| planned.plan.clone());

@@ -128,12 +128,21 @@ pub(crate) fn call_columns(callee: &binder::Callee) -> Columns {
 }
 
 impl Context {
+    /// Does work that cannot start again if a table that it reads is altered, so its locks must prevent that.
+    fn keeping_definitions<T>(&mut self, work: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+        let before = self.txn.let_reads_keep_definitions(true);
+        let outcome = work(self);
+        self.txn.let_reads_keep_definitions(before);
+        outcome
+    }
+
     /// Starts a statement that needs no client, so that a function can run it too.
     pub fn start(&mut self, statement: &ast::Statement, source: &str) -> Result<StartedStatement> {
         match *statement {
             _ if statement.is_plannable() || matches!(statement, ast::Statement::Execute { .. }) => {
                 let (mut handle, lender) = self.plan_statement(statement)?;
-                handle.start(self).map(|()| StartedStatement::Running { handle, lender })
+                handle.start(self, |cx| cx.plan_statement(statement).map(|(handle, _)| handle))?;
+                Ok(StartedStatement::Running { handle, lender })
             }
             ast::Statement::Show(name) => self.show(name),
             ast::Statement::Explain { options, statement } => self.explain(options, statement),
@@ -188,7 +197,7 @@ impl Context {
                 if !matches!(command, ast::Command::Lock { .. } | ast::Command::Checkpoint) {
                     self.join_serializable_order()?;
                 }
-                match commands::run(self, command)? {
+                match self.keeping_definitions(|cx| commands::run(cx, command))? {
                     Some(rows) => return Ok(Completion::Count("SELECT", rows)),
                     None => command.tag(),
                 }

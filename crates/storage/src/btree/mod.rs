@@ -9,6 +9,7 @@
 //! BT4. One WAL record holds a whole split or merge, so the tree is sound after any prefix of the WAL.
 //! BT5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
 
+mod changed_keys;
 mod dead_ranges;
 mod descent;
 mod leaf_hints;
@@ -32,6 +33,8 @@ use pager::{BufferPool, ExclusivePage, PageFile, PageNo};
 use runtime::{Mutex, Padded};
 use wal::Wal;
 
+use changed_keys::ChangedKeys;
+pub(crate) use changed_keys::TableKey;
 use dead_ranges::DeadRanges;
 pub(crate) use descent::{Leaf, MAX_DEPTH, Seek};
 pub(crate) use leaf_hints::LeafHints;
@@ -109,15 +112,18 @@ pub(crate) struct Shared {
     has_delete_marks: AtomicBool,
     reads: TreePredicateLocks,
     dead_ranges: DeadRanges,
+    changed_keys: ChangedKeys,
     usage: usage::UsageCounters,
     notes: Mutex<Option<Box<dyn Any + Send>>>,
-    /// The next row id, and the next number for a row kept out of line. Zero until first needed.
+    /// The next row id, and the next number for what is kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
     /// The current state, if the tree is a sequence that has been used.
     pub count: runtime::Mutex<crate::txn::CachedSequence>,
     /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
     pub backdating: AtomicU64,
     pub rewrite: OnceLock<crate::txn::Rewrite>,
+    /// Whether a rewrite has put its rows in another tree.
+    pub has_been_copied: AtomicBool,
 }
 
 impl Tree {
@@ -133,12 +139,14 @@ impl Tree {
             has_delete_marks,
             reads,
             dead_ranges,
+            changed_keys: ChangedKeys::default(),
             usage: Default::default(),
             notes,
             counters: Padded::default(),
             count: runtime::Mutex::new(None),
             backdating: AtomicU64::new(0),
             rewrite: OnceLock::new(),
+            has_been_copied: AtomicBool::new(false),
         }))
     }
 
@@ -191,6 +199,15 @@ impl Tree {
     #[inline]
     pub(crate) fn dead_ranges(&self) -> &DeadRanges {
         &self.0.dead_ranges
+    }
+
+    #[inline]
+    pub(crate) fn changed_keys(&self) -> &ChangedKeys {
+        &self.0.changed_keys
+    }
+
+    pub(crate) fn has_been_copied(&self) -> bool {
+        self.0.has_been_copied.load(SeqCst)
     }
 
     pub(crate) fn mark_dropped(&self) {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use base::{Result, Rng};
+use base::{Result, Rng, RowId};
 use pager::{Access, Page, PageNo, SharedPage};
 
 use super::descent::MAX_DEPTH;
 use super::node::{Node, Searchable};
-use super::{ROOT, Tree};
+use super::{ROOT, Seek, Tree, TreeKind, row_key};
 use crate::mvcc::version::Version;
 
 /// A row, and the next if its leaf has one.
@@ -21,26 +21,37 @@ impl Tree {
         let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
         for _ in 0..DESCENTS {
             if let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? {
-                total = total.saturating_add(leaves.saturating_mul(leaf.count() as u64));
+                total = total.saturating_add(leaves.saturating_mul((leaf.count() - self.first_counted(&leaf)) as u64));
             }
         }
         Ok(total / DESCENTS)
     }
 
-    /// Copies of up to `count` different rows of a table. Large rows are left out.
+    /// Copies of up to `count` different rows of a table. Rows that are compressed whole are left out.
     pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
         let mut rng = Rng::new(self.pages());
         let mut taken = BTreeSet::new();
         let mut rows = Vec::new();
         // A tree of one leaf is simply read.
         let is_one_leaf = self.read_if_sound(ROOT, Access::Normal)?.is_some_and(|root| root.level() == 0);
-        for draw in 0..count {
+        let (mut accepted, mut most_leaves) = (0, 1);
+        for draw in 0..2 * count {
             runtime::yield_point()?;
-            let Some((page, leaf, _)) = self.random_leaf(&mut rng)? else { continue };
-            let index = if is_one_leaf { draw } else { rng.index(leaf.count().max(1)) };
+            let Some((page, leaf, leaves)) = self.random_leaf(&mut rng)? else { continue };
+            // A leaf beneath thin pages is met too often, and so is rejected as often (Olken and Rotem, 1989).
+            most_leaves = most_leaves.max(leaves);
+            if rng.below(most_leaves) >= leaves {
+                continue;
+            }
+            accepted += 1;
+            let first = self.first_counted(&leaf);
+            let index = first + if is_one_leaf { draw } else { rng.index((leaf.count() - first).max(1)) };
             if index < leaf.count() && taken.insert((page.0, index)) {
                 rows.extend(row_at(&leaf, index).map(|row| (row, row_at(&leaf, index + 1))));
             } else if is_one_leaf {
+                break;
+            }
+            if accepted == count {
                 break;
             }
         }
@@ -58,10 +69,22 @@ impl Tree {
             } else if node.level() == 0 {
                 return Ok(Some((page, node, leaves)));
             }
-            leaves = leaves.saturating_mul(node.count() as u64 + 1);
-            page = node.child(rng.index(node.count() + 1));
+            let first = self.first_counted(&node);
+            let children = node.count() + 1 - first;
+            leaves = leaves.saturating_mul(children as u64);
+            page = node.child(first + rng.index(children));
         }
         Ok(None)
+    }
+
+    /// The first entry or child of a page that is not only chunks, which come before a table's rows.
+    fn first_counted(&self, node: &Page) -> usize {
+        let first_row = row_key(RowId(1));
+        match self.options().kind {
+            TreeKind::Index => 0,
+            TreeKind::Table if node.level() > 0 => Seek::At(&first_row).child_index(node),
+            TreeKind::Table => node.search(&first_row).unwrap_or_else(|index| index),
+        }
     }
 }
 

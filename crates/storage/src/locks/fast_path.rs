@@ -11,7 +11,7 @@ use base::Oid;
 use super::{LockMode, LockTag, Locks};
 use crate::mvcc::slots::{Slot, SlotId, Slots};
 
-const WEAK_MODES: [LockMode; 3] = [LockMode::AccessShare, LockMode::RowShare, LockMode::RowExclusive];
+const WEAK_MODES: [LockMode; 3] = [LockMode::Read, LockMode::RowShare, LockMode::RowExclusive];
 const ENTRIES: usize = 16;
 const PARTITIONS: usize = 1024;
 
@@ -41,8 +41,9 @@ impl StrongCounts {
 #[inline]
 fn pack(tag: LockTag, mode: LockMode) -> Option<(Oid, u64)> {
     let LockTag::Table { database, table } = tag else { return None };
-    let entry = u64::from(table.0) << 32 | u64::from(database.0) << 2 | (mode as u64 + 1);
-    (mode <= LockMode::RowExclusive && database.0 < 1 << 30 && table.0 != 0).then_some((table, entry))
+    let weak = WEAK_MODES.iter().position(|&weak| weak == mode)?;
+    let entry = u64::from(table.0) << 32 | u64::from(database.0) << 2 | (weak as u64 + 1);
+    (database.0 < 1 << 30 && table.0 != 0).then_some((table, entry))
 }
 
 /// The table, if this is a strong lock: one that conflicts with a weak one.

@@ -24,9 +24,11 @@ pub(crate) use rows::RowLocks;
 
 use crate::mvcc::slots::{Slot, SlotId, Slots};
 
-/// PostgreSQL's eight lock modes, from the weakest.
+/// PostgreSQL's eight lock modes and two more, from the weakest. Those two let queries and schema changes pass each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LockMode {
+    /// A query's. Like `AccessShare`, but it lets the table be altered: the query goes on with the version that it has.
+    Read,
     AccessShare,
     RowShare,
     RowExclusive,
@@ -34,11 +36,14 @@ pub enum LockMode {
     Share,
     ShareRowExclusive,
     Exclusive,
+    /// A schema change's. Like `AccessExclusive`, but it neither waits for `Read` nor holds it up.
+    Alter,
     AccessExclusive,
 }
 
 impl LockMode {
-    pub(crate) const ALL: [LockMode; 8] = {
+    /// In the order of their numbers on disk.
+    pub(crate) const ALL: [LockMode; 10] = {
         use LockMode::*;
         [
             AccessShare,
@@ -49,24 +54,32 @@ impl LockMode {
             ShareRowExclusive,
             Exclusive,
             AccessExclusive,
+            Read,
+            Alter,
         ]
     };
 
-    pub(crate) fn bit(self) -> u8 {
-        1 << self as u8
+    pub(crate) fn number(self) -> u64 {
+        LockMode::ALL.iter().position(|&mode| mode == self).expect("all are listed") as u64
+    }
+
+    pub(crate) fn bit(self) -> u16 {
+        1 << self as u16
     }
 
     /// A bit for each mode that it conflicts with.
-    pub(crate) fn conflicts(self) -> u8 {
+    pub(crate) fn conflicts(self) -> u16 {
         match self {
-            LockMode::AccessShare => 0b1000_0000,
-            LockMode::RowShare => 0b1100_0000,
-            LockMode::RowExclusive => 0b1111_0000,
-            LockMode::ShareUpdateExclusive => 0b1111_1000,
-            LockMode::Share => 0b1110_1100,
-            LockMode::ShareRowExclusive => 0b1111_1100,
-            LockMode::Exclusive => 0b1111_1110,
-            LockMode::AccessExclusive => 0b1111_1111,
+            LockMode::Read => 0b10_0000_0000,
+            LockMode::AccessShare => 0b11_0000_0000,
+            LockMode::RowShare => 0b11_1000_0000,
+            LockMode::RowExclusive => 0b11_1110_0000,
+            LockMode::ShareUpdateExclusive => 0b11_1111_0000,
+            LockMode::Share => 0b11_1101_1000,
+            LockMode::ShareRowExclusive => 0b11_1111_1000,
+            LockMode::Exclusive => 0b11_1111_1100,
+            LockMode::Alter => 0b11_1111_1110,
+            LockMode::AccessExclusive => 0b11_1111_1111,
         }
     }
 
@@ -76,9 +89,13 @@ impl LockMode {
 }
 
 impl fmt::Display for LockMode {
-    /// As in `pg_locks`.
+    /// As in `pg_locks`, which names the mode that PostgreSQL would have taken.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self:?}Lock")
+        match self {
+            LockMode::Read => LockMode::AccessShare.fmt(f),
+            LockMode::Alter => LockMode::AccessExclusive.fmt(f),
+            _ => write!(f, "{self:?}Lock"),
+        }
     }
 }
 
@@ -207,14 +224,15 @@ impl Locks {
         Locks { queues: Queues::new(), strong: StrongCounts::new(), rows: RowLocks::new(), detector: Mutex::default() }
     }
 
-    /// The sessions that hold a lock in any mode, each with its slot's epoch. The epoch is read first, so it is never that
-    /// of a later transaction.
-    pub fn holders(&self, slots: &Slots, tag: LockTag) -> Vec<(SlotId, u64)> {
-        let noted = |slot: &Slot| slot.fast_locks.held().any(|held| held.0 == tag);
+    /// The sessions that hold a lock in a mode that conflicts with `mode`, each with its slot's epoch. The epoch is read first,
+    /// so it is never that of a later transaction.
+    pub fn holders(&self, slots: &Slots, tag: LockTag, mode: LockMode) -> Vec<(SlotId, u64)> {
+        let noted = |slot: &Slot| slot.fast_locks.held().any(|held| held.0 == tag && held.1.conflicts_with(mode));
         let all = Vec::from_iter(slots.iter().map(|(id, slot)| (id, slot.epoch.load(SeqCst), noted(slot))));
         // A weak lock moves only from its slot to here.
         let shard = self.queues.shard(tag);
-        let queued = BTreeSet::from_iter(shard.get(&tag).into_iter().flat_map(|queue| &queue.holders).map(|it| it.0));
+        let queued = shard.get(&tag).into_iter().flat_map(|queue| &queue.holders);
+        let queued = BTreeSet::from_iter(queued.filter(|it| it.1.conflicts_with(mode)).map(|it| it.0));
         let holders = all.into_iter().filter(|(id, _, is_noted)| *is_noted || queued.contains(id));
         holders.map(|(id, epoch, _)| (id, epoch)).collect()
     }

@@ -2,7 +2,7 @@
 //! `ProcLockWakeup`.
 //!
 //! A request is granted if it conflicts with no holder and with no waiter ahead of it, so a strong lock cannot starve. Say that
-//! A reads a table (ACCESS SHARE), and B waits to alter it (ACCESS EXCLUSIVE). C's read then queues behind B, although it could
+//! A reads a table (ACCESS SHARE), and B waits to drop it (ACCESS EXCLUSIVE). C's read then queues behind B, although it could
 //! share with A. But if A now asks for ROW EXCLUSIVE, it goes ahead of B, which is waiting for A anyway.
 
 use std::collections::VecDeque;
@@ -84,7 +84,7 @@ impl Queues {
 }
 
 impl Queue {
-    fn modes_held(&self, by: impl Fn(SlotId) -> bool) -> u8 {
+    fn modes_held(&self, by: impl Fn(SlotId) -> bool) -> u16 {
         self.holders.iter().filter(|holder| by(holder.0)).fold(0, |modes, holder| modes | holder.1.bit())
     }
 

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use base::{Lsn, Result, Xid};
+use base::{Lsn, Result, SqlState, Xid};
 use pager::{Access, PageNo};
 use runtime::{Alarm, Mutex, Padded};
 use wal::Purpose;
@@ -25,7 +25,7 @@ use crate::btree::page_op::{self, PageOp};
 use crate::btree::{Seek, Tree};
 use crate::engine::Core;
 use crate::mvcc::commit_log::{Csn, Status};
-use crate::mvcc::slots::ActiveSnapshots;
+use crate::mvcc::slots::{ActiveSnapshots, SlotId};
 use crate::mvcc::undo::{Undo, UndoAddress};
 use crate::mvcc::version::Version;
 use crate::recovery::wal_record::Record;
@@ -47,6 +47,8 @@ pub(crate) struct PurgeWork {
     pub deletes: UndoAddress,
     /// Dropped trees, whose files are to be removed.
     pub trees: Vec<Tree>,
+    /// The transactions that may still read those trees, each as its slot and that slot's epoch.
+    pub readers: Vec<(SlotId, u64)>,
     /// Undo pages, to be freed once no snapshot needs them.
     pub pages: Vec<PageNo>,
 }
@@ -122,6 +124,8 @@ struct Purger<'a> {
     core: &'a Core,
     /// In the order of their arrival, which for one session is the order of its transactions.
     fresh: VecDeque<PurgeWork>,
+    /// Dropped trees, with the readers that their files wait for.
+    retired: Vec<PurgeWork>,
     /// Deletes of entries that some snapshot still sees, by that witness.
     witnessed: BTreeMap<Csn, Vec<Deletes>>,
     pages: VecDeque<(Csn, Vec<PageNo>)>,
@@ -142,15 +146,18 @@ impl Core {
             .map(|tree| (tree, Vec::new()))
             .collect();
         let (fresh, witnessed, pages, candidates) = Default::default();
-        let mut purger = Purger { core: self, fresh, witnessed, pages, page_count: 0, candidates, unswept };
+        let mut purger =
+            Purger { core: self, fresh, retired: Vec::new(), witnessed, pages, page_count: 0, candidates, unswept };
         loop {
             let is_last = self.purge.stopping.load(SeqCst);
             for mut orphan in orphans.try_iter() {
                 orphan.rollback();
             }
             let before = self.commit_log.settled();
-            let undone =
-                self.continue_rollbacks().inspect_err(|error| tracing::warn!("a rollback is held up: {error}"));
+            let undone = self.continue_rollbacks().inspect_err(|error| match error.code {
+                SqlState::DATA_CORRUPTED => runtime::fatal(&error.clone().context("while rolling back a transaction")),
+                _ => tracing::warn!("a rollback is held up: {error}"),
+            });
             if is_last {
                 self.wal.flush_to(self.wal.end());
             }
@@ -189,9 +196,14 @@ impl Purger<'_> {
         let is_ready = |work: &PurgeWork| work.lsn <= durable && work.csn <= active_snapshots.cutoff;
         // Files first: when the disk is full, they are what makes room.
         for work in self.fresh.iter_mut().take_while(|work| is_ready(work)) {
-            for tree in work.trees.drain(..) {
-                core.tree_registry.remove(&tree);
+            if !work.trees.is_empty() {
+                let (trees, readers) = (std::mem::take(&mut work.trees), std::mem::take(&mut work.readers));
+                self.retired.push(PurgeWork { trees, readers, ..PurgeWork::default() });
             }
+        }
+        let has_ended = |&(slot, epoch): &(SlotId, u64)| core.slots.get(slot).epoch.load(SeqCst) != epoch;
+        for tree in self.retired.extract_if(.., |work| work.readers.iter().all(has_ended)).flat_map(|work| work.trees) {
+            core.tree_registry.remove(&tree);
         }
         while let Some(&PurgeWork { xid, csn, deletes, .. }) = self.fresh.front().filter(|work| is_ready(work)) {
             self.purge_deletes(Deletes { xid, csn, last: deletes }, &active_snapshots)?;

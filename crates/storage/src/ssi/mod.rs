@@ -66,6 +66,9 @@ pub(crate) struct Ssi {
     points: PointLocks,
     /// The last commit of a summarized transaction that may have read anything at all.
     summarized_reader: AtomicU64,
+    /// Running transactions that have read a tree which has since been replaced.
+    displaced: Mutex<Vec<Arc<SerializableTxn>>>,
+    has_displaced: AtomicBool,
     max_committed_locks: usize,
 }
 
@@ -145,6 +148,8 @@ impl Ssi {
             graph: Padded(Mutex::new(graph)),
             points: PointLocks::new(),
             summarized_reader: AtomicU64::new(0),
+            displaced: Mutex::default(),
+            has_displaced: AtomicBool::new(false),
             max_committed_locks,
         }
     }
@@ -218,6 +223,11 @@ impl Ssi {
             Some(key) => self.readers_of(tree, key, |reader| reader.committed_by() > writer.snapshot),
             None => self.readers_of_tree(tree).into(),
         };
+        if self.has_displaced.load(Acquire) {
+            let mut displaced = self.displaced.lock();
+            self.settle_displaced(&mut displaced);
+            readers.extend(displaced.iter().cloned());
+        }
         readers.retain(|reader| !Arc::ptr_eq(reader, writer) && reader.committed_by() > writer.snapshot);
         // The summary is read after the predicate locks, since a reader is summarized before its locks go.
         let summarized = tree.reads().summarized().max(Csn(self.summarized_reader.load(Acquire)));
@@ -241,12 +251,27 @@ impl Ssi {
         everyone.filter(|txn| txn.reads.lock().includes(tree)).cloned().collect()
     }
 
-    /// Summarizes the readers of a dropped index. Their predicate locks stand for rows of its table, which later writers
-    /// will reach by other ways.
-    pub fn note_index_dropped(&self, index: &Tree) {
-        let last =
-            self.readers_of_tree(index).iter().map(|reader| reader.committed_by()).filter(|&csn| csn != NEVER).max();
-        self.summarized_reader.fetch_max(last.unwrap_or_default().max(index.reads().summarized()).0, Release);
+    /// Call it once a drop has committed. Later writers will reach the rows of an index, or of a table that has been rewritten,
+    /// by other trees, where its predicate locks are not. So its readers count from now on as having read everything.
+    pub fn note_tree_dropped(&self, tree: &Tree) {
+        if !tree.options().is_derived && !tree.has_been_copied() {
+            return;
+        }
+        let readers = self.readers_of_tree(tree);
+        self.summarized_reader.fetch_max(tree.reads().summarized().0, Release);
+        let mut displaced = self.displaced.lock();
+        displaced.extend(readers);
+        self.settle_displaced(&mut displaced);
+    }
+
+    /// Summarizes those of the displaced readers that have ended.
+    fn settle_displaced(&self, displaced: &mut Vec<Arc<SerializableTxn>>) {
+        for reader in displaced.extract_if(.., |reader| reader.has_ended()) {
+            if reader.committed_by() != NEVER {
+                self.summarized_reader.fetch_max(reader.committed_by().0, Release);
+            }
+        }
+        self.has_displaced.store(!displaced.is_empty(), Release);
     }
 
     /// The check before a commit, like `PreCommit_CheckForSerializationFailure`. If it passes, the transaction will commit

@@ -1,7 +1,5 @@
 //! Bulk loading: a leaf is filled in private, and then attached to its tree and logged whole.
 
-use std::ops::Bound;
-
 use base::{Error, Result, RowId};
 use pager::{PAGE_BYTES, Page, PageNo};
 
@@ -10,8 +8,7 @@ use super::index::entry_key;
 use super::toast::{IdCounter, MAX_INLINE_BYTES};
 use crate::btree::node::{CAPACITY, Node, PageKind, Searchable, TABLE_LEAF_BYTES, cell_bytes};
 use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
-use crate::cursor::{Cursor, Direction};
-use crate::mvcc::undo::Undo;
+use crate::mvcc::undo::{Undo, UndoAddress};
 use crate::mvcc::version::Version;
 use crate::recovery::wal_record::Record;
 
@@ -19,6 +16,7 @@ use crate::recovery::wal_record::Record;
 const INDEX_LEAF_BYTES: usize = CAPACITY - CAPACITY / 10;
 /// Taking a whole leaf out again costs about as much as undoing this many entries.
 const LEAF_UNDO_COST: u64 = 8;
+pub const MAX_BATCH_ROWS: usize = 8192;
 
 fn empty_leaf() -> Box<Page> {
     let mut leaf = Box::new([0; PAGE_BYTES]);
@@ -27,9 +25,10 @@ fn empty_leaf() -> Box<Page> {
 }
 
 impl Txn {
-    /// Inserts rows under consecutive ids, and returns the first. Give it a few hundred kB at a time. A small batch costs
+    /// Inserts up to [`MAX_BATCH_ROWS`] rows under consecutive ids, and returns the first. Give it a few hundred kB at a time. A small batch costs
     /// what single inserts do.
     pub fn insert_many(&mut self, table: &Tree, mut rows: &[&[u8]]) -> Result<RowId> {
+        assert!(rows.len() <= MAX_BATCH_ROWS, "a batch's ids must fit between two that are skipped");
         let first = RowId(table.reserve_ids(IdCounter::Rows, rows.len() as u64)?);
         let (mut next, mut is_loading) = (first, false);
         while !rows.is_empty() {
@@ -56,21 +55,20 @@ impl Txn {
 
     /// Fills a new tree with what another holds now. Rows keep their ids, so a table's indexes can be copied too.
     pub fn copy_tree(&mut self, source: &Tree, target: &Tree) -> Result<()> {
-        let (snapshot, mut cursor) = (self.latest_snapshot(), Cursor::default());
-        let mut loader = (source.options().kind == TreeKind::Index).then(|| IndexLoader::new(target));
-        match loader {
-            Some(_) => cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward),
-            None => cursor.open_table(),
-        }
-        while let Some(entry) = cursor.next(self, source, &snapshot)? {
-            runtime::yield_point()?;
-            match &mut loader {
-                Some(loader) => loader.push(self, entry.bytes, entry.id)?,
-                None => self.insert_as(target, entry.id, entry.bytes)?,
-            }
-        }
+        let (snapshot, mut loader, mut body) = (self.latest_snapshot(), IndexLoader::new(target), Vec::new());
+        source.for_each_entry(|key, value| {
+            let (newest, newest_body) = Version::of(value);
+            newest_body.clone_into(&mut body);
+            let seen = self.seen_version(newest, Some(&mut body), &snapshot)?;
+            let Some(seen) = seen.filter(|seen| !seen.has(Version::DELETED)) else { return Ok(()) };
+            let version = match source.options().kind {
+                TreeKind::Index if body.is_empty() => Version::FROZEN,
+                _ => Version { undo: UndoAddress::NONE, flags: seen.flags & Version::TOASTED, ..seen },
+            };
+            version.with_bytes(|header| loader.push_parts(self, key, &[header, &body]))
+        })?;
         self.release(snapshot);
-        loader.map_or(Ok(()), |loader| loader.finish(self))
+        loader.finish(self)
     }
 
     /// Adds the rows as one new leaf. False if another transaction's rows are in the way.
@@ -87,7 +85,10 @@ impl Txn {
         let attached = table.attach_leaf(&leaf, &self.record)?;
         if attached {
             self.note_written(LEAF_UNDO_COST, table.options().logged);
-            (0..leaf.count()).try_for_each(|index| self.note_write(table, Some(leaf.key(index))))?;
+            for key in (0..leaf.count()).map(|index| leaf.key(index)) {
+                table.changed_keys().note(key);
+                self.note_write(table, Some(key))?;
+            }
         }
         Ok(attached)
     }
@@ -116,14 +117,26 @@ impl IndexLoader {
 
     /// Takes a key and a value as they are stored.
     pub(super) fn push_entry(&mut self, txn: &mut Txn, key: &[u8], value: &[u8]) -> Result<()> {
-        if self.leaf.used() + cell_bytes(key.len(), value.len()) > INDEX_LEAF_BYTES {
+        self.push_parts(txn, key, &[value])
+    }
+
+    /// Takes the value in parts.
+    #[inline]
+    pub(super) fn push_parts(&mut self, txn: &mut Txn, key: &[u8], value: &[&[u8]]) -> Result<()> {
+        let leaf_bytes = match self.index.options().kind {
+            TreeKind::Index => INDEX_LEAF_BYTES,
+            // Chunks never grow, and two fill a page.
+            TreeKind::Table if key.len() > ROW_ID_BYTES => CAPACITY,
+            TreeKind::Table => TABLE_LEAF_BYTES,
+        };
+        if self.leaf.used() + cell_bytes(key.len(), value.iter().map(|part| part.len()).sum()) > leaf_bytes {
             self.flush(txn)?;
         }
         let count = self.leaf.count();
         if count > 0 && self.leaf.key(count - 1) >= key {
             return Err(out_of_order());
         }
-        self.leaf.insert(count, key, &[value]);
+        self.leaf.insert(count, key, value);
         Ok(())
     }
 

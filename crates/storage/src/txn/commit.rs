@@ -1,14 +1,14 @@
 //! Commit, rollback and savepoints.
 
 use std::mem;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use base::{Lsn, Result, Xid};
 use wal::Purpose;
 
 use super::rollback::{Rollback, retry_until_done};
 use super::{Role, Txn};
-use crate::mvcc::commit_log::{Csn, Status};
+use crate::mvcc::commit_log::Status;
 use crate::mvcc::group_update::TxnEnd;
 use crate::mvcc::purge::PurgeWork;
 use crate::mvcc::undo::{Undo, UndoAddress};
@@ -67,7 +67,8 @@ impl Txn {
             } else {
                 self.undo_to(UndoAddress::NONE);
                 retry_until_done(|| self.make_room_to_end());
-                self.end(xid, false);
+                let work = self.end(xid, false);
+                self.core().purge.enqueue(work);
             }
         }
         self.release_all();
@@ -129,15 +130,23 @@ impl Txn {
             // Recovery lists a prepared transaction among those that did not commit.
             core.outcomes.lock().set_committed(xid);
         }
-        let ending = self.xid.map(|xid| self.end(xid, true));
-        if let Some((_, lsn)) = ending {
-            self.observe(lsn);
+        let work = self.xid.map(|xid| self.end(xid, true));
+        if let Some(work) = &work {
+            self.observe(work.lsn);
         }
         if let Some(serializable) = self.serializable.take() {
             let core = self.core();
-            core.ssi.end(serializable, Some(ending.map_or_else(|| core.commit_log.visible(), |(csn, _)| csn)));
+            core.ssi.end(serializable, Some(work.as_ref().map_or_else(|| core.commit_log.visible(), |work| work.csn)));
         }
         publish(self.observed);
+        if let Some(mut work) = work {
+            if !work.trees.is_empty() {
+                // Whoever locks a table after this finds its new trees in the catalog.
+                std::sync::atomic::fence(SeqCst);
+                work.readers = self.readers_of_altered_tables();
+            }
+            self.core().purge.enqueue(work);
+        }
         self.release_all();
         Ok(())
     }
@@ -146,7 +155,7 @@ impl Txn {
         if self.writes.logged { self.core().wal.make_room(Purpose::Finish) } else { Ok(()) }
     }
 
-    fn end(&mut self, xid: Xid, commits: bool) -> (Csn, Lsn) {
+    fn end(&mut self, xid: Xid, commits: bool) -> PurgeWork {
         let core = &self.engine.0;
         assert!(commits || self.undo.last == UndoAddress::NONE, "CL4: {xid} restores its entries before it aborts");
         let mut writes = mem::take(&mut self.writes);
@@ -156,6 +165,7 @@ impl Txn {
         // save this transaction.
         for tree in &writes.dropped {
             tree.mark_dropped();
+            core.ssi.note_tree_dropped(tree);
         }
         writes.to_remove.append(&mut writes.dropped);
         let pages = self.slot.txn_entry.clear();
@@ -165,14 +175,13 @@ impl Txn {
         }
 
         let deletes = if writes.has_deletes { self.undo.last } else { UndoAddress::NONE };
-        core.purge.enqueue(PurgeWork { xid, csn, lsn, deletes, trees: writes.to_remove, pages });
         self.undo.finish();
         for buffer in [&mut self.record, &mut self.undo_body, &mut self.key, &mut self.fence] {
             if buffer.capacity() > RESTING_BUFFER_BYTES {
                 *buffer = Vec::new();
             }
         }
-        (csn, lsn)
+        PurgeWork { xid, csn, lsn, deletes, trees: writes.to_remove, readers: Vec::new(), pages }
     }
 
     #[inline]

@@ -5,12 +5,13 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use crate::engine::Core;
-use base::{Result, bail};
+use base::{Result, SqlState, bail};
 use foldhash::HashSet;
 use runtime::Instant;
 
 use super::Txn;
 use crate::locks::{Admission, Awaited, Holder, LockMode, LockTag};
+use crate::mvcc::slots::SlotId;
 
 /// Up to this many locks, a search of the list beats a hash table.
 const FEW_LOCKS: usize = 16;
@@ -24,6 +25,10 @@ pub(super) struct HeldLocks {
     list: Vec<HeldLock>,
     /// An index of the locks in `list` after the first [`FEW_LOCKS`].
     later: HashSet<(LockTag, LockMode)>,
+    /// How many of them were held at the last [`Txn::confirm_locks`].
+    confirmed: usize,
+    /// Whether `Read` is taken as `AccessShare`.
+    reads_keep_definitions: bool,
     /// The session-level locks, with how many times each was taken.
     for_session: BTreeMap<(LockTag, LockMode), u64>,
 }
@@ -78,8 +83,55 @@ impl Txn {
         self.lock_for_transaction(tag, mode, false) == Ok(true)
     }
 
+    /// Like [`Txn::lock`], but false if the lock is not granted within `patience`.
+    pub fn lock_within(&mut self, tag: LockTag, mode: LockMode, patience: Duration) -> Result<bool> {
+        let own = self.lock_timeout;
+        if own.is_some_and(|own| own <= patience) {
+            return self.lock(tag, mode).map(|()| true);
+        }
+        self.lock_timeout = Some(patience);
+        let outcome = self.lock(tag, mode);
+        self.lock_timeout = own;
+        match outcome {
+            Err(error) if error.code == SqlState::LOCK_NOT_AVAILABLE => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
+    /// While this is on, a lock for [`LockMode::Read`] keeps the table from being altered too. Returns what it was before.
+    pub fn let_reads_keep_definitions(&mut self, is_on: bool) -> bool {
+        std::mem::replace(&mut self.locks.reads_keep_definitions, is_on)
+    }
+
+    /// Says that the session has looked at the catalog since it took all its locks.
     #[inline]
-    fn lock_for_transaction(&mut self, tag: LockTag, mode: LockMode, wait: bool) -> Result<bool> {
+    pub fn confirm_locks(&mut self) {
+        self.locks.confirmed = self.locks.list.len();
+    }
+
+    /// What was locked for [`LockMode::Read`] when the locks were last confirmed.
+    pub fn confirmed_reads(&self) -> impl Iterator<Item = LockTag> {
+        self.held_locks().take(self.locks.confirmed).filter(|held| held.1 == LockMode::Read).map(|held| held.0)
+    }
+
+    /// Whether the transaction has this lock for [`LockMode::Read`], and in no other mode.
+    pub fn only_reads(&self, tag: LockTag) -> bool {
+        LockMode::ALL.into_iter().all(|mode| self.locks.contains(tag, mode) == (mode == LockMode::Read))
+    }
+
+    /// The transactions that may still be reading the old versions of the tables that this one has altered.
+    pub(super) fn readers_of_altered_tables(&self) -> Vec<(SlotId, u64)> {
+        let Core { locks, slots, .. } = self.core();
+        let altered = self.held_locks().filter(|held| held.1 == LockMode::Alter);
+        let holders = altered.flat_map(|(tag, _)| locks.holders(slots, tag, LockMode::AccessExclusive));
+        holders.filter(|&(slot, _)| slot != self.id).collect()
+    }
+
+    #[inline]
+    fn lock_for_transaction(&mut self, tag: LockTag, mut mode: LockMode, wait: bool) -> Result<bool> {
+        if mode == LockMode::Read && self.locks.reads_keep_definitions {
+            mode = LockMode::AccessShare;
+        }
         if self.locks.contains(tag, mode) {
             return Ok(true);
         }
@@ -131,11 +183,7 @@ impl Txn {
 
     pub(super) fn locks_anything_twice(&self) -> bool {
         self.locked().any(|tag| {
-            self.locks
-                .for_session
-                .range((tag, LockMode::AccessShare)..=(tag, LockMode::AccessExclusive))
-                .next()
-                .is_some()
+            self.locks.for_session.range((tag, LockMode::Read)..=(tag, LockMode::AccessExclusive)).next().is_some()
         })
     }
 
@@ -146,10 +194,11 @@ impl Txn {
         }
     }
 
-    /// Waits for the end of each transaction that holds a lock with this tag now. It stands in no queue, so it holds up nobody.
-    pub fn wait_for_lockers(&self, tag: LockTag) -> Result<()> {
+    /// Waits for the end of each transaction that now has a lock in the way of this one. It stands in no queue, so it holds
+    /// up nobody.
+    pub fn wait_for_lockers(&self, tag: LockTag, mode: LockMode) -> Result<()> {
         let Core { locks, slots, .. } = self.core();
-        for (slot, epoch) in locks.holders(slots, tag).into_iter().filter(|&(slot, _)| slot != self.id) {
+        for (slot, epoch) in locks.holders(slots, tag, mode).into_iter().filter(|&(slot, _)| slot != self.id) {
             let other = slots.get(slot);
             while other.epoch.load(Acquire) == epoch {
                 let holder = Holder { slot, releases: other.releases.load(Acquire) };
@@ -174,6 +223,7 @@ impl Txn {
                 None => core.locks.release(&core.slots, self.id, tag, mode),
             }
         }
+        self.locks.confirmed = self.locks.confirmed.min(kept);
         if was_long && kept == 0 {
             (self.locks.list, self.locks.later) = Default::default();
         }

@@ -147,9 +147,9 @@ impl Txn {
         out.put_counted(name.as_bytes());
         out.put_counted(note);
         let locks = self.held_locks().map(|(tag, mode)| match tag {
-            LockTag::Table { database, table } => [TABLE, mode as u64, database.0.into(), table.0.into(), 0],
-            LockTag::Object { database, class, id } => [OBJECT, mode as u64, database.0.into(), class.0.into(), id],
-            LockTag::Advisory { database, key, pair } => [ADVISORY, mode as u64, database.0.into(), pair.into(), key],
+            LockTag::Table { database, table } => [TABLE, mode.number(), database.0.into(), table.0.into(), 0],
+            LockTag::Object { database, class, id } => [OBJECT, mode.number(), database.0.into(), class.0.into(), id],
+            LockTag::Advisory { database, key, pair } => [ADVISORY, mode.number(), database.0.into(), pair.into(), key],
             LockTag::Row { .. } | LockTag::Transaction(_) => unreachable!("those are not held for a transaction"),
         });
         let rows = self.row_locks.iter().map(|&(tree, row, mode)| [ROW, mode as u64, tree.0, row.0, 0]);

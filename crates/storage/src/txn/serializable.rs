@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
-use base::{Result, Xid};
+use base::{Result, Xid, bail};
 
 use super::{Isolation, Snapshot, Txn};
 use crate::btree::Tree;
@@ -80,6 +80,10 @@ impl Txn {
         {
             serializable.check()?;
             self.core().ssi.note_read(serializable, tree, read());
+            // A write to the tree that has taken this one's place may have come before the read, and would go unnoticed.
+            if tree.is_dropped() {
+                bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent rewrite of a table");
+            }
         }
         Ok(())
     }

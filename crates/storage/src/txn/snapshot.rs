@@ -72,6 +72,17 @@ impl Txn {
         self.has_snapshot
     }
 
+    /// Whether a snapshot is in use, and so could be older than a change that comes now.
+    pub fn holds_snapshot(&self) -> bool {
+        !self.snapshots.is_empty()
+    }
+
+    /// Whether [`Txn::snapshot`] would see every commit so far.
+    #[inline]
+    pub fn is_next_snapshot_fresh(&self) -> bool {
+        self.first_snapshot.is_none()
+    }
+
     /// A statement's snapshot: new at READ COMMITTED, and otherwise the transaction's first. It sees the transaction's
     /// own changes so far.
     #[inline]

@@ -1,5 +1,5 @@
-//! TOAST: rows too large for a page. Such a row is compressed, and if that is not enough, cut into chunks. Unlike PostgreSQL's
-//! TOAST, this works on the whole row and not on a column, and needs no second table.
+//! Rows that are too large for a page even without their large values (`large_value.rs`), since they have very many columns.
+//! Such a row is compressed as a whole, and if that is not enough, cut into chunks. Format 1 stored every large row so.
 //!
 //! The chunks are ordinary entries of the same tree, under row id 0, so that undo, recovery and purge need not know of them.
 //! Row 7, of 10,000 bytes that do not compress, as the table's third row out of line:
@@ -27,7 +27,7 @@ use crate::mvcc::version::Version;
 /// The longest body that is stored in line, which is also the length of a chunk.
 pub(super) const MAX_INLINE_BYTES: usize = 4000;
 /// A chunk's key is row id 0, the pointer's number, and the chunk's index.
-const CHUNK_KEY_BYTES: usize = 2 * ROW_ID_BYTES + 4;
+pub(super) const CHUNK_KEY_BYTES: usize = 2 * ROW_ID_BYTES + 4;
 const _: () = assert!(cell_bytes(CHUNK_KEY_BYTES, Version::BYTES + MAX_INLINE_BYTES) <= MAX_CELL_BYTES);
 const MAX_ROW_BYTES: usize = i32::MAX as usize;
 /// Compressing more than this would keep a worker from its other connections.
@@ -36,7 +36,8 @@ const MAX_WORKER_BYTES: usize = 256 << 10;
 #[derive(Clone, Copy)]
 pub(super) enum IdCounter {
     Rows,
-    OutOfLineRows,
+    /// Numbers the large values, and the rows that are cut into chunks.
+    OutOfLine,
 }
 
 /// Where a row is kept out of line.
@@ -48,13 +49,15 @@ pub(super) struct ToastPointer {
 
 impl ToastPointer {
     fn keys(self) -> impl Iterator<Item = [u8; CHUNK_KEY_BYTES]> {
-        (0..self.len.div_ceil(MAX_INLINE_BYTES) as u32).map(move |index| {
-            let mut key = [0; CHUNK_KEY_BYTES];
-            key[ROW_ID_BYTES..2 * ROW_ID_BYTES].copy_from_slice(&row_key(RowId(self.number)));
-            key[2 * ROW_ID_BYTES..].copy_from_slice(&index.to_be_bytes());
-            key
-        })
+        (0..self.len.div_ceil(MAX_INLINE_BYTES)).map(move |index| chunk_key(self.number, index))
     }
+}
+
+pub(super) fn chunk_key(number: u64, index: usize) -> [u8; CHUNK_KEY_BYTES] {
+    let mut key = [0; CHUNK_KEY_BYTES];
+    key[ROW_ID_BYTES..2 * ROW_ID_BYTES].copy_from_slice(&row_key(RowId(number)));
+    key[2 * ROW_ID_BYTES..].copy_from_slice(&(index as u32).to_be_bytes());
+    key
 }
 
 #[inline]
@@ -110,7 +113,7 @@ impl Txn {
         }
         let is_worth_it = compressed.len() < row.len() - row.len() / 8;
         let (form, bytes) = if is_worth_it { (Version::COMPRESSED, &compressed[..]) } else { (0, row) };
-        let pointer = ToastPointer { number: table.reserve_ids(IdCounter::OutOfLineRows, 1)?, len: bytes.len() };
+        let pointer = ToastPointer { number: table.reserve_ids(IdCounter::OutOfLine, 1)?, len: bytes.len() };
         for (key, chunk) in pointer.keys().zip(bytes.chunks(MAX_INLINE_BYTES)) {
             runtime::yield_point()?;
             self.put_unchecked(table, &key, 0, Some(chunk))?;
@@ -138,7 +141,11 @@ impl Tree {
         if next.load(Acquire) == 0 {
             let _ = next.compare_exchange(0, self.greatest_id(counter)? + 1, AcqRel, Acquire);
         }
-        let first = next.fetch_add(count, Relaxed);
+        let mut first = next.fetch_add(count, Relaxed);
+        // A row id's low 16 bits are shown as the item of a `ctid`, which clients take never to be zero.
+        while matches!(counter, IdCounter::Rows) && first.next_multiple_of(1 << 16) < first + count {
+            first = next.fetch_add(count, Relaxed);
+        }
         if (first + count) >> (8 * ROW_ID_BYTES) != 0 {
             bail!(PROGRAM_LIMIT_EXCEEDED, "the table has used up its row ids");
         }
@@ -149,7 +156,7 @@ impl Tree {
     fn greatest_id(&self, counter: IdCounter) -> Result<u64> {
         let (mut limit, id_bytes) = match counter {
             IdCounter::Rows => (vec![0xFF; ROW_ID_BYTES + 1], ..ROW_ID_BYTES),
-            IdCounter::OutOfLineRows => (row_key(RowId(1)).to_vec(), ..2 * ROW_ID_BYTES),
+            IdCounter::OutOfLine => (row_key(RowId(1)).to_vec(), ..2 * ROW_ID_BYTES),
         };
         let mut fence = Vec::new();
         loop {

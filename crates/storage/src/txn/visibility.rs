@@ -58,22 +58,37 @@ impl Txn {
         is_seen
     }
 
+    /// Walks an entry's version chain back to the version that the snapshot sees, deleted or not. `body`, if given, is a private
+    /// copy of the entry's, and is taken back too.
+    #[inline]
+    pub(super) fn seen_version(
+        &mut self,
+        mut version: Version,
+        mut body: Option<&mut Vec<u8>>,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Version>> {
+        while !self.is_visible(version, snapshot)? {
+            runtime::yield_point()?;
+            self.note_unseen(snapshot, version.writer)?;
+            let Some(before) = self.core().scratch.version_before(version, body.as_deref_mut())? else {
+                return Ok(None);
+            };
+            version = before;
+        }
+        Ok(Some(version))
+    }
+
     /// Takes `body`, a private copy of an entry, back to the version that the snapshot sees, detoasts it, and returns that
     /// version's writer. `None` if the snapshot sees no version, or a deleted one.
     #[inline]
     pub(crate) fn visible_version(
         &mut self,
         tree: &Tree,
-        mut version: Version,
+        version: Version,
         body: &mut Vec<u8>,
         snapshot: &Snapshot,
     ) -> Result<Option<Xid>> {
-        while !self.is_visible(version, snapshot)? {
-            runtime::yield_point()?;
-            self.note_unseen(snapshot, version.writer)?;
-            let Some(before) = self.core().scratch.version_before(version, Some(body))? else { return Ok(None) };
-            version = before;
-        }
+        let Some(version) = self.seen_version(version, Some(body), snapshot)? else { return Ok(None) };
         if version.has(Version::DELETED) {
             return Ok(None);
         }

@@ -143,6 +143,7 @@ impl Txn {
             self.writes.has_deletes = true;
         }
         tree.dead_ranges().invalidate(key, key, || core.commit_log.horizon());
+        tree.changed_keys().note(key);
         self.begin_record(tree, address);
         tree.change(&mut self.record, leaf.number, &mut leaf.page, op(address));
         drop(leaf);
@@ -255,7 +256,8 @@ impl Txn {
         Ok(tree)
     }
 
-    /// Takes effect at commit. The caller's locks must keep all others away from the tree.
+    /// Takes effect at commit. The caller's locks must keep all others away from the tree, but for readers of a table that it
+    /// has locked to [alter](crate::LockMode::Alter): the tree is kept for those until their transactions end.
     pub fn drop_tree(&mut self, tree: &Tree) -> Result<()> {
         self.prepare_to_write(true)?;
         self.core().wal.make_room(Purpose::Change)?;
@@ -265,10 +267,6 @@ impl Txn {
         self.core().wal.append(&self.record);
         self.note_written(1, true);
         self.writes.dropped.push(tree.clone());
-        if tree.options().kind == TreeKind::Index {
-            self.core().ssi.note_index_dropped(tree);
-            return Ok(());
-        }
-        self.note_write(tree, None)
+        if tree.options().kind == TreeKind::Index { Ok(()) } else { self.note_write(tree, None) }
     }
 }

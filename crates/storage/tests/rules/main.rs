@@ -4,6 +4,7 @@ mod commit;
 mod damage;
 mod harness;
 mod locks;
+mod long_transactions;
 mod recovery;
 mod sampling;
 mod space;

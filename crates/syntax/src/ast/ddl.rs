@@ -143,6 +143,11 @@ pub enum Command<'a> {
         options: &'a [NamedOption<'a>],
         tables: &'a [(QualifiedName<'a>, &'a [Ident<'a>])],
     },
+    Cluster {
+        options: &'a [NamedOption<'a>],
+        table: Option<QualifiedName<'a>>,
+        index: Option<&'a str>,
+    },
     Checkpoint,
 }
 
@@ -198,6 +203,7 @@ impl Command<'_> {
             Command::Lock { .. } => "LOCK TABLE",
             Command::Vacuum { is_vacuum: true, .. } => "VACUUM",
             Command::Vacuum { is_vacuum: false, .. } => "ANALYZE",
+            Command::Cluster { .. } => "CLUSTER",
             Command::Checkpoint => "CHECKPOINT",
         }
     }

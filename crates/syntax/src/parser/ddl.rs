@@ -40,6 +40,7 @@ impl<'a> Parser<'a> {
             },
             (Some(TRUNCATE), _) => Self::truncate_tables,
             (Some(REINDEX), _) => Self::reindex,
+            (Some(CLUSTER), _) => Self::cluster,
             (Some(LOCK), _) => Self::lock,
             (Some(VACUUM), _) => |p| p.vacuum(true, &[FULL, FREEZE, VERBOSE, ANALYZE]),
             (Some(ANALYZE | ANALYSE), _) => |p| p.vacuum(false, &[VERBOSE]),

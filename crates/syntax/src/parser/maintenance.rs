@@ -1,4 +1,4 @@
-//! REINDEX, TRUNCATE, LOCK, VACUUM and ANALYZE.
+//! REINDEX, TRUNCATE, LOCK, CLUSTER, VACUUM and ANALYZE.
 
 use base::Result;
 
@@ -51,6 +51,19 @@ impl<'a> Parser<'a> {
             SHARE => Ok(Share),
             _ => Ok(Exclusive),
         }
+    }
+
+    pub(super) fn cluster(&mut self) -> Result<Command<'a>> {
+        let options = self.options_or_flags(&[VERBOSE])?;
+        if self.at_statement_end() {
+            return Ok(Command::Cluster { options, table: None, index: None });
+        }
+        let first = self.qualified_name()?;
+        if first.schema.is_none() && self.eat(ON) {
+            return Ok(Command::Cluster { options, table: Some(self.qualified_name()?), index: Some(first.name) });
+        }
+        let index = if self.eat(USING) { Some(self.name()?) } else { None };
+        Ok(Command::Cluster { options, table: Some(first), index })
     }
 
     pub(super) fn vacuum(&mut self, is_vacuum: bool, flags: &[Keyword]) -> Result<Command<'a>> {

@@ -27,6 +27,14 @@ fn killed_during(transaction: &str) -> TempDir {
     folder
 }
 
+/// Stops a server once it has undone what a crash has left.
+fn stop_after_rollbacks(server: Running) {
+    let wait = "DO 'BEGIN WHILE (SELECT value > 0 FROM trunkline_stats WHERE name = ''pending_rollbacks'') LOOP \
+                PERFORM pg_sleep(0.01); END LOOP; END'";
+    Peer::log_in(server.port).expect(&[&query(wait)], "C ZI");
+    server.stop(Signal::INT);
+}
+
 fn damage(file: &Path, page: usize) {
     flip_byte(file, page * PAGE_BYTES + 4000);
 }
@@ -40,7 +48,7 @@ fn an_index_that_recovery_cannot_mend_is_invalid_until_it_is_rebuilt() {
             None => fs::remove_file(folder.path().join(INDEX)).unwrap(),
         }
         // The second start has only what the first has left.
-        drop(Running::start(folder.path(), "trust"));
+        stop_after_rollbacks(Running::start(folder.path(), "trust"));
         let server = Running::start(folder.path(), "trust");
         let mut db = Peer::log_in(server.port);
         for (sql, expected) in [
@@ -104,7 +112,7 @@ fn a_table_that_recovery_cannot_mend_is_read_only_on_request() {
     let refusal = serve(folder.path(), &["-p", "0"]).output().unwrap();
     assert!(!refusal.status.success() && String::from_utf8_lossy(&refusal.stderr).contains("zero_damaged_pages"));
     let salvaging = || Running::start_with(folder.path(), &["--auth", "trust", "-c", "zero_damaged_pages=on"]);
-    salvaging().stop(Signal::INT);
+    stop_after_rollbacks(salvaging());
 
     let server = Running::start(folder.path(), "trust");
     Peer::log_in(server.port)

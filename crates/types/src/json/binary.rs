@@ -15,6 +15,8 @@
 //! J3. Keys are unique, and sorted by length and then by bytes.
 
 use std::cmp::Ordering;
+use std::convert::Infallible;
+use std::ops::Range;
 
 use base::Result;
 
@@ -48,6 +50,25 @@ pub enum JsonbView<'a> {
 
 fn key_order(a: &[u8], b: &[u8]) -> Ordering {
     a.len().cmp(&b.len()).then_with(|| a.cmp(b))
+}
+
+fn little_endian(bytes: &[u8]) -> usize {
+    bytes.iter().rfold(0, |n, &byte| n << 8 | usize::from(byte))
+}
+
+/// Binary search among so many members, each of which `compare` sets against the key that is sought.
+#[inline]
+fn search<E>(count: usize, mut compare: impl FnMut(usize) -> Result<Ordering, E>) -> Result<Option<usize>, E> {
+    let (mut low, mut high) = (0, count);
+    while low < high {
+        let middle = low.midpoint(high);
+        match compare(middle)? {
+            Ordering::Less => low = middle + 1,
+            Ordering::Equal => return Ok(Some(middle)),
+            Ordering::Greater => high = middle,
+        }
+    }
+    Ok(None)
 }
 
 impl<'a> Jsonb<'a> {
@@ -116,7 +137,7 @@ impl<'a> Jsonb<'a> {
     /// offset.
     fn trailer(self, from_end: usize) -> usize {
         let (payload, width) = (self.payload(), 1 << (self.tag() & 3));
-        payload[payload.len() - from_end * width..][..width].iter().rfold(0, |n, &byte| n << 8 | usize::from(byte))
+        little_endian(&payload[payload.len() - from_end * width..][..width])
     }
 
     pub(super) fn entries(self) -> usize {
@@ -156,17 +177,43 @@ impl<'a> Jsonb<'a> {
     }
 
     pub fn member(self, key: &str) -> Option<Jsonb<'a>> {
-        let mut low = 0;
-        let mut high = (self.json_type() == JsonType::Object).then(|| self.len())?;
-        while low < high {
-            let middle = low.midpoint(high);
-            match key_order(self.entry(2 * middle).payload(), key.as_bytes()) {
-                Ordering::Less => low = middle + 1,
-                Ordering::Equal => return Some(self.entry(2 * middle + 1)),
-                Ordering::Greater => high = middle,
-            }
+        let count = (self.json_type() == JsonType::Object).then(|| self.len())?;
+        let compare = |member| Ok::<_, Infallible>(key_order(self.entry(2 * member).payload(), key.as_bytes()));
+        let Ok(position) = search(count, compare);
+        position.map(|member| self.entry(2 * member + 1))
+    }
+
+    /// For an object of `len` bytes that is not in memory: the object with only its member for `key`, or with none. `None` if
+    /// the value is no object. `read` gives a range of its bytes.
+    pub fn narrow_to_member(
+        len: usize,
+        key: &str,
+        mut read: impl FnMut(Range<usize>) -> Result<Vec<u8>>,
+    ) -> Result<Option<Value>> {
+        let own_tag = read(len - 1..len)?[0];
+        if own_tag < tag::OBJECT {
+            return Ok(None);
         }
-        None
+        let width = 1 << (own_tag & 3);
+        let numbers = |bytes: Vec<u8>| Vec::from_iter(bytes.chunks(width).map(little_endian));
+        let table_end = len - 1 - width;
+        let count = numbers(read(table_end..len - 1)?)[0];
+        let mut entry = |index: usize| {
+            let at = table_end - (count - index) * width;
+            let ends = numbers(read(at - if index == 0 { 0 } else { width }..at + width)?);
+            read(if index == 0 { 0..ends[0] } else { ends[0]..ends[1] })
+        };
+        let position = search(count / 2, |member| {
+            Result::<_>::Ok(key_order(Jsonb(&entry(2 * member)?).payload(), key.as_bytes()))
+        })?;
+        let value = position.map(|member| entry(2 * member + 1)).transpose()?;
+        let fill = |object: &mut JsonbBuilder| {
+            if let Some(value) = &value {
+                object.member(key, Jsonb(value));
+            }
+            Ok(())
+        };
+        JsonbBuilder::build(|builder| builder.object(fill)).map(Some)
     }
 
     /// Visits the value and everything within it, keys too, in pre-order. It does not recurse.

@@ -42,7 +42,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             for (workload, (_, script, clients)) in WORKLOADS.into_iter().enumerate() {
                 let load = Load {
                     protocol: "simple",
-                    logs_latencies: true,
+                    logged_share: 0.2,
                     ..Load::new(Script::Builtin(script), clients, seconds)
                 };
                 measures.take(&server, load, (workload, pool, state))?;

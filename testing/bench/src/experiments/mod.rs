@@ -8,6 +8,7 @@ pub mod endurance;
 pub mod free_list;
 pub mod growth;
 pub mod latches;
+pub mod migrations;
 pub mod no_vacuum;
 pub mod operations;
 pub mod tpcc;

@@ -10,7 +10,7 @@ use super::connection::Connection;
 use super::{Fate, World};
 
 /// Queries, each with the answer that every snapshot must give.
-const INVARIANTS: [(&str, &str); 10] = [
+const INVARIANTS: [(&str, &str); 11] = [
     ("SELECT sum(balance), min(balance) >= 0 FROM account", "600 t"),
     ("SELECT sum(balance) FROM summary", "600"),
     ("SELECT sum(balance) FROM summary WHERE id BETWEEN 1 AND 6", "600"),
@@ -20,6 +20,7 @@ const INVARIANTS: [(&str, &str); 10] = [
     ("SELECT count(*) - count(DISTINCT (region, id)) FROM entry", "0"),
     ("SELECT count(*) FROM booking WHERE NOT EXISTS (SELECT FROM account WHERE id = account)", "0"),
     ("SELECT count(*) FROM booking a JOIN booking b USING (room) WHERE a.ctid < b.ctid AND a.during && b.during", "0"),
+    ("SELECT count(*) FROM account WHERE left(note, 32) <> md5(substr(note, 33))", "0"),
     ("SELECT max(claims) <= 1 FROM job", "t"),
 ];
 

@@ -59,12 +59,19 @@ fn index_name(definition: &str) -> &str {
 fn outside_a_block(rng: &mut Rng) -> String {
     let (index, region) = (*rng.pick(&INDEXES), 1 + rng.below(3));
     let table = *rng.pick(&["account", "account", "entry_0", "booking", "job", "summary", "receipt"]);
-    match rng.below(8) {
+    let width = *rng.pick(&["int", "bigint"]);
+    match rng.below(14) {
         0..3 => format!("CREATE {}", index.replace("{how}", "CONCURRENTLY")),
         3 => format!("DROP INDEX CONCURRENTLY {}", index_name(index)),
         4 => format!("REINDEX INDEX CONCURRENTLY {}", rng.pick(&["account_pkey", "account_slug", index_name(index)])),
         5 => format!("ALTER TABLE entry DETACH PARTITION entry_{region} {}", rng.pick(&["CONCURRENTLY", "FINALIZE"])),
-        _ => format!("VACUUM FULL {table}"),
+        6..8 => format!("VACUUM FULL {table}"),
+        8 => "CLUSTER account USING account_pkey".into(),
+        9 => format!("ALTER TABLE account ALTER id TYPE {width} USING id + 0, ALTER note TYPE text USING note || ''"),
+        10 => format!("ALTER TABLE account ALTER balance TYPE {width} USING balance + 0"),
+        11 => format!("ALTER TABLE entry ALTER account TYPE {width} USING account + 0"),
+        12 => format!("ALTER TABLE job ALTER claims TYPE {width} USING claims + 0"),
+        _ => "ALTER TABLE account ADD extra int GENERATED ALWAYS AS (length(note)) STORED".into(),
     }
 }
 
@@ -81,7 +88,7 @@ fn within_a_block(rng: &mut Rng) -> Vec<String> {
             "CREATE OR REPLACE FUNCTION slug(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT {}($1)'",
             rng.pick(&["lower", "upper", "reverse"])
         ),
-        4 => format!("ALTER TABLE account ALTER balance TYPE {width}, ALTER debits TYPE {width}"),
+        4 => format!("ALTER TABLE account ALTER balance TYPE {width}, ALTER debits TYPE {width} USING debits + 0"),
         5 => format!("ALTER TABLE entry ALTER account TYPE {width}"),
         6 => format!(
             "ALTER TABLE account ADD extra int {}",

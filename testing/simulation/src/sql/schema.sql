@@ -9,6 +9,7 @@ CREATE TABLE account (
     balance int NOT NULL DEFAULT 0 CHECK (balance >= 0),
     debits int NOT NULL DEFAULT 0,
     tags int[],
+    -- Its head is the digest of the rest.
     note text
 );
 CREATE INDEX account_slug ON account (slug(name));

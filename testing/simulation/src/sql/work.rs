@@ -91,9 +91,9 @@ fn statement(rng: &mut Rng) -> String {
         3 => format!("UPDATE account SET id = {other_guest} WHERE id = {guest}"),
         4 => format!("UPDATE account SET name = '{name}', tags = ARRAY[{id}, {start}] WHERE id = {any}"),
         5 => format!(
-            "UPDATE account SET note = (SELECT string_agg(md5((n + {id})::text), '') FROM generate_series(1, {}) n) \
-             WHERE id = {any}",
-            rng.pick(&[1, 40, 400])
+            "UPDATE account SET note = md5(body) || body FROM (SELECT string_agg(md5((n + {id})::text), '') AS body \
+             FROM generate_series(1, {}) n) made WHERE id = {any}",
+            rng.pick(&[1, 40, 100, 600])
         ),
         6 | 7 => format!("INSERT INTO entry VALUES ({region}, {id}, {any}) ON CONFLICT DO NOTHING"),
         8 => format!("UPDATE entry SET account = {any} WHERE id = {id}"),

@@ -150,7 +150,7 @@ impl Generator {
     pub(super) fn maintain(&mut self) -> Option<()> {
         let relation = self.relation_of("rpm")?;
         let name = &relation.name;
-        let sql = match self.rng.below(7) {
+        let sql = match self.rng.below(9) {
             _ if relation.relkind == 'm' => {
                 format!("REFRESH MATERIALIZED VIEW{} {name}", self.sometimes(2, "CONCURRENTLY"))
             }
@@ -159,6 +159,12 @@ impl Generator {
             2 => format!("VACUUM FULL {name}"),
             3 => format!("CREATE TABLE {} AS TABLE {name}", self.new_name("t")),
             4 => format!("CREATE TABLE {} (LIKE {name} INCLUDING ALL)", self.new_name("t")),
+            5 => format!("CLUSTER {name} USING {name}_pkey"),
+            // The table is then so large that it is rewritten online, and the values are stored apart.
+            6 => format!(
+                "DO $$BEGIN ALTER TABLE {name} ADD ballast text; UPDATE {name} SET ballast = (SELECT string_agg(md5(n::text), '') \
+                 FROM generate_series(1, 20000) n); ALTER TABLE {name} DROP ballast; END$$"
+            ),
             _ => format!("ANALYZE {name}"),
         };
         self.ddl("maintain", sql);
