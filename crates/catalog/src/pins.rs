@@ -38,7 +38,7 @@ impl Pins {
     }
 
     /// Follows the committed catalog from `before` to `after`. True if the pins have changed.
-    pub fn follow(&mut self, before: &Catalog, after: &Catalog, txn: &Txn) -> bool {
+    pub fn follow(&mut self, before: &Catalog, after: &Catalog, txn: &mut Txn) -> bool {
         let database = after.current_database();
         let count = self.tables.len();
         self.tables.retain(|&(table, ref old)| {
@@ -51,9 +51,17 @@ impl Pins {
         }
         // SSI could not tell a reader of the old trees about writes to the new ones.
         let may_pin = txn.holds_snapshot() && txn.isolation() != Isolation::Serializable;
-        for tag in txn.confirmed_reads() {
+        for tag in Vec::from_iter(txn.confirmed_reads()) {
             let LockTag::Table { table, .. } = tag else { continue };
-            if self.tables.iter().any(|pin| pin.0 == table) || is_unchanged(table, before, after) {
+            if is_unchanged(table, before, after) {
+                continue;
+            }
+            let rows = after.table(table).and_then(|new| new.tree());
+            if rows != before.table(table).and_then(|old| old.tree()) {
+                let trees = rows.into_iter().chain(after.indexes_of(table).map(|index| index.tree));
+                trees.for_each(|tree| txn.note_replacement(tree));
+            }
+            if self.tables.iter().any(|pin| pin.0 == table) {
                 continue;
             }
             self.mark.0 += 1;

@@ -121,6 +121,8 @@ pub(crate) struct Shared {
     pub count: runtime::Mutex<crate::txn::CachedSequence>,
     /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
     pub backdating: AtomicU64,
+    /// The last transaction that has backdated these rows for all snapshots, here or in a tree that they are copied from.
+    pub remade_by: AtomicU64,
     pub rewrite: OnceLock<crate::txn::Rewrite>,
     /// Whether a rewrite has put its rows in another tree.
     pub has_been_copied: AtomicBool,
@@ -145,6 +147,7 @@ impl Tree {
             counters: Padded::default(),
             count: runtime::Mutex::new(None),
             backdating: AtomicU64::new(0),
+            remade_by: AtomicU64::new(0),
             rewrite: OnceLock::new(),
             has_been_copied: AtomicBool::new(false),
         }))

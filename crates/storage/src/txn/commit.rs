@@ -195,6 +195,7 @@ impl Txn {
         }
         self.xid = None;
         self.first_snapshot = None;
+        self.replacements.clear();
         self.has_snapshot = false;
         self.watches_all = false;
         self.last_index_build = None;

@@ -70,6 +70,8 @@ pub struct Txn {
     last_index_build: Option<crate::mvcc::undo::UndoPosition>,
     /// Above READ COMMITTED, the snapshot that all statements share.
     first_snapshot: Option<Snapshot>,
+    /// The trees that have replaced ones which that snapshot has read.
+    replacements: Vec<base::TreeId>,
     /// The CSNs of the snapshots that have not been released, in order.
     snapshots: Vec<Csn>,
     /// The transaction's state in SSI: at SERIALIZABLE, from the first snapshot on.
@@ -141,6 +143,7 @@ impl Txn {
             has_snapshot: false,
             last_index_build: None,
             first_snapshot: None,
+            replacements: Vec::new(),
             snapshots: Vec::new(),
             serializable: None,
             watches_all: false,

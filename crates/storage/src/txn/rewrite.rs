@@ -8,11 +8,11 @@
 //!   then sees the table as it was.
 //! - Otherwise the new rows are *backdated*: marked as visible to older snapshots, like PostgreSQL's frozen rows. For a
 //!   rewrite that is again the table as it was, unless it has changed since the snapshot. A transaction's snapshot then
-//!   fails with 40001, and a statement's sees the newer rows.
+//!   fails with 40001, and a statement's sees the newer rows. A transaction that has read the old tree fails too.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use base::{Result, Xid, bail};
+use base::{Result, TreeId, Xid, bail};
 
 use super::{Snapshot, Txn};
 use crate::btree::Tree;
@@ -51,19 +51,35 @@ impl Txn {
     pub fn backdate(&mut self, tree: &Tree, backdating: Backdating) {
         let own = self.xid.expect("making a tree assigns one");
         tree.0.backdating.store(own.0 << 8 | backdating as u64, Relaxed);
+        if backdating == Backdating::ForAll {
+            tree.0.remade_by.store(own.0, Relaxed);
+        }
     }
 
     pub fn is_backdating(&self, tree: &Tree) -> bool {
         self.xid.is_some_and(|own| tree.backdating_flag(own) != 0)
     }
 
-    /// Fails if a transaction's snapshot would see changes in a rewritten table that it does not see elsewhere.
+    /// Says that a tree has taken the place of one that this transaction has read.
+    pub fn note_replacement(&mut self, tree: TreeId) {
+        if self.first_snapshot.is_some() {
+            self.replacements.push(tree);
+        }
+    }
+
+    /// Fails if a transaction's snapshot would see changes in a rewritten table that it does not see elsewhere, or other rows
+    /// than it has seen before.
     #[inline]
     pub(crate) fn require_history(&self, tree: &Tree, snapshot: &Snapshot) -> Result<()> {
-        if snapshot.backdating == Version::BACKDATED
-            && let Some(&Rewrite { by, last_change }) = tree.0.rewrite.get()
-            && snapshot.csn < last_change
-            && by >= snapshot.floor
+        if snapshot.backdating != Version::BACKDATED {
+            return Ok(());
+        }
+        let by = match tree.0.rewrite.get() {
+            _ if self.replacements.contains(&tree.id()) => Xid(tree.0.remade_by.load(Relaxed)),
+            Some(rewrite) if snapshot.csn < rewrite.last_change => rewrite.by,
+            _ => return Ok(()),
+        };
+        if by >= snapshot.floor
             && Some(by) != self.xid
             && !matches!(self.core().commit_log.status(by)?, Status::Committed { csn, .. } if csn <= snapshot.csn)
         {

@@ -231,6 +231,9 @@ impl TableCopy {
         txn.backdate(&self.target, Backdating::None);
         self.source.0.has_been_copied.store(true, SeqCst);
         let by = txn.xid.expect("making a tree assigns one");
+        if self.is_verbatim {
+            self.target.0.remade_by.store(self.source.0.remade_by.load(SeqCst), SeqCst);
+        }
         let rewrite = match self.is_verbatim {
             true => self.source.0.rewrite.get().copied(),
             false => Some(Rewrite { by, last_change: self.last_change }),

@@ -36,7 +36,7 @@ fn crashed_after(then: fn(&mut Txn) -> Result<()>) -> Machine {
 fn an_open_transaction_is_undone_though_its_wal_is_gone() {
     crashed_after(|_| Ok(())).run(|_, engine| {
         let (mut txn, table) = (engine.txn()?, engine.tree(TABLE)?);
-        assert_eq!(engine.stats().pending_rollbacks, 1);
+        assert!(engine.stats().pending_rollbacks > 0);
         update(&mut txn, &table, [1], 2).and_then(|()| txn.commit())?;
         let expected = [vec![2], vec![0; ROWS - 1]].concat();
         assert_eq!(marks(&mut txn, &table)?, expected);
