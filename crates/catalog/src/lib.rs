@@ -30,7 +30,10 @@ pub use objects::constraint::{
 };
 pub use objects::extension::{AvailableExtension, Extension};
 pub use objects::hierarchy::{PartitionBound, PartitionKey, PartitionStrategy, RangeBound};
-pub use objects::index::{Index, IndexKey, IndexMethod, IndexState, KeyCollation, KeyValue, key_versions};
+pub use objects::index::{
+    Index, IndexKey, IndexLayout, IndexMethod, IndexState, KeyCollation, KeyValue, MAX_INDEX_COLUMNS,
+    MAX_WHOLE_KEY_BYTES, key_versions,
+};
 pub use objects::operator_class::OperatorClass;
 pub use objects::policy::{Policy, PolicyScope, RowSecurity};
 pub use objects::relation::{

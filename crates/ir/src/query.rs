@@ -264,6 +264,7 @@ impl TableRef {
 /// An index's key expressions and predicate, bound to the columns of one [`TableRef`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexExprs {
+    /// All that an entry is made of: the index's keys, and then its [stored columns](catalog::Index::stored_columns).
     pub keys: Vec<Expr>,
     /// A partial index has only the rows for which this is true.
     pub predicate: Option<Expr>,

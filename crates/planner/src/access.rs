@@ -53,6 +53,7 @@ impl Planner<'_> {
             ),
         };
         let mut node = self.restricted(node, conditions)?;
+        self.use_summaries(&mut node)?;
         if matches!(table.table.rows, RelationKind::Virtual(_)) && node.outer_reads()?.is_empty() {
             node.rows = node.rows.max(rows * cost::VIRTUAL_TABLE_SHARE);
         }

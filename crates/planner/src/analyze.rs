@@ -192,6 +192,7 @@ impl Op {
             Op::VirtualScan { key, .. } => key.iter().map(|(_, value)| value).collect(),
             Op::IndexScan(_, access) => access.search.values().collect(),
             Op::InvertedScan(_, access) => access.tests.iter().map(|test| &test.operand).collect(),
+            Op::SummaryScan(_, access) => access.searches.iter().flat_map(|(_, search)| search.values()).collect(),
             Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&family.conditions).collect(),
             Op::Gate(expr) | Op::RowIdScan(_, expr) => vec![expr],
             Op::Project(columns) => columns.iter().map(|column| &column.expr).collect(),
@@ -261,6 +262,7 @@ impl Op {
             | Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::SummaryScan(scan, _)
             | Op::RowIdScan(scan, _) => {
                 columns.extend(columns_of(&scan.source));
             }

@@ -209,7 +209,7 @@ impl Planner<'_> {
         if let Some(model) = model {
             let row = self.columns.translate_table_ref(table, &model);
             let (node, in_order) = self.access(&row, handed.clone(), wanted)?;
-            is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_)));
+            is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_) | Op::SummaryScan(..)));
             (rows, cost, is_ordered) = (node.rows, node.cost, in_order && !wanted.order.is_empty());
         }
         let is_point = |search: &KeySearch| {

@@ -4,7 +4,7 @@ use std::cmp::Ordering::{Equal, Greater, Less};
 use std::sync::Arc;
 
 use base::Result;
-use catalog::Index;
+use catalog::{Index, IndexLayout};
 use functions::Comparison;
 use ir::{Expr, ExprKind, IndexExprs, Quantifier, SortKey, SortOrder, TableRef};
 
@@ -65,7 +65,12 @@ impl Candidate {
                 .push(condition.clone());
         }
         let cost = cost::DESCENT + rows * cost::INDEXED_ROW;
-        Node::leaf(Op::IndexScan(Scan::new(table.clone()), access), rows, cost).filtered(remaining)
+        // Other values may have the same hash.
+        let rechecked =
+            if access.index.layout() == IndexLayout::Hashed { access.conditions.clone() } else { Vec::new() };
+        Node::leaf(Op::IndexScan(Scan::new(table.clone()), access), rows, cost)
+            .filtered_to(rechecked, 1.0)
+            .filtered(remaining)
     }
 }
 
@@ -82,7 +87,9 @@ impl Planner<'_> {
         let has_heirs = table.table_oid.is_some() && !table.table.is_partitioned();
         for index in self.catalog.indexes_of(table.table.oid).filter(|index| index.is_always_unique() && !has_heirs) {
             let IndexExprs { keys, predicate } = self.index_use(index, table)?.terms;
-            if predicate.is_none() && keys.iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr))) {
+            if predicate.is_none()
+                && keys[..index.keys.len()].iter().all(|key| exprs.iter().any(|expr| is_same_key(key, expr)))
+            {
                 return Ok(true);
             }
         }
@@ -102,7 +109,14 @@ impl Planner<'_> {
             self.catalog.indexes_of(table.table.oid).filter(|index| index.is_searchable() && index.built_at <= snapshot)
         {
             let Some((keys, proofs)) = self.applicable(index, table, conditions)? else { continue };
-            let mut candidate = candidate(index, keys, table, usable, order);
+            let mut candidate = match index.layout() {
+                IndexLayout::Hashed => candidate(index, keys, table, usable, &[]),
+                _ => candidate(index, keys, table, usable, order),
+            };
+            let is_equality = matches!(candidate.access.search.prefix[..], [KeyMatch::Equal(_) | KeyMatch::AnyOf(_)]);
+            if index.layout() == IndexLayout::Hashed && !is_equality {
+                continue;
+            }
             candidate.used.extend(proofs);
             candidates.extend((candidate.narrows() || candidate.is_ordered).then_some(candidate));
         }
@@ -116,7 +130,8 @@ impl Planner<'_> {
         table: &TableRef,
         conditions: &[Expr],
     ) -> Result<Option<(Vec<Expr>, Used)>> {
-        let IndexExprs { keys, predicate } = self.index_use(index, table)?.terms;
+        let IndexExprs { mut keys, predicate } = self.index_use(index, table)?.terms;
+        keys.truncate(index.keys.len());
         conditions.iter().try_for_each(|condition| self.ask_about(condition, &keys, predicate.as_ref()))?;
         let mut proofs = Used::new();
         for needed in predicate.iter().flat_map(Expr::conjuncts) {
@@ -292,12 +307,14 @@ fn candidate(
         keys,
         covers: None,
         search,
+        is_ordered: false,
         backward: false,
         by_row_id: false,
         single,
         conditions: Vec::new(),
     };
     let direction = access.direction(table, order);
+    access.is_ordered = direction.is_some();
     access.backward = direction == Some(true);
     Candidate { access, used, unique_look_ups: unique.then_some(look_ups), is_ordered: direction.is_some() }
 }

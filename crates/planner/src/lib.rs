@@ -31,6 +31,7 @@ mod search;
 mod set_operation;
 mod statistics;
 mod subquery;
+mod summary;
 mod variants;
 mod window;
 mod with;
@@ -183,6 +184,7 @@ impl<'a> Planner<'a> {
             match &node.op {
                 Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::InvertedScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
+                Op::SummaryScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
                 Op::Aggregate(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.aggregate)),
                 Op::Window(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.function)),

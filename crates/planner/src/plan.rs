@@ -115,6 +115,8 @@ pub enum Op {
     IndexScan(Scan, IndexAccess),
     /// It may give more rows than its tests ask for, so they are in the node's filter too.
     InvertedScan(Scan, InvertedAccess),
+    /// A sequential scan that passes over some ranges of rows. All its conditions are in the node's filter.
+    SummaryScan(Scan, SummaryAccess),
     FamilyScan(Box<FamilyScan>),
     /// The rows with the ids in an array.
     RowIdScan(Scan, Expr),
@@ -257,9 +259,11 @@ pub struct Scan {
 pub struct IndexAccess {
     pub index: Arc<Index>,
     pub keys: Vec<Expr>,
-    /// If set, the scan needs only these columns, which the leading keys hold. The table is then not read.
+    /// Set for an index-only scan. It needs only these leading keys, and the index's stored columns.
     pub covers: Option<Vec<ColumnId>>,
     pub search: KeySearch,
+    /// Whether the plan relies on the order of the index.
+    pub is_ordered: bool,
     pub backward: bool,
     /// Whether batches of rows are fetched in the order of their ids, which visits each page of the table once for a batch.
     pub by_row_id: bool,
@@ -273,6 +277,15 @@ pub struct IndexAccess {
 pub struct InvertedAccess {
     pub index: Arc<Index>,
     pub tests: Vec<TokenTest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SummaryAccess {
+    pub index: Arc<Index>,
+    /// Each is on one key, and has that key's position.
+    pub searches: Vec<(usize, KeySearch)>,
+    /// The conditions that they come from.
+    pub conditions: Vec<Expr>,
 }
 
 /// `column operator operand`, which is what `condition` says.
@@ -471,6 +484,7 @@ impl Op {
             Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::SummaryScan(scan, _)
             | Op::RowIdScan(scan, _)
             | Op::VirtualScan { scan, .. } => Some(scan),
             Op::FamilyScan(family) => Some(&family.scan),

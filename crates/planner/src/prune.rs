@@ -1,6 +1,7 @@
 //! Tells each node which columns to decode, keep or null: only those that something reads after it.
 
 use base::Result;
+use catalog::IndexLayout;
 use ir::ColumnId;
 use types::key::KeyColumn;
 
@@ -17,7 +18,9 @@ impl Planner<'_> {
     fn prune_node(&self, node: &mut Node, needed: &mut ColumnSet) -> Result<()> {
         base::stack::check()?;
         runtime::yield_point()?;
-        if let (Op::SeqScan(scan) | Op::IndexScan(scan, _), Some(filter)) = (&mut node.op, &node.filter) {
+        if let (Op::SeqScan(scan) | Op::IndexScan(scan, _) | Op::SummaryScan(scan, _), Some(filter)) =
+            (&mut node.op, &node.filter)
+        {
             let tested = reads(filter)?;
             let columns = scan.source.columns.iter().enumerate();
             scan.only_tested =
@@ -51,9 +54,11 @@ impl Planner<'_> {
         }
         node.op.add_reads(needed)?;
         match &mut node.op {
-            Op::SeqScan(scan) | Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) | Op::InvertedScan(scan, _) => {
-                prune_scan(scan, needed)
-            }
+            Op::SeqScan(scan)
+            | Op::VirtualScan { scan, .. }
+            | Op::RowIdScan(scan, _)
+            | Op::InvertedScan(scan, _)
+            | Op::SummaryScan(scan, _) => prune_scan(scan, needed),
             Op::IndexScan(scan, access) => {
                 prune_scan(scan, needed);
                 access.covers = covering_keys(scan, access).filter(|_| self.settings.enable_indexonlyscan);
@@ -86,19 +91,19 @@ fn prune_scan(scan: &mut Scan, needed: &ColumnSet) {
     scan.needed = live.filter(|&position| needed.contains(&scan.source.columns[position])).collect();
 }
 
-/// The leading keys that give back every column that the scan needs, if there are such.
+/// The leading keys that give back every needed column that the index does not store otherwise, if there are such.
 fn covering_keys(scan: &Scan, access: &IndexAccess) -> Option<Vec<ColumnId>> {
     let readable = |key: &ir::Expr| match key.kind {
         ir::ExprKind::Column(id) => KeyColumn::ascending(key.ty.def().order).is_lossless().then_some(id),
         _ => None,
     };
     let mut keys: Vec<_> = access.keys.iter().map_while(readable).collect();
-    let mut count = 0;
-    for &position in &scan.needed {
+    let (stored, mut count) = (access.index.stored_columns(&scan.source.table), 0);
+    for &position in scan.needed.iter().filter(|position| !stored.contains(position)) {
         count = count.max(1 + keys.iter().position(|&key| key == scan.source.columns[position])?);
     }
     keys.truncate(count);
-    (!scan.needs_writer).then_some(keys)
+    (!scan.needs_writer && access.index.layout() == IndexLayout::Ordered).then_some(keys)
 }
 
 fn prune_recheck(steps: &mut [Recheck], needed: &ColumnSet) {

@@ -149,36 +149,32 @@ fn paths(document: &Value) -> Vec<Vec<u8>> {
     found
 }
 
-/// Concatenates the index keys of a row, sorted and without duplicates.
+/// Appends the index keys of a row, sorted and without duplicates.
 pub fn pack<'a>(values: impl Iterator<Item = (InvertedColumn, &'a Value)>, packed: &mut Vec<u8>) {
-    let (mut keys, mut cost) = (Vec::new(), 0);
+    // A key begins with its column's number, so each column's keys can be sorted by themselves.
     for (column, value) in values {
-        cost += value.cost();
-        offload_if_heavy(cost, || column.add_keys(value, &mut keys));
+        offload_if_heavy(value.cost(), || column.append_keys(value, packed));
     }
-    *packed = offload_if_heavy(cost, move || {
-        keys.sort_unstable();
-        keys.dedup();
-        keys.concat()
-    });
 }
 
-pub fn unpack(mut packed: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let end = packed.iter().skip(1).position(|&byte| byte == 0)?;
-        packed.split_off(..end + 2)
-    })
+/// The length of the first of some [packed](pack) keys.
+#[inline]
+pub fn first_key_bytes(packed: &[u8]) -> usize {
+    packed.iter().skip(1).position(|&byte| byte == 0).map_or(packed.len(), |end| end + 2)
 }
 
 impl InvertedColumn {
-    /// The prefix that is shared by the keys of all tokens that start with `token`. The bytes 0 and 1 are escaped.
-    fn key_prefix(self, token: &[u8]) -> Vec<u8> {
-        let token = &token[..token.len().min(MAX_TOKEN_BYTES)];
-        let mut key = Vec::with_capacity(token.len() + 2);
-        key.push(self.number);
-        for &byte in token {
-            if byte <= 1 { key.extend([1, byte + 1]) } else { key.push(byte) }
+    /// Appends the prefix that is shared by the keys of all tokens that start with `token`. The bytes 0 and 1 are escaped.
+    fn append_prefix(self, token: &[u8], out: &mut Vec<u8>) {
+        out.push(self.number);
+        for &byte in &token[..token.len().min(MAX_TOKEN_BYTES)] {
+            if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
         }
+    }
+
+    fn key_prefix(self, token: &[u8]) -> Vec<u8> {
+        let mut key = Vec::with_capacity(token.len().min(MAX_TOKEN_BYTES) + 2);
+        self.append_prefix(token, &mut key);
         key
     }
 
@@ -189,10 +185,14 @@ impl InvertedColumn {
         key
     }
 
-    /// Adds the keys of a value, some perhaps twice.
-    fn add_keys(self, value: &Value, keys: &mut Vec<Vec<u8>>) {
-        let tokens = match self.class {
-            _ if value.is_null() => Vec::new(),
+    /// Appends the keys of a value, sorted and without duplicates.
+    fn append_keys(self, value: &Value, packed: &mut Vec<u8>) {
+        let mut append = |token: &[u8]| {
+            self.append_prefix(token, packed);
+            packed.push(0);
+        };
+        let mut tokens: Vec<Vec<u8>> = match self.class {
+            _ if value.is_null() => return,
             InvertedOpClass::Elements(order) => {
                 let tokens = Vec::from_iter(elements(order, value));
                 if tokens.is_empty() { vec![Vec::new()] } else { tokens }
@@ -204,10 +204,23 @@ impl InvertedColumn {
                 if has_keys { names.map(key_token).chain(paths(value)).collect() } else { paths(value) }
             }
             InvertedOpClass::Lexemes => TsVector::of(value).lexemes().map(|lexeme| lexeme.word.into()).collect(),
-            InvertedOpClass::Trigrams => trigrams::indexed(value.as_str()).into_iter().map(trigram_token).collect(),
+            InvertedOpClass::Trigrams => {
+                // These are many and small, and come sorted. UTF-8 keeps the order of characters.
+                let mut token = String::new();
+                for trigram in trigrams::indexed(value.as_str()) {
+                    token.clear();
+                    token.extend(trigram);
+                    append(token.as_bytes());
+                }
+                return;
+            }
             InvertedOpClass::Scalar(order) => vec![key_form(order, value)],
         };
-        keys.extend(tokens.iter().map(|token| self.key(token)));
+        // Escaping keeps the order of tokens.
+        tokens.iter_mut().for_each(|token| token.truncate(MAX_TOKEN_BYTES));
+        tokens.sort_unstable();
+        tokens.dedup();
+        tokens.iter().for_each(|token| append(token));
     }
 
     fn each(self, tokens: impl IntoIterator<Item = Vec<u8>>) -> Vec<TokenQuery> {

@@ -32,7 +32,7 @@ fn in_order(text: &str) -> impl Iterator<Item = Trigram> {
 }
 
 fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
-    trigrams.sort_unstable();
+    trigrams.sort_unstable_by_key(|&[a, b, c]| u64::from(a) << 42 | u64::from(b) << 21 | u64::from(c));
     trigrams.dedup();
     trigrams
 }
@@ -57,18 +57,22 @@ pub fn of(text: &str) -> Result<Vec<Trigram>> {
 /// serves ILIKE and `~*` whatever their collation.
 pub(crate) fn caseless(c: char) -> char {
     match c {
+        _ if c.is_ascii() => c.to_ascii_lowercase(),
         // In Lithuanian, the lower case of their capitals is an i with combining marks.
         'ì' | 'í' | 'ĩ' => 'i',
         _ => Ctype::Simple.lower_char(Ctype::Simple.upper_char(c)),
     }
 }
 
-/// The trigrams that an index holds for a text.
+/// The trigrams that an index holds for a text: [caseless], sorted and without duplicates.
 pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
     let mut trigrams = Vec::from_iter(in_order(text));
     // In Turkish, I and a combining dot are together lowered to i, which joins the words on either side.
     if text.contains(DOT_ABOVE) {
         trigrams.extend(in_order(&text.replace(DOT_ABOVE, "")));
+    }
+    if !text.is_ascii() {
+        trigrams.iter_mut().for_each(|trigram| *trigram = trigram.map(caseless));
     }
     distinct(trigrams)
 }
@@ -205,7 +209,7 @@ mod tests {
     use super::*;
 
     fn assert_found(text: &str, pattern: &str, needed: Vec<Trigram>) {
-        let held = BTreeSet::from_iter(indexed(text).into_iter().map(|trigram| trigram.map(caseless)));
+        let held = BTreeSet::from_iter(indexed(text));
         let lacking = needed.iter().find(|trigram| !held.contains(&trigram.map(caseless)));
         assert_eq!(lacking, None, "an index would lose {text:?} for the pattern {pattern:?}");
     }

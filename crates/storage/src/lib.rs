@@ -58,6 +58,7 @@ pub use recovery::checkpointer::CheckpointStats;
 pub use recovery::control_file::TimelineBranch;
 pub use recovery::damage::SkippedRows;
 pub use temp::TempFile;
+pub use txn::MAX_SUMMARY_BYTES;
 pub use txn::{
     Backdating, InProgressWriter, IndexLoader, Isolation, LastChange, MAX_KEY_BYTES, Neighbour, PreparedInfo,
     Savepoint, SequenceState, Snapshot, Txn, WriteOutcome, XidSnapshot, index_entry,

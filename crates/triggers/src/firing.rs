@@ -160,8 +160,7 @@ fn fire(host: &mut impl Host, event: &Queued, position: Option<usize>) -> Result
 fn recheck_constraint(host: &mut impl Host, table: &Arc<Table>, event: &Queued) -> Result<()> {
     let index = table.constraint(event.trigger_event.constraint).and_then(|it| host.catalog().index(it.index()?));
     let Some(index) = index.cloned() else { return Ok(()) };
-    let key_types = index.keys.iter().map(|key| key.attribute(table).1);
-    let values = decode(&event.arguments, [Type::TID].into_iter().chain(key_types))?;
+    let values = decode(&event.arguments, [Type::TID].into_iter().chain(index.entry_types(table)))?;
     executor::recheck_deferred_entry(host, table, &index, RowId(values[0].as_int() as u64), &values[1..])
 }
 

@@ -237,6 +237,7 @@ impl<'h> Binder<'h> {
             }
         };
         let mut keys = index.keys.iter().map(key).collect::<Result<Vec<_>>>()?;
+        keys.extend(index.stored_columns(&row.table).into_iter().map(|at| self.columns.read(row.columns[at])));
         let predicate = |sql| self.stored(sql, |binder, predicate| binder.predicate_expr(predicate, row));
         let mut predicate = index.predicate.as_ref().map(predicate).transpose()?;
         // An index cannot name a virtual column, but a whole row has them.

@@ -3,9 +3,15 @@
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
+use types::key::KeyColumn;
 use types::{Order, Type};
 
 use crate::{Column, Sql, Table};
+
+/// Keys and INCLUDE together.
+pub const MAX_INDEX_COLUMNS: usize = 32;
+/// An [ordered](IndexLayout::Ordered) index keeps this much of a longer key, and a digest. It is part of the format.
+pub const MAX_WHOLE_KEY_BYTES: usize = 1024;
 
 /// An object apart from its table, since two transactions may index one table at once.
 #[derive(Clone, Debug)]
@@ -22,7 +28,7 @@ pub struct Index {
     /// Whether it has an entry for each token of a row's keys, as GIN does. It then has no order.
     pub is_inverted: bool,
     pub keys: Vec<IndexKey>,
-    /// The columns of INCLUDE. Entries do not hold them: they are read from the row.
+    /// The columns of INCLUDE. See [`Index::stored_columns`].
     pub include: Vec<usize>,
     /// A partial index has only the rows for which this is true.
     pub predicate: Option<Arc<Sql>>,
@@ -62,7 +68,20 @@ pub enum IndexState {
     Violated,
 }
 
-/// The access method that the index was declared with. All are ordered trees, of keys or of [tokens](Index::is_inverted).
+/// What an index stores. `executor/index/method` has the formats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IndexLayout {
+    /// Each row's keys, in their order.
+    Ordered,
+    /// A hash of each row's key.
+    Hashed,
+    /// Each token of each row's keys.
+    Inverted,
+    /// The least and the greatest keys of each range of rows.
+    Summarized,
+}
+
+/// The access method that the index was declared with. It has one of the [layouts](Index::layout).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IndexMethod {
     Btree,
@@ -188,6 +207,38 @@ impl Index {
         }
     }
 
+    pub fn layout(&self) -> IndexLayout {
+        match self.method {
+            _ if self.is_inverted => IndexLayout::Inverted,
+            // A conflict is judged by the entries alone, so they must tell all keys apart.
+            _ if !self.exclusion.is_empty() => IndexLayout::Ordered,
+            IndexMethod::Hash => IndexLayout::Hashed,
+            IndexMethod::Brin => IndexLayout::Summarized,
+            _ => IndexLayout::Ordered,
+        }
+    }
+
+    /// The positions of the columns whose values an entry holds beside its key, for index-only scans. They are those of
+    /// INCLUDE, and with them the keys that their key form does not give back, such as a `numeric`.
+    pub fn stored_columns(&self, table: &Table) -> Vec<usize> {
+        if self.include.is_empty() || self.layout() != IndexLayout::Ordered || !self.compares_by_equality() {
+            return Vec::new();
+        }
+        let is_lossless = |position: usize| KeyColumn::ascending(table.columns[position].ty.def().order).is_lossless();
+        let unreadable = self.keys.iter().skip_while(|key| key.column().is_some_and(is_lossless));
+        let mut positions = self.include.clone();
+        positions.extend(unreadable.filter_map(IndexKey::column));
+        positions.sort_unstable();
+        positions.dedup();
+        positions
+    }
+
+    /// The types of all that an entry is made of: its keys, and then its stored columns.
+    pub fn entry_types(&self, table: &Table) -> Vec<Type> {
+        let stored = self.stored_columns(table).into_iter().map(|position| table.columns[position].ty);
+        self.keys.iter().map(|key| key.attribute(table).1).chain(stored).collect()
+    }
+
     /// The positions of the columns that its keys, its INCLUDE and its predicate name.
     pub fn columns_read(&self) -> Vec<usize> {
         let mut positions = self.include.clone();
@@ -209,7 +260,19 @@ impl Index {
 
     /// Whether it is damaged, or is outdated and may really hold other keys. Nobody reads or writes such an index.
     pub fn awaits_rebuild(&self, table: &Table) -> bool {
-        self.is_damaged || (self.is_outdated() && !self.has_plain_keys(table, |_| false))
+        self.is_damaged
+            || (self.is_outdated() && !(self.has_plain_keys(table, |_| false) && self.has_layout_of_format_1(table)))
+    }
+
+    /// Format 1 stored every key whole and in order, whatever its length and the index's method, and no column beside it.
+    fn has_layout_of_format_1(&self, table: &Table) -> bool {
+        let mut longest_key = Some(0);
+        for key in &self.keys {
+            longest_key = longest_key.zip(longest_key_bytes(key.attribute(table).1)).map(|(sum, bytes)| sum + bytes);
+        }
+        self.layout() == IndexLayout::Ordered
+            && self.stored_columns(table).is_empty()
+            && longest_key.is_some_and(|bytes| bytes <= MAX_WHOLE_KEY_BYTES)
     }
 
     /// Whether it has an entry for every row, made of nothing but columns that hold no text and no other values, or whose
@@ -238,9 +301,16 @@ impl Index {
         self.unique && !self.deferrable && self.state == IndexState::Valid && !self.is_outdated()
     }
 
-    /// Whether its entries are in the order of its keys, so that a plan can search them.
+    /// Whether a plan can look up keys in it.
     pub fn is_searchable(&self) -> bool {
-        self.is_complete() && !self.is_inverted && self.exclusion.iter().all(|operator| operator == "=")
+        self.is_complete()
+            && matches!(self.layout(), IndexLayout::Ordered | IndexLayout::Hashed)
+            && self.compares_by_equality()
+    }
+
+    /// Under an exclusion constraint with any other operator, entries are laid out for that constraint alone.
+    fn compares_by_equality(&self) -> bool {
+        self.exclusion.iter().all(|operator| operator == "=")
     }
 
     /// Whether writers keep its entries.
@@ -260,6 +330,18 @@ impl Index {
         }
         columns
     }
+}
+
+/// A bound on the length of a value's key form, if its type sets one.
+fn longest_key_bytes(ty: Type) -> Option<usize> {
+    const OVERHEAD_BYTES: usize = 16;
+    let bytes = match ty.def().order {
+        // The high half of the modifier is the precision, and no digit takes more than a byte.
+        Order::Numeric => usize::try_from(ty.typmod).ok()? >> 16,
+        // Any byte may be escaped.
+        _ => 2 * usize::try_from(ty.def().len).ok()?,
+    };
+    Some(bytes + OVERHEAD_BYTES)
 }
 
 /// The [`Index::key_versions`] of an index that is built now, if any library shapes its keys.

@@ -7,7 +7,9 @@ pub mod trees;
 use std::sync::Arc;
 
 use base::{Result, bail, error};
-use catalog::{CatalogAccess, Index, IndexKey, IndexMethod, KeyValue, OperatorClass, Table, TransactionAccess};
+use catalog::{
+    CatalogAccess, Index, IndexKey, IndexMethod, KeyValue, MAX_INDEX_COLUMNS, OperatorClass, Table, TransactionAccess,
+};
 use executor::ConflictHandler;
 use search::inverted::InvertedOpClass;
 use storage::LockMode;
@@ -18,8 +20,6 @@ use crate::cluster::tablespace;
 use crate::constraint::ExistingRows;
 use crate::object::{find, naming, options};
 use crate::{Host, inheritance};
-
-const MAX_KEYS: usize = 32;
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateIndex) -> Result<()> {
     let mode = if create.concurrently { crate::index::concurrently::LOCK } else { LockMode::Share };
@@ -80,6 +80,9 @@ pub fn for_exclusion(
     create: &ast::CreateIndex,
     operators: &[ast::QualifiedName],
 ) -> Result<Index> {
+    if let Some(name @ ("gin" | "brin")) = create.method.map(|method| method.name) {
+        bail!(FEATURE_NOT_SUPPORTED, "access method \"{name}\" does not support exclusion constraints");
+    }
     let index = define(host, table, create)?;
     for (key, operator) in index.keys.iter().zip(operators) {
         let (symbol, ty) = (operator.name, key.attribute(table).1);
@@ -182,8 +185,8 @@ pub fn draft(
 
 /// Fails if the keys cannot be indexed. It also brings the types of their expressions up to date with the table's columns.
 pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index) -> Result<()> {
-    if index.keys.len() + index.include.len() > MAX_KEYS {
-        bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_KEYS} columns in an index");
+    if index.keys.len() + index.include.len() > MAX_INDEX_COLUMNS {
+        bail!(TOO_MANY_COLUMNS, "cannot use more than {MAX_INDEX_COLUMNS} columns in an index");
     }
     let mut columns = ir::Columns::default();
     let row = columns.add_table(Arc::new(table.clone()), "");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::Result;
-use catalog::{Index, Table, TransactionAccess};
+use catalog::{Index, IndexLayout, Table, TransactionAccess};
 use functions::Volatility;
 use ir::{Expr, ExprKind};
 use storage::{Backdating, TreeKind, TreeOptions};
@@ -24,7 +24,8 @@ pub fn create_for_index(host: &mut dyn binder::Host, table: &Table, index: &mut 
     let is_logged = table.persistence == catalog::Persistence::Permanent;
     let options = |kind| TreeOptions { is_derived: true, ..TreeOptions::new(kind, is_logged, index.tablespace) };
     let mut create = |kind| host.txn().create_tree(options(kind)).map(|tree| tree.id());
-    index.tree = create(TreeKind::Index)?;
+    // Summaries are values under numbers, as rows are.
+    index.tree = create(if index.layout() == IndexLayout::Summarized { TreeKind::Table } else { TreeKind::Index })?;
     index.stored_keys = records_keys.then(|| create(TreeKind::Table)).transpose()?;
     index.is_damaged = false;
     let is_own_encoding = |order| matches!(order, Order::Text | Order::PaddedText);

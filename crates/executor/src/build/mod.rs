@@ -85,6 +85,9 @@ impl<'a> Builder<'a> {
             (Op::IndexScan(scan, access), _) if self.measures.is_none() => {
                 return self.index_scan(scan, access, node.filter.as_ref()).map(boxed);
             }
+            (Op::SummaryScan(scan, access), _) if self.measures.is_none() => {
+                return self.summary_scan(scan, access, node.filter.as_ref()).map(boxed);
+            }
             (Op::FamilyScan(scan), _) => {
                 let measures = self.measures.as_mut().map(|measures| measures.members(node));
                 boxed(HierarchyScan::new(scan, self.plan, &mut self.compiler, measures)?)

@@ -3,23 +3,27 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
-use catalog::RelationKind;
+use catalog::{IndexLayout, RelationKind};
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
-use planner::plan::{IndexAccess, KeyBound, KeyMatch, Op, Scan};
+use planner::plan::{IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess};
 use storage::{Cursor, Direction, Tree};
+use types::key::KeyColumn;
+use types::row::ColumnToDecode;
 
 use super::{Builder, boxed, registers};
 use crate::aggregate::Signature;
 use crate::cte::CteScan;
-use crate::index::entry::key_columns;
+use crate::index::method::key_columns;
 use crate::memory::Charge;
 use crate::operator::Input;
 use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
-use crate::scan::index::{InList, IndexScan, Match, Range, Search};
+use crate::scan::index::{Covering, IndexScan};
 use crate::scan::inverted::InvertedScan;
+use crate::scan::search::{InList, Match, PrefixColumn, Range, Search};
 use crate::scan::set_functions::{FunctionCall, SetFunctions};
 use crate::scan::source::{Values, VirtualScan};
+use crate::scan::summary::{KeyTest, SummaryScan};
 use crate::scan::{RowDecoder, RowIdScan, SeqScan};
 use crate::write::recheck::TargetTable;
 
@@ -88,6 +92,7 @@ impl Builder<'_> {
             }
             Op::SeqScan(scan) => boxed(self.seq_scan(scan, None)?),
             Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),
+            Op::SummaryScan(scan, access) => boxed(self.summary_scan(scan, access, None)?),
             _ => return Err(Error::internal("a plan node lacks its input")),
         })
     }
@@ -108,13 +113,23 @@ impl Builder<'_> {
     }
 
     pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
-        let columns = key_columns(&access.index, &scan.source.table);
+        let (index, table) = (&access.index, &scan.source.table);
+        let (columns, stored) = (Vec::from_iter(key_columns(index, table)), index.stored_columns(table));
+        let direction = if access.backward { Direction::Backward } else { Direction::Forward };
+        let covers = access.covers.as_ref().map(|keys| self.covering(scan, &columns, keys, &stored)).transpose()?;
         Ok(IndexScan {
-            covers: access.covers.as_ref().map(|ids| columns.zip(registers(ids)).collect()),
-            index: Arc::clone(&access.index),
-            index_tree: self.plan.tree(access.index.tree).clone(),
+            index: Arc::clone(index),
+            table: Arc::clone(table),
+            index_tree: self.plan.tree(index.tree).clone(),
             table_tree: self.tree(&scan.source),
-            search: self.search(scan, access)?,
+            search: self.search(&access.search, &columns, index.layout(), direction)?,
+            seeks_whole_keys: access.search.prefix.len() == index.keys.len(),
+            has_stored_columns: !stored.is_empty(),
+            is_ordered: access.is_ordered,
+            covers,
+            is_covered: false,
+            run: None,
+            sole_key: Vec::new(),
             scan_filter: self.scan_filter(
                 scan,
                 if access.covers.is_some() { Vec::new() } else { wanted(scan) },
@@ -131,6 +146,49 @@ impl Builder<'_> {
             scans: 0,
             entries_read: 0,
             is_small: access.single,
+        })
+    }
+
+    /// `keys` are the leading keys that the scan decodes, and `stored` the positions of the index's stored columns.
+    fn covering(
+        &mut self,
+        scan: &Scan,
+        columns: &[KeyColumn],
+        keys: &[ColumnId],
+        stored: &[usize],
+    ) -> Result<Box<Covering>> {
+        let TableRef { table, columns: ids, .. } = &scan.source;
+        let needed = stored.iter().enumerate().filter(|(_, position)| scan.needed.contains(position));
+        let stored = needed.map(|(column, &position)| ColumnToDecode {
+            column,
+            register: ids[position].index(),
+            def: table.columns[position].ty.def(),
+        });
+        Ok(Box::new(Covering {
+            keys: columns.iter().copied().zip(registers(keys)).collect(),
+            stored: stored.collect(),
+            from_row: self.scan_filter(scan, wanted(scan), None)?,
+        }))
+    }
+
+    pub(super) fn summary_scan(
+        &mut self,
+        scan: &Scan,
+        access: &SummaryAccess,
+        filter: Option<&Expr>,
+    ) -> Result<SummaryScan> {
+        let columns = Vec::from_iter(key_columns(&access.index, &scan.source.table));
+        let mut tests = Vec::new();
+        for &(position, ref search) in &access.searches {
+            let search = self.search(search, &columns[position..], IndexLayout::Summarized, Direction::Forward)?;
+            tests.push(KeyTest::new(position, search));
+        }
+        Ok(SummaryScan {
+            tree: self.plan.tree(access.index.tree).clone(),
+            tests,
+            summaries: Cursor::default(),
+            rows: self.seq_scan(scan, filter)?,
+            is_reading: false,
         })
     }
 
@@ -189,23 +247,29 @@ impl Builder<'_> {
         TargetTable { tree: has_own_rows.then(|| self.tree(&scan.source)), decoder: decoder(scan) }
     }
 
-    fn search(&mut self, scan: &Scan, access: &IndexAccess) -> Result<Search> {
-        let (values, registers) = self.compiler.compile_each(access.search.values())?;
+    /// `columns` begin with the first that the search is on.
+    fn search(
+        &mut self,
+        search: &KeySearch,
+        columns: &[KeyColumn],
+        layout: IndexLayout,
+        direction: Direction,
+    ) -> Result<Search> {
+        let (values, registers) = self.compiler.compile_each(search.values())?;
         let mut registers = registers.into_iter();
         let mut register = || registers.next().expect("each value has a register");
-        let mut columns = key_columns(&access.index, &scan.source.table);
-        let prefix = access.search.prefix.iter().zip(&mut columns).map(|(key_match, column)| match key_match {
-            KeyMatch::Null => (column, Match::Null),
-            KeyMatch::Equal(_) => (column, Match::Equal(register())),
-            KeyMatch::AnyOf(_) => (column, Match::AnyOf(register(), InList::default())),
+        let held_as = if layout == IndexLayout::Hashed { PrefixColumn::Hashed } else { PrefixColumn::Ordered };
+        let prefix = search.prefix.iter().zip(columns).map(|(key_match, &column)| match key_match {
+            KeyMatch::Null => (held_as(column), Match::Null),
+            KeyMatch::Equal(_) => (held_as(column), Match::Equal(register())),
+            KeyMatch::AnyOf(_) => (held_as(column), Match::AnyOf(register(), InList::default())),
         });
         let prefix = prefix.collect();
-        let range = access.search.range.as_ref().zip(columns.next()).map(|(range, column)| {
+        let range = search.range.as_ref().zip(columns.get(search.prefix.len())).map(|(range, &column)| {
             let mut end = |bound: &Option<KeyBound>| bound.as_ref().map(|bound| (register(), bound.inclusive));
             let (lower, upper) = (end(&range.lower), end(&range.upper));
             Range { column, ends: if column.descending { [upper, lower] } else { [lower, upper] } }
         });
-        let direction = if access.backward { Direction::Backward } else { Direction::Forward };
         Ok(Search { values, prefix, range, direction, ends: Default::default() })
     }
 }

@@ -21,6 +21,16 @@ use crate::write::recheck::{LockRows, Recheck, RecheckStep};
 use crate::write::upsert::{ConflictUpdate, SpeculativeInsert, Upsert};
 use crate::write::{Change, Insert, Inserter, Modify};
 
+/// Whether an update may change a key that a foreign key could refer to. A column of INCLUDE is no key.
+fn assigns_key(action: &plan::Action) -> bool {
+    let is_assigned = |position| action.store.iter().any(|store| store.assigned.contains(&position));
+    let mut touched = action.old.iter().flatten().map(|used| &used.index);
+    touched.any(|index| {
+        index.can_be_referenced()
+            && (index.include.is_empty() || index.keys.iter().filter_map(|key| key.column()).any(is_assigned))
+    })
+}
+
 impl Builder<'_> {
     pub(super) fn lock_rows(&mut self, tables: &[Scan], recheck: &[plan::Recheck], input: Input) -> Result<Input> {
         let targets = tables.iter().filter_map(|scan| Some((self.target(scan), scan.source.lock?))).collect();
@@ -44,8 +54,7 @@ impl Builder<'_> {
                 let mut build = |update: &plan::ConflictUpdate| -> Result<_> {
                     let copy_excluded = self.computed(&update.excluded)?;
                     let filter = self.optional(&update.filter)?;
-                    let assigns_key = update.action.old.iter().flatten().any(|used| used.index.can_be_referenced());
-                    let lock = if assigns_key { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
+                    let lock = if assigns_key(&update.action) { RowLockMode::Update } else { RowLockMode::NoKeyUpdate };
                     let mut change = self.change(write, &update.action)?;
                     if let Some(new) = &mut change.new {
                         new.may_move = true;

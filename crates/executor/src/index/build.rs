@@ -1,4 +1,4 @@
-//! CREATE INDEX: fills an index from its table. [`build_index`] sorts all keys and loads the tree bottom-up.
+//! CREATE INDEX: fills an index from its table. [`build_index`] reads the table once, and loads the tree bottom-up.
 //! [`add_missing_entries`] serves CONCURRENTLY, and adds entries row by row while writers go on.
 
 use std::ops::Bound;
@@ -7,9 +7,11 @@ use std::sync::Arc;
 use base::codec::{Put, Reader};
 use base::{Error, Result, RowId, error};
 use catalog::{Index, Table};
-use storage::{Cursor, IndexLoader, RowLockMode, WriteOutcome};
+use storage::{Cursor, IndexLoader, RowLockMode, Txn, WriteOutcome};
 
 use crate::Host;
+use crate::index::entry::IndexEntry;
+use crate::index::indexer::Indexer;
 use crate::maintenance::table_reader::{TableReader, tree_of};
 use crate::sort::external::Sorter;
 
@@ -24,63 +26,112 @@ pub fn build_index(host: &mut dyn Host, table: &Table, index: &Index, on_conflic
     if !index.is_maintained() {
         return Ok(0);
     }
-    let mut sorter = Sorter::default();
-    sorter.start(host.work_mem_bytes().max(MIN_SORT_BYTES), None);
-    let (mut reader, mut indexer) = TableReader::for_index(host, &Arc::new(table.clone()), &Arc::new(index.clone()))?;
-    // Rows come in the order of their ids, and the sort is stable, so ids need not be part of its key.
-    let mut payload = Vec::new();
-    while let Some(id) = reader.next()? {
-        indexer.compute_keys(&mut reader)?;
-        if !indexer.has_row {
-            continue;
-        }
-        indexer.entry.check_size(reader.host)?;
-        indexer.record(id, reader.host.txn())?;
-        payload.clear();
-        payload.put_varint(id.0 << 1 | u64::from(indexer.entry.must_be_unique(&reader.registers.values)));
-        indexer.keys().try_for_each(|key| sorter.push(reader.host.txn().engine(), key, &payload))?;
+    let (reader, indexer) = TableReader::for_index(host, &Arc::new(table.clone()), &Arc::new(index.clone()))?;
+    let method = Arc::clone(&indexer.entry.method);
+    let mut build = IndexBuild { reader, indexer, on_conflict };
+    method.build(&mut build)?;
+    if !index.exclusion.is_empty() {
+        build.check_exclusion()?;
     }
-    sorter.sort(reader.host.txn().engine())?;
+    build.txn().note_index_build();
+    Ok(build.reader.snapshot.number())
+}
 
-    let mut loader = IndexLoader::new(&indexer.entry.tree);
-    // The last key that must be unique, and the first row that has it.
-    let (mut last_key, mut holder) = (Vec::new(), RowId(0));
-    while let Some(record) = sorter.next()? {
-        let packed = Reader::new(record.payload).varint()?;
-        let (id, must_be_unique) = (RowId(packed >> 1), packed & 1 == 1);
-        debug_assert!(record.key >= &last_key[..], "the sort gives the keys in order");
-        if must_be_unique && record.key == last_key {
-            reader.fetch(id, false)?;
-            indexer.compute_keys(&mut reader)?;
-            let registers = &reader.registers.values;
-            let error = indexer.entry.about_key(duplicated(index), "is duplicated", registers, reader.host)?;
-            on_conflict(error, [holder, id])?;
-        } else if must_be_unique {
-            record.key.clone_into(&mut last_key);
-            holder = id;
-        }
-        loader.push(reader.host.txn(), record.key, id)?;
-    }
-    loader.finish(reader.host.txn())?;
+/// Gives an access method the keys of a table's rows.
+pub struct IndexBuild<'h> {
+    reader: TableReader<'h>,
+    indexer: Indexer,
+    on_conflict: ConflictHandler<'h>,
+}
 
-    reader.cursor.open_table();
-    while !index.exclusion.is_empty()
-        && let Some(id) = reader.next()?
-    {
-        indexer.compute_keys(&mut reader)?;
-        let registers = &reader.registers.values;
-        if indexer.has_row
-            && let Some(conflict) = indexer.entry.search(id, true, registers, reader.host)?
-        {
-            let error = error!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{}\"", index.name);
-            on_conflict(
-                indexer.entry.about_conflict(error, "key", &conflict, registers, reader.host)?,
-                [id, conflict.id],
-            )?;
+impl IndexBuild<'_> {
+    /// Moves to the next row that belongs in the index, in the order of their ids. Its keys are then in [`Self::entry`].
+    #[inline]
+    pub fn next_row(&mut self) -> Result<Option<RowId>> {
+        while let Some(id) = self.reader.next()? {
+            self.indexer.compute_keys(&mut self.reader)?;
+            if self.indexer.has_row {
+                self.indexer.entry.check_size(self.reader.host)?;
+                self.indexer.record(id, self.reader.host.txn())?;
+                return Ok(Some(id));
+            }
         }
+        Ok(None)
     }
-    reader.host.txn().note_index_build();
-    Ok(reader.snapshot.number())
+
+    #[inline]
+    pub fn entry(&self) -> &IndexEntry {
+        &self.indexer.entry
+    }
+
+    #[inline]
+    pub fn txn(&mut self) -> &mut Txn {
+        self.reader.host.txn()
+    }
+
+    pub fn sorter(&self) -> Sorter {
+        let mut sorter = Sorter::default();
+        sorter.start(self.reader.host.work_mem_bytes().max(MIN_SORT_BYTES), None);
+        sorter
+    }
+
+    /// Makes an entry of each key of each row, and reports the unique keys that repeat.
+    pub fn sort_and_load(&mut self) -> Result<()> {
+        let (engine, mut sorter) = (self.txn().engine().clone(), self.sorter());
+        // Rows come in the order of their ids, and the sort is stable, so ids need not be part of its key.
+        let mut payload = Vec::new();
+        while let Some(id) = self.next_row()? {
+            payload.clear();
+            payload.put_varint(id.0 << 1 | u64::from(self.entry().must_be_unique(&self.reader.registers.values)));
+            self.entry().keys().try_for_each(|key| sorter.push(&engine, key, &payload))?;
+        }
+        sorter.sort(&engine)?;
+
+        let mut loader = IndexLoader::new(&self.entry().tree);
+        // The last key that must be unique, and the first row that has it.
+        let (mut last_key, mut holder) = (Vec::new(), RowId(0));
+        while let Some(record) = sorter.next()? {
+            let packed = Reader::new(record.payload).varint()?;
+            let (id, must_be_unique) = (RowId(packed >> 1), packed & 1 == 1);
+            debug_assert!(record.key >= &last_key[..], "the sort gives the keys in order");
+            if must_be_unique {
+                let key = self.entry().without_stored_columns(record.key);
+                if key == last_key {
+                    self.report_duplicate(holder, id)?;
+                } else {
+                    key.clone_into(&mut last_key);
+                    holder = id;
+                }
+            }
+            loader.push(self.txn(), record.key, id)?;
+        }
+        loader.finish(self.txn())
+    }
+
+    fn report_duplicate(&mut self, holder: RowId, id: RowId) -> Result<()> {
+        let IndexBuild { reader, indexer, on_conflict } = self;
+        reader.fetch(id, false)?;
+        indexer.compute_keys(reader)?;
+        on_conflict(duplicated(&indexer.entry, reader)?, [holder, id])
+    }
+
+    /// Reports the rows that conflict under the exclusion constraint, once all have their entries.
+    fn check_exclusion(&mut self) -> Result<()> {
+        let IndexBuild { reader, indexer, on_conflict } = self;
+        reader.cursor.open_table();
+        while let Some(id) = reader.next()? {
+            indexer.compute_keys(reader)?;
+            let (entry, registers) = (&indexer.entry, &reader.registers.values);
+            if indexer.has_row
+                && let Some(conflict) = entry.search(id, true, registers, reader.host)?
+            {
+                let error =
+                    error!(EXCLUSION_VIOLATION, "could not create exclusion constraint \"{}\"", entry.index.name);
+                on_conflict(entry.about_conflict(error, "key", &conflict, registers, reader.host)?, [id, conflict.id])?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Adds the missing entries to an index that writers already maintain, for one batch of the rows after `after` and up to
@@ -118,12 +169,8 @@ pub fn add_missing_entries(
         entry.check_size(reader.host)?;
         for key in entry.keys() {
             let txn = reader.host.txn();
-            if txn.index_has(&entry.tree, key, id)? {
-                continue;
-            } else if !entry.must_be_unique(registers) {
-                txn.index_insert(&entry.tree, key, id)?;
-            } else if txn.index_insert_unique(&entry.tree, key, id)?.is_some() {
-                return Err(entry.about_key(duplicated(index), "is duplicated", registers, reader.host)?);
+            if !entry.contains(key, id, txn)? && !entry.try_insert(key, id, registers, txn)? {
+                return Err(duplicated(entry, &mut reader)?);
             }
         }
         indexer.record(id, reader.host.txn())?;
@@ -142,6 +189,8 @@ pub fn last_row(host: &mut dyn Host, table: &Table) -> Result<RowId> {
     found
 }
 
-fn duplicated(index: &Index) -> Error {
-    error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", index.name)
+/// The error for the reader's current row, whose key another row has too.
+fn duplicated(entry: &IndexEntry, reader: &mut TableReader<'_>) -> Result<Error> {
+    let error = error!(UNIQUE_VIOLATION, "could not create unique index \"{}\"", entry.index.name);
+    entry.about_key(error, "is duplicated", &reader.registers.values, reader.host)
 }

@@ -7,6 +7,9 @@
 //! under `&&`, the entries are in its order. Committed ranges do not overlap, so the search then ends at the first on either
 //! side.
 //!
+//! Values that do not fit an entry leave only their digest there. Such an entry is judged by its row, and may conflict with
+//! anything until its writer has ended.
+//!
 //! Under `EXCLUDE (room WITH =, during WITH &&)`, a booking of room 7 for `[10, 12)` is compared with the bookings of room 7
 //! just before and just after it.
 
@@ -24,6 +27,11 @@ use types::{Type, Value};
 
 use crate::Host;
 use crate::index::entry::IndexEntry;
+use crate::index::method::ordered::{digest, is_cut};
+use crate::maintenance::table_reader::TableReader;
+
+/// Stands at the end of an entry for the length of its values, if it has only their digest.
+const VALUES_LEFT_OUT: [u8; 2] = [u8::MAX; 2];
 
 /// The function behind `&&` or `-|-` on two values of a type.
 pub fn exclusion_operator(symbol: &str, ty: Type) -> Option<&'static Function> {
@@ -44,7 +52,7 @@ pub struct ConflictRule {
     /// Whether the entries are in the order of one range under `&&`.
     is_ordered: bool,
     /// How many leading bytes of the key that was encoded last a conflicting entry must share.
-    shared_bytes: usize,
+    pub shared_bytes: usize,
 }
 
 impl ConflictRule {
@@ -64,15 +72,28 @@ impl ConflictRule {
 
     /// Adds to a key what follows its shared part.
     pub fn complete<'v>(&mut self, values: impl Iterator<Item = &'v Value>, types: &[Type], key: &mut Vec<u8>) {
-        self.shared_bytes = key.len();
         let Some(&(first, _)) = self.others.first() else { return };
-        let (values, mut whole) = (Vec::from_iter(values.cloned()), Vec::new());
+        let (mut values, mut whole) = (Vec::from_iter(values.cloned()), Vec::new());
+        if is_cut(key) {
+            // The keys under `=` are here only for an error to quote, and an equal value will do for that.
+            for (at, value) in values.iter_mut().enumerate() {
+                if self.others.iter().all(|&(other, _)| other != at) {
+                    *value = Value::Null;
+                }
+            }
+        }
         if self.is_ordered {
             KeyColumn::ascending(types[first].def().order).encode(&values[first], key);
         }
         row::encode(&Vec::from_iter(types.iter().map(|ty| ty.def())), &values, &mut whole);
-        key.put_counted(&whole);
-        key.extend((whole.len() as u16).to_le_bytes());
+        // The length comes before the values, in at most two bytes, and again after them.
+        if key.len() + whole.len() + 2 * size_of::<u16>() <= storage::MAX_KEY_BYTES {
+            key.put_counted(&whole);
+            key.extend((whole.len() as u16).to_le_bytes());
+        } else {
+            key.put_counted(&digest(&whole));
+            key.extend(VALUES_LEFT_OUT);
+        }
     }
 }
 
@@ -82,21 +103,33 @@ pub struct Conflict {
 }
 
 impl IndexEntry {
-    /// The values of another entry's key, if they conflict with ours.
+    /// The values of another entry's key, if they conflict with ours, or may yet.
     fn conflict(
         &self,
         conflict_rule: &ConflictRule,
-        other: &[u8],
+        other: &Neighbour,
         own: &[Value],
         host: &mut dyn Host,
     ) -> Result<Option<Vec<Value>>> {
         let mut values = own.to_vec();
-        if !conflict_rule.others.is_empty() {
+        if !conflict_rule.others.is_empty() && other.key.ends_with(&VALUES_LEFT_OUT) {
+            if other.undecided.is_some() {
+                return Ok(Some(values));
+            }
+            let Some(found) = self.values_from_row(other, host)? else { return Ok(None) };
+            values = found;
+        } else if !conflict_rule.others.is_empty() {
             let whole = other
+                .key
                 .split_last_chunk()
                 .and_then(|(rest, &len)| rest.get(rest.len().checked_sub(u16::from_le_bytes(len).into())?..));
             let mut reader = RowReader::new(whole.ok_or_else(|| self.tree.damaged("an entry lacks its values"))?)?;
-            self.types.iter().zip(&mut values).try_for_each(|(ty, value)| reader.read_into(ty.def(), value))?;
+            for (at, (ty, value)) in self.types.iter().zip(&mut values).enumerate() {
+                reader.read_into(ty.def(), value)?;
+                if value.is_null() && self.index.exclusion[at] == "=" {
+                    value.set(&own[at]);
+                }
+            }
         }
         for &(at, operator) in &conflict_rule.others {
             let holds = match operator {
@@ -111,13 +144,25 @@ impl IndexEntry {
         Ok(Some(values))
     }
 
+    /// `None` if the row has since given up the entry. Whoever changed it has then searched for conflicts in turn.
+    #[cold]
+    fn values_from_row(&self, entry: &Neighbour, host: &mut dyn Host) -> Result<Option<Vec<Value>>> {
+        let (mut reader, mut indexer) = TableReader::for_index(host, &self.table, &self.index)?;
+        if !reader.fetch(entry.id, false)? {
+            return Ok(None);
+        }
+        indexer.compute_keys(&mut reader)?;
+        let values = indexer.entry.values(&reader.registers.values).cloned();
+        Ok((indexer.packed_keys() == Some(&entry.key)).then(|| values.collect()))
+    }
+
     /// A row other than `id` that conflicts with the key that was encoded last. Unless told to wait, it may be uncommitted.
     pub fn search(&self, id: RowId, wait: bool, registers: &[Value], host: &mut dyn Host) -> Result<Option<Conflict>> {
         let Some(conflict_rule) = &self.conflict_rule else { return Ok(None) };
         if !self.can_conflict(registers) {
             return Ok(None);
         }
-        let (own, key) = (Vec::from_iter(self.values(registers).cloned()), self.key.key());
+        let (own, key) = (Vec::from_iter(self.values(registers).cloned()), self.packed_keys());
         'again: loop {
             for direction in [Direction::Backward, Direction::Forward] {
                 let mut last: Option<Neighbour> = None;
@@ -125,13 +170,14 @@ impl IndexEntry {
                     let from = last.as_ref().map_or((key, id), |it| (&it.key, it.id));
                     let shared = &key[..conflict_rule.shared_bytes];
                     let Some(next) = host.txn().index_neighbour(&self.tree, from, shared, direction)? else { break };
-                    match (self.conflict(conflict_rule, &next.key, &own, host)?, next.undecided) {
+                    match (self.conflict(conflict_rule, &next, &own, host)?, next.undecided) {
                         (Some(_), Some(writer)) if wait => {
                             host.txn().wait_for(writer)?;
                             continue 'again;
                         }
                         (Some(values), _) => return Ok(Some(Conflict { id: next.id, values })),
-                        (None, None) if conflict_rule.is_ordered => break,
+                        // A row that has given up its entry says nothing of those beyond it.
+                        (None, None) if conflict_rule.is_ordered && !next.key.ends_with(&VALUES_LEFT_OUT) => break,
                         (None, _) => last = Some(next),
                     }
                 }
@@ -144,10 +190,10 @@ impl IndexEntry {
         if !self.index.deferrable {
             // Wait for conflicting writers before inserting too. Two that waited with their entries in place would deadlock.
             self.require_no_conflict(id, registers, host)?;
-            host.txn().index_insert(&self.tree, self.key.key(), id)?;
+            host.txn().index_insert(&self.tree, self.packed_keys(), id)?;
             return self.require_no_conflict(id, registers, host);
         }
-        host.txn().index_insert(&self.tree, self.key.key(), id)?;
+        host.txn().index_insert(&self.tree, self.packed_keys(), id)?;
         // While conflicts are allowed, one range can hide another.
         let may_be_hidden = self.conflict_rule.as_ref().is_some_and(|conflict_rule| conflict_rule.is_ordered);
         if !may_be_hidden && self.search(id, false, registers, host)?.is_none() {
@@ -158,10 +204,10 @@ impl IndexEntry {
         let table = self.table.oid;
         let trigger = base::Oid(0);
         let mut arguments = Vec::new();
-        row::put_count(1 + self.types.len(), &mut arguments);
+        row::put_count(1 + self.registers.len(), &mut arguments);
         row::put_column(Type::TID.def(), &Value::Int(id.0 as i64), &mut arguments);
-        for (ty, value) in self.types.iter().zip(self.values(registers)) {
-            row::put_column(ty.def(), value, &mut arguments);
+        for (ty, &register) in self.index.entry_types(&self.table).iter().zip(&self.registers) {
+            row::put_column(ty.def(), &registers[register], &mut arguments);
         }
         let trigger_event = TriggerEvent {
             table,
@@ -198,7 +244,7 @@ impl IndexEntry {
     }
 }
 
-/// The late check of a deferrable index, for a row that had a key with these values.
+/// The late check of a deferrable index, for a row that had an entry made of these values.
 pub fn recheck_deferred_entry(
     host: &mut dyn Host,
     table: &Arc<Table>,
@@ -210,7 +256,7 @@ pub fn recheck_deferred_entry(
     let mut entry = IndexEntry::new(table, index, tree, (0..key.len()).collect());
     entry.encode(key);
     // The row is locked, since this transaction has written it.
-    if host.txn().index_has(&entry.tree, entry.key.key(), id)? {
+    if host.txn().index_has(&entry.tree, entry.packed_keys(), id)? {
         entry.require_no_conflict(id, key, host)
     } else {
         Ok(())

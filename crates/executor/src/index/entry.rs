@@ -5,101 +5,114 @@ use std::sync::Arc;
 use base::{Error, Result, RowId, error};
 use catalog::{Index, KeyValue, Table};
 use expr::Register;
-use ir::SortOrder;
-use search::inverted::{InvertedColumn, InvertedOpClass, pack, unpack};
 use storage::{Tree, Txn};
-use types::key::KeyColumn;
 use types::{Type, Value};
 
 use crate::Host;
 use crate::index::conflicts::ConflictRule;
-use crate::keys::{KeyEncoder, key_column};
+use crate::index::method::ordered::split_stored_columns;
+use crate::index::method::{self, AccessMethod};
+use crate::memory::recycle;
 use crate::write::constraints::{describe_key, with_table_fields};
 
-/// How each of an index's keys is encoded, for those who write it and those who search it. Only the catalog has a say.
-pub fn key_columns<'a>(index: &'a Index, table: &'a Table) -> impl Iterator<Item = KeyColumn> + 'a {
-    index.keys.iter().map(|key| {
-        key_column(key.attribute(table).1, SortOrder { descending: key.descending, nulls_first: key.nulls_first })
-    })
+/// A row's keys, as [`AccessMethod::encode`] packs them.
+#[derive(Default)]
+pub struct PackedKeys(pub Vec<u8>);
+
+impl PackedKeys {
+    pub fn close(&mut self) {
+        recycle(&mut self.0);
+    }
 }
 
-/// An index, and the key that it has for the values in some registers.
+/// An index, and the keys that it has for the values in some registers.
 pub struct IndexEntry {
     pub table: Arc<Table>,
     pub index: Arc<Index>,
     pub tree: Tree,
-    pub key: KeyEncoder,
-    registers: Vec<Register>,
+    pub method: Arc<dyn AccessMethod>,
+    pub key: PackedKeys,
+    /// Those of the index's keys, and then those of its stored columns.
+    pub registers: Vec<Register>,
+    /// Those of its keys.
     pub types: Vec<Type>,
     pub conflict_rule: Option<ConflictRule>,
-    /// The columns of an inverted index, whose `key` is then all the row's keys, [packed](pack).
-    inverted: Vec<InvertedColumn>,
+    has_stored_columns: bool,
     /// False while the index is being built concurrently. An entry that is to be deleted may then be missing.
     is_complete: bool,
 }
 
 impl IndexEntry {
-    /// `registers` hold the values of its keys.
+    /// `registers` hold the values of its keys, and then those of its [stored columns](Index::stored_columns).
     pub fn new(table: &Arc<Table>, index: &Arc<Index>, tree: Tree, registers: Vec<Register>) -> IndexEntry {
+        debug_assert_eq!(registers.len(), index.keys.len() + index.stored_columns(table).len());
         let types = Vec::from_iter(index.keys.iter().map(|key| key.attribute(table).1));
-        let columns = registers.iter().copied().zip(key_columns(index, table)).enumerate();
-        let leading = columns.filter(|&(at, _)| index.exclusion.get(at).is_none_or(|symbol| symbol == "="));
-        let key = KeyEncoder::new(leading.map(|(_, column)| column));
-        let conflict_rule = ConflictRule::of(index, &types);
-        let column = |((number, key), &ty): ((u8, &catalog::IndexKey), _)| InvertedColumn {
-            number,
-            class: InvertedOpClass::of(key.class.as_deref(), ty),
-        };
-        let inverted =
-            if index.is_inverted { (0..).zip(&index.keys).zip(&types).map(column).collect() } else { Vec::new() };
+        let method = method::of(index, table, &registers);
+        let has_stored_columns = registers.len() > index.keys.len();
         IndexEntry {
             table: Arc::clone(table),
             index: Arc::clone(index),
             tree,
-            key,
+            method,
+            key: PackedKeys::default(),
             registers,
+            conflict_rule: ConflictRule::of(index, &types),
             types,
-            conflict_rule,
-            inverted,
+            has_stored_columns,
             is_complete: index.is_complete(),
         }
     }
 
     #[inline]
-    pub fn encode(&mut self, registers: &[Value]) -> &[u8] {
-        if self.inverted.is_empty() {
-            self.key.encode(registers);
-        } else {
-            pack(
-                self.inverted.iter().copied().zip(self.registers.iter().map(|&at| &registers[at])),
-                self.key.key_mut(),
-            );
-        }
+    pub fn encode(&mut self, registers: &[Value]) {
+        let packed = &mut self.key.0;
+        packed.clear();
+        self.method.encode(registers, packed);
         if let Some(conflict_rule) = &mut self.conflict_rule {
-            conflict_rule.complete(self.registers.iter().map(|&at| &registers[at]), &self.types, self.key.key_mut());
+            let key = if self.has_stored_columns { split_stored_columns(packed).0 } else { &packed[..] };
+            conflict_rule.shared_bytes = key.len();
+            conflict_rule.complete(self.registers.iter().map(|&at| &registers[at]), &self.types, packed);
         }
-        self.key.key()
     }
 
-    /// The keys of the row that was encoded last: one for a B-tree, and one for each token for an inverted index.
+    /// All the keys of the row that was encoded last. An index that serves a constraint has exactly one.
+    #[inline]
+    pub fn packed_keys(&self) -> &[u8] {
+        &self.key.0
+    }
+
+    /// Each key of the row that was encoded last, in ascending order.
     #[inline]
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
-        let (one, packed) =
-            if self.index.is_inverted { (None, self.key.key()) } else { (Some(self.key.key()), &[][..]) };
-        one.into_iter().chain(unpack(packed))
+        let mut rest = self.packed_keys();
+        std::iter::from_fn(
+            move || if rest.is_empty() { None } else { rest.split_off(..self.method.first_key_bytes(rest)) },
+        )
+    }
+
+    /// The part of one of this index's keys that uniqueness goes by.
+    #[inline]
+    pub fn without_stored_columns<'k>(&self, key: &'k [u8]) -> &'k [u8] {
+        if self.has_stored_columns { split_stored_columns(key).0 } else { key }
+    }
+
+    #[inline]
+    pub fn contains(&self, key: &[u8], id: RowId, txn: &mut Txn) -> Result<bool> {
+        self.method.contains(&self.tree, key, id, txn)
     }
 
     #[inline]
     pub fn delete(&self, key: &[u8], id: RowId, txn: &mut Txn) -> Result<()> {
-        if self.is_complete || txn.index_has(&self.tree, key, id)? {
-            txn.index_delete(&self.tree, key, id)
+        if self.is_complete || self.contains(key, id, txn)? {
+            self.method.delete(&self.tree, key, id, txn)
         } else {
             Ok(())
         }
     }
 
+    /// The values of its keys.
     pub fn values<'a>(&'a self, registers: &'a [Value]) -> impl Iterator<Item = &'a Value> {
-        self.registers.iter().map(|&register| &registers[register])
+        self.registers[..self.types.len()].iter().map(|&register| &registers[register])
     }
 
     #[inline]
@@ -112,21 +125,32 @@ impl IndexEntry {
         self.index.unique && self.can_conflict(registers)
     }
 
-    /// Inserts the key that was encoded last.
-    pub fn insert(&self, id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {
-        self.check_size(host)?;
+    /// Inserts one of the keys that were encoded last, and holds it to the index's constraint.
+    #[inline]
+    pub fn insert(&self, key: &[u8], id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {
         if self.conflict_rule.is_some() {
+            self.check_size(host)?;
             self.insert_checking_conflicts(id, registers, host)
-        } else if !self.inverted.is_empty() {
-            self.keys()
-                .try_for_each(|key| runtime::yield_point().and_then(|()| host.txn().index_insert(&self.tree, key, id)))
-        } else if !self.must_be_unique(registers) {
-            host.txn().index_insert(&self.tree, self.key.key(), id)
-        } else if host.txn().index_insert_unique(&self.tree, self.key.key(), id)?.is_none() {
+        } else if self.try_insert(key, id, registers, host.txn())? {
             Ok(())
         } else {
             Err(self.duplicate(registers, host)?)
         }
+    }
+
+    /// Inserts a key, unless that must be unique and another row has it. It does not apply a [`ConflictRule`].
+    #[inline]
+    pub fn try_insert(&self, key: &[u8], id: RowId, registers: &[Value], txn: &mut Txn) -> Result<bool> {
+        if !self.must_be_unique(registers) {
+            return self.method.insert(&self.tree, key, id, txn).map(|()| true);
+        }
+        let unique_bytes = self.without_stored_columns(key).len();
+        Ok(txn.index_insert_unique_by(&self.tree, key, unique_bytes, id)?.is_none())
+    }
+
+    /// The row that has the unique key that was encoded last, whatever the snapshot.
+    pub fn find_duplicate(&self, txn: &mut Txn) -> Result<Option<RowId>> {
+        txn.index_find_unique(&self.tree, self.without_stored_columns(self.packed_keys()))
     }
 
     #[cold]
@@ -140,12 +164,13 @@ impl IndexEntry {
         describe_key(&names, self.types.iter().copied().zip(values), host)
     }
 
+    /// Only the range that a [`ConflictRule`] orders its entries by can make a key too long.
     #[inline]
     pub fn check_size(&self, host: &dyn Host) -> Result<()> {
-        let size = self.key.key().len();
+        let size = self.packed_keys().len();
         let limit = storage::MAX_KEY_BYTES;
         let name = &self.index.name;
-        if size <= limit || !self.inverted.is_empty() {
+        if size <= limit || self.conflict_rule.is_none() {
             return Ok(());
         }
         let error =

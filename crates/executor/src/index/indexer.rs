@@ -9,7 +9,6 @@
 //! no entry. An update computes the keys of both versions, and touches the index only if they differ. PostgreSQL's
 //! counterparts are `FormIndexDatum` and `execIndexing.c`.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::{Result, RowId};
@@ -21,6 +20,7 @@ use types::Value;
 
 use crate::Host;
 use crate::index::entry::IndexEntry;
+use crate::index::method::key_columns;
 
 /// Works out a row's entries in an index, and keeps them in step with the row.
 pub struct Indexer {
@@ -77,20 +77,36 @@ impl Indexer {
     pub fn load_recorded_keys(&mut self, id: RowId, snapshot: Option<&Snapshot>, txn: &mut Txn) -> Result<()> {
         let Some(stored_keys) = &self.stored_keys else { return Ok(()) };
         let found = match snapshot {
-            Some(snapshot) => txn.get(stored_keys, id, snapshot, self.entry.key.key_mut())?,
-            None => txn.get_locked(stored_keys, id, self.entry.key.key_mut())?,
+            Some(snapshot) => txn.get(stored_keys, id, snapshot, &mut self.entry.key.0)?,
+            None => txn.get_locked(stored_keys, id, &mut self.entry.key.0)?,
         };
         self.has_row = found.is_some();
         Ok(())
     }
 
-    /// The key of the current row. For an inverted index, all its keys packed into one.
-    #[inline]
-    pub fn key(&self) -> Option<&[u8]> {
-        self.has_row.then(|| self.entry.key.key())
+    /// Computes the key form of the row in the registers, at its full length. The index must be ordered.
+    pub fn compute_whole_key(&self, cx: &mut impl expr::EvalContext, key: &mut Vec<u8>) -> Result<()> {
+        self.compute_key.run(cx)?;
+        key.clear();
+        for (column, value) in key_columns(&self.entry.index, &self.entry.table).zip(self.entry.values(cx.parts().0)) {
+            column.encode(value, key);
+        }
+        Ok(())
     }
 
-    /// The key of each entry of the row that it saw last.
+    /// All the keys of the current row, packed.
+    #[inline]
+    pub fn packed_keys(&self) -> Option<&[u8]> {
+        self.has_row.then(|| self.entry.packed_keys())
+    }
+
+    /// What the current row is unique by, if the index is unique.
+    #[inline]
+    pub fn key(&self) -> Option<&[u8]> {
+        self.packed_keys().map(|key| self.entry.without_stored_columns(key))
+    }
+
+    /// Each key of the current row, in ascending order. Only [`IndexEntry`] knows how to insert or delete one.
     #[inline]
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
         self.has_row.then(|| self.entry.keys()).into_iter().flatten()
@@ -98,8 +114,9 @@ impl Indexer {
 
     #[inline]
     pub fn insert(&self, id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {
-        if self.has_row {
-            self.entry.insert(id, registers, host)?;
+        for key in self.keys() {
+            runtime::yield_point()?;
+            self.entry.insert(key, id, registers, host)?;
         }
         self.record(id, host.txn())
     }
@@ -107,7 +124,7 @@ impl Indexer {
     /// Records the current row's keys, if the index keeps such a record (X2). The row must have none recorded yet.
     #[inline]
     pub fn record(&self, id: RowId, txn: &mut Txn) -> Result<()> {
-        match (&self.stored_keys, self.key()) {
+        match (&self.stored_keys, self.packed_keys()) {
             (Some(stored_keys), Some(key)) => txn.insert_as(stored_keys, id, key),
             _ => Ok(()),
         }
@@ -134,22 +151,29 @@ impl Indexer {
     #[inline]
     pub fn replace(&self, new: &Indexer, id: RowId, registers: &[Value], host: &mut dyn Host) -> Result<()> {
         debug_assert_eq!(self.entry.index.oid, new.entry.index.oid, "both versions are keyed for the same index");
-        if self.key() == new.key() {
+        if self.packed_keys() == new.packed_keys() {
             return Ok(());
-        } else if !self.entry.index.is_inverted {
-            self.delete(id, host.txn())?;
-            return new.insert(id, registers, host);
         }
-        let before = BTreeSet::from_iter(self.keys());
-        let after = BTreeSet::from_iter(new.keys());
-        let txn = host.txn();
-        for key in before.difference(&after) {
-            self.entry.delete(key, id, txn)?;
+        for key in difference(self.keys(), new.keys()) {
+            self.entry.delete(key, id, host.txn())?;
         }
-        for key in after.difference(&before) {
-            txn.index_insert(&self.entry.tree, key, id)?;
+        for key in difference(new.keys(), self.keys()) {
+            runtime::yield_point()?;
+            new.entry.insert(key, id, registers, host)?;
         }
-        self.forget(id, txn)?;
-        new.record(id, txn)
+        self.forget(id, host.txn())?;
+        new.record(id, host.txn())
     }
+}
+
+/// The `keys` that are not among the `others`. Both are in ascending order.
+fn difference<'k>(
+    keys: impl Iterator<Item = &'k [u8]>,
+    others: impl Iterator<Item = &'k [u8]>,
+) -> impl Iterator<Item = &'k [u8]> {
+    let mut others = others.peekable();
+    keys.filter(move |key| {
+        while others.next_if(|other| other < key).is_some() {}
+        others.peek() != Some(key)
+    })
 }

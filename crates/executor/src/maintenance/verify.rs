@@ -26,16 +26,10 @@ pub fn verify_rows(host: &mut dyn Host, table: &Arc<Table>) -> Result<()> {
 }
 
 /// The index must be [complete](Index::is_complete). If it records its keys, it is compared with that record.
-///
-/// Both sides are read in their own order, and the hashes of their entries are summed. Only if the sums differ are the
-/// entries looked up one by one, to name the fault.
 pub fn verify_index(host: &mut dyn Host, table: &Arc<Table>, index: &Arc<Index>) -> Result<()> {
     let (reader, indexer) = TableReader::for_index(host, table, index)?;
-    let mut check = IndexCheck { reader, indexer, hasher: RandomState::new() };
-    if check.sum_of_entries()? != check.sum_of_rows()? {
-        return Err(check.find_difference()?);
-    }
-    Ok(())
+    let method = Arc::clone(&indexer.entry.method);
+    method.verify(&mut IndexCheck { reader, indexer, hasher: RandomState::new() })
 }
 
 /// How many rows would get other keys now than the index has recorded. That is no damage: a function has been replaced, or
@@ -47,20 +41,43 @@ pub fn count_stale_keys(host: &mut dyn Host, table: &Arc<Table>, index: &Arc<Ind
         && let Some(id) = reader.next()?
     {
         indexer.compute_keys(&mut reader)?;
-        let computed = indexer.key().map(<[u8]>::to_vec);
+        let computed = indexer.packed_keys().map(<[u8]>::to_vec);
         indexer.load_recorded_keys(id, Some(&reader.snapshot), reader.host.txn())?;
-        stale += u64::from(indexer.key() != computed.as_deref());
+        stale += u64::from(indexer.packed_keys() != computed.as_deref());
     }
     Ok(stale)
 }
 
-struct IndexCheck<'h> {
+/// The ways in which an access method can have its index checked.
+pub struct IndexCheck<'h> {
     reader: TableReader<'h>,
     indexer: Indexer,
     hasher: RandomState,
 }
 
 impl IndexCheck<'_> {
+    /// Checks that the entries are exactly the rows' keys. Both sides are read in their own order, and their hashes are summed.
+    /// Only if the sums differ are the entries looked up one by one, to name the fault.
+    pub fn compare_entries(&mut self) -> Result<()> {
+        if self.sum_of_entries()? != self.sum_of_rows()? {
+            return Err(self.find_difference()?);
+        }
+        Ok(())
+    }
+
+    /// Checks that the newest version of the index contains every row's keys. That suits an index that never loses any.
+    pub fn look_up_rows(&mut self) -> Result<()> {
+        while let Some(id) = self.reader.next()? {
+            self.expect(id)?;
+            for key in self.indexer.keys() {
+                if !self.indexer.entry.contains(key, id, self.reader.host.txn())? {
+                    return Err(self.fault(id, "is missing"));
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Has the indexer find the keys that the index must have for the current row.
     fn expect(&mut self, id: RowId) -> Result<()> {
         self.indexer.compute_old_keys(&mut self.reader)?;
@@ -93,9 +110,10 @@ impl IndexCheck<'_> {
         cursor.open_index(Bound::Unbounded, Bound::Unbounded, Direction::Forward);
         while let Some(entry) = cursor.next(self.reader.host.txn(), &tree, &self.reader.snapshot)? {
             runtime::yield_point()?;
+            let [key, previous] = [entry.bytes, &last_key].map(|key| self.indexer.entry.without_stored_columns(key));
             if (entry.bytes, entry.id) <= (&last_key, last_id) {
                 return Err(self.fault(entry.id, "is out of order"));
-            } else if is_unique && entry.bytes == last_key && self.must_be_unique(entry.id, entry.bytes)? {
+            } else if is_unique && key == previous && self.must_be_unique(entry.id, entry.bytes)? {
                 return Err(self.fault(entry.id, "repeats a key that must be unique"));
             }
             sum = sum.wrapping_add(self.hasher.hash_one((entry.bytes, entry.id)));
@@ -111,7 +129,7 @@ impl IndexCheck<'_> {
             return Ok(false);
         }
         self.indexer.compute_keys(&mut self.reader)?;
-        Ok(self.indexer.key() == Some(key) && self.indexer.entry.must_be_unique(&self.reader.registers.values))
+        Ok(self.indexer.packed_keys() == Some(key) && self.indexer.entry.must_be_unique(&self.reader.registers.values))
     }
 
     fn find_difference(&mut self) -> Result<Error> {

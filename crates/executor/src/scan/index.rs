@@ -1,7 +1,4 @@
-//! B-tree index scans, including index-only scans.
-//!
-//! A search is a prefix of columns that equal a value or one of a list, and then at most one range. For an index on `(a, b)`,
-//! `a IN (1, 2) AND b > 5` reads the keys after `(1, 5)` and then those after `(2, 5)`.
+//! Scans of B-tree and hash indexes, including index-only scans. A [`Search`] says which keys to read.
 //!
 //! If order does not matter, row ids are gathered in batches and sorted, so that the table is read in its own order. That
 //! does the job of PostgreSQL's bitmap heap scan.
@@ -10,16 +7,19 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use base::{Result, RowId, Xid, error};
-use catalog::Index;
-use expr::{Program, Register};
-use storage::{Cursor, Direction, Entry, Tree, Txn};
+use catalog::{Index, Table};
+use expr::Register;
+use storage::{Cursor, Entry, Tree, Txn};
 use types::Value;
-use types::key::{KeyColumn, NULL_FIRST, NULL_LAST};
+use types::key::KeyColumn;
+use types::row::{self, ColumnToDecode};
 
-use crate::keys::ByteStrings;
+use crate::index::method::ordered::{cut_if_long, is_cut, split_stored_columns};
 use crate::memory::recycle;
 use crate::operator::{Context, Operator};
 use crate::scan::filter::ScanFilter;
+use crate::scan::long_keys::{self, SortedRun};
+use crate::scan::search::Search;
 
 /// The first batch is small, since the reader may stop early.
 const BATCH_ROWS: std::ops::Range<usize> = 128..16_384;
@@ -31,128 +31,53 @@ const ROWS_AHEAD: usize = storage::MAX_PREFETCHED_ROWS - 1;
 /// Rows whose ids are closer probably share a page.
 const NEAR_ROWS: u64 = 32;
 
-pub enum Match {
-    Null,
-    Equal(Register),
-    AnyOf(Register, InList),
+/// Where an index-only scan finds the columns that it needs.
+pub struct Covering {
+    /// The leading keys.
+    pub keys: Vec<(KeyColumn, Register)>,
+    /// The rest, among the index's stored columns.
+    pub stored: Vec<ColumnToDecode>,
+    /// Decodes them all from the row, for an entry that is too long to hold them.
+    pub from_row: ScanFilter,
 }
 
-/// The distinct items of an array, as keys in the order of the scan.
-#[derive(Default)]
-pub struct InList {
-    keys: ByteStrings,
-    order: Vec<usize>,
-    current: usize,
-}
-
-impl InList {
-    fn load(&mut self, array: &Value, column: KeyColumn, direction: Direction) {
-        match array {
-            Value::Array(long) if long.items.len() > expr::MAX_WORKER_SORT_ITEMS => {
-                runtime::blocking(|| self.sort(array, column, direction));
-            }
-            _ => self.sort(array, column, direction),
+impl Covering {
+    /// Says whether the entry has all the columns. `None` if it is malformed.
+    #[inline]
+    fn decode(&self, mut key: &[u8], stored: &[u8], registers: &mut [Value]) -> Option<bool> {
+        if (is_cut(key) && !self.keys.is_empty()) || (stored.is_empty() && !self.stored.is_empty()) {
+            return Some(false);
         }
-    }
-
-    fn sort(&mut self, array: &Value, column: KeyColumn, direction: Direction) {
-        let InList { keys, order, current } = self;
-        keys.clear();
-        if let Value::Array(array) = array {
-            for item in array.items.iter().filter(|item| !item.is_null()) {
-                keys.push_with(|key| column.encode(item, key));
-            }
+        for &(column, register) in &self.keys {
+            column.decode(&mut key, &mut registers[register])?;
         }
-        order.clear();
-        order.extend(0..keys.len());
-        order.sort_unstable_by_key(|&number| keys.get(number));
-        order.dedup_by_key(|number| keys.get(*number));
-        if direction == Direction::Backward {
-            order.reverse();
+        if !self.stored.is_empty() {
+            row::decode(stored, &self.stored, registers).ok()?;
         }
-        *current = 0;
-    }
-}
-
-/// The bounds on the column after the prefix. They are in the order of the index, and each says whether it is inclusive.
-pub struct Range {
-    pub column: KeyColumn,
-    pub ends: [Option<(Register, bool)>; 2],
-}
-
-/// The keys to look for.
-pub struct Search {
-    /// Computes the registers that the rest names.
-    pub values: Program,
-    pub prefix: Vec<(KeyColumn, Match)>,
-    pub range: Option<Range>,
-    pub direction: Direction,
-    pub ends: [Vec<u8>; 2],
-}
-
-impl Search {
-    /// Says whether there is anything to look for.
-    fn start(&mut self, cx: &mut Context<'_>) -> Result<bool> {
-        self.values.run(cx)?;
-        let mut possible = true;
-        for (column, key_match) in &mut self.prefix {
-            match key_match {
-                Match::Null => {}
-                Match::Equal(value) => possible &= !cx.registers[*value].is_null(),
-                Match::AnyOf(array, choices) => {
-                    choices.load(&cx.registers[*array], *column, self.direction);
-                    possible &= !choices.order.is_empty();
-                }
-            }
-        }
-        let mut ends = self.range.iter().flat_map(|range| range.ends).flatten();
-        Ok(possible && ends.all(|(value, _)| !cx.registers[value].is_null()))
-    }
-
-    /// Moves to the next combination of the IN lists' values, the last list fastest. False after the last combination.
-    fn advance(&mut self) -> bool {
-        self.prefix.iter_mut().rev().any(|(_, key_match)| {
-            let Match::AnyOf(_, choices) = key_match else { return false };
-            choices.current = (choices.current + 1) % choices.order.len();
-            choices.current > 0
-        })
-    }
-
-    fn position(&mut self, cursor: &mut Cursor, registers: &[Value]) {
-        let [first, last] = &mut self.ends;
-        first.clear();
-        for (column, key_match) in &self.prefix {
-            match key_match {
-                Match::Null => column.encode(&Value::Null, first),
-                Match::Equal(value) => column.encode(&registers[*value], first),
-                Match::AnyOf(_, choices) => first.extend_from_slice(choices.keys.get(choices.order[choices.current])),
-            }
-        }
-        let Some(range) = &self.range else {
-            let bound = if first.is_empty() { Bound::Unbounded } else { Bound::Included(&first[..]) };
-            return cursor.open_index(bound, bound, self.direction);
-        };
-        last.clone_from(first);
-        let ends = [(first, range.ends[0], NULL_FIRST), (last, range.ends[1], NULL_LAST)];
-        let [lower, upper] = ends.map(|(key, end, null)| {
-            match end {
-                Some((value, _)) => range.column.encode(&registers[value], key),
-                None => key.push(null),
-            }
-            if matches!(end, Some((_, true))) { Bound::Included(&key[..]) } else { Bound::Excluded(&key[..]) }
-        });
-        cursor.open_index(lower, upper, self.direction);
+        Some(true)
     }
 }
 
 pub struct IndexScan {
     pub index: Arc<Index>,
+    pub table: Arc<Table>,
     pub index_tree: Tree,
     pub table_tree: Tree,
     pub search: Search,
     pub scan_filter: ScanFilter,
-    /// If set, the leading keys hold all that is needed, and the table is not read.
-    pub covers: Option<Vec<(KeyColumn, Register)>>,
+    /// Whether the search gives a value for every key of the index.
+    pub seeks_whole_keys: bool,
+    pub has_stored_columns: bool,
+    /// Whether the rows must come in the order of the index.
+    pub is_ordered: bool,
+    /// Set for an index-only scan.
+    pub covers: Option<Box<Covering>>,
+    /// Whether the current entry has given all that is needed, so that its row is not read.
+    pub is_covered: bool,
+    /// The run of cut keys whose rows come before the cursor's next entry.
+    pub run: Option<Box<SortedRun>>,
+    /// The last cut key that was found to be the only key of its run.
+    pub sole_key: Vec<u8>,
     pub by_row_id: bool,
     /// The ids that wait to be fetched, the next one last.
     pub batch: Vec<RowId>,
@@ -172,26 +97,54 @@ pub struct IndexScan {
 }
 
 impl IndexScan {
-    /// Moves to the next entry, and gives its row id. An index-only scan also decodes the key into the registers.
+    /// Puts the cursor before the search's current range.
+    #[inline]
+    fn position(&mut self, registers: &[Value]) {
+        self.search.encode(registers);
+        let [lower, upper] = if self.seeks_whole_keys {
+            cut_if_long(&mut self.search.ends[0]);
+            [Bound::Included(&self.search.ends[0][..]); 2]
+        } else {
+            self.search.bounds().map(long_keys::widened)
+        };
+        self.cursor.open_index(lower, upper, self.search.direction);
+    }
+
+    /// Moves to the next entry, and gives its row id. An index-only scan also decodes the entry into the registers.
     #[inline]
     fn next_entry(&mut self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         while !self.is_done {
             runtime::yield_point()?;
-            if let Some(Entry { id, bytes: mut key, .. }) =
-                self.cursor.next(cx.host.txn(), &self.index_tree, cx.snapshot)?
-            {
-                let decoded = self
-                    .covers
-                    .iter()
-                    .flatten()
-                    .try_for_each(|&(column, at)| column.decode(&mut key, &mut cx.registers[at]));
-                self.entries_read += 1;
-                return decoded.map(|()| Some(id)).ok_or_else(|| self.damaged("has a key that cannot be read"));
+            if let Some(run) = &mut self.run {
+                if let Some(id) = run.next()? {
+                    self.entries_read += 1;
+                    self.is_covered = false;
+                    return Ok(Some(id));
+                }
+                self.run = None;
             }
-            self.is_done = !self.search.advance();
-            if !self.is_done {
-                self.search.position(&mut self.cursor, cx.registers);
+            let Some(Entry { id, bytes, .. }) = self.cursor.next(cx.host.txn(), &self.index_tree, cx.snapshot)? else {
+                self.is_done = !self.search.advance();
+                if !self.is_done {
+                    self.position(cx.registers);
+                }
+                continue;
+            };
+            let (key, stored) = if self.has_stored_columns { split_stored_columns(bytes) } else { (bytes, &[][..]) };
+            if let Some(covers) = &self.covers {
+                let Some(is_covered) = covers.decode(key, stored, cx.registers) else {
+                    return Err(self.damaged("has a key that cannot be read"));
+                };
+                self.is_covered = is_covered;
             }
+            if is_cut(key) && !self.seeks_whole_keys {
+                let key = key.to_vec();
+                if self.take_run(key, cx)? {
+                    continue;
+                }
+            }
+            self.entries_read += 1;
+            return Ok(Some(id));
         }
         Ok(None)
     }
@@ -240,7 +193,7 @@ impl IndexScan {
     /// Fetches the row, and says whether it passes.
     #[inline]
     fn admits(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<bool> {
-        if self.covers.is_some() {
+        if self.is_covered {
             return self.scan_filter.admits(id, Xid(0), &[], cx);
         }
         runtime::yield_point()?;
@@ -254,16 +207,15 @@ impl IndexScan {
         let txn = cx.host.txn();
         self.look_ahead(id, txn);
         let writer = txn.get(&self.table_tree, id, cx.snapshot, &mut self.row)?;
-        self.scan_filter.admits(
-            id,
-            writer.ok_or_else(|| self.damaged("names a row that does not exist"))?,
-            &self.row,
-            cx,
-        )
+        let writer = writer.ok_or_else(|| self.damaged("names a row that does not exist"))?;
+        if let Some(covers) = &self.covers {
+            covers.from_row.admits(id, writer, &self.row, cx)?;
+        }
+        self.scan_filter.admits(id, writer, &self.row, cx)
     }
 
     #[cold]
-    fn damaged(&self, what: &str) -> base::Error {
+    pub fn damaged(&self, what: &str) -> base::Error {
         error!(INDEX_CORRUPTED, "index \"{}\" {what}", self.index.name)
     }
 }
@@ -271,12 +223,14 @@ impl IndexScan {
 impl Operator for IndexScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.batch.clear();
+        self.run = None;
+        self.sole_key.clear();
         self.expected = 0;
         self.scans += 1;
         self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;
         if !self.is_done {
-            self.search.position(&mut self.cursor, cx.registers);
+            self.position(cx.registers);
         }
         Ok(())
     }
@@ -298,15 +252,10 @@ impl Operator for IndexScan {
         if self.is_small {
             return;
         }
-        recycle(&mut self.search.ends[1]);
+        self.search.close();
         recycle(&mut self.batch);
         self.cursor.close();
         self.range_scan = None;
-        for (_, key_match) in &mut self.search.prefix {
-            if let Match::AnyOf(_, choices) = key_match {
-                choices.keys.close();
-                recycle(&mut choices.order);
-            }
-        }
+        self.run = None;
     }
 }

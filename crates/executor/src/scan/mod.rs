@@ -4,8 +4,11 @@ mod decoder;
 pub mod filter;
 pub mod index;
 pub mod inverted;
+mod long_keys;
+pub mod search;
 pub mod set_functions;
 pub mod source;
+pub mod summary;
 mod table;
 
 pub use decoder::{RowDecoder, xmin};

@@ -74,7 +74,7 @@ impl SpeculativeInsert {
             entry.check_size(cx.host)?;
             let conflict = match entry.conflict_rule {
                 Some(_) => entry.search(RowId(0), true, cx.registers, cx.host)?.map(|conflict| conflict.id),
-                None => cx.host.txn().index_find_unique(&entry.tree, entry.key.key())?,
+                None => entry.find_duplicate(cx.host.txn())?,
             };
             if conflict.is_some() {
                 return Ok(conflict);
@@ -89,10 +89,10 @@ impl SpeculativeInsert {
         let id = cx.host.txn().insert(self.target.tree(), &self.new.bytes)?;
         for (_, indexer @ Indexer { entry, .. }) in &contested {
             let has_conflict = if entry.conflict_rule.is_some() {
-                cx.host.txn().index_insert(&entry.tree, entry.key.key(), id)?;
+                cx.host.txn().index_insert(&entry.tree, entry.packed_keys(), id)?;
                 entry.search(id, false, cx.registers, cx.host)?.is_some()
             } else {
-                cx.host.txn().index_insert_unique(&entry.tree, entry.key.key(), id)?.is_some()
+                !entry.try_insert(entry.packed_keys(), id, cx.registers, cx.host.txn())?
             };
             if has_conflict {
                 cx.host.txn().rollback_to(before);

@@ -177,6 +177,10 @@ impl<'a> Describer<'a> {
                 let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {}", index.name));
                 step.with("Index Name", &index.name).on_table(&scan.source)
             }
+            Op::SummaryScan(scan, crate::plan::SummaryAccess { index, .. }) => {
+                let step = Step::new("Index Scan").titled(format!("Block Range Index Scan using {}", index.name));
+                step.with("Index Name", &index.name).on_table(&scan.source)
+            }
             Op::IndexScan(scan, access) => {
                 let (kind, name) =
                     (if access.covers.is_some() { "Index Only Scan" } else { "Index Scan" }, &access.index.name);
@@ -220,6 +224,7 @@ impl<'a> Describer<'a> {
         }
         Ok(match &node.op {
             Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
+            Op::SummaryScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::InvertedScan(_, access) => {
                 vec![("Index Cond", self.conjunction(access.tests.iter().map(|test| &test.condition))?)]
             }

@@ -76,9 +76,21 @@ impl Txn {
 
     /// Inserts, unless another row has the key, which is then returned. It waits for undecided writers of the key.
     pub fn index_insert_unique(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<Option<RowId>> {
+        self.index_insert_unique_by(index, key, key.len(), id)
+    }
+
+    /// Like [`Txn::index_insert_unique`], where only the key's first `unique_bytes` must be unique. No such part may be a
+    /// prefix of another.
+    pub fn index_insert_unique_by(
+        &mut self,
+        index: &Tree,
+        key: &[u8],
+        unique_bytes: usize,
+        id: RowId,
+    ) -> Result<Option<RowId>> {
         self.with_entry_key(key, id, |txn, entry| {
             loop {
-                match txn.try_unique(index, entry)? {
+                match txn.try_unique(index, entry, &key[..unique_bytes])? {
                     None => return Ok(None),
                     // At SERIALIZABLE, a transaction that has looked for the key and not seen it gets 40001 rather than a
                     // duplicate-key error.
@@ -94,7 +106,7 @@ impl Txn {
     pub fn index_find_unique(&mut self, index: &Tree, key: &[u8]) -> Result<Option<RowId>> {
         self.with_entry_key(key, RowId(0), |txn, entry| {
             loop {
-                match txn.find_conflict(index, entry)? {
+                match txn.find_conflict(index, entry, key)? {
                     None => return Ok(None),
                     Some(Conflict::Live(row)) => return Ok(Some(row)),
                     Some(Conflict::Undecided(holder)) => txn.wait_for_release(holder)?,
@@ -118,15 +130,15 @@ impl Txn {
     }
 
     /// Nearly always all of a key's entries belong in one leaf, whose latch then makes the check and the insert one step.
-    fn try_unique(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
+    fn try_unique(&mut self, index: &Tree, entry: &[u8], key: &[u8]) -> Result<Option<Conflict>> {
         loop {
             let leaf = self.latch_leaf(index, entry)?;
-            if let Some(conflict) = self.conflict_in_leaf(&leaf.page, leaf.index, entry) {
+            if let Some(conflict) = self.conflict_in_leaf(&leaf.page, leaf.index, entry, key) {
                 return Ok(Some(conflict));
             }
-            if self.may_reach_beyond(&leaf, entry) {
+            if self.may_reach_beyond(&leaf, key) {
                 drop(leaf);
-                return self.try_unique_across_leaves(index, entry);
+                return self.try_unique_across_leaves(index, entry, key);
             }
             if self.put(index, leaf, entry, 0, Some(&[]))? {
                 return Ok(None);
@@ -134,9 +146,9 @@ impl Txn {
         }
     }
 
-    /// Whether a neighbouring leaf may hold entries with the same key as `entry`.
-    fn may_reach_beyond(&mut self, leaf: &WritableLeaf<'_>, entry: &[u8]) -> bool {
-        let (key, count) = (split_row_id(entry).0, leaf.page.count());
+    /// Whether a neighbouring leaf may hold entries with this unique key.
+    fn may_reach_beyond(&mut self, leaf: &WritableLeaf<'_>, key: &[u8]) -> bool {
+        let count = leaf.page.count();
         let fence = &mut self.fence;
         if let Some(lower) = leaf.lower
             && (leaf.index == 0 || leaf.page.key(0).starts_with(key))
@@ -156,27 +168,26 @@ impl Txn {
     /// that checks a single leaf meanwhile either sees us or is seen. A lock on the key's hash keeps two who come here from
     /// seeing each other.
     #[cold]
-    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
-        let (engine, key) = (self.engine.clone(), split_row_id(entry).0);
+    fn try_unique_across_leaves(&mut self, index: &Tree, entry: &[u8], key: &[u8]) -> Result<Option<Conflict>> {
+        let engine = self.engine.clone();
         let _key_lock = engine.0.unique_key_locks[shard_hash(key) % engine.0.unique_key_locks.len()].lock();
-        if let Some(conflict) = self.find_conflict(index, entry)? {
+        if let Some(conflict) = self.find_conflict(index, entry, key)? {
             return Ok(Some(conflict));
         }
         let before = self.savepoint();
         self.put_unchecked(index, entry, 0, Some(&[]))?;
-        let conflict = self.find_conflict(index, entry)?;
+        let conflict = self.find_conflict(index, entry, key)?;
         if conflict.is_some() {
             self.rollback_to(before);
         }
         Ok(conflict)
     }
 
-    fn find_conflict(&mut self, index: &Tree, entry: &[u8]) -> Result<Option<Conflict>> {
-        let key = split_row_id(entry).0;
+    fn find_conflict(&mut self, index: &Tree, entry: &[u8], key: &[u8]) -> Result<Option<Conflict>> {
         let (mut from, mut fence) = (key.to_vec(), Vec::new());
         loop {
             let leaf = index.read_leaf(Seek::At(&from), Access::Normal)?;
-            match (self.conflict_in_leaf(&leaf.page, leaf.index, entry), leaf.upper) {
+            match (self.conflict_in_leaf(&leaf.page, leaf.index, entry, key), leaf.upper) {
                 (None, Some(upper)) if !upper.copy_to(&mut fence) => {}
                 (None, Some(_)) if fence.starts_with(key) => from.clone_from(&fence),
                 (conflict, _) => return Ok(conflict),
@@ -184,9 +195,9 @@ impl Txn {
         }
     }
 
-    /// Looks at the entries around `index` that have the same key as `entry`, and another row.
-    fn conflict_in_leaf(&mut self, page: &Page, index: usize, entry: &[u8]) -> Option<Conflict> {
-        let same_key = |&index: &usize| page.key(index).starts_with(split_row_id(entry).0);
+    /// Looks at the entries around `index` that have the unique `key` of `entry`, and another row.
+    fn conflict_in_leaf(&mut self, page: &Page, index: usize, entry: &[u8], key: &[u8]) -> Option<Conflict> {
+        let same_key = |&index: &usize| page.key(index).starts_with(key);
         let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
         run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(cell))
     }

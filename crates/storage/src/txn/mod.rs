@@ -14,6 +14,7 @@ mod rows;
 mod sequence;
 mod serializable;
 mod snapshot;
+mod summary;
 mod toast;
 mod visibility;
 mod write;
@@ -36,6 +37,7 @@ pub use rows::WriteOutcome;
 pub(crate) use sequence::CachedSequence;
 pub use sequence::SequenceState;
 pub use snapshot::{Isolation, Snapshot, XidSnapshot};
+pub use summary::MAX_SUMMARY_BYTES;
 
 use crate::btree::{LeafHints, Tree};
 use crate::engine::{Core, Engine};

@@ -17,7 +17,7 @@ use crate::recovery::wal_record::Record;
 const LOGGED_AHEAD: i64 = 32;
 /// The header of a sequence's entry, which no transaction wrote. Unlike a frozen version it is stored, as it must be for
 /// the entry to have a body.
-const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
+pub(super) const UNVERSIONED: Version = Version { flags: 0, ..Version::FROZEN };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SequenceState {

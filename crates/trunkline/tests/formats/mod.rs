@@ -52,7 +52,6 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
         r#"rebuilding index "public.lost_pkey" in database "postgres" (1 of 10)"#,
         "the rows with ctid (0,7) and (0,301) conflict. Key (name)=(Name 7) is duplicated.",
         r#"index "public.doubled_pkey" in database "postgres" has 2 conflicts"#,
-        r#"could not rebuild index "public.wide_pkey""#,
         "1 indexes must wait for prepared transactions",
     ] {
         assert!(log.contains(line), "{line} is not in {log}");
@@ -73,9 +72,8 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
         ("DELETE FROM held WHERE name = 'Name 6'", "C ZI"),
         ("INSERT INTO lost VALUES ('Name 5')", "E23505 ZI"),
         ("COMMIT PREPARED 'undecided'", "C ZI"),
-        // A row that keeps its index from being built can be deleted.
-        ("INSERT INTO wide VALUES ('short')", "E55000 ZI"),
-        ("DELETE FROM wide; REINDEX TABLE wide; INSERT INTO wide VALUES ('short')", "C C C ZI"),
+        // Under its own collation, this key is longer than format 1 could store.
+        ("INSERT INTO wide SELECT name FROM long", "E23505 ZI"),
         // Stored texts keep their types.
         ("REFRESH MATERIALIZED VIEW moments; SELECT count(*) FROM moments WHERE at = '2020-06-01'", "C T D1 C ZI"),
         ("INSERT INTO spans VALUES ('2020-06-01', '2020-01-02'); SELECT count(*) FROM spans_2020", "C T D2 C ZI"),
@@ -88,6 +86,34 @@ fn the_upgrade_mends_what_format_1_spoiled_and_names_the_duplicates() {
     let invalid = "SELECT count(*) FROM pg_index WHERE NOT indisvalid";
     assert_eq!(trunkline(&["sql", "-D", "spoiled", "--plain", "-c", invalid]), "0\n");
     trunkline(&["check", "spoiled"]);
+}
+
+#[test]
+fn the_upgrade_rebuilds_the_indexes_whose_layout_has_changed() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/layouts.tar.gz")], scratch.path());
+    let log = scratch.path().join("log");
+    let mut serve = program::serve(&scratch.path().join("layouts"), &["-p", "0", "--auth", "trust"]);
+    let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
+    let log = fs::read_to_string(log).unwrap();
+    let is_rebuilt = |name: &&str| log.contains(&format!(r#"rebuilding index "public.{name}""#));
+    assert!(["hashes", "ranges", "covering", "long"].iter().all(is_rebuilt), "{log}");
+    assert!(!["t_pkey", "short"].iter().any(is_rebuilt), "{log}");
+    assert!(log.contains(r#"could not rebuild index "public.failing_key""#), "{log}");
+    let mut db = Peer::log_in(server.port);
+    for (sql, expected) in [
+        ("SET enable_seqscan = off; SELECT id FROM t WHERE n = 7", "C T D7 C ZI"),
+        ("SELECT id FROM t WHERE blob = (repeat('m', 2000) || 8)::bytea", "T D8 C ZI"),
+        ("DELETE FROM t WHERE id > 40; DROP INDEX short; SELECT n FROM t WHERE price = 2.25", "C C T D9 C ZI"),
+        ("INSERT INTO t (id, n, price) VALUES (0, 0, 1)", "E23505 ZI"),
+        // A row that keeps its index from being built can be deleted.
+        ("INSERT INTO failing VALUES (1)", "E55000 ZI"),
+        ("DELETE FROM failing; REINDEX TABLE failing; INSERT INTO failing VALUES (1)", "C C C ZI"),
+    ] {
+        db.expect(&[&query(sql)], expected);
+    }
+    drop(server);
+    run(env!("CARGO_BIN_EXE_trunkline"), &["check", "layouts"], scratch.path());
 }
 
 #[test]

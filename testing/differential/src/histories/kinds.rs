@@ -51,7 +51,34 @@ pub const COLLATIONS: &[&str] = &[
     "\"default\"",
 ];
 
-const WORDS: &[&str] = &["a", "A", "b", "B", "ab", "aB", "a ", "ä", "Z", "", "İz", "iz", "2", "10", "a-b c"];
+const WORDS: &[&str] = &[
+    "a",
+    "A",
+    "b",
+    "B",
+    "ab",
+    "aB",
+    "a ",
+    "ä",
+    "Z",
+    "",
+    "İz",
+    "iz",
+    "2",
+    "10",
+    "a-b c",
+    long_word(1100),
+    long_word(1101),
+    long_word(1200),
+];
+
+/// An index cuts these short, and they differ only after the cut.
+const fn long_word(len: usize) -> &'static str {
+    match str::from_utf8([b'b'; 1200].split_at(len).0) {
+        Ok(word) => word,
+        Err(_) => unreachable!(),
+    }
+}
 
 pub const INTEGER: &Kind = &KINDS[0];
 pub const TEXT: &Kind = &KINDS[1];
@@ -74,7 +101,7 @@ pub const KINDS: &[Kind] = &[
         transforms: &["lower(#)", "upper(#)", "(# || 'x')", "left(#, 1)", "btrim(#)", "@slug(#)", "substring(# FROM 2)", "(#::varchar(2))"],
         measures: &[("length(#)", "integer"), ("(ARRAY[#::text])", "text[]"), ("(#::citext)", "citext"), ("to_tsvector('simple', #)", "tsvector")],
         conditions: &["# LIKE 'a%'", "# ILIKE 'a%'", "# ILIKE '%iz%'", "# ~ '^a'", "# COLLATE \"C\" < §", "# COLLATE \"en-x-icu\" >= §", "starts_with(#, 'a')"],
-        methods: &[("hash", ""), ("gin", "gin_trgm_ops"), ("gist", "gist_trgm_ops"), ("spgist", ""), ("btree", "text_pattern_ops"), ("gist", ""), ("gin", "")],
+        methods: &[("hash", ""), ("brin", ""), ("gin", "gin_trgm_ops"), ("gist", "gist_trgm_ops"), ("spgist", ""), ("btree", "text_pattern_ops"), ("gist", ""), ("gin", "")],
         is_collatable: true, has_portable_hash: true, weight: 14, ..PLAIN
     },
     Kind {

@@ -45,7 +45,10 @@ impl Kind {
         match self {
             Kind::Int => format!("({})", n - 2),
             Kind::Text => {
-                format!("'{}{}'::text", ["", "a", "ab", "b", "B", "é"][n as usize % 6], "x".repeat(n as usize / 6 % 40))
+                let text =
+                    format!("'{}{}'", ["", "a", "ab", "b", "B", "é"][n as usize % 6], "x".repeat(n as usize / 6 % 40));
+                // An index cuts these short, and they differ only at the cut or after it.
+                if n % 5 < 2 { format!("{text}::text") } else { format!("(repeat('b', 1022) || {text})") }
             }
             Kind::Numeric => format!("({:.2})", (n - 2) as f64 / 4.0),
             Kind::Date => format!("date '{}-02-{:02}'", 1999 + n / 28, 1 + n % 28),
@@ -123,7 +126,15 @@ impl Table {
             let keys = [(), (), ()].map(key);
             let filter = pick(rng, &["", "", "", "", " WHERE c0 > 0", " WHERE c1 IS NOT NULL"]);
             let lead = if rng.below(8) == 0 { "(c0 + 1), " } else { "" };
-            definition.push(format!("CREATE INDEX ON {name} ({lead}{}){filter}", keys[..1 + rng.index(3)].join(", ")));
+            let (keys, [first, second]) =
+                (keys[..1 + rng.index(3)].join(", "), [(); 2].map(|()| &pick(rng, &others).0));
+            let layout = match rng.below(8) {
+                0 => format!("USING hash ({first})"),
+                1 => format!("USING brin ({lead}{first}, {second})"),
+                2 | 3 => format!("({lead}{keys}) INCLUDE ({first}, {second})"),
+                _ => format!("({lead}{keys})"),
+            };
+            definition.push(format!("CREATE INDEX ON {name} {layout}{filter}"));
         }
         let row = |id| {
             let values = others

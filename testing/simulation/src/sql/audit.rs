@@ -24,9 +24,13 @@ const INVARIANTS: [(&str, &str); 10] = [
 ];
 
 /// Each must give the same by any plan, and as often as one snapshot is asked.
-const READINGS: [&str; 6] = [
+const READINGS: [&str; 10] = [
     "SELECT id, name, balance, md5(note) FROM account WHERE id > 0 ORDER BY id",
     "SELECT name FROM account WHERE name > '' ORDER BY name",
+    "SELECT id, balance, md5(note) FROM account WHERE name IS NOT NULL ORDER BY name DESC, id DESC",
+    "SELECT id FROM account WHERE debits IN (0, 1, 3) ORDER BY -id",
+    "SELECT id FROM account WHERE debits > 2 ORDER BY -id",
+    "SELECT id FROM account WHERE note < 'a' ORDER BY -id",
     "SELECT id FROM account WHERE tags && '{1,2,3,4}' ORDER BY id",
     "SELECT id FROM account WHERE balance < 100 ORDER BY balance DESC, id",
     "SELECT id, account FROM entry WHERE region = 0 ORDER BY id",

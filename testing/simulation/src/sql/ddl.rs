@@ -21,7 +21,7 @@ const CLASHES: [SqlState; 11] = [
     SqlState::INVALID_OBJECT_DEFINITION,
 ];
 
-const INDEXES: [&str; 7] = [
+const INDEXES: [&str; 10] = [
     "INDEX {how} by_balance ON account (balance DESC)",
     "INDEX {how} by_slug ON account (slug(name), id)",
     "UNIQUE INDEX {how} by_lower ON account (lower(name))",
@@ -29,6 +29,9 @@ const INDEXES: [&str; 7] = [
     "INDEX {how} by_words ON account USING gin (string_to_array(slug(name), ' '))",
     "INDEX {how} of_anns ON account (id) WHERE slug(name) LIKE 'ann%'",
     "INDEX {how} by_claims ON job (claims)",
+    "INDEX {how} by_debits ON account USING hash (debits)",
+    "INDEX {how} by_ranges ON account USING brin (debits, note)",
+    "UNIQUE INDEX {how} covering ON account (name, id) INCLUDE (balance, note)",
 ];
 
 pub fn change_schema(connection: &mut Connection, rng: &mut Rng) -> Result<()> {

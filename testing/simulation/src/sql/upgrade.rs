@@ -16,13 +16,14 @@ use crate::life;
 
 const SPOILED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/trunkline/tests/formats/1/spoiled.tar.gz");
 
-const ANSWERS: [(&str, &str); 7] = [
+const ANSWERS: [(&str, &str); 8] = [
     (
         "SELECT count(*) FROM source WHERE (SELECT true FROM lost WHERE lost.name = source.name COLLATE \"en-x-icu\")",
         "300",
     ),
     ("SELECT count(*), sum(copy) FROM doubled", "302 304"),
     ("SELECT string_agg(indexrelid::regclass::text, ' ') FROM pg_index WHERE NOT indisvalid", "doubled_pkey"),
+    ("SELECT count(*) FROM wide WHERE name = (SELECT name FROM long)", "1"),
     ("SELECT n FROM stuck WHERE code(n) = 300", "100"),
     ("SELECT count(*) FROM city WHERE name ILIKE '%izmir%'", "1"),
     ("SELECT count(*) FROM city WHERE nickname = 'izmir'", "1"),
@@ -51,7 +52,6 @@ fn upgrade(disk: SimDisk, rng: &mut Rng) -> Result<()> {
     let mut connection = Connection::open(&cluster, rng.fork())?;
     audit::commit_prepared(&mut connection)?;
     upgrade.resume(&cluster);
-    connection.run("DELETE FROM wide; REINDEX TABLE wide")?;
     assert!(upgrade.is_done());
     connection.run("CREATE EXTENSION IF NOT EXISTS amcheck; SET enable_seqscan = off")?;
     for answer in ANSWERS {

@@ -78,7 +78,9 @@ fn statement(rng: &mut Rng) -> String {
     let any = 1 + rng.below(10);
     let guest = 7 + rng.below(4);
     let other_guest = 7 + rng.below(4);
-    let name = format!("{} {}", rng.pick(&["ann", "Ann", "ANN", "Bo"]), rng.below(3));
+    // An index cuts the long names short.
+    let padding = "n".repeat(*rng.pick(&[0, 0, 1100]));
+    let name = format!("{}{padding} {}", rng.pick(&["ann", "Ann", "ANN", "Bo"]), rng.below(3));
     let region = rng.below(4);
     let id = rng.below(6);
     let start = rng.below(12);

@@ -252,7 +252,7 @@ impl Generator {
                     self.collate(key.kind, 4),
                     self.sometimes(4, order),
                     self.sometimes(3, format!(", {}", second.name)),
-                    self.sometimes(8, format!("INCLUDE ({})", included.name)),
+                    self.sometimes(3, format!("INCLUDE ({})", included.name)),
                     self.sometimes(10, "NULLS NOT DISTINCT"),
                 )
             }
