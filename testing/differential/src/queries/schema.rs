@@ -130,7 +130,9 @@ impl Table {
                 (keys[..1 + rng.index(3)].join(", "), [(); 2].map(|()| &pick(rng, &others).0));
             let layout = match rng.below(8) {
                 0 => format!("USING hash ({first})"),
-                1 => format!("USING brin ({lead}{first}, {second})"),
+                1 if [first, second].iter().all(|&name| !others.contains(&(name.clone(), Kind::Bool))) => {
+                    format!("USING brin ({lead}{first}, {second})")
+                }
                 2 | 3 => format!("({lead}{keys}) INCLUDE ({first}, {second})"),
                 _ => format!("({lead}{keys})"),
             };
