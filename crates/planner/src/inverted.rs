@@ -2,6 +2,7 @@
 
 use ::search::inverted::{InvertedColumn, InvertedOpClass, commuted};
 use base::Result;
+use catalog::IndexLayout;
 use ir::{Expr, ExprKind, TableRef};
 
 use crate::access::Wanted;
@@ -15,7 +16,9 @@ impl Planner<'_> {
     pub(crate) fn inverted_access(&mut self, table: &TableRef, conditions: &[Expr]) -> Result<Option<InvertedAccess>> {
         let (mut found, snapshot) = (Vec::new(), self.occasion.snapshot);
         let indexes = self.catalog.indexes_of(table.table.oid);
-        for index in indexes.filter(|it| it.is_inverted && it.is_complete() && it.built_at <= snapshot) {
+        for index in
+            indexes.filter(|it| it.layout() == IndexLayout::Inverted && it.is_complete() && it.built_at <= snapshot)
+        {
             let Some((keys, _)) = self.applicable(index, table, conditions)? else { continue };
             let (own, mut tests): (ColumnSet, _) = (columns_of(table).collect(), Vec::new());
             for ((number, key), declared) in (0..).zip(&keys).zip(&index.keys) {

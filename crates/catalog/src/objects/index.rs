@@ -209,9 +209,9 @@ impl Index {
 
     pub fn layout(&self) -> IndexLayout {
         match self.method {
-            _ if self.is_inverted => IndexLayout::Inverted,
             // A conflict is judged by the entries alone, so they must tell all keys apart.
             _ if !self.exclusion.is_empty() => IndexLayout::Ordered,
+            _ if self.is_inverted => IndexLayout::Inverted,
             IndexMethod::Hash => IndexLayout::Hashed,
             IndexMethod::Brin => IndexLayout::Summarized,
             _ => IndexLayout::Ordered,
