@@ -90,15 +90,11 @@ impl IndexScan {
         let mut sorter = Sorter::default();
         sorter.start(cx.host.work_mem_bytes(), None);
         let (mut reader, indexer) = TableReader::for_index(cx.host, &self.table, &self.index)?;
-        let scan_snapshot = reader.host.txn().retain(*cx.snapshot);
-        let latest = std::mem::replace(&mut reader.snapshot, scan_snapshot);
-        reader.host.txn().release(latest);
+        reader.read_as_of(*cx.snapshot);
 
         let (mut whole, mut payload) = (Vec::new(), Vec::new());
         self.cursor.open_index(Bound::Included(run), Bound::Included(run), self.search.direction);
         while let Some(id) = self.cursor.next(reader.host.txn(), &self.index_tree, cx.snapshot)?.map(|entry| entry.id) {
-            runtime::check_interrupts()?;
-            runtime::yield_point()?;
             if !reader.fetch(id, false)? {
                 return Err(self.damaged("names a row that does not exist"));
             }
