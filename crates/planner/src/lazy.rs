@@ -74,6 +74,7 @@ fn add_direct_uses(op: &Op, direct: &mut Vec<ColumnId>) {
         | Op::SeqScan(_)
         | Op::IndexScan(..)
         | Op::InvertedScan(..)
+        | Op::SummaryScan(..)
         | Op::RowIdScan(..)
         | Op::CommonScan { .. }
         | Op::With(_)

@@ -60,6 +60,7 @@ pub use recovery::checkpointer::CheckpointStats;
 pub use recovery::control_file::TimelineBranch;
 pub use recovery::damage::SkippedRows;
 pub use temp::TempFile;
+pub use txn::MAX_SUMMARY_BYTES;
 pub use txn::{
     Backdating, InProgressWriter, IndexLoader, Isolation, LARGE_VALUE_BLOCK_BYTES, MAX_BATCH_ROWS, MAX_KEY_BYTES,
     Neighbour, PreparedInfo, Savepoint, SequenceState, Snapshot, TableCopy, Txn, WriteOutcome, XidSnapshot,

@@ -5,6 +5,7 @@
 
 use base::codec::{Put, Reader};
 use base::{Result, RowId};
+use catalog::IndexLayout;
 use storage::Txn;
 
 use crate::index::indexer::Indexer;
@@ -35,8 +36,8 @@ impl DeferredEntries {
             sorter
         });
         for (position, index) in (0u16..).zip(indexes) {
-            // A row's entries in such an index must go with the record of its keys.
-            if index.stored_keys.is_some() {
+            // A row's entries must go with any record of its keys, and summaries have none to sort.
+            if index.stored_keys.is_some() || index.entry.index.layout() == IndexLayout::Summarized {
                 index.delete(id, txn)?;
                 continue;
             }

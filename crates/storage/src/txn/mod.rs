@@ -15,6 +15,7 @@ mod rows;
 mod sequence;
 mod serializable;
 mod snapshot;
+mod summary;
 mod table_copy;
 mod toast;
 mod visibility;
@@ -39,6 +40,7 @@ pub use rows::WriteOutcome;
 pub(crate) use sequence::CachedSequence;
 pub use sequence::SequenceState;
 pub use snapshot::{Isolation, Snapshot, XidSnapshot};
+pub use summary::MAX_SUMMARY_BYTES;
 pub use table_copy::TableCopy;
 
 use crate::btree::{LeafHints, Tree};
