@@ -28,8 +28,7 @@ def test_an_import_reports_first_and_then_copies_everything(postgres, url, serve
     command = ["import", "--from", postgres, "--to", url, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump")]
     assert "unsupported: CREATE TABLE public.shapes" in trunkline(*command, status=1)
     assert dump(url) == empty
-    assert "warning: library.books (" in trunkline(*command, "--skip-unsupported", status=1)
-    assert "5 tables with 5 rows" in trunkline(*command, "--skip-unsupported", "--accept-differences")
+    assert "5 tables with 5 rows" in trunkline(*command, "--skip-unsupported")
     by_hand = serve("by_hand").url
     tool(
         "psql", by_hand, "-v", "ON_ERROR_STOP=1", "-c", "CREATE ROLE clerk", "-f", "-", input="\n".join(dump(postgres))
@@ -39,11 +38,14 @@ def test_an_import_reports_first_and_then_copies_everything(postgres, url, serve
 
 
 def test_a_dry_run_tries_the_rows_and_an_import_carries_the_database(postgres, serve, trunkline, tool):
-    script = """CREATE ROLE app LOGIN; CREATE DATABASE shop OWNER app; REVOKE ALL ON DATABASE shop FROM PUBLIC;
+    script = """CREATE ROLE app LOGIN; CREATE DATABASE shop OWNER app TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'sv';
+        REVOKE ALL ON DATABASE shop FROM PUBLIC;
         ALTER ROLE app SET search_path = "My, own", public; ALTER DATABASE shop SET timezone = 'Asia/Tokyo';
         \\c shop
         CREATE TABLE sums (n int, twice int GENERATED ALWAYS AS (2 * n) STORED); INSERT INTO sums VALUES (1), (NULL);
-        CREATE TABLE logins AS SELECT unnest('{É,é}'::text[]) AS name; CREATE UNIQUE INDEX ON logins (lower(name));
+        CREATE FUNCTION pick(n int) RETURNS int IMMUTABLE LANGUAGE sql RETURN n;
+        CREATE TABLE logins AS SELECT generate_series(1, 2) AS n; CREATE UNIQUE INDEX ON logins (pick(n));
+        CREATE OR REPLACE FUNCTION pick(n int) RETURNS int IMMUTABLE LANGUAGE sql RETURN 0;
         ALTER ROLE postgres IN DATABASE shop SET idle_in_transaction_session_timeout = 1;"""
     trunkline("sql", postgres, input=script)
     server = serve("data")
@@ -56,14 +58,14 @@ def test_a_dry_run_tries_the_rows_and_an_import_carries_the_database(postgres, s
     assert server.sql("SELECT count(*) FROM pg_roles WHERE rolname = 'app'") == 0
     tool("psql", source, "-c", "DROP TABLE logins")
     assert "1 tables with 2 rows" in trunkline(*command)
-    facts = """SELECT pg_get_userbyid(datdba), datacl, current_setting('search_path'), current_setting('timezone')
-        FROM pg_database WHERE datname = 'shop'"""
+    facts = """SELECT pg_get_userbyid(datdba), datacl, current_setting('search_path'), current_setting('timezone'),
+        datlocale, 'a' < 'B', 'z' < 'ä' FROM pg_database WHERE datname = 'shop'"""
     before, after = (tool("psql", f"{url}?user=app", "-Atc", facts) for url in (source, target))
     assert before == after
 
 
 def test_an_import_keeps_edge_values_and_finds_text_that_its_sample_missed(postgres, serve, trunkline, tool):
-    script = """CREATE DATABASE plain TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C';
+    script = """CREATE DATABASE plain TEMPLATE template0 LOCALE_PROVIDER libc LOCALE 'C' ENCODING SQL_ASCII;
         \\c plain
         CREATE TABLE edges AS SELECT x::float4 AS a, x::float8 AS b, x::numeric AS c, 'infinity'::interval AS d,
             '24:00'::time AS e, '-infinity'::date AS f, '{"b": 1.50, "a": "é"}'::jsonb AS g, to_tsvector('added') AS h
@@ -75,7 +77,7 @@ def test_an_import_keeps_edge_values_and_finds_text_that_its_sample_missed(postg
     source = postgres.removesuffix("postgres") + "plain"
     command = ["import", "--from", source, "--pg-dump", Path(os.environ["PG_BIN"], "pg_dump"), "--to"]
     refusal = trunkline(*command, serve("refused").url, status=1)
-    assert "public.late (word) would change case" in refusal
+    assert "public.late (word) would count characters" in refusal
     assert "edges" not in refusal
     target = serve("accepted").url
     assert "warning: public.late (word)" in trunkline(*command, target, "--accept-differences")

@@ -29,8 +29,8 @@ pub struct CatalogStore {
 }
 
 impl CatalogStore {
-    /// Loads the catalog, or in a new data directory creates it.
-    pub fn open(txn: &mut Txn, builtin: &[Object]) -> Result<Arc<CatalogStore>> {
+    /// Loads the catalog, or in a new data directory creates it, with databases of the given locale.
+    pub fn open(txn: &mut Txn, builtin: &[Object], locale: &types::Locale) -> Result<Arc<CatalogStore>> {
         let _epoch_guard = types::EpochGuard::take();
         let system_table = txn.engine().system_table();
         let (mut catalog, mut next_oid) = (Catalog::builtin(builtin), oids::FIRST_FREE.0);
@@ -47,7 +47,7 @@ impl CatalogStore {
         let newest = Mutex::new(Version { catalog, generation: 0, shared_generation: 0, lsn: Lsn(0) });
         let store = Arc::new(CatalogStore { system_table, newest, generation: 0.into(), next_oid: next_oid.into() });
         if is_new {
-            bootstrap(CatalogTxn::new(Arc::clone(&store), SHARED), txn)?;
+            bootstrap(CatalogTxn::new(Arc::clone(&store), SHARED), txn, locale)?;
         }
         Ok(store)
     }
@@ -95,7 +95,7 @@ fn highest_oid(object: &Object) -> Oid {
     object.inner_oids().into_iter().fold(object.oid(), Oid::max)
 }
 
-fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
+fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn, locale: &types::Locale) -> Result<()> {
     let owner = oids::BOOTSTRAP_ROLE;
     let first = Role::new(owner, "postgres");
     catalog.put(
@@ -145,6 +145,7 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
                 grants
             }),
             settings: Vec::new(),
+            locale: locale.clone(),
         };
         catalog.put_in(txn, oid, Schema::open_to_all(oids::PUBLIC_SCHEMA, "public", oids::DATABASE_OWNER).into())?;
         let subject = Address::whole(oids::PUBLIC_SCHEMA);
@@ -159,5 +160,6 @@ fn bootstrap(mut catalog: CatalogTxn, txn: &mut Txn) -> Result<()> {
         catalog.put_in(txn, oid, comment.into())?;
         catalog.put(txn, database)?;
     }
-    catalog.commit(txn)
+    // Otherwise a crash could lose the locale, which only the first start is told.
+    catalog.commit(txn).map(|()| txn.wait_until_durable())
 }

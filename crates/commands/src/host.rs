@@ -83,6 +83,9 @@ pub trait Usage {
     /// Whether a change to the table has left a check or a trigger for the end of the transaction.
     fn has_deferred_events(&self, table: Oid) -> bool;
 
+    /// Whether a function, a procedure or a DO block has issued the command.
+    fn is_in_routine(&self) -> bool;
+
     /// How many other sessions are in a database. They may also be told to end.
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize;
 }

@@ -27,7 +27,7 @@ pub fn encode_row(columns: &[(Register, &'static TypeDef)], registers: &[Value],
 }
 
 pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
-    KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
+    KeyColumn { order: ty.def().order(), descending: order.descending, nulls_first: order.nulls_first }
 }
 
 /// Makes keys out of some registers.

@@ -194,7 +194,7 @@ impl Compiler {
             }
             ExprKind::MinMax { greatest, args } => {
                 let keep = if *greatest { Ordering::Greater } else { Ordering::Less };
-                compute(Operation::Extreme { order: expr.ty.def().order, keep, args: self.operands(args)? })
+                compute(Operation::Extreme { order: expr.ty.def().order(), keep, args: self.operands(args)? })
             }
             ExprKind::Quantified { operator, quantifier, left, array } => {
                 return self.emit_quantified(operator, *quantifier, left, array, out);

@@ -154,7 +154,7 @@ fn dimension(array: &Array, number: i64) -> Option<Dimension> {
 /// How to compare the items of an argument: under the call's collation, and not the one that they had when it was made.
 fn item_order(call: &Call, array: &Array, sorts: bool) -> Result<Order> {
     require_comparable(array.element, sorts)?;
-    Ok(array.element.order.collated(call.arg_types[0].derivation().require("string comparison")?))
+    Ok(array.element.order().collated(call.arg_types[0].derivation().require("string comparison")?))
 }
 
 /// How many items of `items` equal one of `set`.

@@ -75,7 +75,9 @@ fn piece_len(text: &str, case: Case) -> usize {
         let may_cut = match previous {
             Some(' ') => true,
             // A word ends there.
-            Some(previous) if case == Case::Title => previous.is_ascii() && !previous.is_ascii_alphanumeric(),
+            Some(previous) if case == Case::Title => {
+                previous.is_ascii() && !previous.is_ascii_alphanumeric() && !"'.:_".contains(previous)
+            }
             Some(previous) => has_independent_case(previous) && has_independent_case(c),
             None => false,
         };

@@ -1,7 +1,11 @@
-//! The hash functions that applications call, for advisory locks and for sharding. Their values are PostgreSQL's.
+//! The hash functions that applications call, for advisory locks and for sharding, and the hash of partition keys. Their values are PostgreSQL's.
 
+use types::datetime::{SECOND, TimeTz};
+use types::json::{Jsonb, JsonbView};
 use types::key::KeyColumn;
+use types::network::Inet;
 use types::string::unpadded;
+use types::versions::HashVersion;
 use types::{Order, Type, Value, oid};
 
 use crate::{Function, builtins};
@@ -68,49 +72,134 @@ fn lookup3(bytes: &[u8], seed: i64) -> i64 {
     i64::from(state[1]) << 32 | i64::from(state[2])
 }
 
-/// Decides the partition of a key. For the usual types of keys it is PostgreSQL's, so that a dump of one partition fits
-/// the same partition here.
-pub fn partition_hash<'a>(key: impl Iterator<Item = (Type, &'a Value)>) -> u64 {
-    const SEED: i64 = 0x7A5B_2236_7996_DCFD;
+/// Decides the partition of a key. It is PostgreSQL's hash, so that a dump of one partition fits the same partition there.
+///
+/// Two kinds of key have no hash that two servers would share: enums, which PostgreSQL hashes by OID, and text under a
+/// nondeterministic collation, which it hashes by its own ICU's sort key.
+pub fn partition_hash<'a>(key: impl Iterator<Item = (Type, &'a Value)>, version: HashVersion) -> u64 {
     let combined = |sum: u64, hash: u64| {
         sum ^ hash.wrapping_add(0x49A0_F4DD_15E5_A8E3).wrapping_add(sum << 54).wrapping_add(sum >> 7)
     };
-    key.filter(|(_, value)| !value.is_null())
-        .map(|(ty, value)| of_value(ty.base(), value, SEED) as u64)
-        .fold(0, combined)
+    key.filter(|(_, value)| !value.is_null()).map(|(ty, value)| of_value(ty, value, version) as u64).fold(0, combined)
 }
 
-fn of_value(ty: Type, value: &Value, seed: i64) -> i64 {
-    match (value, ty.def().order) {
-        (&Value::Bool(b), _) => of_integer(b.into(), seed),
-        (&Value::Int(n), _) if ty.oid == oid::OID => of_integer((n as i32).into(), seed),
-        (&Value::Int(n), _) => of_integer(n, seed),
-        (&Value::Float(0.0), _) => seed,
-        (&Value::Float(x), _) => lookup3(&if x.is_nan() { f64::NAN } else { x }.to_le_bytes(), seed),
-        (Value::Numeric(n), _) => of_numeric(&n.to_string(), seed),
-        (Value::Interval(span), _) => of_integer(span.span_micros() as i64, seed),
+const SEED: i64 = 0x7A5B_2236_7996_DCFD;
+
+fn of_value(ty: Type, value: &Value, version: HashVersion) -> i64 {
+    let ty = ty.base();
+    if version == HashVersion::Current
+        && let Some(hash) = by_layout(ty, value)
+    {
+        return hash;
+    }
+    match (value, ty.def().order().for_equality()) {
+        (Value::Null, _) => 0,
+        (&Value::Bool(b), _) => of_integer(b.into(), SEED),
+        (&Value::Int(n), _) => of_integer(n, SEED),
+        (&Value::Float(0.0), _) => SEED,
+        (&Value::Float(x), _) => lookup3(&if x.is_nan() { f64::NAN } else { x }.to_le_bytes(), SEED),
+        (Value::Numeric(n), _) => of_numeric(&n.to_string(), SEED),
+        (Value::Interval(span), _) => of_integer(span.span_micros() as i64, SEED),
         (Value::Text(text), Order::Caseless | Order::CollatedCaseless(_)) => {
-            lookup3(types::Ctype::Simple.lower(text).as_bytes(), seed)
+            lookup3(types::Ctype::Simple.lower(text).as_bytes(), SEED)
         }
-        (Value::Text(text), order) if ty.derivation().collation().is_none_or(|it| it.spec().deterministic) => {
-            let is_padded = matches!(order, Order::PaddedText | Order::Collated { padded: true, .. });
-            lookup3(if is_padded { unpadded(text) } else { text }.as_bytes(), seed)
+        (Value::Text(text), Order::Text) => lookup3(text.as_bytes(), SEED),
+        (Value::Text(text), Order::PaddedText) => lookup3(unpadded(text).as_bytes(), SEED),
+        (Value::Bytes(bytes), Order::Bytes) => lookup3(bytes, SEED),
+        (Value::Array(array), _) => {
+            // The array's type has the collation that counts.
+            let item_type = ty.element().unwrap_or(array.element.ty());
+            polynomial(1, array.items.iter().map(|item| of_value(item_type, item, version)))
         }
-        (Value::Bytes(bytes), Order::Bytes) => lookup3(bytes, seed),
-        (Value::Array(array), _) => array.items.iter().fold(1i64, |sum, item| {
-            sum.wrapping_mul(31).wrapping_add(if item.is_null() {
-                0
-            } else {
-                // The array's type has the collation that counts.
-                of_value(ty.element().unwrap_or(array.element.ty()).base(), item, seed)
-            })
-        }),
-        (_, order) => {
+        _ => {
             let mut key = Vec::new();
-            KeyColumn::ascending(order).encode(value, &mut key);
-            lookup3(&key, seed)
+            KeyColumn::ascending(ty.def().order()).encode(value, &mut key);
+            lookup3(&key, SEED)
         }
     }
+}
+
+/// For the types whose hash follows the way in which PostgreSQL lays them out, on x86-64.
+fn by_layout(ty: Type, value: &Value) -> Option<i64> {
+    let of_part = |ty: Type, part: &Value| of_value(ty, part, HashVersion::Current);
+    let of_bytes = |bytes: &[u8]| lookup3(bytes, SEED);
+    Some(match (value, ty.oid) {
+        (&Value::Int(n), oid::CHAR) => of_integer((n as i8).into(), SEED),
+        // The high half of the block, its low half, and the offset.
+        (&Value::Int(n), oid::TID) => {
+            of_bytes([32, 16, 0].map(|shift| ((n >> shift) as u16).to_le_bytes()).as_flattened())
+        }
+        (&Value::Int(n), oid::MACADDR) => of_bytes(&n.to_be_bytes()[2..]),
+        (&Value::Int(n), oid::MACADDR8) => of_bytes(&n.to_be_bytes()),
+        (&Value::Int(n), oid::TIMETZ) => {
+            let TimeTz { time, offset } = TimeTz::unpack(n);
+            of_integer(time, SEED) ^ of_integer(-offset / SECOND, SEED)
+        }
+        (Value::Bytes(bytes), oid::INET | oid::CIDR) => {
+            let inet = Inet::unpack(bytes);
+            let family = if inet.width == 32 { 2 } else { 3 };
+            of_bytes(&Vec::from_iter([family, inet.prefix].into_iter().chain(inet.octets())))
+        }
+        (Value::Bytes(_), oid::JSONB) => of_jsonb(Jsonb::of(value)),
+        (Value::Bytes(_), oid::HSTORE) => of_bytes(&hstore_image(value)),
+        (Value::Array(oids), oid::OIDVECTOR) => {
+            of_bytes(&Vec::from_iter(oids.items.iter().flat_map(|oid| (oid.as_int() as u32).to_le_bytes())))
+        }
+        (Value::Range(range), _) => {
+            let of_bound =
+                |at: usize| range.bounds.as_ref().map_or(0, |it| of_part(range.subtype().ty(), &it[at].value));
+            rotate_halves(of_integer(range.flags().into(), SEED) ^ of_bound(0)) ^ of_bound(1)
+        }
+        (Value::Record(record), _) => polynomial(0, record.fields().map(|(def, field)| of_part(def.ty(), field))),
+        _ => return None,
+    })
+}
+
+fn polynomial(start: i64, hashes: impl Iterator<Item = i64>) -> i64 {
+    hashes.fold(start, |sum, hash| sum.wrapping_mul(31).wrapping_add(hash))
+}
+
+/// Rotates each 32-bit half left by one.
+fn rotate_halves(hash: i64) -> i64 {
+    i64::from(((hash >> 32) as u32).rotate_left(1)) << 32 | i64::from((hash as u32).rotate_left(1))
+}
+
+fn of_jsonb(json: Jsonb) -> i64 {
+    const ARRAY: i64 = 0x4000_0000_4000_0000;
+    const OBJECT: i64 = 0x2000_0000_2000_0000;
+    let start = match json.view() {
+        JsonbView::Array(0) | JsonbView::Object(0) => return SEED,
+        JsonbView::Array(_) | JsonbView::Object(_) => 0,
+        // A lone scalar counts as an array of one.
+        _ => ARRAY,
+    };
+    json.walk().fold(start, |hash, node| match node.view() {
+        JsonbView::Array(_) => hash ^ ARRAY,
+        JsonbView::Object(_) => hash ^ OBJECT,
+        JsonbView::Null => rotate_halves(hash) ^ (SEED + 1),
+        JsonbView::String(text) => rotate_halves(hash) ^ lookup3(text.as_bytes(), SEED),
+        JsonbView::Number(number) => rotate_halves(hash) ^ of_numeric(&number.to_string(), SEED),
+        JsonbView::Boolean(value) => rotate_halves(hash) ^ of_integer(value.into(), SEED),
+    })
+}
+
+/// An `hstore` as PostgreSQL stores it: the count of pairs, the end of each key and value, and then their text.
+fn hstore_image(value: &Value) -> Vec<u8> {
+    const IS_FIRST: u32 = 1 << 31;
+    const IS_NULL: u32 = 1 << 30;
+    let (mut words, mut text) = (vec![0], String::new());
+    for (key, value) in types::hstore::pairs(value) {
+        words[0] += 1;
+        for string in [Some(key), value] {
+            text += string.unwrap_or_default();
+            words.push(text.len() as u32 | if string.is_none() { IS_NULL } else { 0 });
+        }
+    }
+    // In the count, the same bit marks the format.
+    for word in words.iter_mut().take(2) {
+        *word |= IS_FIRST;
+    }
+    words.into_iter().flat_map(u32::to_le_bytes).chain(text.bytes()).collect()
 }
 
 /// Hashes a `numeric` by its significant digits in base 10,000, and the weight of the first. The sign does not count.

@@ -112,6 +112,6 @@ fn compare_images(a: &Record, b: &Record) -> Result<Ordering> {
             types::row::put_column(def, value, &mut bytes);
             bytes
         };
-        Ok(def.order.uncollated().compare(x, y).then_with(|| image(x).cmp(&image(y))))
+        Ok(def.order().uncollated().compare(x, y).then_with(|| image(x).cmp(&image(y))))
     })
 }

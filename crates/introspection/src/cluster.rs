@@ -1,5 +1,7 @@
 //! Databases, schemas and tablespaces.
 
+use types::Provider;
+
 use crate::access::acl;
 use crate::declare::{Key, NULL, letter, virtual_table};
 
@@ -12,7 +14,11 @@ virtual_table! {
         datname: NAME = &*database.name,
         datdba: OID = database.owner,
         encoding: INT4 = UTF8,
-        datlocprovider: CHAR = letter(b'b'),
+        datlocprovider: CHAR = letter(match database.locale.provider {
+            Provider::Builtin => b'b',
+            Provider::Icu => b'i',
+            Provider::Libc => b'c',
+        }),
         datistemplate: BOOL = database.is_template,
         datallowconn: BOOL = database.allows_connections,
         dathasloginevt: BOOL = false,
@@ -20,11 +26,14 @@ virtual_table! {
         datfrozenxid: XID = 0,
         datminmxid: XID = 0,
         dattablespace: OID = database.tablespace,
-        datcollate: TEXT = "C",
-        datctype: TEXT = "C",
-        datlocale: TEXT = "C.UTF-8",
+        datcollate: TEXT = &*database.locale.collate,
+        datctype: TEXT = &*database.locale.ctype,
+        datlocale: TEXT = (database.locale.provider != Provider::Libc).then_some(&*database.locale.name),
         daticurules: TEXT = NULL,
-        datcollversion: TEXT = "1",
+        datcollversion: TEXT = match database.locale.provider {
+            Provider::Builtin => Some("1"),
+            _ => (!database.locale.is_binary()).then_some(types::versions::COLLATOR),
+        },
         datacl: ACLITEM_ARRAY = acl(catalog, &database.acl),
     }
 }

@@ -159,7 +159,10 @@ virtual_table! {
             _ => NO_OID,
         },
         reltablespace: OID = relation.tablespace(),
-        relpages: INT4 = object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
+        relpages: INT4 = match call_builtin(env, "trunkline_block_count", &[&object.oid().into()])? {
+            Value::Int(blocks) => i32::try_from(blocks).unwrap_or(i32::MAX),
+            _ => object.storage().and_then(|(id, _)| engine.tree(id).ok()).map_or(0, |tree| tree.pages() as i32),
+        },
         reltuples: FLOAT4 = match call_builtin(env, "pg_stat_get_live_tuples", &[&table.oid.into()])? {
             Value::Int(rows @ 1..) => f64::from(rows as f32),
             _ => -1.0,

@@ -84,7 +84,7 @@ fn base_type_field(attribute: &Record, own: &str, ty: &Record, of_domain: &str) 
             .fields()
             .unwrap_or_default()
             .iter()
-            .position(|field| field.name == name && field.ty.def().order == types::Order::Int);
+            .position(|field| field.name == name && field.ty.def().order() == types::Order::Int);
         position.map_or(Value::Null, |position| row.values[position].clone())
     };
     if field(ty, "typtype") == Value::Int(b'd'.into()) { field(ty, of_domain) } else { field(attribute, own) }

@@ -187,16 +187,21 @@ impl Compare<'_> {
     fn implies(&self, needed: &Compare) -> bool {
         const ORDERS: [Ordering; 3] = [Ordering::Less, Ordering::Equal, Ordering::Greater];
         let covers = |wanted: Comparison| ORDERS.iter().all(|&it| !self.comparison.holds(it) || wanted.holds(it));
-        if self.order != needed.order {
-            return false;
-        }
+        // An equality leaves out a collation that cannot matter to it, and so agrees with any order of that collation.
+        let is_equality = |it: &Compare| matches!(it.comparison, Comparison::Eq | Comparison::Ne);
+        let order = match (self.order, needed.order) {
+            (known, wanted) if known == wanted => known,
+            (known, wanted) if is_equality(self) && known == wanted.for_equality() => wanted,
+            (known, wanted) if is_equality(needed) && wanted == known.for_equality() => known,
+            _ => return false,
+        };
         match (self.right, needed.right) {
             (Operand::Constant(a), Operand::Constant(b)) if self.left == needed.left => {
                 // A comparison with NULL is never true, so it implies anything, and nothing else implies it.
                 if a.is_null() || b.is_null() {
                     return a.is_null();
                 }
-                match self.order.compare(a, b) {
+                match order.compare(a, b) {
                     Ordering::Equal => covers(needed.comparison),
                     // With a < b, a value up to `a` is below `b`, and one above `a` may lie anywhere.
                     side => !self.comparison.holds(side.reverse()) && needed.comparison.holds(side),

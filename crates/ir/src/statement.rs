@@ -37,7 +37,7 @@ impl Columns {
 
     /// Makes a reference to a table, with a new id for each of its columns.
     pub fn add_table(&mut self, table: Arc<Table>, alias: impl Into<String>) -> TableRef {
-        let columns = table.columns.iter().map(|column| self.add(&column.name, column.ty)).collect();
+        let columns = table.columns.iter().map(|column| self.add(&column.name, table.read_type(column))).collect();
         let (row_id, writer) = (self.add("ctid", Type::TID), self.add("xmin", Type::XID));
         TableRef {
             table,

@@ -46,6 +46,9 @@ impl Planner<'_> {
         let (scan, rows) = (Scan::new(table.clone()), self.table_rows(&table.table)?);
         let node = match table.table.rows {
             RelationKind::Virtual(_) => Node::leaf(Op::VirtualScan { scan, key: None }, rows, rows * cost::DESCENT),
+            _ if let Some(bounds) = row_id_range(table, &restrictions(table, &conditions, self.occasion.facts)?) => {
+                Node::leaf(Op::RowIdRangeScan(scan, Box::new(bounds)), rows, rows * cost::SCANNED_ROW)
+            }
             _ => Node::leaf(
                 Op::SeqScan(scan),
                 rows,
@@ -246,4 +249,17 @@ fn row_id_search(table: &TableRef, usable: &[Usable<'_>]) -> Option<Node> {
     })?;
     let rows = cost::array_length(&ids).max(1.0);
     Some(Node::leaf(Op::RowIdScan(Scan::new(table.clone()), ids), rows, rows * cost::DESCENT))
+}
+
+/// The first and the last `ctid` that the conditions may admit, if they bound it. They must still be tested.
+fn row_id_range(table: &TableRef, usable: &[Usable<'_>]) -> Option<[Expr; 2]> {
+    const LAST_TID: i64 = (1 << 48) - 1;
+    let [mut lowers, mut uppers] = [1, LAST_TID].map(|end| vec![Expr::constant(types::Value::Int(end), Type::TID)]);
+    for usable in usable.iter().filter(|usable| usable.subject.as_column() == Some(table.row_id)) {
+        if let Restriction::Bound { lower, bound, .. } = &usable.restriction {
+            if *lower { &mut lowers } else { &mut uppers }.push(bound.value.clone());
+        }
+    }
+    let tightest = |greatest, args| Expr::new(ExprKind::MinMax { greatest, args }, Type::TID);
+    (lowers.len() > 1 || uppers.len() > 1).then(|| [tightest(true, lowers), tightest(false, uppers)])
 }

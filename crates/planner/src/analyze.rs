@@ -110,7 +110,7 @@ pub fn comparison_of(function: &Function) -> Option<Comparison> {
 }
 
 pub fn same_key_form(a: Type, b: Type) -> bool {
-    a.def().order == b.def().order
+    a.def().order() == b.def().order()
 }
 
 /// Whether the condition plainly cannot hold when all these columns are NULL.
@@ -194,6 +194,7 @@ impl Op {
             Op::InvertedScan(_, access) => access.tests.iter().map(|test| &test.operand).collect(),
             Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&family.conditions).collect(),
             Op::Gate(expr) | Op::RowIdScan(_, expr) => vec![expr],
+            Op::RowIdRangeScan(_, bounds) => bounds.iter().collect(),
             Op::Project(columns) => columns.iter().map(|column| &column.expr).collect(),
             Op::NestedLoop { condition, .. } => condition.iter().collect(),
             Op::HashJoin(join) => join.keys.iter().flat_map(|key| &key[..2]).chain(&join.condition).collect(),
@@ -261,6 +262,7 @@ impl Op {
             | Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::RowIdRangeScan(scan, _)
             | Op::RowIdScan(scan, _) => {
                 columns.extend(columns_of(&scan.source));
             }

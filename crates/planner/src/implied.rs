@@ -152,7 +152,7 @@ pub fn has_prefix(pattern: &Value) -> bool {
 /// The text and the pattern of a LIKE, if such texts sort by code point.
 pub fn like(condition: &Expr) -> Option<(&Expr, &Expr)> {
     let ExprKind::Call { function, args } = &condition.kind else { return None };
-    (function.operator == Some("~~") && args[0].ty.def().order == Order::Text).then(|| (&args[0], &args[1]))
+    (function.operator == Some("~~") && args[0].ty.def().order() == Order::Text).then(|| (&args[0], &args[1]))
 }
 
 fn only_word(pattern: &str) -> Option<&str> {

@@ -31,7 +31,7 @@ enum Layout {
     /// Each value with its partition, in order. NULL comes last.
     Lists(Vec<(Value, usize)>),
     /// The modulus and the remainder of each partition.
-    Hashes(Vec<(u64, u64)>),
+    Hashes(Vec<(u64, u64)>, types::versions::HashVersion),
 }
 
 /// Over as many columns as the shorter has.
@@ -94,9 +94,9 @@ impl PartitionMap {
             }
         }
         lists.sort_by(|a, b| compare(&a.0, &b.0));
-        let layout = match parent.partition_key.as_ref().map(|key| key.strategy) {
-            Some(PartitionStrategy::List) => Layout::Lists(lists),
-            Some(PartitionStrategy::Hash) => Layout::Hashes(hashes),
+        let layout = match parent.partition_key.as_ref().map(|key| (key.strategy, key.hash_version)) {
+            Some((PartitionStrategy::List, _)) => Layout::Lists(lists),
+            Some((PartitionStrategy::Hash, version)) => Layout::Hashes(hashes, version),
             _ => Layout::Ranges(ranges),
         };
         Ok(PartitionMap { tables, types, layout, default })
@@ -128,8 +128,8 @@ impl PartitionMap {
                 .binary_search_by(|(value, _)| self.types[0].def().compare(value, key[0]))
                 .ok()
                 .map(|at| values[at].1),
-            Layout::Hashes(hashes) => {
-                let hash = functions::partition_hash(self.types.iter().copied().zip(key.iter().copied()));
+            Layout::Hashes(hashes, version) => {
+                let hash = functions::partition_hash(self.types.iter().copied().zip(key.iter().copied()), *version);
                 let after =
                     |modulus: u64| hashes.get(hashes.partition_point(|other| other.0 <= modulus)).map(|it| it.0);
                 let mut moduli = std::iter::successors(after(0), |&modulus| after(modulus));
@@ -171,7 +171,7 @@ impl PartitionMap {
             return found.extend(self.find(prefix));
         }
         match &self.layout {
-            Layout::Hashes(hashes) => found.extend(0..hashes.len()),
+            Layout::Hashes(hashes, _) => found.extend(0..hashes.len()),
             Layout::Ranges(_) if prefix.iter().any(|value| value.is_null()) => {}
             Layout::Ranges(ranges) => {
                 let probe = |limit: Limit<'_>| -> (Vec<Value>, bool) {

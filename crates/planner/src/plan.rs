@@ -118,6 +118,8 @@ pub enum Op {
     FamilyScan(Box<FamilyScan>),
     /// The rows with the ids in an array.
     RowIdScan(Scan, Expr),
+    /// The rows from one `ctid` to another, both included.
+    RowIdRangeScan(Scan, Box<[Expr; 2]>),
     /// `reads` are those of the common plan at `index`.
     CommonScan {
         index: usize,
@@ -471,6 +473,7 @@ impl Op {
             Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::RowIdRangeScan(scan, _)
             | Op::RowIdScan(scan, _)
             | Op::VirtualScan { scan, .. } => Some(scan),
             Op::FamilyScan(family) => Some(&family.scan),

@@ -51,9 +51,11 @@ impl Planner<'_> {
         }
         node.op.add_reads(needed)?;
         match &mut node.op {
-            Op::SeqScan(scan) | Op::VirtualScan { scan, .. } | Op::RowIdScan(scan, _) | Op::InvertedScan(scan, _) => {
-                prune_scan(scan, needed)
-            }
+            Op::SeqScan(scan)
+            | Op::VirtualScan { scan, .. }
+            | Op::RowIdScan(scan, _)
+            | Op::RowIdRangeScan(scan, _)
+            | Op::InvertedScan(scan, _) => prune_scan(scan, needed),
             Op::IndexScan(scan, access) => {
                 prune_scan(scan, needed);
                 access.covers = covering_keys(scan, access).filter(|_| self.settings.enable_indexonlyscan);
@@ -89,7 +91,7 @@ fn prune_scan(scan: &mut Scan, needed: &ColumnSet) {
 /// The leading keys that give back every column that the scan needs, if there are such.
 fn covering_keys(scan: &Scan, access: &IndexAccess) -> Option<Vec<ColumnId>> {
     let readable = |key: &ir::Expr| match key.kind {
-        ir::ExprKind::Column(id) => KeyColumn::ascending(key.ty.def().order).is_lossless().then_some(id),
+        ir::ExprKind::Column(id) => KeyColumn::ascending(key.ty.def().order()).is_lossless().then_some(id),
         _ => None,
     };
     let mut keys: Vec<_> = access.keys.iter().map_while(readable).collect();

@@ -13,7 +13,7 @@ use crate::analyze::called;
 
 /// Whether two values of the type that are equal are the same in every way.
 fn is_equality_identity(ty: Type) -> bool {
-    match ty.def().order {
+    match ty.def().order() {
         Order::Bool | Order::Int | Order::Unsigned | Order::Text | Order::Bytes => true,
         Order::Collated { collation, padded } => !padded && collation.spec().deterministic,
         _ => false,
@@ -35,7 +35,7 @@ pub fn respects_equality(condition: &Expr, column: ColumnId, ty: Type) -> Result
     };
     let mut respects = condition.kind != ExprKind::Column(column);
     condition.for_each_child(&mut |operand| {
-        let is_as_it_is = operand.as_column() == Some(column) && operand.ty.def().order == ty.def().order;
+        let is_as_it_is = operand.as_column() == Some(column) && operand.ty.def().order() == ty.def().order();
         respects &= (is_blind && is_as_it_is) || respects_equality(operand, column, ty)?;
         Ok(())
     })?;

@@ -96,7 +96,7 @@ impl Statistics {
         let by_repeats = sampled * seen / (sampled - once + once * sampled / present);
         let distinct = by_repeats.min(present * changes / pairs).max(seen).clamp(1.0, present);
         let rare_share = (1.0 - null_share) * once.max(0.5) / sampled / (distinct - (seen - once)).max(1.0);
-        let (order, taken) = (def.order, runtime::now());
+        let (order, taken) = (def.order(), runtime::now());
         let (ty, _pins) = (table.columns[column].ty.handle(), table.columns[column].pins());
         Ok(Some(Statistics { ty, _pins, order, sorted, null_share, distinct, rare_share, table_rows, taken }))
     }

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use base::{Error, Result};
@@ -104,6 +105,17 @@ pub(crate) fn with_task<T>(run: impl FnOnce(&Task) -> T) -> T {
 
 pub fn current() -> Task {
     with_task(Task::clone)
+}
+
+/// The number of the running task's locale, which starts as zero. The layers above give it its meaning.
+#[inline]
+pub fn locale() -> u32 {
+    with_task(|task| task.locale().load(Relaxed))
+}
+
+#[inline]
+pub fn set_locale(number: u32) {
+    with_task(|task| task.locale().store(number, Relaxed));
 }
 
 /// Waits for [`Task::wake`].

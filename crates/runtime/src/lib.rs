@@ -26,8 +26,8 @@ mod worker_pool;
 
 pub use blocking::{OFFLOADS, blocking, offload};
 pub use context::{
-    check_interrupts, current, fatal, in_coroutine, interleave, park, park_interruptibly, park_until, pause,
-    set_deadline, simulated_race, sleep, yield_now, yield_point, yield_soon,
+    check_interrupts, current, fatal, in_coroutine, interleave, locale, park, park_interruptibly, park_until, pause,
+    set_deadline, set_locale, simulated_race, sleep, yield_now, yield_point, yield_soon,
 };
 pub use latch::{Exclusive, LATCH_SLEEPS, Latch, LatchVersion, Shared};
 pub use service::{Service, spawn};

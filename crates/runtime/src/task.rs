@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread::Thread;
 
 use base::{Error, Result, Severity};
@@ -35,6 +35,7 @@ struct Inner {
     /// The index in `Wait::ALL` of what the task waits for, plus one, or zero.
     wait: AtomicU8,
     disk: TempFileQuota,
+    locale: AtomicU32,
 }
 
 /// How many bytes a task has in files of its own, and how many it may have.
@@ -61,6 +62,7 @@ impl Task {
             deadline: Mutex::new(None),
             wait: AtomicU8::new(0),
             disk: TempFileQuota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
+            locale: AtomicU32::new(0),
         }))
     }
 
@@ -101,6 +103,11 @@ impl Task {
 
     pub fn disk(&self) -> &TempFileQuota {
         &self.0.disk
+    }
+
+    #[inline]
+    pub(crate) fn locale(&self) -> &AtomicU32 {
+        &self.0.locale
     }
 
     pub fn wait(&self) -> Option<crate::Wait> {

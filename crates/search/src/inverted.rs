@@ -73,7 +73,7 @@ impl InvertedOpClass {
                     Order::Array.collated(ty.def().collation().filter(|it| !it.spec().deterministic)),
                 )
             }
-            _ => InvertedOpClass::Scalar(ty.def().order),
+            _ => InvertedOpClass::Scalar(ty.def().order()),
         }
     }
 

@@ -132,6 +132,8 @@ settings! {
     IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT,
         "How long a client may be silent outside a transaction.";
     InHotStandby "in_hot_standby" Fixed reported = "off", BOOL, "Whether this is a standby.";
+    InitialLocale "initial_locale" Server = "C.UTF-8", SettingType::Text(|name| types::Locale::named(name).map(|_| name.into())),
+        "The locale of the databases of a new data directory: ICU's, such as en-US, or libc's, such as en_US.UTF-8.";
     IntegerDatetimes "integer_datetimes" Fixed reported = "on", BOOL, "Timestamps are integers.";
     IntervalStyle "IntervalStyle" Session reported = "postgres",
         one_of(&["postgres", "postgres_verbose", "sql_standard", "iso_8601"]),

@@ -25,14 +25,17 @@ pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
     immutable "satisfies_hash_partition" [call, args] (table: OID?, modulus: INT4?, remainder: INT4?, _key: ANY?) variadic -> BOOL {
         let (Some(table), Some(modulus), Some(remainder)) = (table, modulus, remainder) else { return Ok(false.into()) };
         let table = call.env.catalog().table(oid(table));
-        let hashed = table.filter(|it| it.partition_key.as_ref().is_some_and(|key| key.strategy == PartitionStrategy::Hash));
-        let Some(types) = hashed.map(|table| table.key_types()) else { bail!(INVALID_PARAMETER_VALUE, "the table is not partitioned by hash") };
+        let hashed = table.and_then(|it| Some((it.key_types(), it.partition_key.as_ref()?)));
+        let Some((types, key)) = hashed.filter(|(_, key)| key.strategy == PartitionStrategy::Hash) else {
+            bail!(INVALID_PARAMETER_VALUE, "the table is not partitioned by hash")
+        };
         if !(0..modulus).contains(&remainder) {
             bail!(INVALID_PARAMETER_VALUE, "the remainder must be less than the modulus, and neither may be negative");
         } else if !types.iter().map(|ty| ty.base().oid).eq(call.arg_types[3..].iter().map(|ty| ty.base().oid)) {
             bail!(INVALID_PARAMETER_VALUE, "the values must be of the types of the partition key");
         }
-        functions::partition_hash(types.into_iter().zip(args[3..].iter().copied())) % modulus as u64 == remainder as u64
+        let hash = functions::partition_hash(types.into_iter().zip(args[3..].iter().copied()), key.hash_version);
+        hash % modulus as u64 == remainder as u64
     }
 };
 

@@ -4,7 +4,7 @@ use base::{Oid, Result, bail, error};
 use catalog::Object;
 use catalog::TransactionAccess;
 use functions::{Call, Hosted, builtins};
-use storage::{LockMode, PAGE_BYTES, Warming};
+use storage::{LockMode, PAGE_BYTES, Tree, Warming};
 use types::Value;
 
 pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
@@ -34,7 +34,8 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
         };
         tablespace_size(host, tablespace)
     }
-    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { estimate_rows(call.env, Oid(table as u32))? }
+    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), Tree::estimate_entries)? }
+    stable "trunkline_block_count" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), blocks)? }
     stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
         let (host, oid) = (&mut *call.env, Oid(oid as u32));
         if oid != Oid(0) && host.catalog().tablespace(oid).is_none() {
@@ -90,15 +91,24 @@ fn tablespace_size(host: &mut dyn TransactionAccess, tablespace: Oid) -> Option<
     host.catalog().tablespace(tablespace).map(|_| pages as i64 * PAGE_BYTES as i64)
 }
 
-/// A table's estimated row count. It waits for no lock and keeps none, so it is NULL while the table is being changed.
-fn estimate_rows(host: &mut dyn TransactionAccess, table: Oid) -> Result<Option<i64>> {
+/// A table's size in blocks: its pages, or if that is more, as many blocks as its `ctid`s reach into. Tools copy a table by
+/// ranges of `ctid` up to its size, and would otherwise miss rows.
+///
+/// A `ctid` is a row id, with 65,536 ids to a block. So the pages are more unless hundreds of rows have come and gone for each
+/// that is left. With fewer ids to a block, VACUUM FULL, which keeps ids, would hardly shrink a table.
+fn blocks(table: &Tree) -> Result<u64> {
+    Ok(table.pages().max((table.last_row_id()?.0 >> 16) + 1))
+}
+
+/// Measures a table's tree. It waits for no lock and keeps none, so it is NULL while the table is being changed.
+fn measure(host: &mut dyn TransactionAccess, table: Oid, how: fn(&Tree) -> Result<u64>) -> Result<Option<i64>> {
     let tag = storage::LockTag::Table { database: host.catalog().current_database(), table };
     let Some(tree) = host.catalog().table(table).and_then(|table| table.tree()) else { return Ok(None) };
     let before = host.txn().savepoint();
     let tree = host.txn().try_lock(tag, LockMode::AccessShare).then(|| host.txn().engine().tree(tree).ok()).flatten();
-    let rows = tree.map(|tree| tree.estimate_entries()).transpose();
+    let amount = tree.as_ref().map(how).transpose();
     host.txn().rollback_to(before);
-    Ok(rows?.map(|rows| rows as i64))
+    Ok(amount?.map(|amount| amount as i64))
 }
 
 /// A relation has no other fork.
@@ -121,7 +131,12 @@ fn size(call: &mut Call<dyn TransactionAccess>, oid: i64, with_own: bool, with_i
     if with_indexes {
         trees.extend(host.catalog().indexes_of(relation.oid()).flat_map(|index| index.trees()));
     }
-    let pages = trees.into_iter().map(|tree| Ok(host.txn().engine().tree(tree)?.pages())).sum::<Result<u64>>()?;
+    let rows = host.catalog().table(relation.oid()).and_then(|table| table.tree());
+    let mut pages = 0;
+    for id in trees {
+        let tree = host.txn().engine().tree(id)?;
+        pages += if Some(id) == rows { blocks(&tree)? } else { tree.pages() };
+    }
     Ok(Some(pages as i64 * PAGE_BYTES as i64))
 }
 

@@ -36,6 +36,7 @@ fn run(path: &Path) -> io::Result<Vec<Change>> {
     let mut script = Script::parse(&fs::read_to_string(path)?)?;
     // The recorded answers are of PostgreSQL's defaults, not of this machine's.
     let config = Config::temporary().set("work_mem", "4MB").set("max_connections", "100");
+    let config = config.set("initial_locale", script.icu_locale().unwrap_or("C.UTF-8"));
     let server = Server::start(config).map_err(io::Error::other)?;
     let address: Address = format!("postgres://postgres@127.0.0.1:{}/postgres", server.port()).parse().unwrap();
     let changes = script.run(&address)?;

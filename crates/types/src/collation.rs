@@ -8,18 +8,21 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::sync::LazyLock;
 
 use base::{Error, Oid, Result, bail, error};
 use icu_casemap::CaseMapper;
 use icu_casemap::options::{LeadingAdjustment, TitlecaseOptions};
-use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, Strength};
+use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, MaxVariable, Strength};
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_locale_core::{LanguageIdentifier, Locale};
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use crate::cost::offload_if_heavy;
 use crate::intern::{DefinitionId, intern};
 use crate::letters::{Case, CharClass};
-use crate::{Ctype, Order, Type, TypeDef};
+use crate::locale::Rules;
+use crate::{Ctype, DefaultCollation, Order, Type, TypeDef};
 
 /// The languages that change case by rules of their own.
 const TAILORED_LANGUAGES: [&str; 6] = ["az", "el", "hy", "lt", "nl", "tr"];
@@ -45,7 +48,7 @@ struct Definition {
     tailoring: Option<LanguageIdentifier>,
 }
 
-/// A collation other than the default one. It is interned, as a type is.
+/// A collation. It is interned, as a type is. Where one is optional, `None` is the database's [default](crate::locale).
 #[derive(Clone, Copy)]
 pub struct Collation(&'static Definition);
 
@@ -68,8 +71,9 @@ impl fmt::Debug for Collation {
 impl Collation {
     pub fn new(spec: CollationSpec) -> Result<Collation> {
         let (letters, collator, tailoring) = match spec.locale.as_str() {
+            _ if spec == *Collation::c().spec() => return Ok(Collation::c()),
             name if spec.is_icu => {
-                let locale: Locale = language_tag(name).parse().map_err(|_| invalid_locale(name))?;
+                let locale = parse_locale(name)?;
                 let tailoring = TAILORED_LANGUAGES.contains(&locale.id.language.as_str()).then(|| locale.id.clone());
                 (Ctype::Full, Some(collator(name, locale)?), tailoring)
             }
@@ -81,6 +85,33 @@ impl Collation {
         let identity = format!("collation {spec:?}");
         intern(&identity, [], |arena| Definition { handle: arena.handle(), spec, letters, collator, tailoring })
             .map(Collation)
+    }
+
+    /// "C", which is never freed.
+    fn c() -> Collation {
+        static C: LazyLock<Definition> = LazyLock::new(|| {
+            let spec = Collation::builtin("C").expect("it is built in");
+            let handle = DefinitionId(spec.oid.0.into());
+            Definition { handle, spec, letters: Ctype::Ascii, collator: None, tailoring: None }
+        });
+        Collation(&C)
+    }
+
+    pub(crate) fn for_database(rules: &Rules) -> Result<Collation> {
+        let Rules { order, letters, case } = rules;
+        let collator = order.as_deref().map(|tag| collator(tag, parse_locale(tag)?)).transpose()?;
+        let tailored = case.as_deref().filter(|language| TAILORED_LANGUAGES.contains(language));
+        let tailoring = tailored.map(parse_locale).transpose()?.map(|locale| locale.id);
+        let (is_icu, locale) = (order.is_some(), order.clone().unwrap_or_default());
+        let spec = CollationSpec { oid: Oid(100), name: "default".into(), is_icu, locale, deterministic: true };
+        let define = |arena: &mut crate::Arena| Definition {
+            handle: arena.handle(),
+            spec,
+            letters: *letters,
+            collator,
+            tailoring,
+        };
+        intern(&format!("default collation {rules:?}"), [], define).map(Collation)
     }
 
     /// The specification of a built-in collation, which every database has.
@@ -112,7 +143,11 @@ impl Collation {
 
     /// Changes the case of a text by the rules of the collation's language.
     pub fn convert(self, case: Case, text: &str) -> String {
-        let Some(language) = &self.0.tailoring else { return self.letters().convert(case, text) };
+        let language = match &self.0.tailoring {
+            Some(language) => language,
+            None if case == Case::Title && self.has_icu_words() => &LanguageIdentifier::UNKNOWN,
+            None => return self.letters().convert(case, text),
+        };
         let mapper = CaseMapper::new();
         match case {
             Case::Lower => mapper.lowercase_to_string(text, language).into_owned(),
@@ -124,12 +159,18 @@ impl Collation {
             Case::Title => {
                 let mut options = TitlecaseOptions::default();
                 options.leading_adjustment = Some(LeadingAdjustment::None);
-                let words = text.split_inclusive(|c| !self.letters().is(CharClass::Alnum, c));
-                words
-                    .map(|word| mapper.titlecase_segment_with_only_case_data_to_string(word, language, options))
-                    .collect()
+                let titled = |word| mapper.titlecase_segment_with_only_case_data_to_string(word, language, options);
+                match self.has_icu_words() {
+                    true => icu_words(text).map(titled).collect(),
+                    false => text.split_inclusive(|c| !self.letters().is(CharClass::Alnum, c)).map(titled).collect(),
+                }
             }
         }
+    }
+
+    /// libc's locales have ICU's order too, but not its letters.
+    fn has_icu_words(self) -> bool {
+        self.spec().is_icu && self.letters() == Ctype::Full
     }
 
     pub(crate) fn compare(self, a: &str, b: &str) -> Ordering {
@@ -155,6 +196,31 @@ impl Collation {
     }
 }
 
+/// Cuts a text into words and single other characters, by those of Unicode's rules (UAX #29) that matter to case: `o'neil`,
+/// `e.g` and `a_b` are one word each.
+fn icu_words(mut text: &str) -> impl Iterator<Item = &str> {
+    let is_letter = |c: char| c.is_alphabetic() && !matches!(c, '\u{3040}'..='\u{9FFF}');
+    let is_mark = |c: char| c.general_category_group() == GeneralCategoryGroup::Mark;
+    std::iter::from_fn(move || {
+        let mut previous = text.chars().next()?;
+        let mut rest = &text[previous.len_utf8()..];
+        if is_letter(previous) || previous.is_numeric() {
+            while let Some(c) = rest.chars().next() {
+                let after = &rest[c.len_utf8()..];
+                let joins_letters =
+                    matches!(c, '\'' | '’' | '.' | ':' | '·') && is_letter(previous) && after.starts_with(is_letter);
+                if !(is_letter(c) || c.is_numeric() || c == '_' || is_mark(c) || joins_letters) {
+                    break;
+                }
+                (previous, rest) = (if is_mark(c) { previous } else { c }, after);
+            }
+        }
+        let word = &text[..text.len() - rest.len()];
+        text = rest;
+        Some(word)
+    })
+}
+
 /// Whether a tag is just a language, and perhaps a script and a region, in their canonical spelling.
 fn is_plain_tag(tag: &str) -> bool {
     tag.parse::<Locale>().is_ok_and(|locale| locale.id.variants.is_empty() && locale.id.to_string() == tag)
@@ -177,6 +243,20 @@ fn language_tag(locale: &str) -> String {
     if keywords.is_empty() { language.to_owned() } else { format!("{language}-u-{}", keywords.join("-")) }
 }
 
+fn parse_locale(name: &str) -> Result<Locale> {
+    language_tag(name).parse().map_err(|_| invalid_locale(name))
+}
+
+/// The standard spelling of an ICU locale: `en-US` for `en_US`.
+pub(crate) fn canonical_tag(name: &str) -> Result<String> {
+    parse_locale(name).map(|locale| locale.to_string())
+}
+
+/// The language that the name of a locale starts with.
+pub(crate) fn language_of(name: &str) -> String {
+    name.chars().take_while(char::is_ascii_alphabetic).collect()
+}
+
 fn invalid_locale(name: &str) -> Error {
     error!(INVALID_PARAMETER_VALUE, "could not open collator for locale \"{name}\"")
 }
@@ -193,6 +273,10 @@ fn collator(name: &str, locale: Locale) -> Result<CollatorBorrowed<'static>> {
             ("ks", "identic") => options.strength = Some(Strength::Identical),
             ("ka", "shifted") => options.alternate_handling = Some(AlternateHandling::Shifted),
             ("ka", "noignore") => options.alternate_handling = Some(AlternateHandling::NonIgnorable),
+            ("kv", "space") => options.max_variable = Some(MaxVariable::Space),
+            ("kv", "punct") => options.max_variable = Some(MaxVariable::Punctuation),
+            ("kv", "symbol") => options.max_variable = Some(MaxVariable::Symbol),
+            ("kv", "currency") => options.max_variable = Some(MaxVariable::Currency),
             ("kc", "" | "true") => options.case_level = Some(CaseLevel::On),
             ("kc", "false") => options.case_level = Some(CaseLevel::Off),
             (key, value) => return Err(Error::unsupported(format_args!("the collation setting \"{key}-{value}\""))),
@@ -250,13 +334,19 @@ impl Derivation {
         })
     }
 
-    /// The collation, for something that needs one.
+    /// The collation that applies: its own, or else the database's. `None` sorts by code point.
+    #[inline]
+    pub fn effective(self) -> Option<Collation> {
+        self.collation().or_else(|| DefaultCollation::current().collation())
+    }
+
+    /// The [effective](Self::effective) collation, for something that needs one.
     pub fn require(self, purpose: &str) -> Result<Option<Collation>> {
         if self == Derivation::Conflict {
             return Err(error!(INDETERMINATE_COLLATION, "could not determine which collation to use for {purpose}")
                 .hint("Use the COLLATE clause to set the collation explicitly."));
         }
-        Ok(self.collation())
+        Ok(self.effective())
     }
 }
 
@@ -268,13 +358,17 @@ impl Order {
             Order::Collated { padded: false, .. } => Order::Text,
             Order::CollatedCaseless(_) => Order::Caseless,
             Order::CollatedArray(_) => Order::Array,
+            Order::CollatedJsonb(_) => Order::Jsonb,
             plain => plain,
         }
     }
 
-    /// Only ICU's collations order text otherwise than by code point.
+    /// Only ICU's collations order text otherwise than by code point. `jsonb` has no collation but the database's.
     #[inline]
     pub fn collated(self, collation: Option<Collation>) -> Order {
+        if let Order::CollatedJsonb(_) = self {
+            return self;
+        }
         let plain = self.uncollated();
         let Some(collation) = collation.filter(|collation| collation.spec().is_icu) else { return plain };
         match plain {
@@ -292,7 +386,8 @@ impl Order {
         match self {
             Order::Collated { collation, .. }
             | Order::CollatedCaseless(collation)
-            | Order::CollatedArray(collation) => Some(collation),
+            | Order::CollatedArray(collation)
+            | Order::CollatedJsonb(collation) => Some(collation),
             _ => None,
         }
     }
@@ -307,16 +402,47 @@ impl Order {
     /// The order of the items of an array that has this order.
     #[inline]
     pub fn of_items(self, array: &crate::Array) -> Order {
-        array.element.order.collated(self.collation())
+        match array.element.order {
+            Order::Jsonb => array.element.order(),
+            order => order.collated(self.collation()),
+        }
     }
 }
 
 impl TypeDef {
+    /// Its comparison, hash and key form in the running task's database. Types with the same order may be compared with each
+    /// other directly.
+    #[inline]
+    pub fn order(&self) -> Order {
+        match self.order {
+            Order::Text | Order::PaddedText | Order::Caseless | Order::Array | Order::Jsonb
+                if let Some(default) = DefaultCollation::current().collation() =>
+            {
+                self.order_under(default)
+            }
+            order => order,
+        }
+    }
+
+    fn order_under(&self, default: Collation) -> Order {
+        if self.base().oid == crate::oid::JSONB && default.spec().is_icu {
+            Order::CollatedJsonb(default)
+        } else if self.is_collatable() && self.collation().is_none() {
+            self.order.collated(Some(default))
+        } else {
+            self.order
+        }
+    }
+
     fn derivation(&self) -> Derivation {
         match (self.collated, self.element, self.kind) {
             (Some((derivation, _)), ..) => derivation,
             (_, Some(element), _) => element.derivation(),
             (.., crate::TypeKind::Domain(base)) => base.derivation(),
+            // Without a locale, the default collation sorts as "C" does.
+            _ if self.oid == crate::oid::NAME && DefaultCollation::current() != DefaultCollation::default() => {
+                Derivation::Implicit(Collation::c())
+            }
             _ => Derivation::Default,
         }
     }
@@ -360,7 +486,9 @@ impl Type {
             order: plain.order.collated(derivation.collation()),
             ..*plain
         };
-        let def = match plain.ty().derivation() == derivation {
+        let def = match plain.derivation() == derivation
+            || (plain.oid, derivation) == (crate::oid::NAME, Derivation::Default)
+        {
             true => plain,
             false => intern(&format!("collated {} {derivation:?}", plain.handle), parts, variant)?,
         };

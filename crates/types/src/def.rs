@@ -202,8 +202,8 @@ pub struct TypeDef {
     pub element: Option<&'static TypeDef>,
     pub array: Option<Oid>,
     pub kind: TypeKind,
-    /// Comparison, hash and key form. Types with the same order may be compared with each other directly.
-    pub order: Order,
+    /// The [order](Self::order) in a database whose default collation sorts by code point.
+    pub(crate) order: Order,
     /// It is a domain, or its values hold values of one.
     pub has_domain: bool,
     /// Set in a collated variant of a type: the collation's derivation, and the definition without it.
@@ -350,7 +350,7 @@ impl TypeDef {
     /// NULL equals NULL and follows everything else.
     #[inline]
     pub fn compare(&self, a: &Value, b: &Value) -> Ordering {
-        self.order.compare(a, b)
+        self.order().compare(a, b)
     }
 
     #[inline]

@@ -60,7 +60,7 @@ impl KeyColumn {
 
     /// Whether no two values share a key, so that [`decode`](Self::decode) can give the value back.
     pub fn is_lossless(self) -> bool {
-        matches!(self.order, Order::Bool | Order::Int | Order::Text)
+        matches!(self.order.for_equality(), Order::Bool | Order::Int | Order::Text)
     }
 
     /// Takes this column off the front of `key`. `None` if the key is damaged.
@@ -84,10 +84,12 @@ impl KeyColumn {
                 1
             }
             _ => {
-                let text = &rest[..rest.iter().position(|&byte| byte == flip)?];
+                let end_of = |bytes: &[u8]| bytes.iter().position(|&byte| byte == flip);
+                let sort_key_len = if self.order == Order::Text { 0 } else { end_of(rest)? + 1 };
+                let text = &rest[sort_key_len..][..end_of(&rest[sort_key_len..])?];
                 let upright = self.descending.then(|| text.iter().map(|byte| !byte).collect::<Vec<_>>());
                 slot.set_text(str::from_utf8(upright.as_deref().unwrap_or(text)).ok()?);
-                text.len() + 1
+                sort_key_len + text.len() + 1
             }
         };
         *key = &rest[len..];
@@ -113,7 +115,7 @@ pub(crate) fn put_int(n: i64, out: &mut Vec<u8>) {
 }
 
 /// Appends a byte string and a terminating zero. The bytes 00 and 01 are escaped as 01 01 and 01 02, which keeps their order.
-fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     for &byte in bytes {
         if byte <= 1 { out.extend([1, byte + 1]) } else { out.push(byte) }
     }
@@ -151,12 +153,14 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             out.extend_from_slice(order.significant(text).as_bytes());
             out.push(0);
         }
-        Value::Bytes(_) if order == Order::Jsonb => crate::json::put_key(crate::json::Jsonb::of(value), out),
+        Value::Bytes(_) if order.uncollated() == Order::Jsonb => {
+            crate::json::put_key(crate::json::Jsonb::of(value), order.collation(), out)
+        }
         Value::Range(range) => {
             out.push(range.bounds.is_some().into());
             for bound in range.bounds.iter().flatten() {
                 out.push((1 + bound.infinity()) as u8);
-                KeyColumn::ascending(range.subtype().order).encode(&bound.value, out);
+                KeyColumn::ascending(range.subtype().order()).encode(&bound.value, out);
                 out.push((1 + bound.offset_from_value()) as u8);
             }
         }
@@ -178,7 +182,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
             for (def, field) in record.fields().take(count) {
                 match field {
                     Value::Null => out.push(NULL_LAST - 1),
-                    _ => KeyColumn::ascending(def.order).encode(field, out),
+                    _ => KeyColumn::ascending(def.order()).encode(field, out),
                 }
             }
             out.push(NULL_LAST);

@@ -27,7 +27,7 @@ mod intern;
 pub mod json;
 pub mod jsonpath;
 pub mod key;
-
+mod locale;
 mod money;
 pub mod network;
 mod numeric;
@@ -62,6 +62,7 @@ pub use encoding::Encoding;
 pub use enums::{Label, key_between};
 pub use env::{Callee, Env, FormatSettings, ObjectKind, PlainEnv, Rows, Upcall, Upcalls};
 pub use intern::{Arena, DefinitionId, EpochGuard, Pins, advance_epoch_if_full, current_epoch, intern, interned_bytes};
+pub use locale::{DefaultCollation, Locale, Provider};
 pub use numeric::{Decimal, Numeric};
 pub use order::Order;
 pub use random::Random;

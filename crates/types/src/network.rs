@@ -38,7 +38,7 @@ impl Inet {
         Inet { prefix: self.width, ..self }
     }
 
-    fn octets(self) -> impl Iterator<Item = u8> {
+    pub fn octets(self) -> impl Iterator<Item = u8> {
         self.address.to_be_bytes().into_iter().skip(16 - usize::from(self.width / 8))
     }
 

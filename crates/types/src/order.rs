@@ -40,6 +40,8 @@ pub enum Order {
     Record,
     Range,
     Jsonb,
+    /// With its strings and keys by a language's rules.
+    CollatedJsonb(crate::Collation),
 }
 
 impl Order {
@@ -69,7 +71,9 @@ impl Order {
             }
             (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
-            (Value::Bytes(_), _) if self == Order::Jsonb => json::compare(Jsonb::of(a), Jsonb::of(b)),
+            (Value::Bytes(_), _) if self.uncollated() == Order::Jsonb => {
+                json::compare(Jsonb::of(a), Jsonb::of(b), self.collation())
+            }
             (Value::Range(a), _) => a.compare(b.as_range()),
             (Value::Bytes(a), _) => a[..].cmp(b.as_bytes()),
             (Value::Interval(a), _) => a.span_micros().cmp(&b.as_interval().span_micros()),
@@ -98,7 +102,7 @@ impl Order {
                 }
             }
             Value::Text(text) => self.significant(text).hash(state),
-            Value::Bytes(_) if self == Order::Jsonb => json::hash(Jsonb::of(value), state),
+            Value::Bytes(_) if self.uncollated() == Order::Jsonb => json::hash(Jsonb::of(value), state),
             Value::Range(range) => {
                 for end in range.values() {
                     range.subtype().hash(end, state);

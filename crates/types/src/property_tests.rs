@@ -147,7 +147,7 @@ fn keys_sort_as_values_do() {
     let mut rng = Rng::new(3);
     for ty in TYPES {
         for _ in 0..ROUNDS {
-            let column = KeyColumn { order: ty.def().order, descending: rng.one_in(2), nulls_first: rng.one_in(2) };
+            let column = KeyColumn { order: ty.def().order(), descending: rng.one_in(2), nulls_first: rng.one_in(2) };
             let [a, b] = [(); 2].map(|()| random_or_null(&mut rng, ty));
             let [a_key, b_key] = [&a, &b].map(|value| {
                 let mut key = Vec::new();

@@ -119,7 +119,8 @@ impl Range {
         Array::new(def, spans.into_iter().map(|bounds| Range { def, bounds: Some(bounds) }.into()).collect()).into()
     }
 
-    pub(crate) fn flags(&self) -> u8 {
+    /// The first byte of the binary form.
+    pub fn flags(&self) -> u8 {
         let of = |b: &Bound| if b.value.is_null() { flag::INFINITE } else { u8::from(b.inclusive) * flag::INCLUSIVE };
         self.bounds.as_ref().map_or(flag::EMPTY, |[lower, upper]| of(lower) | of(upper) << 1)
     }

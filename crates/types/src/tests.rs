@@ -71,7 +71,7 @@ fn comparisons_keys_and_hashes_agree() {
         };
         let key = |value: &Value, descending, nulls_first| {
             let mut key = Vec::new();
-            KeyColumn { order: def.order, descending, nulls_first }.encode(value, &mut key);
+            KeyColumn { order: def.order(), descending, nulls_first }.encode(value, &mut key);
             key
         };
         for ((a_rank, _, a), (b_rank, _, b)) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {

@@ -1,9 +1,11 @@
-//! The versions of the outside tables that shape index keys.
+//! The versions of the outside tables that shape index keys, and of the hash that places rows in partitions.
 //!
 //! An index that was built under another version may be in the wrong order, and must be built again. The test here fails
 //! when a new release of a crate or of the compiler changes keys and leaves the version as it is.
 
 use std::sync::LazyLock;
+
+use crate::{Order, Type, oid};
 
 /// The version of ICU's sort keys and its languages' rules for case. Change it whenever they change.
 pub const COLLATOR: &str = "icu4x 2.4, cldr 49";
@@ -23,6 +25,36 @@ fn unicode() -> String {
     let (std, classes, forms) =
         (char::UNICODE_VERSION, unicode_properties::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
     format!("std {}.{}, classes {}.{}, forms {}.{}", std.0, std.1, classes.0, classes.1, forms.0, forms.1)
+}
+
+/// The hash that placed the rows of a table's hash partitions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HashVersion {
+    /// It agreed with PostgreSQL only on numbers, times, strings and arrays of those.
+    #[default]
+    Format1,
+    Current,
+}
+
+impl HashVersion {
+    /// Whether some value of the type has another hash now.
+    pub fn is_outdated_for(self, ty: Type) -> bool {
+        let ty = ty.base();
+        let has_changed = matches!(ty.def().order, Order::Jsonb | Order::Range | Order::Record)
+            || matches!(
+                ty.oid,
+                oid::CHAR
+                    | oid::TID
+                    | oid::TIMETZ
+                    | oid::MACADDR
+                    | oid::MACADDR8
+                    | oid::INET
+                    | oid::CIDR
+                    | oid::OIDVECTOR
+            );
+        self != HashVersion::Current
+            && (has_changed || ty.element().or(ty.range()).is_some_and(|item| self.is_outdated_for(item)))
+    }
 }
 
 /// FNV-1a, for tests that notice a change in many bytes at once.

@@ -28,6 +28,9 @@ struct Options {
     /// The Trunkline to test.
     #[arg(long, default_value = "target/quick/trunkline")]
     program: PathBuf,
+    /// The databases' default collation, such as en-US. Without it, text sorts by code point.
+    #[arg(long)]
+    icu_locale: Option<String>,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -50,13 +53,13 @@ fn main() -> io::Result<ExitCode> {
 fn queries(options: &Options) -> io::Result<bool> {
     let Some(url) = &options.url else { return compare(options, None) };
     let (mut admin, database) = (Connection::open(url)?, format!("trunkline_differ_{}", std::process::id()));
-    admin.create_database(&database)?;
+    admin.create_database(&database, options.icu_locale.as_deref())?;
     let outcome = compare(options, Some(&Address { database: database.clone(), ..url.clone() }));
     admin.require(&format!("DROP DATABASE {database} WITH (FORCE)")).and(outcome)
 }
 
 fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<bool> {
-    let server = Trunkline::start(&options.program, None)?;
+    let server = Trunkline::start(&options.program, None, options.icu_locale.as_deref())?;
     let (mut tester, mut differences) = (Tester::start(&server.address, postgres)?, 0);
     for (done, seed) in (1u64..).zip(options.seed..options.seed + options.count) {
         if let Some(difference) = tester.run(seed)? {

@@ -25,12 +25,13 @@ pub struct Trunkline {
 }
 
 impl Trunkline {
-    pub fn start(program: &Path, port: Option<u16>) -> io::Result<Trunkline> {
+    pub fn start(program: &Path, port: Option<u16>, icu_locale: Option<&str>) -> io::Result<Trunkline> {
         let (folder, port) = (tempfile::tempdir()?, port_or_free(port)?);
         let process = Command::new(program)
             .args(["serve", "--auth", "trust", "-h", "127.0.0.1", "-k", "", "-p", &port.to_string(), "-D"])
             .arg(folder.path().join("data"))
             .args(["-c", "shared_buffers=128MB", "-c", "synchronous_commit=off"])
+            .args(icu_locale.map(|locale| format!("--locale={locale}")))
             .stdout(Stdio::null())
             .stderr(File::create(folder.path().join("log"))?)
             .spawn()?;
@@ -76,7 +77,7 @@ pub struct Postgres {
 
 impl Postgres {
     /// Its databases behave as a new Trunkline's do, and nothing of it is durable.
-    pub fn start(programs: &Path, port: Option<u16>) -> io::Result<Postgres> {
+    pub fn start(programs: &Path, port: Option<u16>, icu_locale: Option<&str>) -> io::Result<Postgres> {
         let (folder, port) = (tempfile::tempdir()?, port_or_free(port)?);
         if getuid().is_root() {
             std::os::unix::fs::chown(folder.path(), Some(NOBODY), Some(NOBODY))?;
@@ -91,7 +92,10 @@ impl Postgres {
         };
         let initdb = command("initdb")
             .args(["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync", "--locale=C"])
-            .args(["--locale-provider=builtin", "--builtin-locale=C.UTF-8"])
+            .args(match icu_locale {
+                Some(locale) => ["--locale-provider=icu", "--icu-locale", locale],
+                None => ["--locale-provider=builtin", "--builtin-locale", "C.UTF-8"],
+            })
             .output()?;
         if !initdb.status.success() {
             return Err(io::Error::other(format!("initdb failed: {}", String::from_utf8_lossy(&initdb.stderr))));

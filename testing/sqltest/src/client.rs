@@ -104,11 +104,11 @@ impl Connection {
         }
     }
 
-    /// On PostgreSQL, makes a database that behaves as a new Trunkline does.
-    pub fn create_database(&mut self, name: &str) -> io::Result<()> {
-        self.require(&format!(
-            "CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER builtin BUILTIN_LOCALE 'C.UTF-8'"
-        ))
+    /// On PostgreSQL, makes a database that behaves as a new Trunkline does, with or without an ICU locale.
+    pub fn create_database(&mut self, name: &str, icu_locale: Option<&str>) -> io::Result<()> {
+        let locale =
+            icu_locale.map_or("builtin BUILTIN_LOCALE 'C.UTF-8'".into(), |it| format!("icu ICU_LOCALE '{it}'"));
+        self.require(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING UTF8 LOCALE_PROVIDER {locale}"))
     }
 
     /// Runs a COPY FROM STDIN that must succeed.

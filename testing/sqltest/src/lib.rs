@@ -19,6 +19,7 @@
 //!
 //! A script whose first line starts with `# Not recorded` holds answers in which Trunkline differs on purpose. One
 //! that starts with `# Codes only` keeps only the SQLSTATE of each error, since its messages need not be in the same words.
+//! One whose first line is `# ICU locale en-US` runs in a database with that default collation.
 
 mod client;
 mod pipeline;

@@ -120,6 +120,11 @@ impl Script {
         !self.is_marked("# Not recorded")
     }
 
+    /// The ICU locale that its database is to have, if any.
+    pub fn icu_locale(&self) -> Option<&str> {
+        self.steps.first()?.source.strip_prefix("# ICU locale ")?.lines().next()
+    }
+
     fn is_marked(&self, mark: &str) -> bool {
         self.steps.first().is_some_and(|step| step.source.starts_with(mark))
     }

@@ -153,7 +153,7 @@ fn record(server: &Address, mut paths: Vec<PathBuf>) -> io::Result<()> {
         if !script.is_recorded() && !are_named {
             continue;
         }
-        admin.create_database(name)?;
+        admin.create_database(name, script.icu_locale())?;
         let outcome = script.run(&scratch);
         admin.require(&format!("DROP DATABASE {name} WITH (FORCE)"))?;
         let changes = outcome.map_err(|error| io::Error::other(format!("{}: {error}", path.display())))?;

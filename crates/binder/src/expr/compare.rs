@@ -249,7 +249,7 @@ impl Binder<'_> {
         let left = Box::new(self.coerce(left, taken[0])?);
         let array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
         let derived = collate::derive([&*left, &*array])?;
-        let operator = collate::variant(operator, derived)?;
+        let operator = collate::variant(operator, derived, left.ty)?;
         let left = Box::new(collate::under(derived, *left)?);
         Ok(boolean(ExprKind::Quantified { operator, quantifier: quantifier(all), left, array }))
     }

@@ -109,7 +109,7 @@ impl Relation {
     pub fn of_table(table: &TableRef) -> Relation {
         let columns = table.table.live_columns().map(|(position, column)| NamedColumn {
             name: column.name.clone(),
-            expr: Expr::column(table.columns[position], column.ty),
+            expr: Expr::column(table.columns[position], table.table.read_type(column)),
             origin: Some((table.table.oid, position as i16 + 1)),
         });
         Relation {

@@ -11,7 +11,7 @@
 
 use base::{Error, Result, error};
 use catalog::{NameKind, Object};
-use functions::{Function, Intrinsic};
+use functions::{Comparison, Function, Intrinsic};
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Collation, Derivation, Order, Type};
@@ -74,7 +74,7 @@ impl Binder<'_> {
 /// Gives a value a type with another collation. Sorting and index matching see through a relabelling, so a new order takes a
 /// call.
 pub(crate) fn retyped(value: Expr, ty: Type) -> Expr {
-    if value.ty.def().order == ty.def().order {
+    if value.ty.def().order() == ty.def().order() {
         Expr::new(ExprKind::Relabel(Box::new(value)), ty)
     } else {
         crate::expr::call(functions::COLLATE, vec![value], ty)
@@ -99,20 +99,18 @@ pub(crate) fn under(derived: Derivation, value: Expr) -> Result<Expr> {
     if is_settled { Ok(value) } else { value.ty.collated(derived).map(|ty| retyped(value, ty)) }
 }
 
-/// The function as it is under a collation. Only comparisons differ: the others ask their arguments' types.
-pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Result<&'static Function> {
-    if let Some(Intrinsic::Compare(comparison, order)) = function.intrinsic
-        && matches!(order, Order::Text | Order::PaddedText | Order::Caseless | Order::Array)
-    {
-        if derived == Derivation::Conflict {
-            return functions::indeterminate_comparison(function);
-        }
-        let collated = order.collated(derived.collation());
-        return if collated == order {
-            Ok(function)
-        } else {
-            functions::collated_comparison(function, comparison, collated)
+/// The function as it is under a collation, for arguments like `operand`. Only comparisons differ: the others ask their
+/// arguments' types.
+pub(crate) fn variant(function: &'static Function, derived: Derivation, operand: Type) -> Result<&'static Function> {
+    if let Some(Intrinsic::Compare(comparison, plain)) = function.intrinsic {
+        let order = match plain {
+            Order::Jsonb => operand.def().order(),
+            _ if !operand.def().is_collatable() => plain,
+            _ if derived == Derivation::Conflict => return functions::indeterminate_comparison(function),
+            _ => plain.collated(derived.effective()),
         };
+        let order = if matches!(comparison, Comparison::Eq | Comparison::Ne) { order.for_equality() } else { order };
+        return if order == plain { Ok(function) } else { functions::collated_comparison(function, comparison, order) };
     }
     let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);
     let searches = !function.name.starts_with("array_") && SEARCHES.iter().any(|word| function.name.contains(word));
@@ -125,10 +123,12 @@ pub(crate) fn variant(function: &'static Function, derived: Derivation) -> Resul
 impl Resolved {
     pub(crate) fn collated(self) -> Result<Resolved> {
         let derived = derive(&self.args)?;
+        let Some(first) = self.args.first() else { return Ok(self) };
+        let function = variant(self.function, derived, first.ty)?;
         if derived == Derivation::Default {
-            return Ok(self);
+            return Ok(Resolved { function, ..self });
         }
         let args = self.args.into_iter().map(|arg| under(derived, arg)).collect::<Result<_>>()?;
-        Ok(Resolved { function: variant(self.function, derived)?, args, result: self.result.collated(derived)? })
+        Ok(Resolved { function, args, result: self.result.collated(derived)? })
     }
 }

@@ -16,6 +16,8 @@ use crate::{Catalog, Constraint, ConstraintKind, Index, IndexKey, Table};
 pub struct PartitionKey {
     pub strategy: PartitionStrategy,
     pub keys: Vec<IndexKey>,
+    /// It counts only for hash partitions.
+    pub hash_version: types::versions::HashVersion,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -220,7 +220,7 @@ impl Index {
             |order| matches!(order, Bool | Int | Unsigned | Float | Numeric | Bytes | Interval) || is_also_plain(order);
         !self.is_inverted
             && self.predicate.is_none()
-            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order)))
+            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order())))
     }
 
     /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.

@@ -221,6 +221,7 @@ pub struct Database {
     pub acl: Acl,
     /// What its sessions start with: names and values.
     pub settings: Vec<(String, String)>,
+    pub locale: types::Locale,
 }
 
 /// Its directory is recorded by the storage engine, and not here.

@@ -190,6 +190,16 @@ impl Table {
         self.view().or(self.materialized.as_ref().map(|it| &it.query))
     }
 
+    /// The type that a query sees in one of its columns. All text in the catalogs sorts as `name` does.
+    pub fn read_type(&self, column: &Column) -> Type {
+        match self.rows {
+            RelationKind::Virtual(it) if !it.is_view => {
+                column.ty.collated(Type::NAME.derivation()).unwrap_or(column.ty)
+            }
+            _ => column.ty,
+        }
+    }
+
     /// The index behind the primary key.
     pub fn primary_key(&self) -> Option<Oid> {
         self.constraints.iter().find_map(|constraint| match constraint.kind {

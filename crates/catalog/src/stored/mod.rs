@@ -8,8 +8,9 @@ use base::codec::{Put, Reader};
 use base::format::VERSION;
 use base::{Oid, Result};
 use codec::{END_OF_FIELDS, Fields, Input, Stored, enums, structs, unknown, write_field};
+use types::versions::HashVersion;
 use types::versions::STEMMER;
-use types::{Collation, CollationSpec, Derivation, Type};
+use types::{Collation, CollationSpec, Derivation, Locale, Provider, Type};
 
 use crate::*;
 
@@ -108,8 +109,10 @@ structs! {
     Grant { 1 grantee, 2 grantor, 3 privileges, 4 options }
     DefaultGrants { 1 oid, 2 name, 3 role, 4 schema, 5 kind, 6 grants }
     Database {
-        1 oid, 2 name, 3 owner, 4 tablespace, 5 is_template, 6 allows_connections, 7 connection_limit, 8 acl, 9 settings
+        1 oid, 2 name, 3 owner, 4 tablespace, 5 is_template, 6 allows_connections, 7 connection_limit, 8 acl, 9 settings;
+        added 10 locale
     }
+    Locale { 1 provider, 2 name, 3 collate, 4 ctype }
     Tablespace { 1 oid, 2 name, 3 owner, 4 acl }
     Schema { 1 oid, 2 name, 3 owner, 4 acl }
     Statistics { 1 oid, 2 schema, 3 name, 4 owner, 5 table, 6 keys, 7 kinds, 8 target }
@@ -124,7 +127,7 @@ structs! {
         17 materialized, 18 acl, 19 parents, 20 bound, 21 is_detaching, 22 partition_key, 23 security;
         transient detached_at: 0
     }
-    PartitionKey { 1 strategy, 2 keys }
+    PartitionKey { 1 strategy, 2 keys; added 3 hash_version }
     RowSecurity { 1 is_enabled, 2 is_forced, 3 policies }
     Policy { 1 oid, 2 name, 3 scope, 4 is_permissive, 5 roles, 6 using, 7 check }
     Sequence { 1 tree, 2 ty, 3 start, 4 increment, 5 min, 6 max, 7 cache, 8 cycles, 9 owned_by }
@@ -168,6 +171,8 @@ enums! {
         b'r' Stored { 0: it }, b'v' View { 0: it }, b'S' Sequence { 0: it }, b'-' Virtual { 0: it },
         b'c' Composite {}
     }
+    Provider "locale provider" { b'b' Builtin {}, b'i' Icu {}, b'c' Libc {} }
+    HashVersion "partition hash" { b'1' Format1 {}, b'2' Current {} }
     PartitionStrategy "way of partitioning" { b'r' Range {}, b'l' List {}, b'h' Hash {} }
     PartitionBound "kind of partition bound" {
         b'd' Default {}, b'l' List { 0: it }, b'r' Range { from: from, to: to },

@@ -64,7 +64,7 @@ impl<'a> Conversion<'a> {
 
     /// Whether two values may be equal in one type, and not in the other.
     pub fn changes_equality(&self) -> bool {
-        self.from.def().order.for_equality() != self.to.def().order.for_equality()
+        self.from.def().order().for_equality() != self.to.def().order().for_equality()
     }
 
     /// Whether an index on the column itself would have other keys for the same values.
@@ -72,7 +72,7 @@ impl<'a> Conversion<'a> {
         let (from, to) = (self.from.base().def(), self.to.base().def());
         // A B-tree's keys depend on the order alone (KEY3). Other methods may look at the type.
         let is_alike = index.method == IndexMethod::Btree || from == to || to.category == TypeCategory::String;
-        index.keys.iter().any(|key| key.column() == Some(self.position)) && !(is_alike && from.order == to.order)
+        index.keys.iter().any(|key| key.column() == Some(self.position)) && !(is_alike && from.order() == to.order())
     }
 }
 

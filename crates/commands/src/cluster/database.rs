@@ -12,7 +12,7 @@ use storage::{LockMode, Txn};
 use syntax::ast::{NamedOption, OptionValue, SettingChange};
 
 use crate::Host;
-use crate::cluster::tablespace;
+use crate::cluster::{locale, tablespace};
 use crate::object::drop::drop_tree;
 use crate::object::{find, naming};
 
@@ -56,6 +56,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
         connection_limit: -1,
         acl: None,
         settings: Vec::new(),
+        locale: Default::default(),
     };
     apply_options(host, &mut database, options, true)?;
     let template = options.iter().find(|option| option.name.name == "template").and_then(|option| option.text().ok());
@@ -65,6 +66,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
     if !template.is_template {
         find::require_owner(host, &Object::Database(Arc::clone(&template)))?;
     }
+    database.locale = locale::choose(options, &template.locale)?;
     if !naming::claim_in(host, NameSpace::Databases, name)? {
         bail!(DUPLICATE_DATABASE, "database \"{name}\" already exists");
     }
@@ -72,6 +74,7 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[NamedOption]) -> Resul
     let (catalog, txn) = host.catalog_txn();
     catalog.refresh(txn);
     let source = catalog.current().seen_from(template.oid);
+    locale::require_fit(&source, &template, &database.locale)?;
     let is_temporary =
         |schema: Option<Oid>| schema.and_then(|it| source.schema(it)).is_some_and(|it| it.is_temporary());
     let is_copied = |object: &Object| !is_temporary(object.schema().or(Some(object.oid())));
@@ -145,15 +148,14 @@ fn apply_options(
             }
             "template" | "strategy" if is_new => true,
             "encoding" if is_new => is_one_of(&["utf8", "unicode", "6"]),
-            "locale" | "lc_collate" | "lc_ctype" | "builtin_locale" if is_new => is_one_of(&["c", "posix", "c.utf8"]),
-            "locale_provider" if is_new => is_one_of(&["builtin", "libc"]),
+            _ if locale::OPTIONS.contains(&name) => true,
             "tablespace" => {
                 option
                     .text()
                     .map_or(Ok(Oid(0)), |name| tablespace::choose(host, Some(syntax::ast::Ident { name, offset: 0 })))?
                     == Oid(0)
             }
-            "icu_locale" | "icu_rules" | "collation_version" | "oid" | "location" if is_new => false,
+            "collation_version" | "oid" | "location" if is_new => false,
             _ => return Err(error!(SYNTAX_ERROR, "option \"{name}\" not recognized").at(option.name.offset)),
         };
         if !is_supported {
@@ -174,10 +176,14 @@ pub fn connection_limit(host: &dyn CatalogAccess, text: &str) -> Result<i32> {
 }
 
 pub fn alter(host: &mut dyn Host, name: &str, options: &[NamedOption], setting: Option<SettingChange>) -> Result<()> {
-    let mut database =
-        Database::clone(&*open(host, name, LockMode::ShareUpdateExclusive)?.ok_or_else(|| missing(name))?);
+    let changes_locale = options.iter().any(|option| locale::OPTIONS.contains(&option.name.name));
+    let mode = if changes_locale { LockMode::AccessExclusive } else { LockMode::ShareUpdateExclusive };
+    let mut database = Database::clone(&*open(host, name, mode)?.ok_or_else(|| missing(name))?);
     find::require_owner(host, &database.clone().into())?;
     apply_options(host, &mut database, options, false)?;
+    if changes_locale {
+        locale::change(host, &mut database, options)?;
+    }
     if !database.allows_connections && database.oid == host.catalog().current_database() {
         bail!(INVALID_PARAMETER_VALUE, "cannot disallow connections for current database");
     }

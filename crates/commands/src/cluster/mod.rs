@@ -1,4 +1,5 @@
 //! The objects that belong to no database.
 
 pub mod database;
+mod locale;
 pub mod tablespace;

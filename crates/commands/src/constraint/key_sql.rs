@@ -17,7 +17,7 @@ pub struct ForeignKeySql<'a> {
     pub key: &'a ForeignKey,
 }
 
-fn qualified(catalog: &Catalog, table: &Table) -> String {
+pub fn qualified(catalog: &Catalog, table: &Table) -> String {
     let schema = catalog.schema(table.schema).map_or("", |schema| &schema.name);
     // A key holds for a table's partitions, and for no other children.
     format!(

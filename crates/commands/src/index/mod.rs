@@ -126,7 +126,7 @@ pub fn set_collation(key: &mut IndexKey, table: &Table, collated: KeyValue) {
     key.collation = None;
     match collated {
         KeyValue::Expression { ty, .. } if ty.derivation().collation() == own.derivation().collation() => {}
-        KeyValue::Expression { sql, ty, .. } if key.column().is_some() && ty.def().order == own.def().order => {
+        KeyValue::Expression { sql, ty, .. } if key.column().is_some() && ty.def().order() == own.def().order() => {
             let oid = ty.derivation().collation().map_or(DEFAULT_COLLATION, |collation| collation.spec().oid);
             key.collation = Some(catalog::KeyCollation { oid, sql });
         }

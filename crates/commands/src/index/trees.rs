@@ -64,7 +64,7 @@ fn is_pure(expr: &Expr) -> Result<bool> {
 fn can_be_altered(ty: Type) -> bool {
     let ty = ty.base();
     matches!(ty.def().category, TypeCategory::Composite | TypeCategory::Enum)
-        || ty.def().order == Order::Record
+        || ty.def().order() == Order::Record
         || ty.element().or(ty.subtype()).is_some_and(can_be_altered)
 }
 

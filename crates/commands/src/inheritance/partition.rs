@@ -40,7 +40,7 @@ pub fn define_key(host: &mut dyn Host, table: &Table, written: &ast::PartitionKe
     for (name, ty) in keys.iter().map(|key| key.attribute(table)) {
         crate::table::column::check_all(&[catalog::Column::new(name, ty)], false)?;
     }
-    Ok(PartitionKey { strategy, keys })
+    Ok(PartitionKey { strategy, keys, hash_version: types::versions::HashVersion::Current })
 }
 
 pub fn is_in_key(table: &Table, position: usize) -> bool {

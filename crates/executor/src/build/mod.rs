@@ -50,6 +50,11 @@ fn ascending(ty: Type) -> KeyColumn {
     key_column(ty, SortOrder::default())
 }
 
+/// For a key that is only hashed or tested for equality, and so needs no collator's sort key.
+fn unordered(ty: Type) -> KeyColumn {
+    KeyColumn::ascending(ty.def().order().for_equality())
+}
+
 impl<'a> Builder<'a> {
     pub fn new(plan: &'a Plan, measures: Option<&'a mut Measures>) -> Self {
         Builder { plan, compiler: Compiler::new(plan.registers.len(), plan.parameters.len()), measures }
@@ -79,6 +84,9 @@ impl<'a> Builder<'a> {
                 current: 0,
             }),
             // A scan tests its rows itself, unless those that fail must be counted.
+            (Op::RowIdRangeScan(scan, bounds), _) if self.measures.is_none() => {
+                return self.row_id_range_scan(scan, bounds, node.filter.as_ref()).map(boxed);
+            }
             (Op::SeqScan(scan), _) if self.measures.is_none() => {
                 return self.seq_scan(scan, node.filter.as_ref()).map(boxed);
             }
@@ -200,7 +208,7 @@ impl<'a> Builder<'a> {
     }
 
     fn columns_key(&self, columns: &[ColumnId]) -> KeyEncoder {
-        KeyEncoder::new(columns.iter().map(|&id| (id.index(), ascending(self.type_of(id)))))
+        KeyEncoder::new(columns.iter().map(|&id| (id.index(), unordered(self.type_of(id)))))
     }
 
     fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<ComputedKey> {
@@ -221,7 +229,7 @@ impl<'a> Builder<'a> {
 
     fn key<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr> + Clone) -> Result<(Program, KeyEncoder)> {
         let (program, registers) = self.compiler.compile_each(exprs.clone())?;
-        Ok((program, KeyEncoder::new(registers.into_iter().zip(exprs.into_iter().map(|expr| ascending(expr.ty))))))
+        Ok((program, KeyEncoder::new(registers.into_iter().zip(exprs.into_iter().map(|expr| unordered(expr.ty))))))
     }
 
     fn cte(&mut self, common: &plan::CommonPlan) -> Result<Box<Cte>> {
@@ -246,7 +254,7 @@ impl<'a> Builder<'a> {
             SubplanKind::Hashed { value, key } => {
                 let mut keyed = |expr: &Expr| -> Result<_> {
                     let program = self.compiler.compile(expr)?;
-                    let encoder = KeyEncoder::new([(program.result(), ascending(expr.ty))]);
+                    let encoder = KeyEncoder::new([(program.result(), unordered(expr.ty))]);
                     Ok(ComputedKey { compute: program, encoder })
                 };
                 let (value, key) = (keyed(value)?, keyed(key)?);

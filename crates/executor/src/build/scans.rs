@@ -20,7 +20,7 @@ use crate::scan::index::{InList, IndexScan, Match, Range, Search};
 use crate::scan::inverted::InvertedScan;
 use crate::scan::set_functions::{FunctionCall, SetFunctions};
 use crate::scan::source::{Values, VirtualScan};
-use crate::scan::{RowDecoder, RowIdScan, SeqScan};
+use crate::scan::{RowDecoder, RowIdRangeScan, RowIdScan, SeqScan};
 use crate::write::recheck::TargetTable;
 
 fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
@@ -55,6 +55,7 @@ impl Builder<'_> {
                 let compute_ids = self.compiler.compile(ids)?;
                 boxed(self.row_id_scan(scan, compute_ids))
             }
+            Op::RowIdRangeScan(scan, bounds) => boxed(self.row_id_range_scan(scan, bounds, None)?),
             Op::InvertedScan(scan, access) => {
                 let ((compute_operands, operands), nothing) = (
                     self.compiler.compile_each(access.tests.iter().map(|test| &test.operand))?,
@@ -100,6 +101,16 @@ impl Builder<'_> {
             ids: Vec::new(),
             row: Vec::new(),
         }
+    }
+
+    pub(super) fn row_id_range_scan(
+        &mut self,
+        scan: &Scan,
+        [first, last]: &[Expr; 2],
+        filter: Option<&Expr>,
+    ) -> Result<RowIdRangeScan> {
+        let bounds = [self.compiler.compile(first)?, self.compiler.compile(last)?];
+        Ok(RowIdRangeScan { scan: self.seq_scan(scan, filter)?, bounds })
     }
 
     pub(super) fn seq_scan(&mut self, scan: &Scan, filter: Option<&Expr>) -> Result<SeqScan> {

@@ -68,7 +68,7 @@ impl ConflictRule {
         let Some(&(first, _)) = self.others.first() else { return };
         let (values, mut whole) = (Vec::from_iter(values.cloned()), Vec::new());
         if self.is_ordered {
-            KeyColumn::ascending(types[first].def().order).encode(&values[first], key);
+            KeyColumn::ascending(types[first].def().order()).encode(&values[first], key);
         }
         row::encode(&Vec::from_iter(types.iter().map(|ty| ty.def())), &values, &mut whole);
         key.put_counted(&whole);

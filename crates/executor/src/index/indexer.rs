@@ -45,7 +45,7 @@ impl Indexer {
         let (compute_key, registers) = compiler.compile_each(&terms.keys)?;
         let entry = IndexEntry::new(table, index, tree_of(index.tree)?, registers);
         debug_assert!(
-            terms.keys.iter().zip(&entry.types).all(|(key, ty)| key.ty.def().order == ty.def().order),
+            terms.keys.iter().zip(&entry.types).all(|(key, ty)| key.ty.def().order() == ty.def().order()),
             "X1: the keys of {} are bound to the types that the catalog has for them",
             index.name
         );

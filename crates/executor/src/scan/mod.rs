@@ -9,4 +9,4 @@ pub mod source;
 mod table;
 
 pub use decoder::{RowDecoder, xmin};
-pub use table::{RowIdScan, SeqScan};
+pub use table::{RowIdRangeScan, RowIdScan, SeqScan};

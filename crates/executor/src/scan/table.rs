@@ -1,4 +1,5 @@
-//! Reads a table in the order of its row ids: all of it (a sequential scan), or only given ids (PostgreSQL's TID scan).
+//! Reads a table in the order of its row ids: all of it (a sequential scan), a range of ids, or only given ones
+//! (PostgreSQL's TID range scan and TID scan).
 
 use base::{Result, RowId};
 use expr::Program;
@@ -46,6 +47,29 @@ impl Operator for SeqScan {
     fn close(&mut self) {
         self.tree.count_usage(storage::UsageCounter::Read, std::mem::take(&mut self.rows_read));
         self.cursor.close();
+    }
+}
+
+pub struct RowIdRangeScan {
+    pub scan: SeqScan,
+    /// The first and the last id. Neither is NULL.
+    pub bounds: [Program; 2],
+}
+
+impl Operator for RowIdRangeScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let first = RowId(self.bounds[0].value(cx)?.as_int() as u64);
+        let last = RowId(self.bounds[1].value(cx)?.as_int() as u64);
+        self.scan.cursor.open_rows(first, last);
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        self.scan.next(cx)
+    }
+
+    fn close(&mut self) {
+        self.scan.close();
     }
 }
 

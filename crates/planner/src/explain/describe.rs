@@ -173,6 +173,7 @@ impl<'a> Describer<'a> {
             }
             Op::VirtualScan { scan, .. } | Op::SeqScan(scan) => Step::new("Seq Scan").on_table(&scan.source),
             Op::RowIdScan(scan, _) => Step::new("Tid Scan").on_table(&scan.source),
+            Op::RowIdRangeScan(scan, _) => Step::new("Tid Range Scan").on_table(&scan.source),
             Op::InvertedScan(scan, crate::plan::InvertedAccess { index, .. }) => {
                 let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {}", index.name));
                 step.with("Index Name", &index.name).on_table(&scan.source)

@@ -54,11 +54,13 @@ impl Cluster {
         let timeouts = ["statement_timeout", "transaction_timeout"].map(|name| (name.to_owned(), "0".to_owned()));
         let (user, database) = (name_of(oids::BOOTSTRAP_ROLE)?, name_of(database)?);
         let login = Login { user, database, settings: timeouts.into(), ..Login::default() };
+        let callers_collation = types::DefaultCollation::current();
         let mut session = Session::open(self, login, INTERNAL_PID)?;
         session.cx.begin_statement();
         let outcome = work(&mut session.cx).and_then(|result| session.commit().map(|()| result));
         // A later commit, or a checkpoint, makes this one durable.
         session.close_without_waiting();
+        callers_collation.enter();
         outcome
     }
 }

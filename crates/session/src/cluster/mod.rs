@@ -99,15 +99,18 @@ impl Cluster {
     ) -> Result<Arc<Cluster>> {
         let _epoch_guard = types::EpochGuard::take();
         crate::context::upcalls::register_builtins();
-        let catalog =
-            CatalogStore::open(&mut engine.txn()?, crate::context::upcalls::builtin_objects()).map_err(|error| {
-                match error.code {
-                    base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
-                    _ => error,
-                }
+        let locale = types::Locale::named(configuration.settings.get(Id::InitialLocale).as_str())?;
+        let catalog = CatalogStore::open(&mut engine.txn()?, crate::context::upcalls::builtin_objects(), &locale)
+            .map_err(|error| match error.code {
+                base::SqlState::DATA_CORRUPTED => error.hint("The catalog is damaged. Restore a backup."),
+                _ => error,
             })?;
         crate::transaction::two_phase::reserve_oids(&engine, &catalog)?;
         let settings = &configuration.settings;
+        let is_in_effect = catalog.newest().database(oids::TEMPLATE0).is_none_or(|template| template.locale == locale);
+        if !is_in_effect && !settings.is_default(Id::InitialLocale) {
+            tracing::warn!("initial_locale has no effect, since the data directory was created with another locale");
+        }
         Ok(Arc::new(Cluster {
             backends: Backends::default(),
             engine,

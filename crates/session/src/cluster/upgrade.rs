@@ -1,4 +1,4 @@
-//! Brings every database's indexes and stored stems up to date at a start, and tells the log. [`commands::upgrade`] says why.
+//! Brings every database's indexes, stored stems and hash partitions up to date at a start, and tells the log. [`commands::upgrade`] says why.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use base::{Oid, Result, SqlState};
 use catalog::{Catalog, Column, Index};
 use commands::Host;
+use commands::rehash::{has_outdated_hash, rehash};
 use commands::upgrade::{Conflict, Stems, needs_rebuilding, table_lock, upgrade_index, upgrade_stems};
 use storage::{LockInfo, LockMode, LockTag};
 
@@ -33,6 +34,13 @@ impl Upgrade {
     /// Sees to all that it can. What a prepared transaction has locked is left for [`Upgrade::resume`].
     pub fn start(cluster: &Arc<Cluster>) -> Upgrade {
         let _epoch_guard = types::EpochGuard::take();
+        let upgrade = Upgrade::start_on_indexes_and_stems(cluster);
+        // Rows can move only once their indexes take writes again.
+        rehash_partitions(cluster);
+        upgrade
+    }
+
+    fn start_on_indexes_and_stems(cluster: &Arc<Cluster>) -> Upgrade {
         let mut upgrade = Upgrade { tables: Vec::new(), pending: BTreeSet::new(), rebuilds: 0, begun: 0 };
         let newest = cluster.catalog.newest();
         for database in newest.databases() {
@@ -136,6 +144,27 @@ fn in_database<T>(cluster: &Arc<Cluster>, database: Oid, work: impl FnOnce(&mut 
         catalog.lock_object(txn, database, LockMode::RowExclusive)?;
         work(host)
     })
+}
+
+/// It runs only before clients are in, since an older snapshot would look for the moved rows in the wrong partitions.
+fn rehash_partitions(cluster: &Arc<Cluster>) {
+    let newest = cluster.catalog.newest();
+    for database in newest.databases() {
+        let catalog = newest.seen_from(database.oid);
+        let goes_with_ancestor = |table| catalog.partition_ancestors(table).any(|above| has_outdated_hash(above));
+        for table in catalog.tables().filter(|table| has_outdated_hash(table) && !goes_with_ancestor(table)) {
+            let name = catalog.describe_stored("table", table.schema, &table.name);
+            tracing::info!("upgrade: moving the rows of {name} to the partitions that PostgreSQL would choose");
+            if let Err(error) = in_database(cluster, database.oid, |host| rehash(host, table.oid)) {
+                tracing::warn!(
+                    detail = error.detail.as_deref(),
+                    "upgrade: could not move the rows of {name}: {}. It works as before, but must be dumped with \
+                     --load-via-partition-root. Mend the cause, and then restart",
+                    error.message
+                );
+            }
+        }
+    }
 }
 
 /// False if it is to be tried again.

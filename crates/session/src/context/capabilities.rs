@@ -232,6 +232,10 @@ impl commands::Usage for Context {
         self.triggers.has_deferred_events(table)
     }
 
+    fn is_in_routine(&self) -> bool {
+        self.stack.utility_depth > 0
+    }
+
     fn other_sessions(&self, database: Oid, terminate: bool) -> usize {
         let backends = &self.slot.cluster.backends;
         let others = backends.in_database(database).into_iter().filter(|&pid| pid != self.pid);

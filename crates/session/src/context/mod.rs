@@ -16,6 +16,7 @@ use catalog::{CatalogAccess, CatalogTxn, NameSpace, Privileges};
 use foldhash::HashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use storage::{LockMode, Snapshot, Txn};
+use types::DefaultCollation;
 use types::{Env, FormatSettings};
 
 use crate::cluster::ConnectionSlot;
@@ -74,6 +75,8 @@ pub(crate) struct Derived {
     pub scope: PlanScope,
     /// The schemas of the search path, and when they were looked up.
     search_path: RefCell<(Option<BindingVersion>, Vec<Oid>)>,
+    /// The database's default collation, and the version of the catalog in which it was looked up.
+    collation: (DefaultCollation, Option<u64>),
 }
 
 /// What binding and planning have met so far. It decides whether their plan may be cached.
@@ -157,6 +160,8 @@ impl Context {
         let activity = Arc::new(Activity::new(endpoints, encryption));
         cluster.backends.show_role(pid, role.oid, &activity);
         admit(cluster, role, &entered)?;
+        let collation = DefaultCollation::of(&entered.locale)?;
+        collation.enter();
         let (database_oid, own) =
             (entered.oid, role.settings.iter().filter(|own| [Oid(0), entered.oid].contains(&own.0)));
         let mut context = Context {
@@ -165,7 +170,7 @@ impl Context {
             catalog: CatalogTxn::new(cluster.catalog.clone(), database_oid),
             transaction: Transaction::default(),
             identity: Identity::new(role),
-            derived: Derived { reloads, ..Derived::default() },
+            derived: Derived { reloads, collation: (collation, None), ..Derived::default() },
             output_needs_durability: false,
             notices: Notices::default(),
             planning: Planning::default(),
@@ -202,6 +207,20 @@ impl Context {
         context.settings.make_initial();
         context.apply_settings();
         Ok(context)
+    }
+
+    /// Gives the task the database's default collation (LOC1). That can change while the database is empty.
+    #[inline]
+    pub fn enter_default_collation(&mut self) {
+        let (collation, version) = &mut self.derived.collation;
+        if version.replace(self.catalog.version()) != *version {
+            let catalog = self.catalog.current();
+            if let Some(database) = catalog.database(catalog.current_database()) {
+                *collation =
+                    DefaultCollation::of(&database.locale).expect("it was made at the login, or when it was chosen");
+            }
+        }
+        collation.enter();
     }
 
     /// Brings what is derived from the settings up to date.

@@ -138,6 +138,7 @@ impl Context {
             }
         }
         self.catalog.refresh(&mut self.txn);
+        self.enter_default_collation();
     }
 
     #[inline]

@@ -145,6 +145,11 @@ impl Tree {
         Ok(first)
     }
 
+    /// The highest id of a row that any snapshot might see, or zero.
+    pub fn last_row_id(&self) -> Result<RowId> {
+        self.greatest_id(IdCounter::Rows).map(RowId)
+    }
+
     #[cold]
     fn greatest_id(&self, counter: IdCounter) -> Result<u64> {
         let (mut limit, id_bytes) = match counter {

@@ -51,7 +51,7 @@ enum Difference {
 }
 
 impl Locale {
-    /// It must be called outside a transaction.
+    /// The source must be outside a transaction.
     pub fn compare(source: &mut Connection, target: &mut Connection) -> Result<Locale> {
         let mut difference = |ascii, all| {
             Ok::<_, base::Error>(match (disagree(source, target, ascii)?, disagree(source, target, all)?) {
@@ -118,7 +118,7 @@ pub(super) fn find(
         }
         Ok::<_, base::Error>(())
     };
-    let (sort, change_case) = ("sort by code point", "change case by other rules");
+    let (sort, change_case) = ("sort in another order", "change case by other rules");
     let effects = match locale.order == locale.case {
         true => vec![(locale.order, format!("{sort} and {change_case}"))],
         false => vec![(locale.order, sort.into()), (locale.case, change_case.into())],

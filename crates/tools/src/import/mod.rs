@@ -3,6 +3,7 @@
 mod copy_format;
 mod database;
 mod differences;
+mod locale;
 mod rows;
 mod schema;
 
@@ -107,19 +108,25 @@ impl Import<'_> {
         for server in [&mut source, &mut target] {
             server.query(SETTINGS)?;
         }
-        let locale = Locale::compare(&mut source, &mut target)?;
         let tables = format!(
             "SELECT c.oid::regclass FROM pg_class c, pg_namespace n WHERE {IS_USERS} AND relkind IN ('r', 'p')"
         );
         if let Some([name]) = target.table(&format!("{tables} LIMIT 1"))?.pop() {
             bail!(DUPLICATE_TABLE, "the target must be an empty database, and it has the table {name}");
         }
+        let mut objections = Problems::default();
+        target.query("BEGIN")?;
+        let adoption = locale::adopt(&mut source, &mut target, &mut objections)?;
+        let locale = Locale::compare(&mut source, &mut target)?;
+        target.query("ROLLBACK")?;
+
         source.query(BEGIN_READING)?;
         let snapshot = source.value("SELECT pg_export_snapshot()")?;
         let mut tables = rows::lock_tables(&mut source)?;
-        let mut schema = Schema::read(&self, &snapshot, Database::read(&mut source, &mut target, &server_settings)?)?;
+        let mut database = Database::read(&mut source, &mut target, &server_settings)?;
+        database.first.splice(..0, adoption);
+        let mut schema = Schema::read(&self, &snapshot, database)?;
 
-        let mut objections = Problems::default();
         let findings = differences::find(&mut source, &locale, has_other_money, !self.is_dry_run)?;
         for difference in &findings.certain {
             objections.differs(difference)?;

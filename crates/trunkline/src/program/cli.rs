@@ -94,6 +94,9 @@ pub struct Serve {
     /// The directory for the Unix socket; '' for none [default: /tmp]
     #[arg(short = 'k', long, value_name = "DIR")]
     pub socket_directory: Option<String>,
+    /// The locale of a new data directory's databases, such as en-US (ICU) or en_US.UTF-8 [default: C.UTF-8]
+    #[arg(long, value_name = "NAME")]
+    pub locale: Option<String>,
     /// How clients on this machine prove who they are, unless there is a pg_hba.conf [default: scram-sha-256]
     #[arg(long, value_enum)]
     pub auth: Option<Method>,

@@ -24,6 +24,7 @@ pub fn serve(options: Serve) -> Result<()> {
         ("port", options.port.map(|port| port.to_string())),
         ("listen_addresses", (!options.host.is_empty()).then(|| options.host.join(","))),
         ("unix_socket_directories", options.socket_directory),
+        ("initial_locale", options.locale),
     ];
     let flags = flags.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
     let config =

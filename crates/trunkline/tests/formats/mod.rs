@@ -134,3 +134,49 @@ fn the_upgrade_computes_generated_stems_again_and_names_the_others() {
     }
     run(env!("CARGO_BIN_EXE_trunkline"), &["check", "stems"], scratch.path());
 }
+
+#[test]
+fn the_upgrade_moves_rows_to_the_hash_partitions_that_postgresql_chooses() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/hashes.tar.gz")], scratch.path());
+    let log = scratch.path().join("log");
+    for is_first_start in [true, false] {
+        let mut serve = program::serve(&scratch.path().join("hashes"), &["-p", "0", "--auth", "trust"]);
+        let server = Running::spawn(serve.stderr(fs::File::create(&log).unwrap()));
+        let log = fs::read_to_string(&log).unwrap();
+        let mentions = |verb, table| log.lines().any(|line| line.contains(verb) && line.contains(table));
+        assert_eq!(mentions("moving the rows", "hosts"), is_first_start, "{log}");
+        assert!(mentions("could not move", "docs") && !mentions("could not move", "hosts"), "{log}");
+
+        let mut db = Peer::log_in(server.port);
+        let mut expect = |sql, answer: &str| db.expect(&[&query(sql)], &format!("T D{answer} C ZI"));
+        let places = "SELECT string_agg(substr(tableoid::regclass::text, 6), '-' ORDER BY n) FROM hosts";
+        expect(places, "0-0-13-13-0-13-0-11-0-0");
+        expect("SELECT count(*) FROM visits JOIN hosts USING (ip) WHERE twice = 2 * n AND next = n + 1", "10");
+        // Each search prunes, by the new hash or by the old.
+        expect("SELECT count((SELECT n FROM hosts WHERE ip = v.ip)) FROM visits v", "10");
+        expect("SELECT count((SELECT body FROM docs WHERE body = to_jsonb(g))) FROM generate_series(1, 20) g", "20");
+        // What was set aside for the move is back.
+        expect("SELECT count(*) FROM pg_trigger WHERE tgname = 'guard' AND tgenabled = 'A'", "5");
+        expect("SELECT count(*) FROM pg_constraint WHERE contype = 'c' AND NOT convalidated", "5");
+        expect("SELECT count(*) FROM pg_attribute WHERE attname = 'twice' AND attgenerated = 's'", "5");
+        expect("SELECT relforcerowsecurity FROM pg_class WHERE relname = 'hosts'", "t");
+        db.expect(&[&query("CHECKPOINT")], "C ZI");
+    }
+    run(env!("CARGO_BIN_EXE_trunkline"), &["check", "hashes"], scratch.path());
+}
+
+#[test]
+fn a_database_keeps_its_locale_and_its_order() {
+    let scratch = tempfile::tempdir().unwrap();
+    drop(Running::spawn(&mut program::serve(&scratch.path().join("data"), &["-p", "0", "--locale", "en_US.UTF-8"])));
+    let trunkline = |arguments: &[&str]| run(env!("CARGO_BIN_EXE_trunkline"), arguments, scratch.path());
+    let sql = |text| trunkline(&["sql", "-D", "data", "--plain", "-c", text]);
+    sql("CREATE TABLE t (w text PRIMARY KEY); INSERT INTO t SELECT unnest('{b,a c,Ab,_a,ab,$a,a b,A,é}'::text[])");
+    // This is glibc's order, and its case.
+    let answer = sql("SET enable_seqscan = off; SELECT string_agg(w, '|'), upper('éß') FROM (TABLE t ORDER BY w)");
+    assert_eq!(answer, "$a|_a|A|a b|ab|Ab|a c|b|é\tÉß\n");
+    let shown = sql("SELECT DISTINCT datlocprovider, datcollate, datctype, datlocale IS NULL FROM pg_database");
+    assert_eq!(shown, "c\ten_US.UTF-8\ten_US.UTF-8\tt\n");
+    trunkline(&["check", "data"]);
+}

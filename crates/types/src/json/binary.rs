@@ -170,7 +170,7 @@ impl<'a> Jsonb<'a> {
     }
 
     /// Visits the value and everything within it, keys too, in pre-order. It does not recurse.
-    pub(super) fn walk(self) -> impl Iterator<Item = Jsonb<'a>> {
+    pub fn walk(self) -> impl Iterator<Item = Jsonb<'a>> {
         let (mut root, mut open) = (Some(self), Vec::<(Jsonb, usize)>::new());
         std::iter::from_fn(move || {
             let next = root.take().or_else(|| {

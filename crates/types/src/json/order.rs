@@ -4,15 +4,22 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use super::{JsonType, Jsonb, JsonbView};
-use crate::key::put_int;
+use crate::Collation;
+use crate::key::{put_bytes, put_int};
 
 /// PostgreSQL's indexes have always put an empty array at the top level ahead of the scalars.
 fn sorts_first(json: Jsonb) -> bool {
     json.json_type() == JsonType::Array && json.is_empty()
 }
 
-pub(crate) fn compare(a: Jsonb, b: Jsonb) -> Ordering {
-    sorts_first(b).cmp(&sorts_first(a)).then_with(|| a.walk().map(Jsonb::view).cmp(b.walk().map(Jsonb::view)))
+pub(crate) fn compare(a: Jsonb, b: Jsonb, collation: Option<Collation>) -> Ordering {
+    let compare_nodes = |(a, b): (Jsonb, Jsonb)| match (a.view(), b.view(), collation) {
+        (JsonbView::String(a), JsonbView::String(b), Some(collation)) => collation.compare(a, b),
+        (a, b, _) => a.cmp(&b),
+    };
+    // Containers show their lengths, so neither walk ends before the other unless they have differed.
+    let first_difference = || a.walk().zip(b.walk()).map(compare_nodes).find(|order| order.is_ne());
+    sorts_first(b).cmp(&sorts_first(a)).then_with(|| first_difference().unwrap_or(Ordering::Equal))
 }
 
 pub(crate) fn hash(json: Jsonb, state: &mut impl Hasher) {
@@ -21,7 +28,7 @@ pub(crate) fn hash(json: Jsonb, state: &mut impl Hasher) {
     }
 }
 
-pub(crate) fn put_key(json: Jsonb, out: &mut Vec<u8>) {
+pub(crate) fn put_key(json: Jsonb, collation: Option<Collation>, out: &mut Vec<u8>) {
     if sorts_first(json) {
         return out.push(0);
     }
@@ -29,7 +36,12 @@ pub(crate) fn put_key(json: Jsonb, out: &mut Vec<u8>) {
         out.push(1 + part.json_type() as u8);
         match part.view() {
             JsonbView::Null => {}
-            JsonbView::String(text) => out.extend(text.bytes().chain([0])),
+            JsonbView::String(text) => {
+                if let Some(collation) = collation {
+                    put_bytes(&collation.sort_key(text), out);
+                }
+                out.extend(text.bytes().chain([0]));
+            }
             JsonbView::Number(number) => number.put_key(out),
             JsonbView::Boolean(value) => out.push(value.into()),
             JsonbView::Array(len) | JsonbView::Object(len) => put_int(len as i64, out),

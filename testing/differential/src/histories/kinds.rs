@@ -35,7 +35,7 @@ const PLAIN: Kind = Kind {
     methods: &[("hash", ""), ("brin", ""), ("gist", ""), ("gin", "")],
     is_ordered: true,
     is_collatable: false,
-    has_portable_hash: false,
+    has_portable_hash: true,
     weight: 1,
 };
 
@@ -65,7 +65,7 @@ pub const KINDS: &[Kind] = &[
         transforms: &["(# + 1)", "(# % 3)", "abs(#)", "(- #)", "(# / 2)", "@twice(#::int)", "greatest(#, 2)"],
         measures: &[("(#::text)", "text"), ("(# * 1.5)", "numeric"), ("(ARRAY[#::int, 1])", "integer[]")],
         conditions: &["# % 2 = 0", "# > 1.5", "# IN (1, 2, 3)"],
-        has_portable_hash: true, weight: 10, ..PLAIN
+        weight: 10, ..PLAIN
     },
     Kind {
         names: &["text", "character varying", "character", "name"],
@@ -75,7 +75,7 @@ pub const KINDS: &[Kind] = &[
         measures: &[("length(#)", "integer"), ("(ARRAY[#::text])", "text[]"), ("(#::citext)", "citext"), ("to_tsvector('simple', #)", "tsvector")],
         conditions: &["# LIKE 'a%'", "# ILIKE 'a%'", "# ILIKE '%iz%'", "# ~ '^a'", "# COLLATE \"C\" < §", "# COLLATE \"en-x-icu\" >= §", "starts_with(#, 'a')"],
         methods: &[("hash", ""), ("gin", "gin_trgm_ops"), ("gist", "gist_trgm_ops"), ("spgist", ""), ("btree", "text_pattern_ops"), ("gist", ""), ("gin", "")],
-        is_collatable: true, has_portable_hash: true, weight: 14, ..PLAIN
+        is_collatable: true, weight: 14, ..PLAIN
     },
     Kind {
         names: &["citext"], declarations: &["citext"], values: WORDS,
@@ -89,26 +89,26 @@ pub const KINDS: &[Kind] = &[
         transforms: &["round(#)", "(# + 0.5)", "abs(#)", "trunc(#, 1)", "power(#, 2)"],
         measures: &[("scale(#)", "integer"), ("(#::text)", "text"), ("(#::float8)", "double precision")],
         conditions: &["# > 1", "scale(#) = 1"],
-        has_portable_hash: true, weight: 4, ..PLAIN
+        weight: 4, ..PLAIN
     },
     Kind {
         names: &["double precision", "real"], declarations: &["float8", "float4"],
         values: &["0", "-0", "1", "1.5", "0.1", "2", "NaN", "Infinity", "-2.5"],
         transforms: &["abs(#)", "(- #)", "floor(#)"], conditions: &["# > 1", "# = 0.1"],
-        has_portable_hash: true, weight: 2, ..PLAIN
+        weight: 2, ..PLAIN
     },
     Kind {
         names: &["boolean"], declarations: &["boolean"], values: &["true", "false"],
         transforms: &["(NOT #)"], measures: &[("(#::int)", "integer")],
         conditions: &["#", "NOT #", "# IS NOT TRUE", "# = false"],
-        methods: &[("hash", ""), ("gin", "")], has_portable_hash: true, weight: 2, ..PLAIN
+        methods: &[("hash", ""), ("gin", "")], weight: 2, ..PLAIN
     },
     Kind {
         names: &["date"], declarations: &["date"],
         values: &["2026-03-01", "2026-03-02", "2026-03-29", "1999-12-31", "2024-02-29", "infinity"],
         transforms: &["(# + 1)"], measures: &[("(#::timestamp)", "timestamp without time zone"), ("extract(year FROM #)", "numeric")],
         conditions: &["# < timestamp '2026-03-01 12:00'", "# >= timestamptz '2026-03-01 23:30+00'"],
-        has_portable_hash: true, weight: 3, ..PLAIN
+        weight: 3, ..PLAIN
     },
     Kind {
         names: &["timestamp without time zone"], declarations: &["timestamp", "timestamp(0)"],
@@ -116,7 +116,7 @@ pub const KINDS: &[Kind] = &[
         transforms: &["date_trunc('day', #)", "(# + interval '1 hour')"],
         measures: &[("(#::date)", "date"), ("date(#)", "date"), ("(# AT TIME ZONE 'UTC')", "timestamp with time zone")],
         conditions: &["# >= date '2026-03-01'"],
-        has_portable_hash: true, weight: 3, ..PLAIN
+        weight: 3, ..PLAIN
     },
     Kind {
         names: &["timestamp with time zone"], declarations: &["timestamptz", "timestamptz(0)"],
@@ -124,7 +124,7 @@ pub const KINDS: &[Kind] = &[
         transforms: &["(# + interval '1 day')"],
         measures: &[("(#::date)", "date"), ("(# AT TIME ZONE 'UTC')", "timestamp without time zone")],
         conditions: &["# >= date '2026-03-02'"],
-        has_portable_hash: true, weight: 3, ..PLAIN
+        weight: 3, ..PLAIN
     },
     Kind {
         names: &["interval"], declarations: &["interval", "interval(0)", "interval day"],
@@ -137,12 +137,12 @@ pub const KINDS: &[Kind] = &[
     Kind {
         names: &["uuid"], declarations: &["uuid"],
         values: &["00000000-0000-0000-0000-000000000000", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "ffffffff-0000-4000-8000-000000000001"],
-        measures: &[("(#::text)", "text")], has_portable_hash: true, ..PLAIN
+        measures: &[("(#::text)", "text")], ..PLAIN
     },
     Kind {
         names: &["bytea"], declarations: &["bytea"], values: &["", "a", "\\x00", "\\x0000", "\\xff", "\\x6100"],
         transforms: &["(# || '\\x00')"], measures: &[("length(#)", "integer"), ("encode(#, 'hex')", "text"), ("(#::text)", "text")],
-        has_portable_hash: true, ..PLAIN
+        ..PLAIN
     },
     Kind {
         names: &["inet", "cidr"], declarations: &["inet", "inet", "cidr"], values: &["10.0.0.1", "10.0.0.0/8", "10.0.0.0/24", "::1", "192.168.1.0/24"],
@@ -150,10 +150,10 @@ pub const KINDS: &[Kind] = &[
         methods: &[("hash", ""), ("gist", "inet_ops"), ("spgist", "")], ..PLAIN
     },
     Kind { names: &["macaddr"], declarations: &["macaddr"], values: &["08:00:2b:01:02:03", "08002b010204", "ff:ff:ff:ff:ff:ff"], transforms: &["trunc(#)"], ..PLAIN },
-    Kind { names: &["money"], declarations: &["money"], values: &["1", "1.005", "-2.50", "0"], measures: &[("(#::numeric)", "numeric")], methods: &[("gist", ""), ("gin", "")], ..PLAIN },
+    Kind { names: &["money"], declarations: &["money"], values: &["1", "1.005", "-2.50", "0"], measures: &[("(#::numeric)", "numeric")], methods: &[("gist", ""), ("gin", "")], has_portable_hash: false, ..PLAIN },
     Kind {
         names: &["bit varying", "bit"], declarations: &["varbit", "varbit(3)", "bit(3)"], values: &["101", "000", "100", "10", "1010"],
-        transforms: &["(~ #)"], measures: &[("length(#)", "integer")], methods: &[("brin", ""), ("gin", "")], ..PLAIN
+        transforms: &["(~ #)"], measures: &[("length(#)", "integer")], methods: &[("brin", ""), ("gin", "")], has_portable_hash: false, ..PLAIN
     },
     Kind {
         names: &["jsonb"], declarations: &["jsonb"],
@@ -165,7 +165,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         names: &["json"], declarations: &["json"], values: &["{\"a\":1}", "{\"a\": 1, \"a\": 2}", "[1]", "null"],
         measures: &[("(# ->> 'a')", "text"), ("(#::jsonb)", "jsonb")], conditions: &["# ->> 'a' = '1'"],
-        methods: &[], is_ordered: false, ..PLAIN
+        methods: &[], is_ordered: false, has_portable_hash: false, ..PLAIN
     },
     Kind {
         names: &["integer[]", "bigint[]"], declarations: &["int[]", "int[]", "bigint[]", "@positive[]"],
@@ -194,7 +194,7 @@ pub const KINDS: &[Kind] = &[
     Kind {
         names: &["tsvector"], declarations: &["tsvector"], values: &["", "a", "a b", "b c", "c"],
         transforms: &["strip(#)"], measures: &[("length(#)", "integer")],
-        conditions: &["# @@ 'a'::tsquery", "# @@ 'b & !a'::tsquery"], methods: &[("gin", ""), ("gist", "")], is_ordered: false, ..PLAIN
+        conditions: &["# @@ 'a'::tsquery", "# @@ 'b & !a'::tsquery"], methods: &[("gin", ""), ("gist", "")], is_ordered: false, has_portable_hash: false, ..PLAIN
     },
     Kind {
         names: &["hstore"], declarations: &["hstore"], values: &["", "a=>1", "a=>NULL", "a=>1, b=>2", "b=>x"],
@@ -202,7 +202,7 @@ pub const KINDS: &[Kind] = &[
     },
     Kind {
         names: &["@mood"], declarations: &["@mood"], values: &["sad", "ok", "glad", "ok", "a"],
-        measures: &[("(#::text)", "text")], methods: &[("hash", ""), ("gin", "")], weight: 3, ..PLAIN
+        measures: &[("(#::text)", "text")], methods: &[("hash", ""), ("gin", "")], weight: 3, has_portable_hash: false, ..PLAIN
     },
     Kind {
         names: &["@pair"], declarations: &["@pair"], values: &["(1,a)", "(1,A)", "(2,b)", "(,)", "(1,)", "(3,\"ab \")", "(4,long)"],

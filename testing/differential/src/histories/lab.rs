@@ -62,7 +62,11 @@ impl Site<'_> {
 
 impl<'a> Lab<'a> {
     pub fn start(site: &'a Site) -> io::Result<Lab<'a>> {
-        let trunkline = Trunkline::start(&site.options.program, site.options.port.map(|port| port + 1 + site.job))?;
+        let trunkline = Trunkline::start(
+            &site.options.program,
+            site.options.port.map(|port| port + 1 + site.job),
+            site.options.icu_locale.as_deref(),
+        )?;
         let postgres = site.new_postgres_database("histories")?;
         let mut pair = Pair::open(&trunkline.address, &postgres)?;
         pair.trunkline.require(&format!("{ROLE}; {EXTENSIONS}"))?;

@@ -43,6 +43,9 @@ pub struct Options {
     /// The folder of PostgreSQL 18's programs. By default, $PG_BIN.
     #[arg(long)]
     pg_bin: Option<PathBuf>,
+    /// The databases' default collation, such as en-US. Without it, text sorts by code point.
+    #[arg(long)]
+    icu_locale: Option<String>,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -112,7 +115,7 @@ struct Run<'a> {
 
 /// Returns whether all the histories agree.
 pub fn run(options: &Options) -> io::Result<bool> {
-    let postgres = Postgres::start(&options.pg_bin(), options.port)?;
+    let postgres = Postgres::start(&options.pg_bin(), options.port, options.icu_locale.as_deref())?;
     lab::prepare_postgres(&postgres.address)?;
     let mut seeds = options.seeds.clone();
     if seeds.is_empty() {
