@@ -8,7 +8,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use base::{Error, Oid, Result, bail, error};
 use icu_casemap::CaseMapper;
@@ -20,6 +20,7 @@ use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 
 use crate::cost::offload_if_heavy;
 use crate::intern::{DefinitionId, intern};
+use crate::latin_keys::{self, LatinKeys};
 use crate::letters::{Case, CharClass};
 use crate::locale::Rules;
 use crate::{Ctype, DefaultCollation, Order, Type, TypeDef};
@@ -46,6 +47,8 @@ struct Definition {
     collator: Option<CollatorBorrowed<'static>>,
     /// Its language, if that is among [`TAILORED_LANGUAGES`].
     tailoring: Option<LanguageIdentifier>,
+    /// Learned when the first key is made, if the language allows.
+    latin_keys: OnceLock<Option<Box<LatinKeys>>>,
 }
 
 /// A collation. It is interned, as a type is. Where one is optional, `None` is the database's [default](crate::locale).
@@ -83,8 +86,15 @@ impl Collation {
             locale => return Err(Error::unsupported(format_args!("the locale \"{locale}\" without ICU"))),
         };
         let identity = format!("collation {spec:?}");
-        intern(&identity, [], |arena| Definition { handle: arena.handle(), spec, letters, collator, tailoring })
-            .map(Collation)
+        intern(&identity, [], |arena| Definition {
+            handle: arena.handle(),
+            spec,
+            letters,
+            collator,
+            tailoring,
+            latin_keys: OnceLock::new(),
+        })
+        .map(Collation)
     }
 
     /// "C", which is never freed.
@@ -92,7 +102,14 @@ impl Collation {
         static C: LazyLock<Definition> = LazyLock::new(|| {
             let spec = Collation::builtin("C").expect("it is built in");
             let handle = DefinitionId(spec.oid.0.into());
-            Definition { handle, spec, letters: Ctype::Ascii, collator: None, tailoring: None }
+            Definition {
+                handle,
+                spec,
+                letters: Ctype::Ascii,
+                collator: None,
+                tailoring: None,
+                latin_keys: OnceLock::new(),
+            }
         });
         Collation(&C)
     }
@@ -110,6 +127,7 @@ impl Collation {
             letters: *letters,
             collator,
             tailoring,
+            latin_keys: OnceLock::new(),
         };
         intern(&format!("default collation {rules:?}"), [], define).map(Collation)
     }
@@ -183,6 +201,17 @@ impl Collation {
         match &self.0.collator {
             Some(collator) if a != b => collator.compare(a, b),
             _ => Ordering::Equal,
+        }
+    }
+
+    /// Appends the [sort key](Self::sort_key), escaped and terminated.
+    pub(crate) fn put_sort_key(self, text: &str, out: &mut Vec<u8>) {
+        let table = self.0.latin_keys.get_or_init(|| {
+            let is_simple = latin_keys::LANGUAGES.contains(&&*language_of(&self.spec().locale));
+            is_simple.then(|| Box::new(LatinKeys::learn(|text| self.sort_key(text))))
+        });
+        if !table.as_ref().is_some_and(|table| table.put(text, out)) {
+            crate::key::put_bytes(&self.sort_key(text), out);
         }
     }
 

@@ -138,13 +138,13 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Text(text) if order.uncollated() == Order::Caseless => {
             let lower = crate::Ctype::Simple.lower(text);
             if let Some(collation) = order.collation() {
-                put_bytes(&collation.sort_key(&lower), out);
+                collation.put_sort_key(&lower, out);
             }
             put_bytes(lower.as_bytes(), out);
         }
         Value::Text(text) => {
             if let Order::Collated { collation, .. } = order {
-                put_bytes(&collation.sort_key(order.significant(text)), out);
+                collation.put_sort_key(order.significant(text), out);
                 if !collation.spec().deterministic {
                     return;
                 }

@@ -27,6 +27,7 @@ mod intern;
 pub mod json;
 pub mod jsonpath;
 pub mod key;
+mod latin_keys;
 mod locale;
 mod money;
 pub mod network;

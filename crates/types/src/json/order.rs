@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use super::{JsonType, Jsonb, JsonbView};
 use crate::Collation;
-use crate::key::{put_bytes, put_int};
+use crate::key::put_int;
 
 /// PostgreSQL's indexes have always put an empty array at the top level ahead of the scalars.
 fn sorts_first(json: Jsonb) -> bool {
@@ -38,7 +38,7 @@ pub(crate) fn put_key(json: Jsonb, collation: Option<Collation>, out: &mut Vec<u
             JsonbView::Null => {}
             JsonbView::String(text) => {
                 if let Some(collation) = collation {
-                    put_bytes(&collation.sort_key(text), out);
+                    collation.put_sort_key(text, out);
                 }
                 out.extend(text.bytes().chain([0]));
             }
