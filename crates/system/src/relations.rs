@@ -97,7 +97,12 @@ fn tablespace_size(host: &mut dyn TransactionAccess, tablespace: Oid) -> Option<
 /// A `ctid` is a row id, with 65,536 ids to a block. So the pages are more unless hundreds of rows have come and gone for each
 /// that is left. With fewer ids to a block, VACUUM FULL, which keeps ids, would hardly shrink a table.
 fn blocks(table: &Tree) -> Result<u64> {
-    Ok(table.pages().max((table.last_row_id()?.0 >> 16) + 1))
+    match table.last_row_id() {
+        Ok(last) => Ok(table.pages().max((last.0 >> 16) + 1)),
+        // A damaged table must not make `pg_class` unreadable. Whoever reads its rows is told.
+        Err(error) if error.code == base::SqlState::DATA_CORRUPTED => Ok(table.pages()),
+        Err(error) => Err(error),
+    }
 }
 
 /// Measures a table's tree. It waits for no lock and keeps none, so it is NULL while the table is being changed.
