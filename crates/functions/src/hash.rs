@@ -101,7 +101,7 @@ fn of_value(ty: Type, value: &Value, version: HashVersion) -> i64 {
         (Value::Numeric(n), _) => of_numeric(&n.to_string(), SEED),
         (Value::Interval(span), _) => of_integer(span.span_micros() as i64, SEED),
         (Value::Text(text), Order::Caseless | Order::CollatedCaseless(_)) => {
-            lookup3(types::Ctype::Simple.lower(text).as_bytes(), SEED)
+            lookup3(types::DefaultCollation::current().lower(text).as_bytes(), SEED)
         }
         (Value::Text(text), Order::Text) => lookup3(text.as_bytes(), SEED),
         (Value::Text(text), Order::PaddedText) => lookup3(unpadded(text).as_bytes(), SEED),

@@ -153,10 +153,7 @@ impl Language {
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        let lower = match types::DefaultCollation::current().collation() {
-            Some(collation) => collation.convert(types::letters::Case::Lower, word),
-            None => types::Ctype::Simple.lower(word),
-        };
+        let lower = types::DefaultCollation::current().lower(word);
         if lower.is_empty() || stop_words.contains(&*lower) {
             return None;
         }

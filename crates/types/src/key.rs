@@ -136,7 +136,7 @@ fn put_other(order: Order, value: &Value, out: &mut Vec<u8>) {
         Value::Float(x) => out.extend(float_rank(*x).to_be_bytes()),
         Value::Numeric(n) => n.put_key(out),
         Value::Text(text) if order.uncollated() == Order::Caseless => {
-            let lower = crate::Ctype::Simple.lower(text);
+            let lower = crate::DefaultCollation::current().lower(text);
             if let Some(collation) = order.collation() {
                 collation.put_sort_key(&lower, out);
             }

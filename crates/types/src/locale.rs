@@ -3,16 +3,18 @@
 //! Type definitions are shared by all databases, so `text` cannot hold its own order. As in PostgreSQL, where the default
 //! collation belongs to the backend, it belongs here to the running task: a session [enters](DefaultCollation::enter) its
 //! database's, and [`TypeDef::order`](crate::TypeDef::order) resolves to it. That reaches text wherever it is, also inside
-//! arrays, records, ranges and `jsonb`. An [`Order`](crate::Order) means the same in every database.
+//! arrays, records, ranges and `jsonb`. An [`Order`](crate::Order) means the same in every database, except that
+//! `citext` has the database's lower case.
 //!
 //! LOC1. Only a task that has entered a database's default collation sorts that database's values or makes its keys.
-//! LOC2. A default collation is deterministic. So equality and hashes are the same in every database.
+//! LOC2. A default collation is deterministic. So the equality and the hash of text need no sort keys.
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use base::{Result, bail, error};
 
 use crate::collation::{canonical_tag, language_of};
+use crate::letters::Case;
 use crate::{Collation, Ctype, Pins};
 
 /// The most default collations that one process can have met.
@@ -193,6 +195,11 @@ impl DefaultCollation {
     #[inline]
     pub fn enter(self) {
         runtime::set_locale(self.0);
+    }
+
+    /// Lower case as `citext` and text search have it, which no COLLATE changes.
+    pub fn lower(self, text: &str) -> String {
+        self.collation().map_or_else(|| Ctype::Simple.lower(text), |collation| collation.convert(Case::Lower, text))
     }
 
     /// `None` if text sorts by code point and has Unicode's simple case mappings.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
 use crate::json::{self, Jsonb};
-use crate::{Array, Ctype, Record, Value};
+use crate::{Array, Ctype, DefaultCollation, Record, Value};
 
 /// A sort order with its equality and hash: what a B-tree and a hash operator class give a type in PostgreSQL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,11 +65,13 @@ impl Order {
                 collation.compare(self.significant(a), self.significant(b.as_str()))
             }
             (Value::Text(a), _) if let Order::CollatedCaseless(collation) = self => {
-                let a = Ctype::Simple.lower(a);
-                let b = Ctype::Simple.lower(b.as_str());
+                let [a, b] = [a, b.as_str()].map(|text| DefaultCollation::current().lower(text));
                 collation.compare_linguistically(&a, &b).then_with(|| a.cmp(&b))
             }
-            (Value::Text(a), _) if self == Order::Caseless => lowered(a).cmp(lowered(b.as_str())),
+            (Value::Text(a), _) if self == Order::Caseless => match DefaultCollation::current() {
+                default if default.collation().is_some() => default.lower(a).cmp(&default.lower(b.as_str())),
+                _ => lowered(a).cmp(lowered(b.as_str())),
+            },
             (Value::Text(a), _) => self.significant(a).cmp(self.significant(b.as_str())),
             (Value::Bytes(_), _) if self.uncollated() == Order::Jsonb => {
                 json::compare(Jsonb::of(a), Jsonb::of(b), self.collation())
@@ -97,9 +99,7 @@ impl Order {
                 collation.sort_key(self.significant(text)).hash(state);
             }
             Value::Text(text) if self.uncollated() == Order::Caseless => {
-                for c in lowered(text) {
-                    c.hash(state);
-                }
+                DefaultCollation::current().lower(text).hash(state)
             }
             Value::Text(text) => self.significant(text).hash(state),
             Value::Bytes(_) if self.uncollated() == Order::Jsonb => json::hash(Jsonb::of(value), state),
