@@ -27,7 +27,7 @@ pub fn encode_row(columns: &[(Register, &'static TypeDef)], registers: &[Value],
 }
 
 pub fn key_column(ty: Type, order: SortOrder) -> KeyColumn {
-    KeyColumn { order: ty.def().order, descending: order.descending, nulls_first: order.nulls_first }
+    KeyColumn { order: ty.def().order(), descending: order.descending, nulls_first: order.nulls_first }
 }
 
 /// Makes keys out of some registers.
@@ -54,10 +54,6 @@ impl KeyEncoder {
             column.encode(&registers[register], &mut self.key);
         }
         &self.key
-    }
-
-    pub fn key_mut(&mut self) -> &mut Vec<u8> {
-        &mut self.key
     }
 
     /// The key that was encoded last.

@@ -50,7 +50,9 @@ pub(crate) fn lazy_columns(
 
 fn variable_length_columns(scan: &Scan) -> impl Iterator<Item = ColumnId> {
     let columns = scan.source.table.columns.iter().zip(&scan.source.columns);
-    columns.filter(|(column, _)| column.ty.def().len < 0 && column.ty.def().order != Order::Numeric).map(|(_, &id)| id)
+    columns
+        .filter(|(column, _)| column.ty.def().len < 0 && column.ty.def().order() != Order::Numeric)
+        .map(|(_, &id)| id)
 }
 
 /// Adds the columns that an operator looks at by itself, and not through an expression.
@@ -76,6 +78,7 @@ fn add_direct_uses(op: &Op, direct: &mut Vec<ColumnId>) {
         | Op::InvertedScan(..)
         | Op::SummaryScan(..)
         | Op::RowIdScan(..)
+        | Op::RowIdRangeScan(..)
         | Op::CommonScan { .. }
         | Op::With(_)
         | Op::Append

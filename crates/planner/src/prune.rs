@@ -57,6 +57,7 @@ impl Planner<'_> {
             Op::SeqScan(scan)
             | Op::VirtualScan { scan, .. }
             | Op::RowIdScan(scan, _)
+            | Op::RowIdRangeScan(scan, _)
             | Op::InvertedScan(scan, _)
             | Op::SummaryScan(scan, _) => prune_scan(scan, needed),
             Op::IndexScan(scan, access) => {
@@ -94,7 +95,7 @@ fn prune_scan(scan: &mut Scan, needed: &ColumnSet) {
 /// The leading keys that give back every needed column that the index does not store otherwise, if there are such.
 fn covering_keys(scan: &Scan, access: &IndexAccess) -> Option<Vec<ColumnId>> {
     let readable = |key: &ir::Expr| match key.kind {
-        ir::ExprKind::Column(id) => KeyColumn::ascending(key.ty.def().order).is_lossless().then_some(id),
+        ir::ExprKind::Column(id) => KeyColumn::ascending(key.ty.def().order()).is_lossless().then_some(id),
         _ => None,
     };
     let mut keys: Vec<_> = access.keys.iter().map_while(readable).collect();

@@ -28,7 +28,8 @@ pub mod json;
 pub mod jsonpath;
 pub mod key;
 mod large;
-
+mod latin_keys;
+mod locale;
 mod money;
 pub mod network;
 mod numeric;
@@ -64,6 +65,7 @@ pub use enums::{Label, key_between};
 pub use env::{Callee, Env, FormatSettings, ObjectKind, PlainEnv, Rows, Upcall, Upcalls};
 pub use intern::{Arena, DefinitionId, EpochGuard, Pins, advance_epoch_if_full, current_epoch, intern, interned_bytes};
 pub use large::{LargeValue, LargeValueRef};
+pub use locale::{DefaultCollation, Locale, Provider};
 pub use numeric::{Decimal, Numeric};
 pub use order::Order;
 pub use random::Random;

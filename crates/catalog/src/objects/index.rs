@@ -224,7 +224,8 @@ impl Index {
         if self.include.is_empty() || self.layout() != IndexLayout::Ordered || !self.compares_by_equality() {
             return Vec::new();
         }
-        let is_lossless = |position: usize| KeyColumn::ascending(table.columns[position].ty.def().order).is_lossless();
+        let is_lossless =
+            |position: usize| KeyColumn::ascending(table.columns[position].ty.def().order()).is_lossless();
         let unreadable = self.keys.iter().skip_while(|key| key.column().is_some_and(is_lossless));
         let mut positions = self.include.clone();
         positions.extend(unreadable.filter_map(IndexKey::column));
@@ -283,7 +284,7 @@ impl Index {
             |order| matches!(order, Bool | Int | Unsigned | Float | Numeric | Bytes | Interval) || is_also_plain(order);
         !self.is_inverted
             && self.predicate.is_none()
-            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order)))
+            && self.keys.iter().all(|key| key.column().is_some_and(|at| is_plain(table.columns[at].ty.def().order())))
     }
 
     /// Whether it has exactly the entries of the table's rows, so that queries can rely on it.
@@ -335,7 +336,7 @@ impl Index {
 /// A bound on the length of a value's key form, if its type sets one.
 fn longest_key_bytes(ty: Type) -> Option<usize> {
     const OVERHEAD_BYTES: usize = 16;
-    let bytes = match ty.def().order {
+    let bytes = match ty.def().order() {
         // The high half of the modifier is the precision, and no digit takes more than a byte.
         Order::Numeric => usize::try_from(ty.typmod).ok()? >> 16,
         // Any byte may be escaped.

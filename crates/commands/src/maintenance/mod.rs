@@ -2,6 +2,7 @@
 
 pub mod cluster;
 pub mod lock;
+pub mod rehash;
 pub mod truncate;
 pub mod upgrade;
 pub mod vacuum;

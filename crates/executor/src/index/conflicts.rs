@@ -83,7 +83,7 @@ impl ConflictRule {
             }
         }
         if self.is_ordered {
-            KeyColumn::ascending(types[first].def().order).encode(&values[first], key);
+            KeyColumn::ascending(types[first].def().order()).encode(&values[first], key);
         }
         row::encode(&Vec::from_iter(types.iter().map(|ty| ty.def())), &values, &mut whole);
         // The length comes before the values, in at most two bytes, and again after them.

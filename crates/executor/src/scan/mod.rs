@@ -12,4 +12,4 @@ pub mod summary;
 mod table;
 
 pub use decoder::{RowDecoder, xmin};
-pub use table::{RowIdScan, SeqScan};
+pub use table::{RowIdRangeScan, RowIdScan, SeqScan};

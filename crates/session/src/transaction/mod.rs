@@ -141,6 +141,7 @@ impl Context {
         if self.txn.is_next_snapshot_fresh() {
             self.catalog.unpin();
         }
+        self.enter_default_collation();
     }
 
     #[inline]
