@@ -65,6 +65,6 @@ pub trait TransactionAccess: CatalogAccess {
         if mode >= LockMode::ShareUpdateExclusive {
             catalog.unpin();
         }
-        Ok(())
+        catalog.require_as_read(table, mode)
     }
 }

@@ -75,8 +75,9 @@ impl Ctype {
         }
     }
 
+    #[inline]
     pub fn lower_char(self, c: char) -> char {
-        if self == Ctype::Ascii { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) }
+        if c.is_ascii() || self == Ctype::Ascii { c.to_ascii_lowercase() } else { c.to_lowercase().next().unwrap_or(c) }
     }
 
     pub fn upper_char(self, c: char) -> char {

@@ -32,8 +32,12 @@ fn in_order(text: &str) -> impl Iterator<Item = Trigram> {
 }
 
 fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
-    trigrams.sort_unstable_by_key(|&[a, b, c]| u64::from(a) << 42 | u64::from(b) << 21 | u64::from(c));
-    trigrams.dedup();
+    // Numbers sort several times faster.
+    let mut packed = Vec::from_iter(trigrams.drain(..).map(|it| it.iter().fold(0, |n, &c| n << 21 | u64::from(c))));
+    packed.sort_unstable();
+    packed.dedup();
+    let unpack = |n: u64| char::from_u32(n as u32 & 0x1F_FFFF).expect("it was a character");
+    trigrams.extend(packed.into_iter().map(|n| [n >> 42, n >> 21, n].map(unpack)));
     trigrams
 }
 
@@ -66,7 +70,8 @@ pub(crate) fn caseless(c: char) -> char {
 
 /// The trigrams that an index holds for a text: [caseless], sorted and without duplicates.
 pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
-    let mut trigrams = Vec::from_iter(in_order(text));
+    let mut trigrams = Vec::with_capacity(text.len() + 1);
+    in_order(text).for_each(|trigram| trigrams.push(trigram));
     // In Turkish, I and a combining dot are together lowered to i, which joins the words on either side.
     if text.contains(DOT_ABOVE) {
         trigrams.extend(in_order(&text.replace(DOT_ABOVE, "")));

@@ -39,6 +39,8 @@ const LOCAL_CACHE_BYTES: usize = 8 << 10;
 pub struct Session {
     cx: Context,
     unnamed: Option<Arc<PreparedStatement>>,
+    /// Whether the client has learned nothing yet of the unnamed statement's columns.
+    is_unnamed_undescribed: bool,
     portals: Portals,
     /// By text and parameter types, for drivers that send Parse every time.
     parsed: Cache<Arc<PreparedStatement>>,
@@ -57,6 +59,7 @@ impl Session {
         Ok(Session {
             cx: Context::new(cluster, login, pid)?,
             unnamed: None,
+            is_unnamed_undescribed: false,
             portals: Portals::default(),
             parsed: Cache::new(LOCAL_CACHE_BYTES),
             by_fingerprint: Cache::new(LOCAL_CACHE_BYTES),

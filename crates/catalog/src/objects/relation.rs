@@ -62,6 +62,8 @@ pub struct Table {
     pub is_detaching: bool,
     /// While it is detaching, the oldest snapshot for which it is no longer part of its parent. It is not stored.
     pub detached_at: u64,
+    /// How often a USING has computed its values anew, and so may have changed what they mean.
+    pub conversions: usize,
     pub partition_key: Option<PartitionKey>,
     pub security: RowSecurity,
     pub acl: Acl,
@@ -136,6 +138,7 @@ impl Table {
             bound: None,
             is_detaching: false,
             detached_at: 0,
+            conversions: 0,
             partition_key: None,
             security: RowSecurity::default(),
             acl: None,

@@ -126,6 +126,7 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
             bail!(FEATURE_NOT_SUPPORTED, "cannot alter type of column \"{}\" twice", before.name);
         }
         after.ty = conversion.to;
+        new.conversions += usize::from(conversion.using.is_some() && !conversion.keeps_values);
         if conversion.keeps_values {
             after.missing = Column::read_missing(after.ty, &before.stored_missing())?;
         }

@@ -30,7 +30,17 @@ impl Session {
         }
         // Every field is named, so that whoever adds one must decide here whether it can point at a definition. One that
         // holds a `Type`, a `Value`, a `Function`, a plan or an object of the catalog can, and must be emptied or pinned.
-        let Session { cx, unnamed, portals, parsed, by_fingerprint, draft, fingerprint: _, key: _ } = self;
+        let Session {
+            cx,
+            unnamed,
+            portals,
+            parsed,
+            by_fingerprint,
+            draft,
+            fingerprint: _,
+            key: _,
+            is_unnamed_undescribed: _,
+        } = self;
         let Context {
             epoch_guard,
             named,

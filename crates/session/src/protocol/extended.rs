@@ -123,7 +123,7 @@ impl Session {
     /// A type of zero is inferred.
     pub fn prepare(&mut self, name: &str, text: &str, types: &[Oid]) -> Result<()> {
         if name.is_empty() {
-            self.unnamed = None;
+            (self.unnamed, self.is_unnamed_undescribed) = (None, true);
         }
         self.draft = None;
         self.cx.begin_statement();
@@ -144,8 +144,11 @@ impl Session {
         arguments: impl ExactSizeIterator<Item = (Option<&'a [u8]>, bool)>,
         binary_results: impl Iterator<Item = bool>,
     ) -> Result<()> {
-        let statement = self.statement(statement_name)?.clone();
+        let mut statement = self.statement(statement_name)?.clone();
         let cx = &mut self.cx;
+        // A table may be altered between Parse and Bind. A client that has sent them together need not notice.
+        let is_undescribed = statement_name.is_empty() && std::mem::take(&mut self.is_unnamed_undescribed);
+        let may_change_columns = is_undescribed && cx.transaction.statement_is_open;
         // A draft serves only if nothing has run since its Parse.
         let draft = self.draft.take().filter(|(of, _)| Arc::ptr_eq(of, &statement) && cx.transaction.statement_is_open);
         cx.begin_statement();
@@ -165,21 +168,33 @@ impl Session {
         portal.close(cx);
         expand_formats(binary_results, statement.columns.as_deref(), &mut portal.binary)?;
         if let PreparedKind::Planned = statement.kind {
+            let mut has_new_columns = false;
+            let mut plan_again = |cx: &mut Context| {
+                has_new_columns = may_change_columns && portal.binary.windows(2).all(|pair| pair[0] == pair[1]);
+                if has_new_columns { statement.plan_with_any_columns(cx) } else { statement.plan_again(cx) }
+            };
             let handle = match draft {
                 Some((_, draft)) if draft.mark == cx.catalog.read_mark() => cx.plan_draft(*draft),
-                _ => statement.handle(cx),
+                _ => statement.valid_spare(cx).transpose().unwrap_or_else(|| plan_again(cx)),
             };
             let mut handle = handle.map_err(|error| locate(error, &statement.text))?;
             // The plan has today's definitions of the types, which may have been altered since the Parse.
             let (planned, ExecutionState { arguments: slots, .. }) = handle.state()?;
             slots.resize(wanted, Value::Null);
             read_arguments(name, arguments, &planned.plan.parameters, cx, slots)?;
-            portal.stage = match handle.planned.plan.kind {
-                ir::StatementKind::Select if !handle.planned.plan.changes_rows => {
-                    handle.start(cx, |cx| statement.plan_again(cx))?;
-                    PortalState::Started(StartedStatement::Running { handle, lender: None })
-                }
-                _ => PortalState::Bound(handle),
+            let only_reads = handle.planned.plan.kind == ir::StatementKind::Select && !handle.planned.plan.changes_rows;
+            if only_reads {
+                handle.start(cx, plan_again)?;
+            }
+            if has_new_columns {
+                statement = Arc::new(statement.with_columns(handle.planned.columns.clone()));
+                self.unnamed = Some(Arc::clone(&statement));
+                let format = portal.binary.pop();
+                expand_formats(format.into_iter(), statement.columns.as_deref(), &mut portal.binary)?;
+            }
+            portal.stage = match only_reads {
+                true => PortalState::Started(StartedStatement::Running { handle, lender: None }),
+                false => PortalState::Bound(handle),
             };
         } else if wanted > 0 {
             portal.arguments = vec![Value::Null; wanted];
@@ -194,7 +209,8 @@ impl Session {
     }
 
     /// The types of the parameters, and the columns if it returns rows.
-    pub fn describe_statement(&self, name: &str) -> Result<(&[&'static TypeDef], Option<&[Column]>)> {
+    pub fn describe_statement(&mut self, name: &str) -> Result<(&[&'static TypeDef], Option<&[Column]>)> {
+        self.is_unnamed_undescribed &= !name.is_empty();
         let statement = self.statement(name)?;
         Ok((&statement.parameters, self.columns_of(statement)?))
     }

@@ -103,6 +103,11 @@ fn write_key(text: &str, types: &[Oid], key: &mut Vec<u8>) {
     key.extend(types.iter().flat_map(|oid| oid.0.to_le_bytes()));
 }
 
+fn pins_of(parameters: &[&'static TypeDef], columns: &Columns) -> types::Pins {
+    let column_types = columns.iter().flat_map(|columns| columns.iter().map(|column| column.def));
+    types::Pins::new(parameters.iter().copied().chain(column_types).map(|def| def.ty().handle()))
+}
+
 /// A client decodes rows by the description that it was given when it prepared the statement.
 pub(crate) fn require_same_types(now: Option<&[Column]>, described: Option<&[Column]>) -> Result<()> {
     let types = |columns: &[Column]| columns.iter().map(|column| (column.def.oid, column.typmod)).collect::<Vec<_>>();
@@ -118,24 +123,41 @@ impl PreparedStatement {
     /// A handle whose tables are locked. Give it back with [`keep`](Self::keep).
     #[inline]
     pub fn handle(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
-        let spare = self.spare.lock().take();
-        if let Some(mut handle) = spare
-            && handle.acquire(cx)?
-        {
-            return Ok(handle);
-        }
-        self.plan_again(cx)
+        self.valid_spare(cx)?.map_or_else(|| self.plan_again(cx), Ok)
+    }
+
+    #[inline]
+    pub fn valid_spare(&self, cx: &mut Context) -> Result<Option<Box<PlanHandle>>> {
+        let Some(mut handle) = self.spare.lock().take() else { return Ok(None) };
+        Ok(handle.acquire(cx)?.then_some(handle))
     }
 
     pub fn plan_again(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
+        let handle = self.plan_with_any_columns(cx)?;
+        require_same_types(handle.planned.columns.as_deref(), self.columns.as_deref())?;
+        Ok(handle)
+    }
+
+    pub fn plan_with_any_columns(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
         let types: Vec<_> = self.parameters.iter().map(|def| def.oid).collect();
         let mut key = Vec::new();
         write_key(&self.text, &types, &mut key);
-        let handle = cx.find_or_make_plan(PlanKey::Text(&key), |cx| {
+        cx.find_or_make_plan(PlanKey::Text(&key), |cx| {
             Ok((binder::bind(cx, reparse(&Arena::new(), &self.text)?, Parameters::Declared(&types))?, None))
-        })?;
-        require_same_types(handle.planned.columns.as_deref(), self.columns.as_deref())?;
-        Ok(handle)
+        })
+    }
+
+    pub fn with_columns(&self, columns: Columns) -> PreparedStatement {
+        PreparedStatement {
+            _pins: pins_of(&self.parameters, &columns),
+            text: self.text.clone(),
+            parameters: self.parameters.clone(),
+            columns,
+            counts: Default::default(),
+            generation: None,
+            spare: Mutex::new(None),
+            ..*self
+        }
     }
 
     /// The types of the parameters, as they are now defined.
@@ -158,7 +180,7 @@ impl PreparedStatement {
         let _handle = self.spare.lock().take();
     }
 
-    /// Takes the locks that binding it would, so that its description holds until the transaction ends. False if it has no
+    /// Takes the locks that binding it would, so that its tables are not dropped before the transaction ends. False if it has no
     /// plan that is still valid then.
     fn lock_tables(&self, cx: &mut Context) -> Result<bool> {
         if !matches!(self.kind, PreparedKind::Planned) {
@@ -242,10 +264,8 @@ impl Session {
             (Some(statement), _) => self.describe_utility(statement, types)?,
         };
         let parameters: Box<[&TypeDef]> = parameters.into_iter().map(Type::def).collect();
-        let column_types = columns.iter().flat_map(|columns| columns.iter().map(|column| column.def));
-        let pins = types::Pins::new(parameters.iter().copied().chain(column_types).map(|def| def.ty().handle()));
         let statement = PreparedStatement {
-            _pins: pins,
+            _pins: pins_of(&parameters, &columns),
             text: text.into(),
             parameters,
             columns,

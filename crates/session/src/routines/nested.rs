@@ -220,7 +220,9 @@ impl Context {
                 return Ok(());
             }
             let Method::Plan(new, _) = self.prepare_afresh(statement)?.method else { unreachable!("it reads a table") };
-            require_same_types(new.planned.columns.as_deref(), handle.planned.columns.as_deref())?;
+            if require_same_types(new.planned.columns.as_deref(), handle.planned.columns.as_deref()).is_err() {
+                bail!(T_R_SERIALIZATION_FAILURE, "could not serialize access due to a concurrent change of a table");
+            }
             *handle = new;
         }
     }
@@ -284,6 +286,12 @@ impl Context {
 
 impl commands::Spi for Context {
     fn prepare_nested<'a>(&mut self, statement: &'a mut NestedStatement) -> Result<&'a mut Description> {
+        let is_formula = matches!(prepared(statement), Some(Prepared { method: Method::Formula(_), .. }));
+        let shares_snapshot = statement.is_read_only && self.stack.snapshot.is_some();
+        // The caller is told the columns now, so they must be those that the statement's own snapshot will need.
+        if !is_formula && !shares_snapshot && self.txn.is_next_snapshot_fresh() {
+            self.catalog.refresh_for_snapshot(&mut self.txn, true);
+        }
         if !prepared(statement).map_or(Ok(false), |known| self.revalidate(known))? {
             statement.prepared = Some(Box::new(self.prepare_afresh(statement)?));
         }

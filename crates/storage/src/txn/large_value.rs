@@ -26,7 +26,7 @@ use crate::btree::{Seek, Tree};
 use crate::mvcc::version::Version;
 
 const BLOCK_CHUNKS: usize = 4;
-/// A read of any part of a block costs as much as one of all of it.
+/// A read of any part of a compressed block costs as much as one of all of it.
 pub const LARGE_VALUE_BLOCK_BYTES: usize = BLOCK_CHUNKS * MAX_INLINE_BYTES;
 
 impl Txn {
@@ -79,6 +79,10 @@ impl Tree {
             runtime::yield_point()?;
             let (first, start) = (block * LARGE_VALUE_BLOCK_BYTES, out.len());
             let block_len = LARGE_VALUE_BLOCK_BYTES.min(len - first);
+            let wanted = range.start.max(first)..range.end.min(first + block_len);
+            if wanted.len() < block_len && self.read_plain_chunks(number, wanted, out)? {
+                continue;
+            }
             compressed.clear();
             self.for_each_chunk(number, block * BLOCK_CHUNKS..(block + 1) * BLOCK_CHUNKS, |_, version, chunk| {
                 if version.has(Version::COMPRESSED) { &mut compressed } else { &mut *out }.extend_from_slice(chunk);
@@ -95,6 +99,22 @@ impl Tree {
             out.drain(start..start + range.start.saturating_sub(first));
         }
         Ok(())
+    }
+
+    /// Appends a part of one block, from only the chunks that hold it. False, with nothing appended, if the block is compressed.
+    fn read_plain_chunks(&self, number: u64, range: Range<usize>, out: &mut Vec<u8>) -> Result<bool> {
+        let start = out.len();
+        let indexes = range.start / MAX_INLINE_BYTES..range.end.div_ceil(MAX_INLINE_BYTES);
+        self.for_each_chunk(number, indexes, |index, version, chunk| {
+            let first = index * MAX_INLINE_BYTES;
+            let part = range.start.saturating_sub(first)..chunk.len().min(range.end - first);
+            out.extend_from_slice(chunk.get(part).filter(|_| !version.has(Version::COMPRESSED)).unwrap_or_default());
+        })?;
+        let is_whole = out.len() == start + range.len();
+        if !is_whole {
+            out.truncate(start);
+        }
+        Ok(is_whole)
     }
 
     /// Calls `visit` with the index, the version and the bytes of each of a value's chunks, under its leaf's latch.

@@ -27,6 +27,8 @@ pub(super) struct HeldLocks {
     later: HashSet<(LockTag, LockMode)>,
     /// How many of them were held at the last [`Txn::confirm_locks`].
     confirmed: usize,
+    /// How many were held when the last statement took its snapshot.
+    used: usize,
     /// Whether `Read` is taken as `AccessShare`.
     reads_keep_definitions: bool,
     /// The session-level locks, with how many times each was taken.
@@ -112,6 +114,22 @@ impl Txn {
     /// What was locked for [`LockMode::Read`] when the locks were last confirmed.
     pub fn confirmed_reads(&self) -> impl Iterator<Item = LockTag> {
         self.held_locks().take(self.locks.confirmed).filter(|held| held.1 == LockMode::Read).map(|held| held.0)
+    }
+
+    /// Says that a statement is about to run under all the locks so far.
+    #[inline]
+    pub fn note_locks_used(&mut self) {
+        self.locks.used = self.locks.list.len();
+    }
+
+    /// Whether a statement may have read under this lock for [`LockMode::Read`].
+    pub fn has_read(&self, tag: LockTag) -> bool {
+        self.held_locks().take(self.locks.used).any(|held| held == (tag, LockMode::Read))
+    }
+
+    /// It changes at the end of each transaction.
+    pub fn epoch(&self) -> u64 {
+        self.slot.epoch.load(Relaxed)
     }
 
     /// Whether the transaction has this lock for [`LockMode::Read`], and in no other mode.
@@ -224,6 +242,7 @@ impl Txn {
             }
         }
         self.locks.confirmed = self.locks.confirmed.min(kept);
+        self.locks.used = self.locks.used.min(kept);
         if was_long && kept == 0 {
             (self.locks.list, self.locks.later) = Default::default();
         }

@@ -90,6 +90,21 @@ fn a_prepared_statement_follows_ddl_unless_its_result_changes() {
 }
 
 #[test]
+fn a_table_may_be_altered_between_parse_and_bind_unless_the_client_has_seen_its_columns() {
+    with_server(&[], |port| {
+        let (mut db, mut other) = (Peer::log_in(port), Peer::log_in(port));
+        let run = [bind("", "", &[]), execute("", 0), SYNC.to_vec()].concat();
+        other.expect(&[&query("CREATE TABLE t AS SELECT 5 AS n")], "C ZI");
+        db.expect(&[&parse("", "TABLE t"), FLUSH], "1");
+        other.expect(&[&query("ALTER TABLE t ALTER n TYPE text USING n + 1")], "C ZI");
+        db.expect(&[&run], "2 D6 C ZI");
+        db.expect(&[&parse("", "TABLE t"), &message(b'D', "S\0"), FLUSH], "1 t T");
+        other.expect(&[&query("ALTER TABLE t ADD m int")], "C ZI");
+        db.expect(&[&run], "E0A000 ZI");
+    });
+}
+
+#[test]
 fn a_prepared_statement_reads_its_arguments_by_their_altered_types() {
     with_peer(|db| {
         let run = |mood| [bind("", "s", &[mood, "(3,4)"]), execute("", 0), SYNC.to_vec()].concat();

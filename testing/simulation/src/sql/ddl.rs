@@ -74,7 +74,7 @@ fn outside_a_block(rng: &mut Rng) -> String {
         10 => format!("ALTER TABLE account ALTER balance TYPE {width} USING balance + 0"),
         11 => format!("ALTER TABLE entry ALTER account TYPE {width} USING account + 0"),
         12 => format!("ALTER TABLE job ALTER claims TYPE {width} USING claims + 0"),
-        _ => "ALTER TABLE account ADD extra int GENERATED ALWAYS AS (length(note)) STORED".into(),
+        _ => "ALTER TABLE account ADD extra int GENERATED ALWAYS AS (length(name)) STORED".into(),
     }
 }
 
