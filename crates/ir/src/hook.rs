@@ -32,6 +32,8 @@ pub struct Hook {
     /// Old and new values of the columns that the hook watches. Unless this is empty, the hook fires only if a pair differs.
     pub changes: Vec<[Expr; 2]>,
     pub arguments: Vec<Expr>,
+    /// The positions of the columns that a row trigger is given as NULL, since it has no use for them. They keep their values.
+    pub withheld: Vec<usize>,
 }
 
 /// Identifies the work that a change to `table` calls for.
@@ -43,6 +45,8 @@ pub struct TriggerEvent {
     /// The OIDs of the trigger and of the constraint. Each is zero if there is none.
     pub trigger: Oid,
     pub constraint: Oid,
+    /// If columns are [withheld](Hook::withheld), the hash of the source that was found not to use them. Otherwise zero.
+    pub source_hash: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -27,6 +27,8 @@ struct Target {
     has_one_action: bool,
     /// Whether a trigger may change any column of the new row.
     is_rewritten: bool,
+    /// The positions of the columns that an UPDATE's BEFORE triggers all leave alone.
+    withheld: Vec<usize>,
     view_rows: Option<FromItem>,
     /// If it is a member's part in a write to an ancestor, the columns that it is handed.
     given: Option<Vec<ColumnId>>,
@@ -71,7 +73,10 @@ impl Planner<'_> {
         let meets_rows_once =
             matches!(&change, Change::Update { from, .. } | Change::Delete { using: from, .. } if from.is_empty());
         let given = delegated.as_ref().map(|it| it.parent_columns.clone());
-        let mut target = Target { old, new, checks, has_one_action, is_rewritten, view_rows, given };
+        let mut before = hooks.iter().flat_map(|it| &it.before_row).filter(|_| matches!(change, Change::Update { .. }));
+        let mut withheld = before.next().map_or(Vec::new(), |hook| hook.withheld.clone());
+        before.for_each(|hook| withheld.retain(|position| hook.withheld.contains(position)));
+        let mut target = Target { old, new, checks, has_one_action, is_rewritten, withheld, view_rows, given };
         let (kind, (input, recheck), method) = match change {
             Change::Insert { source, values, on_conflict } => {
                 let input = match source {
@@ -317,8 +322,12 @@ impl Planner<'_> {
         for (position, expr) in given {
             exprs[position] = self.prepare(expr)?;
         }
-        let columns = target.new.columns.iter().zip(exprs).map(|(&id, expr)| ComputedColumn { id, expr }).collect();
-        values.extend(if target.has_one_action { self.drop_copies(columns) } else { columns });
+        for (position, (&id, expr)) in target.new.columns.iter().zip(exprs).enumerate() {
+            let column = vec![ComputedColumn { id, expr }];
+            // A column that nothing else will write can stay in the register that has its value.
+            let is_final = target.has_one_action || target.withheld.contains(&position);
+            values.extend(if is_final { self.drop_copies(column) } else { column });
+        }
         let event = if is_update { Event::Update } else { Event::Insert };
         let checks = target.checks.iter().filter(|check| !matches!(check.kind, CheckKind::Policy(own) if own != event));
         let checks = checks

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use base::{Error, Oid, Result, RowId};
+use base::{Error, Oid, Result, RowId, bail};
 use catalog::{Deferral, Event, Table};
 use executor::Spool;
 use ir::{TriggerEvent, TriggerEventKind};
@@ -190,6 +190,15 @@ fn run_trigger(
 ) -> Result<Value> {
     let Some(table) = host.catalog().table(trigger_event.table).cloned() else { return Ok(Value::Null) };
     let Some(trigger) = table.trigger(trigger_event.trigger) else { return Ok(Value::Null) };
+    if trigger_event.source_hash != 0
+        && host.catalog().routine(trigger.function).is_some_and(|it| it.source_hash() != trigger_event.source_hash)
+    {
+        bail!(
+            T_R_SERIALIZATION_FAILURE,
+            "the function of trigger \"{}\" was replaced during the statement",
+            trigger.name
+        );
+    }
     host.trigger_queue().state().running.push(Running { table: table.oid, transitions });
     let outcome = host.call_trigger(&table, trigger, trigger_event.event, rows);
     host.trigger_queue().state().running.pop();

@@ -110,6 +110,7 @@ impl Queued<&[u8]> {
         for oid in [trigger_event.table, trigger_event.trigger, trigger_event.constraint, role] {
             bytes.put_varint(oid.0.into());
         }
+        bytes.put_varint(trigger_event.source_hash);
         bytes.put_varint(batch as u64);
         bytes.put_counted(arguments);
         bytes.into()
@@ -125,10 +126,11 @@ impl Queued {
         let kind = TriggerEventKind::ALL[usize::from(bytes.u8()?)];
         let deferral = DEFERRALS[usize::from(bytes.u8()?)];
         let (table, trigger, constraint) = (Oid(bytes.varint_as()?), Oid(bytes.varint_as()?), Oid(bytes.varint_as()?));
+        let (role, source_hash) = (Oid(bytes.varint_as()?), bytes.varint()?);
         Ok(Queued {
-            trigger_event: TriggerEvent { table, event, kind, trigger, constraint },
+            trigger_event: TriggerEvent { table, event, kind, trigger, constraint, source_hash },
             deferral,
-            role: Oid(bytes.varint_as()?),
+            role,
             batch: bytes.varint_as()?,
             arguments: bytes.counted()?.to_vec(),
         })

@@ -142,6 +142,9 @@ fn a_large_value_is_read_and_logged_only_as_far_as_it_is_used() {
         assert!(pages("SELECT count(*), sum(hits), sum(length(body)) FROM docs") < 10);
         assert!(pages("SELECT substr(body, 200000, 10) FROM docs") < 50);
         assert!(pages("SELECT fields -> '5000' FROM docs") < 200);
+        let touch = "CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.hits := 1; RETURN NEW; END';
+            CREATE TRIGGER touch BEFORE UPDATE ON docs FOR EACH ROW EXECUTE FUNCTION touch(); UPDATE docs SET id = id + 1";
+        assert!(pages(touch) < 20);
         assert!(pages("SELECT md5(body) FROM docs") > 300);
         let update = |server: &mut Connection| server.require("UPDATE docs SET hits = hits + 1").unwrap();
         assert!(growth(server, "SELECT pg_current_wal_lsn() - '0/0'", update) < 1000);

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use base::{Oid, Result, error};
 use catalog::{
-    Column, Constraint, Deferral, Event, ForeignKey, Generated, ReferentialAction, Sql, Table, Timing, Trigger,
-    TriggerEnabled,
+    Column, Constraint, Deferral, Event, ForeignKey, Generated, ReferentialAction, RoutineBody, Sql, Table, Timing,
+    Trigger, TriggerEnabled,
 };
 use ir::{
     Assignments, Change, ComputedColumn, Expr, ExprKind, FromItem, Hook, Hooks, MergeAction, TableFunction,
@@ -17,6 +17,7 @@ use types::Type;
 use crate::names::clause::Clause;
 use crate::names::scope::{NamedColumn, Relation};
 use crate::query::group::columns_read;
+use crate::write::trigger_fields::unused_columns;
 use crate::{Binder, Host, Operand};
 
 /// PostgreSQL enforces foreign keys with triggers of about this name, which places them among those of users.
@@ -33,9 +34,22 @@ struct WriteEvent<'a> {
 
 impl WriteEvent<'_> {
     fn hook(&self, kind: TriggerEventKind, arguments: Vec<Expr>) -> Hook {
-        let trigger_event =
-            TriggerEvent { table: self.old.table.oid, event: self.event, kind, trigger: Oid(0), constraint: Oid(0) };
-        Hook { trigger_event, deferral: Deferral::NotDeferrable, condition: None, changes: Vec::new(), arguments }
+        let trigger_event = TriggerEvent {
+            table: self.old.table.oid,
+            event: self.event,
+            kind,
+            trigger: Oid(0),
+            constraint: Oid(0),
+            source_hash: 0,
+        };
+        Hook {
+            trigger_event,
+            deferral: Deferral::NotDeferrable,
+            condition: None,
+            changes: Vec::new(),
+            arguments,
+            withheld: Vec::new(),
+        }
     }
 
     fn assigns_any(&self, columns: &[usize]) -> bool {
@@ -196,7 +210,7 @@ impl Binder<'_> {
                 continue;
             }
             let mut hook = match for_each_row {
-                true => on.hook(TriggerEventKind::RowTrigger, self.old_and_new(on, [true, true])?),
+                true => self.row_trigger_hook(on, trigger)?,
                 false => on.hook(TriggerEventKind::StatementTrigger, Vec::new()),
             };
             hook.trigger_event.trigger = trigger.oid;
@@ -209,23 +223,42 @@ impl Binder<'_> {
         Ok(hooks)
     }
 
+    fn row_trigger_hook(&mut self, on: &WriteEvent, trigger: &Trigger) -> Result<Hook> {
+        let table = &on.old.table;
+        let tree = table.tree().and_then(|id| self.host.txn().engine().tree(id).ok());
+        let (mut withheld, mut source_hash) = (Vec::new(), 0);
+        // A constraint trigger may be deferred, and its function replaced before it fires.
+        if tree.is_some_and(|tree| tree.may_have_large_values())
+            && trigger.constraint.is_none()
+            && let Some(routine) = self.host.catalog().routine(trigger.function)
+            && let RoutineBody::Procedural(source) = &routine.body
+        {
+            withheld = unused_columns(table, source, trigger.timing, on.event);
+            source_hash = if withheld.is_empty() { 0 } else { routine.source_hash() };
+        }
+        let mut hook = on.hook(TriggerEventKind::RowTrigger, self.old_and_new(on, [true, true], &withheld)?);
+        (hook.withheld, hook.trigger_event.source_hash) = (withheld, source_hash);
+        Ok(hook)
+    }
+
     fn transition_hook(&self, on: &WriteEvent) -> Result<Option<Hook>> {
         let triggers = || on.old.table.triggers_on(Timing::After, on.event);
         let wanted = [triggers().any(|it| it.old_table.is_some()), triggers().any(|it| it.new_table.is_some())];
         wanted
             .contains(&true)
-            .then(|| Ok(on.hook(TriggerEventKind::CaptureTransition, self.old_and_new(on, wanted)?)))
+            .then(|| Ok(on.hook(TriggerEventKind::CaptureTransition, self.old_and_new(on, wanted, &[])?)))
             .transpose()
     }
 
     /// Each row as one value, or NULL if the event has none or it is not wanted.
-    fn old_and_new(&self, on: &WriteEvent, wanted: [bool; 2]) -> Result<Vec<Expr>> {
+    fn old_and_new(&self, on: &WriteEvent, wanted: [bool; 2], withheld: &[usize]) -> Result<Vec<Expr>> {
         let ty = on.old.table.ty()?;
         let rows = [(on.old, wanted[0] && on.event != Event::Insert), (on.new, wanted[1] && on.event != Event::Delete)];
         let value = |(row, exists): (&TableRef, bool)| {
             let fields = row.table.live_columns().map(|(position, column)| match column.generated {
                 // A trigger is shown the row as PostgreSQL stores it.
                 Some(Generated::Expression { is_virtual: true }) => Expr::null(column.ty),
+                _ if withheld.contains(&position) => Expr::null(column.ty),
                 _ => self.columns.read(row.columns[position]),
             });
             let record = ExprKind::Relabel(Box::new(Expr::new(ExprKind::Row(fields.collect()), ty)));

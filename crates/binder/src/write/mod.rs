@@ -9,6 +9,7 @@ pub(crate) mod insert;
 pub(crate) mod merge;
 pub(crate) mod on_conflict;
 pub(crate) mod returning;
+mod trigger_fields;
 pub(crate) mod updatable_view;
 
 use std::sync::Arc;

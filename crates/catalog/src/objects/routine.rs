@@ -1,5 +1,6 @@
 //! Functions and aggregates that users define.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use base::Oid;
@@ -97,6 +98,12 @@ impl ParameterMode {
 }
 
 impl Routine {
+    /// Tells versions of a PL/pgSQL function apart. It is never zero.
+    pub fn source_hash(&self) -> u64 {
+        let RoutineBody::Procedural(source) = &self.body else { return 1 };
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(source) | 1
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| parameter.mode.is_input())
     }

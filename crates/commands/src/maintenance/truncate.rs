@@ -103,7 +103,14 @@ fn fire_triggers(host: &mut dyn Host, tables: &[Arc<Table>], timing: Timing) -> 
             if binder::trigger_fires(host, trigger.firing) {
                 let (table, duty, constraint) = (table.oid, TriggerEventKind::StatementTrigger, base::Oid(0));
                 host.fire_trigger(
-                    TriggerEvent { table, event: Event::Truncate, kind: duty, trigger: trigger.oid, constraint },
+                    TriggerEvent {
+                        table,
+                        source_hash: 0,
+                        event: Event::Truncate,
+                        kind: duty,
+                        trigger: trigger.oid,
+                        constraint,
+                    },
                     Value::Null,
                     Value::Null,
                 )?;

@@ -164,7 +164,7 @@ impl Builder<'_> {
         let Some(hooks) = write.hooks.iter().find(|hooks| hooks.event == event) else { return Ok(None) };
         let new_row = match event {
             Event::Delete => Vec::new(),
-            _ => write.new.table.live_columns().map(|(position, _)| write.new.columns[position].index()).collect(),
+            _ => write.new.table.live_columns().map(|(at, _)| (at, write.new.columns[at].index())).collect(),
         };
         Ok(Some(Box::new(RowHooks {
             before: self.hooks(hooks.before_row.iter())?,
@@ -185,6 +185,7 @@ impl Builder<'_> {
                 deferral: hook.deferral,
                 condition: self.optional(&hook.condition)?,
                 compute,
+                withheld: hook.withheld.clone(),
                 changes: changes.as_chunks().0.to_vec(),
                 arguments: arguments
                     .iter()

@@ -210,6 +210,7 @@ impl IndexEntry {
             row::put_column(ty.def(), &registers[register], &mut arguments);
         }
         let trigger_event = TriggerEvent {
+            source_hash: 0,
             table,
             event: Event::Insert,
             kind: TriggerEventKind::RecheckUnique,

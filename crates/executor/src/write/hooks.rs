@@ -44,6 +44,8 @@ pub struct Hook {
     /// Pairs of an old and a new value. Unless the list is empty, the hook applies only if some pair differs.
     pub changes: Vec<[Register; 2]>,
     pub arguments: Vec<(Register, &'static TypeDef)>,
+    /// The positions of the columns that it is not given, and so does not give back.
+    pub withheld: Vec<usize>,
 }
 
 impl Hook {
@@ -78,8 +80,8 @@ impl Hook {
 /// The row-level hooks of one event: INSERT, UPDATE or DELETE.
 pub struct RowHooks {
     pub before: Vec<Hook>,
-    /// The live columns of the new row. A delete has none.
-    pub new_row: Vec<Register>,
+    /// The positions and registers of the new row's live columns. A delete has none.
+    pub new_row: Vec<(usize, Register)>,
     pub generate: Program,
     pub after: Vec<Hook>,
     pub bytes: Vec<u8>,
@@ -101,8 +103,10 @@ impl RowHooks {
             // A trigger that assigns to NEW gets a copy of its own.
             let is_untouched =
                 matches!(&cx.registers[hook.arguments[1].0], Value::Record(given) if Arc::ptr_eq(given, &row));
-            for (&register, value) in self.new_row.iter().zip(&row.values) {
-                cx.registers[register] = value.clone();
+            for (&(position, register), value) in self.new_row.iter().zip(&row.values) {
+                if !hook.withheld.contains(&position) {
+                    cx.registers[register] = value.clone();
+                }
             }
             if !is_untouched {
                 on_change(hook.trigger_event.trigger, cx)?;
