@@ -1,7 +1,7 @@
 //! The two capabilities that most of the server needs of a session: to read the catalog, and to work in its transaction.
 
 use base::{Oid, Result, bail};
-use storage::{LockMode, LockTag, Txn};
+use storage::{LockMode, Txn};
 use types::Env;
 
 use crate::{Catalog, CatalogTxn, Privileges, Schema};
@@ -60,11 +60,6 @@ pub trait TransactionAccess: CatalogAccess {
     /// The catalog may be a newer one afterwards.
     fn lock_table(&mut self, table: Oid, mode: LockMode) -> Result<()> {
         let (catalog, txn) = self.catalog_txn();
-        txn.lock(LockTag::Table { database: catalog.current().current_database(), table }, mode)?;
-        catalog.refresh(txn);
-        if mode >= LockMode::ShareUpdateExclusive {
-            catalog.unpin();
-        }
-        catalog.require_as_read(table, mode)
+        catalog.lock_table(txn, table, mode)
     }
 }

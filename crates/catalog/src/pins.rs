@@ -1,25 +1,27 @@
 //! How a reader keeps its version of a table while another transaction alters it.
 //!
 //! A query locks its tables for [`LockMode::Read`], which does not hold up a schema change, and storage keeps the old trees for
-//! as long as the transaction has that lock. What remains is to keep the catalog and the snapshot in step:
+//! the transactions that had such a lock at the time. What remains is to keep the catalog and the snapshot in step:
 //!
-//! - A snapshot from before the change goes on with the old definition, which is *pinned*: laid over each newer catalog. So
-//!   REPEATABLE READ sees a table as it first saw it, columns and all.
+//! - A snapshot from before the change goes on with the catalog that it had, which is *pinned*. So REPEATABLE READ sees a table
+//!   as it first saw it, columns and all. The whole catalog is pinned, since a definition fits only the partitions, views and
+//!   functions of its own time.
 //! - A snapshot from after the change must not meet the old definition, whose trees nobody writes any more. So a statement
 //!   notes a [`ReadMark`] when its tables are locked and bound, and asks after taking its snapshot whether any has changed. If
-//!   so it is planned again.
+//!   so it is planned again. Only if the tables have merely gained columns does a pin serve the newer snapshots of the routines
+//!   that a statement calls.
 //!
-//! A pin goes when the transaction does more to the table than read it, or runs DDL of its own. `storage/txn/rewrite.rs` says
-//! what an old snapshot then sees. If a table has only gained columns, its pin also serves the newer snapshots of the routines that
-//! a statement calls.
+//! The pin goes when the transaction does more than read a table that has changed, or runs DDL, or privileges change, or
+//! it needs a tree that is gone. The tables
+//! that it has read are then *outdated*, and using one fails with 40001 wherever that could give a wrong result.
+//! `storage/txn/rewrite.rs` says what an old snapshot sees of other tables.
 
 use std::sync::Arc;
 
-use base::{Oid, Result, bail};
+use base::{Oid, Result, TreeId, bail};
 use storage::{Isolation, LockMode, LockTag, Txn};
 
-use crate::snapshot::Change;
-use crate::{Catalog, CatalogTxn, Object, Table};
+use crate::{Catalog, CatalogTxn, Column, Table};
 
 /// Counts the changes that a session has noticed to tables that it had locked for reading.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,128 +29,130 @@ pub struct ReadMark(u64);
 
 #[derive(Default)]
 pub(crate) struct Pins {
-    tables: Vec<Pin>,
+    pub catalog: Option<Catalog>,
+    /// Whether a snapshot has been taken since, which may see commits that the pinned catalog lacks.
+    is_behind: bool,
     mark: ReadMark,
-    /// The old versions of the tables that have been altered since the transaction read them, and that transaction's epoch.
+    /// The old versions of the tables that have been altered since the transaction read them.
     outdated: Vec<Arc<Table>>,
+    /// That of the transaction which all this belongs to.
     epoch: u64,
-}
-
-struct Pin {
-    table: Oid,
-    /// It has the table's old version.
-    old: Catalog,
-    /// Whether the old version would do for a newer snapshot too.
-    has_only_grown: bool,
 }
 
 impl Pins {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.outdated.is_empty()
+        self.catalog.is_none() && self.outdated.is_empty()
     }
 
-    /// Follows the committed catalog from `before` to `after`. True if the pins have changed.
-    pub fn follow(&mut self, before: &Catalog, after: &Catalog, txn: &mut Txn) -> bool {
+    /// Follows the committed catalog from `before` to `after`. True if a pin has come or gone.
+    pub fn follow(&mut self, before: &Catalog, after: &Catalog, has_own_changes: bool, txn: &mut Txn) -> bool {
+        let mut has_changed = false;
         if std::mem::replace(&mut self.epoch, txn.epoch()) != txn.epoch() {
+            has_changed = self.catalog.take().is_some();
             self.outdated.clear();
         }
-        let database = after.current_database();
-        let count = self.tables.len();
-        self.tables.retain(|&Pin { table, ref old, .. }| {
-            txn.only_reads(LockTag::Table { database, table }) && can_pin(old.table(table), after.table(table))
-        });
-        let mut has_changed = self.tables.len() < count;
-        self.mark.0 += u64::from(has_changed);
-        if before.is(after) {
-            return has_changed;
-        }
+        let was_pinned = self.catalog.is_some();
         // SSI could not tell a reader of the old trees about writes to the new ones.
-        let may_pin = txn.holds_snapshot() && txn.isolation() != Isolation::Serializable;
-        for tag in Vec::from_iter(txn.confirmed_reads()) {
+        let may_pin = txn.holds_snapshot() && txn.isolation() != Isolation::Serializable && !has_own_changes;
+        let reads = if before.is(after) { Vec::new() } else { Vec::from_iter(txn.confirmed_reads()) };
+        for tag in reads {
             let LockTag::Table { table, .. } = tag else { continue };
             if is_unchanged(table, before, after) {
                 continue;
-            } else if let (Some(old), Some(new), true) = (before.table(table), after.table(table), txn.has_read(tag)) {
-                self.note_outdated(old, new, after, txn);
             }
-            if self.tables.iter().any(|pin| pin.table == table) {
-                continue;
+            self.mark.0 += u64::from(!was_pinned);
+            let (Some(old), Some(new)) = (before.table(table), after.table(table)) else { continue };
+            if txn.has_read(tag) {
+                self.note_read(table, before, after, txn);
             }
-            self.mark.0 += 1;
-            if may_pin && txn.only_reads(tag) && can_pin(before.table(table), after.table(table)) {
-                self.tables.push(Pin { table, old: before.clone(), has_only_grown: false });
-                has_changed = true;
+            let is_alike =
+                old.tree() == new.tree() && old.columns.len() == new.columns.len() && means_the_same(old, new);
+            if may_pin && !is_alike && self.catalog.is_none() {
+                (self.catalog, self.is_behind) = (Some(before.clone()), false);
             }
         }
-        for pin in &mut self.tables {
-            pin.has_only_grown = has_only_grown(pin.table, &pin.old, after);
-        }
+        self.catalog.take_if(|pinned| !may_stay(pinned, after, txn));
+        has_changed |= was_pinned != self.catalog.is_some();
+        self.mark.0 += u64::from(has_changed);
         has_changed
     }
 
-    fn note_outdated(&mut self, old: &Arc<Table>, new: &Table, after: &Catalog, txn: &mut Txn) {
+    /// Notes that the transaction has read a table as it was `before` a change.
+    fn note_read(&mut self, table: Oid, before: &Catalog, after: &Catalog, txn: &mut Txn) {
+        let (Some(old), Some(new)) = (before.table(table), after.table(table)) else { return };
         if old.tree() != new.tree() {
-            let trees = new.tree().into_iter().chain(after.indexes_of(new.oid).map(|index| index.tree));
-            trees.for_each(|tree| txn.note_replacement(tree));
+            trees_of(table, after).for_each(|tree| txn.note_replacement(tree));
         }
-        let is_renamed = (old.schema, &old.name) != (new.schema, &new.name);
-        if old.conversions != new.conversions || (is_renamed && !txn.is_next_snapshot_fresh()) {
+        let reads_must_repeat = !txn.is_next_snapshot_fresh();
+        if self.outdated.iter().any(|known| Arc::ptr_eq(known, old)) {
+            return;
+        }
+        if old.conversions != new.conversions {
+            // A conversion takes in a whole hierarchy, whose rows are one table to an application.
+            let root = before.partition_ancestors(old).last().map_or(table, |root| root.oid);
+            self.outdated.extend(before.with_descendants(root).into_iter().cloned());
+        } else if reads_must_repeat && !means_the_same(old, new) {
             self.outdated.push(Arc::clone(old));
         }
     }
+}
 
-    /// Puts the pinned tables and their indexes in the place of the newer ones.
-    pub fn lay_over(&self, catalog: &mut Catalog) {
-        let scope = catalog.current_database();
-        for Pin { table: oid, old, .. } in &self.tables {
-            let (Some(pinned), Some(newest)) = (old.table(*oid), catalog.table(*oid)) else { continue };
-            // Privileges take effect at once.
-            let mut table = Table { owner: newest.owner, acl: newest.acl.clone(), ..Table::clone(pinned) };
-            for (column, newest) in table.columns.iter_mut().zip(&newest.columns).filter(|(_, it)| !it.dropped) {
-                column.acl.clone_from(&newest.acl);
-            }
-            for oid in Vec::from_iter(catalog.indexes_of(*oid).map(|index| index.oid)) {
-                catalog.apply(&Change::Remove { scope, oid });
-            }
-            let indexes = old.indexes_of(*oid).cloned().map(Object::Index);
-            for object in [Object::from(table)].into_iter().chain(indexes) {
-                let row = old.row_of(scope, object.oid()).expect("a table that can be altered is stored");
-                catalog.apply(&Change::Put { scope, object, row });
-            }
-        }
-    }
+fn locked_tables(txn: &Txn) -> impl Iterator<Item = (Oid, LockMode)> {
+    txn.held_locks().filter_map(|(tag, mode)| match tag {
+        LockTag::Table { table, .. } => Some((table, mode)),
+        _ => None,
+    })
+}
+
+/// Whether a transaction may go on with an old catalog, for all the tables that it has locked.
+fn may_stay(pinned: &Catalog, newest: &Catalog, txn: &Txn) -> bool {
+    let has_same_privileges = |table| {
+        pinned.table(table).zip(newest.table(table)).is_some_and(|(old, new)| {
+            (old.owner, &old.acl, false) == (new.owner, &new.acl, new.security.is_enabled)
+                && old.columns.iter().zip(&new.columns).all(|(old, new)| new.dropped || old.acl == new.acl)
+        })
+    };
+    let has_its_trees = |table| {
+        let current = Vec::from_iter(trees_of(table, newest));
+        trees_of(table, pinned).all(|tree| current.contains(&tree) || txn.may_read_replaced(tree))
+    };
+    pinned.roles().map(Arc::as_ptr).eq(newest.roles().map(Arc::as_ptr))
+        && locked_tables(txn).all(|(table, mode)| {
+            is_unchanged(table, pinned, newest)
+                || (mode == LockMode::Read && has_same_privileges(table) && has_its_trees(table))
+        })
+}
+
+fn trees_of(table: Oid, catalog: &Catalog) -> impl Iterator<Item = TreeId> {
+    let rows = catalog.table(table).and_then(|table| table.tree());
+    rows.into_iter().chain(catalog.indexes_of(table).flat_map(|index| index.trees()))
 }
 
 fn is_unchanged(table: Oid, before: &Catalog, after: &Catalog) -> bool {
-    let indexes = |catalog: &Catalog| Vec::from_iter(catalog.indexes_of(table).map(Arc::as_ptr));
-    before.table(table).map(Arc::as_ptr) == after.table(table).map(Arc::as_ptr) && indexes(before) == indexes(after)
+    before.table(table).map(Arc::as_ptr) == after.table(table).map(Arc::as_ptr)
+        && before.indexes_of(table).map(Arc::as_ptr).eq(after.indexes_of(table).map(Arc::as_ptr))
 }
 
-/// Whether a table has gained columns, and lost nothing that a plan could rely on.
+/// Whether a table's name and those of its old columns stand for what they did.
+fn means_the_same(old: &Table, new: &Table) -> bool {
+    let formula = |column: &Column| column.default.as_ref().filter(|_| column.is_virtual()).map(Arc::as_ptr);
+    let is_same =
+        |(a, b): (&Column, &Column)| (&a.name, a.ty, a.dropped, formula(a)) == (&b.name, b.ty, b.dropped, formula(b));
+    (old.schema, &old.name, old.conversions) == (new.schema, &new.name, new.conversions)
+        && old.view().map(Arc::as_ptr) == new.view().map(Arc::as_ptr)
+        && old.columns.iter().zip(&new.columns).all(is_same)
+}
+
+/// Whether a table has lost nothing that a plan could rely on, so that its old definition reads its newest rows.
 fn has_only_grown(table: Oid, before: &Catalog, after: &Catalog) -> bool {
     let (Some(old), Some(new)) = (before.table(table), after.table(table)) else { return false };
-    let keeps_index = |old| after.indexes_of(table).any(|new| Arc::ptr_eq(old, new));
-    old.tree().is_some_and(|tree| new.tree() == Some(tree))
-        && (old.schema, &old.name) == (new.schema, &new.name)
-        && old.columns.len() < new.columns.len()
-        && has_columns_of(old, new)
+    old.tree() == new.tree()
+        && means_the_same(old, new)
         && old.constraints.iter().all(|it| new.constraint(it.oid).is_some_and(|new| new.standing == it.standing))
-        && before.indexes_of(table).all(keeps_index)
-}
-
-fn has_columns_of(old: &Table, new: &Table) -> bool {
-    old.columns.iter().zip(&new.columns).all(|(a, b)| (&a.name, a.ty, a.dropped) == (&b.name, b.ty, b.dropped))
-}
-
-/// Whether a query could tell the two versions apart, and may go on with the old one. New policies apply at once.
-fn can_pin(old: Option<&Arc<Table>>, new: Option<&Arc<Table>>) -> bool {
-    let (Some(old), Some(new)) = (old, new) else { return false };
-    let is_alike = old.columns.len() == new.columns.len()
-        && has_columns_of(old, new)
-        && (old.tree(), old.schema, &old.name) == (new.tree(), new.schema, &new.name)
-        && old.view().map(Arc::as_ptr) == new.view().map(Arc::as_ptr);
-    !is_alike && !new.security.is_enabled && old.parents == new.parents
+        && before.indexes_of(table).all(|old| after.indexes_of(table).any(|new| Arc::ptr_eq(old, new)))
+        // Children are locked only once they are read.
+        && before.children_of(table).chain(after.children_of(table)).next().is_none()
 }
 
 impl CatalogTxn {
@@ -174,44 +178,54 @@ impl CatalogTxn {
     pub fn refresh_for_snapshot(&mut self, txn: &mut Txn, is_fresh: bool) {
         self.store.await_publications();
         self.refresh(txn);
-        if is_fresh && !self.pins.is_empty() {
-            self.unpin_unless(|pin| pin.has_only_grown);
+        let Some(pinned) = &self.pins.catalog else { return };
+        self.pins.is_behind |= is_fresh;
+        if self.pins.is_behind {
+            let newest = self.newest();
+            if !locked_tables(txn).all(|(table, _)| has_only_grown(table, pinned, &newest)) {
+                self.unpin();
+            }
         }
     }
 
-    /// Fails if the transaction is about to write to a table whose values have been converted since it read them, or to take
-    /// another table for one that it has read. In PostgreSQL the change would have waited for it.
+    /// Locks a relation. The catalog may be a newer one afterwards.
     #[inline]
-    pub(crate) fn require_as_read(&self, table: Oid, mode: LockMode) -> Result<()> {
-        for old in &self.pins.outdated {
-            let Some(new) = self.current().table(table) else { break };
-            let is_mistaken = match old.oid == table {
-                true => old.conversions != new.conversions && mode == LockMode::RowExclusive,
-                false => (old.schema, &old.name) == (new.schema, &new.name),
-            };
-            if is_mistaken {
-                bail!(
-                    T_R_SERIALIZATION_FAILURE,
-                    "could not serialize access due to a concurrent change of \"{}\"",
-                    new.name
-                );
-            }
+    pub(crate) fn lock_table(&mut self, txn: &mut Txn, table: Oid, mode: LockMode) -> Result<()> {
+        txn.lock(LockTag::Table { database: self.current().current_database(), table }, mode)?;
+        self.refresh(txn);
+        if mode >= LockMode::ShareUpdateExclusive {
+            self.unpin();
+        }
+        if let Some(pinned) = self.pins.catalog.clone() {
+            self.pins.note_read(table, &pinned, &self.newest(), txn);
+        }
+        if self.pins.outdated.is_empty() { Ok(()) } else { self.require_as_read(txn, table, mode) }
+    }
+
+    /// Fails where PostgreSQL would have made a change wait for this transaction, and it would be misled by that change.
+    #[cold]
+    fn require_as_read(&self, txn: &Txn, table: Oid, mode: LockMode) -> Result<()> {
+        let Some(new) = self.current().table(table).filter(|_| self.pins.catalog.is_none()) else { return Ok(()) };
+        let is_misled = |old: &Arc<Table>| match (txn.is_next_snapshot_fresh(), old.oid == table) {
+            // It may write back what it has read.
+            (true, is_same) => is_same && mode == LockMode::RowExclusive,
+            (false, true) => true,
+            (false, false) => (old.schema, &old.name) == (new.schema, &new.name),
+        };
+        if self.pins.outdated.iter().any(is_misled) {
+            bail!(
+                T_R_SERIALIZATION_FAILURE,
+                "could not serialize access due to a concurrent change of \"{}\"",
+                new.name
+            );
         }
         Ok(())
     }
 
-    /// Moves on to the newest version of every table.
+    /// Moves on to the newest catalog.
     #[inline]
     pub fn unpin(&mut self) {
-        if !self.pins.is_empty() {
-            self.unpin_unless(|_| false);
-        }
-    }
-
-    #[cold]
-    fn unpin_unless(&mut self, stays: fn(&Pin) -> bool) {
-        if !self.pins.tables.iter().all(stays) {
-            self.pins.tables.retain(stays);
+        if self.pins.catalog.take().is_some() {
             self.pins.mark.0 += 1;
             self.version += 1;
             self.replay();

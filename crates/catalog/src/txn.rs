@@ -31,7 +31,7 @@ pub struct CatalogTxn {
     is_observed: bool,
     pub(crate) changes: Vec<Change>,
     pub(crate) pins: Pins,
-    /// `base` with `changes` and `pins`.
+    /// `base` with `changes`, unless an older catalog is pinned.
     current: Catalog,
     pub(crate) version: u64,
     /// The name of the session's schema for temporary objects, once it has one.
@@ -94,7 +94,11 @@ impl CatalogTxn {
         assert!(self.base.generation >= before.generation, "a session's catalog never goes back in time");
         let [old, new] =
             [&before, &self.base].map(|version| version.catalog.seen_from(self.current.current_database()));
-        let have_pins_changed = self.pins.follow(&old, &new, txn);
+        if txn.holds_snapshot() {
+            // Only then is it known whom the replaced trees are kept for.
+            self.store.await_publications();
+        }
+        let have_pins_changed = self.pins.follow(&old, &new, !self.changes.is_empty(), txn);
         self.version += u64::from(have_pins_changed || before.shared_generation != self.base.shared_generation);
         txn.observe(self.base.lsn);
         self.is_observed = true;
@@ -109,11 +113,15 @@ impl CatalogTxn {
     }
 
     pub(crate) fn replay(&mut self) {
-        self.current = self.base.catalog.seen_from(self.current.current_database());
+        self.current = self.pins.catalog.clone().unwrap_or_else(|| self.newest());
         for change in &self.changes {
             self.current.apply(change);
         }
-        self.pins.lay_over(&mut self.current);
+    }
+
+    /// The committed catalog, as of the last refresh.
+    pub(crate) fn newest(&self) -> Catalog {
+        self.base.catalog.seen_from(self.current.current_database())
     }
 
     fn scope_of(&self, space: NameSpace) -> Oid {
@@ -123,16 +131,12 @@ impl CatalogTxn {
     /// The object may be gone by the time the lock is granted.
     pub fn lock_object(&mut self, txn: &mut Txn, oid: Oid, mode: LockMode) -> Result<()> {
         let tag = match self.current.object(oid).map(Object::name_space) {
-            Some(NameSpace::Relations(_)) | None => {
-                LockTag::Table { database: self.current.current_database(), table: oid }
-            }
+            Some(NameSpace::Relations(_)) | None => return self.lock_table(txn, oid, mode),
             Some(space) => LockTag::Object { database: self.scope_of(space), class: OBJECT_LOCKS, id: oid.0.into() },
         };
         txn.lock(tag, mode)?;
         self.refresh(txn);
-        if mode >= LockMode::ShareUpdateExclusive {
-            self.unpin();
-        }
+        self.unpin();
         Ok(())
     }
 

@@ -123,6 +123,8 @@ pub(crate) struct Shared {
     pub backdating: AtomicU64,
     /// The last transaction that has backdated these rows for all snapshots, here or in a tree that they are copied from.
     pub remade_by: AtomicU64,
+    /// Once it has been replaced, the transactions that may go on reading it: their slots and epochs.
+    pub kept_for: OnceLock<Arc<[(crate::mvcc::slots::SlotId, u64)]>>,
     pub rewrite: OnceLock<crate::txn::Rewrite>,
     /// Whether a rewrite has put its rows in another tree.
     pub has_been_copied: AtomicBool,
@@ -148,6 +150,7 @@ impl Tree {
             count: runtime::Mutex::new(None),
             backdating: AtomicU64::new(0),
             remade_by: AtomicU64::new(0),
+            kept_for: OnceLock::new(),
             rewrite: OnceLock::new(),
             has_been_copied: AtomicBool::new(false),
         }))

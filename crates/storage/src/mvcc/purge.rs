@@ -47,8 +47,6 @@ pub(crate) struct PurgeWork {
     pub deletes: UndoAddress,
     /// Dropped trees, whose files are to be removed.
     pub trees: Vec<Tree>,
-    /// The transactions that may still read those trees, each as its slot and that slot's epoch.
-    pub readers: Vec<(SlotId, u64)>,
     /// Undo pages, to be freed once no snapshot needs them.
     pub pages: Vec<PageNo>,
 }
@@ -124,8 +122,8 @@ struct Purger<'a> {
     core: &'a Core,
     /// In the order of their arrival, which for one session is the order of its transactions.
     fresh: VecDeque<PurgeWork>,
-    /// Dropped trees, with the readers that their files wait for.
-    retired: Vec<PurgeWork>,
+    /// Dropped trees, whose files wait for their last readers.
+    retired: Vec<Tree>,
     /// Deletes of entries that some snapshot still sees, by that witness.
     witnessed: BTreeMap<Csn, Vec<Deletes>>,
     pages: VecDeque<(Csn, Vec<PageNo>)>,
@@ -196,13 +194,10 @@ impl Purger<'_> {
         let is_ready = |work: &PurgeWork| work.lsn <= durable && work.csn <= active_snapshots.cutoff;
         // Files first: when the disk is full, they are what makes room.
         for work in self.fresh.iter_mut().take_while(|work| is_ready(work)) {
-            if !work.trees.is_empty() {
-                let (trees, readers) = (std::mem::take(&mut work.trees), std::mem::take(&mut work.readers));
-                self.retired.push(PurgeWork { trees, readers, ..PurgeWork::default() });
-            }
+            self.retired.append(&mut work.trees);
         }
         let has_ended = |&(slot, epoch): &(SlotId, u64)| core.slots.get(slot).epoch.load(SeqCst) != epoch;
-        for tree in self.retired.extract_if(.., |work| work.readers.iter().all(has_ended)).flat_map(|work| work.trees) {
+        for tree in self.retired.extract_if(.., |tree| tree.kept_for().iter().all(has_ended)) {
             core.tree_registry.remove(&tree);
         }
         while let Some(&PurgeWork { xid, csn, deletes, .. }) = self.fresh.front().filter(|work| is_ready(work)) {

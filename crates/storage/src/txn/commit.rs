@@ -1,6 +1,7 @@
 //! Commit, rollback and savepoints.
 
 use std::mem;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use base::{Lsn, Result, Xid};
@@ -139,11 +140,14 @@ impl Txn {
             core.ssi.end(serializable, Some(work.as_ref().map_or_else(|| core.commit_log.visible(), |work| work.csn)));
         }
         publish(self.observed);
-        if let Some(mut work) = work {
+        if let Some(work) = work {
             if !work.trees.is_empty() {
                 // Whoever locks a table after this finds its new trees in the catalog.
                 std::sync::atomic::fence(SeqCst);
-                work.readers = self.readers_of_altered_tables();
+                let readers = Arc::from(self.readers_of_altered_tables());
+                for tree in &work.trees {
+                    tree.0.kept_for.get_or_init(|| Arc::clone(&readers));
+                }
             }
             self.core().purge.enqueue(work);
         }
@@ -181,7 +185,7 @@ impl Txn {
                 *buffer = Vec::new();
             }
         }
-        PurgeWork { xid, csn, lsn, deletes, trees: writes.to_remove, readers: Vec::new(), pages }
+        PurgeWork { xid, csn, lsn, deletes, trees: writes.to_remove, pages }
     }
 
     #[inline]

@@ -132,11 +132,6 @@ impl Txn {
         self.slot.epoch.load(Relaxed)
     }
 
-    /// Whether the transaction has this lock for [`LockMode::Read`], and in no other mode.
-    pub fn only_reads(&self, tag: LockTag) -> bool {
-        LockMode::ALL.into_iter().all(|mode| self.locks.contains(tag, mode) == (mode == LockMode::Read))
-    }
-
     /// The transactions that may still be reading the old versions of the tables that this one has altered.
     pub(super) fn readers_of_altered_tables(&self) -> Vec<(SlotId, u64)> {
         let Core { locks, slots, .. } = self.core();
@@ -190,7 +185,7 @@ impl Txn {
     }
 
     /// The transaction's locks, without those on rows.
-    pub(super) fn held_locks(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
+    pub fn held_locks(&self) -> impl Iterator<Item = (LockTag, LockMode)> {
         self.locks.list.iter().map(|held| (held.tag, held.mode))
     }
 

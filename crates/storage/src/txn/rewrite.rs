@@ -17,6 +17,7 @@ use base::{Result, TreeId, Xid, bail};
 use super::{Snapshot, Txn};
 use crate::btree::Tree;
 use crate::mvcc::commit_log::{Csn, Status};
+use crate::mvcc::slots::SlotId;
 use crate::mvcc::version::Version;
 
 /// Which older snapshots see what a transaction writes to a tree that it has made.
@@ -38,6 +39,10 @@ pub(crate) struct Rewrite {
 }
 
 impl Tree {
+    pub(crate) fn kept_for(&self) -> &[(SlotId, u64)] {
+        self.0.kept_for.get().map_or(&[], |readers| readers)
+    }
+
     /// The flag for the versions that `writer` puts here.
     #[inline]
     pub(super) fn backdating_flag(&self, writer: Xid) -> u8 {
@@ -60,9 +65,14 @@ impl Txn {
         self.xid.is_some_and(|own| tree.backdating_flag(own) != 0)
     }
 
+    /// Whether a tree that has been replaced stays until this transaction ends.
+    pub fn may_read_replaced(&self, tree: TreeId) -> bool {
+        self.core().tree_registry.find(tree).is_some_and(|tree| tree.kept_for().contains(&(self.id, self.epoch())))
+    }
+
     /// Says that a tree has taken the place of one that this transaction has read.
     pub fn note_replacement(&mut self, tree: TreeId) {
-        if self.first_snapshot.is_some() {
+        if self.first_snapshot.is_some() && !self.replacements.contains(&tree) {
             self.replacements.push(tree);
         }
     }
