@@ -75,6 +75,8 @@ static PROBES: &[Function] = builtins! {
         }
         value.clone()
     }
+    // A large value is read from its table when it is first used. This uses it before any call is measured.
+    volatile "load" (value: ANYELEMENT) -> ANYELEMENT { value.clone() }
 };
 
 struct Counting;
@@ -182,7 +184,7 @@ fn queries_of(function: &Function) -> Vec<(String, bool)> {
         for (position, (name, table)) in types.iter().zip(tables).enumerate() {
             args.push(match table {
                 Some(table) => {
-                    sources.push(format!("{table} t{position}"));
+                    sources.push(format!("(SELECT load(value) AS value FROM {table}) t{position}"));
                     format!("probe(t{position}.value)")
                 }
                 // A small number may be a count of something.
