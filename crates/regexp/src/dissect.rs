@@ -32,7 +32,7 @@ fn by_preference(mut ends: Vec<usize>, part: &Subexpr) -> Vec<usize> {
 impl PikeVm<'_> {
     pub fn search_with_back_references(&mut self, mut from: usize) -> Result<Option<Captures>> {
         let root = &self.regex.root;
-        while let Some(Range { start, .. }) = self.search(from, false)? {
+        while let Some(Range { start, .. }) = self.search(from)? {
             for end in by_preference(self.ends(root.fragment, &(start..self.text.len()))?, root).into_iter().rev() {
                 let mut captures = vec![None; self.regex.groups + 1];
                 if self.dissect(root, start..end, &mut captures)? {

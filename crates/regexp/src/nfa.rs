@@ -50,7 +50,7 @@ pub(crate) struct Nfa {
     pub backward: Vec<Vec<(Label, State)>>,
     pub sets: Vec<CharSet>,
     /// The ASCII characters that a match can start with. `None` if it can be empty.
-    pub first_ascii: Option<u128>,
+    first_ascii: Option<u128>,
     /// A match can start only where the text does.
     pub is_anchored: bool,
 }
@@ -109,6 +109,19 @@ impl Nfa {
 
     pub fn states(&self) -> usize {
         self.forward.len()
+    }
+
+    /// The first position from `at` on where a match might start.
+    #[inline]
+    pub fn next_candidate(&self, text: &str, at: usize) -> Option<usize> {
+        match self.first_ascii {
+            _ if self.is_anchored => (at == 0).then_some(0),
+            Some(first) => {
+                let can_start = |&byte: &u8| byte >= 128 || first >> byte & 1 == 1;
+                text.as_bytes()[at..].iter().position(can_start).map(|skipped| at + skipped)
+            }
+            None => Some(at),
+        }
     }
 
     /// The ASCII characters that can come first, and whether any character can. `None` if none needs to.

@@ -28,6 +28,31 @@ pub(crate) enum Anchor {
     NoWordEdge,
 }
 
+/// All that an anchor asks about the character on one side of it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Neighbour {
+    None,
+    Newline,
+    Word,
+    Other,
+}
+
+impl Anchor {
+    pub fn holds(self, before: Neighbour, after: Neighbour) -> bool {
+        let words = (before == Neighbour::Word, after == Neighbour::Word);
+        match self {
+            Anchor::TextStart => before == Neighbour::None,
+            Anchor::TextEnd => after == Neighbour::None,
+            Anchor::LineStart => matches!(before, Neighbour::None | Neighbour::Newline),
+            Anchor::LineEnd => matches!(after, Neighbour::None | Neighbour::Newline),
+            Anchor::WordStart => words == (false, true),
+            Anchor::WordEnd => words == (true, false),
+            Anchor::WordEdge => words.0 != words.1,
+            Anchor::NoWordEdge => words.0 == words.1,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Preference {
     Longest,

@@ -13,6 +13,8 @@
 //!
 //! A state is entered at most once at each position, which bounds the threads by the size of the NFA. Older threads go first,
 //! so the one that keeps a state is the one that started leftmost.
+//!
+//! Whatever does not need to know where threads started is passed on to the [DFA](crate::dfa), if the pattern has one.
 
 use std::ops::Range;
 
@@ -20,11 +22,13 @@ use base::Result;
 
 use crate::Regex;
 use crate::YieldPoint;
+use crate::dfa::{Dfa, Run};
 use crate::nfa::{Fragment, Label, State};
 use crate::parse::{Anchor, Preference};
-use ctype::CharClass;
 
 const STEPS_PER_YIELD: u64 = 1 << 12;
+/// The threads take about as long for one byte as the DFA does for this many.
+const DFA_STEPS_PER_BYTE: u64 = 16;
 
 pub(crate) struct PikeVm<'a> {
     pub regex: &'a Regex,
@@ -36,6 +40,16 @@ pub(crate) struct PikeVm<'a> {
     generations: u64,
     pending: Vec<State>,
     pub steps: u64,
+    /// The pattern's own, which goes back to it afterwards.
+    dfa: Option<Box<Dfa>>,
+}
+
+impl Drop for PikeVm<'_> {
+    fn drop(&mut self) {
+        if self.dfa.is_some() && !std::thread::panicking() {
+            *self.regex.idle_dfa.lock() = self.dfa.take();
+        }
+    }
 }
 
 /// A path through the NFA that waits for a character.
@@ -61,12 +75,18 @@ struct ThreadList {
 
 impl<'a> PikeVm<'a> {
     pub fn new(regex: &'a Regex, text: &'a str, yield_point: YieldPoint<'a>) -> PikeVm<'a> {
-        PikeVm { regex, text, yield_point, reached: Vec::new(), generations: 0, pending: Vec::new(), steps: 0 }
+        let idle = regex.idle_dfa.lock().take();
+        let dfa = idle.or_else(|| regex.has_dfa.then(|| Dfa::new(regex).into()));
+        PikeVm { regex, text, yield_point, reached: Vec::new(), generations: 0, pending: Vec::new(), steps: 0, dfa }
     }
 
     pub fn count_step(&mut self) -> Result<()> {
-        self.steps += 1;
-        if self.steps.is_multiple_of(STEPS_PER_YIELD) {
+        self.count_steps(1)
+    }
+
+    fn count_steps(&mut self, steps: u64) -> Result<()> {
+        self.steps += steps;
+        if self.steps % STEPS_PER_YIELD < steps {
             runtime::yield_soon();
             (self.yield_point)()
         } else {
@@ -130,18 +150,7 @@ impl<'a> PikeVm<'a> {
 
     fn holds(&self, anchor: Anchor, at: usize) -> bool {
         let (before, after) = self.text.split_at(at);
-        let is_word = |c| self.regex.flags.letters.is(CharClass::Word, c);
-        let words = || (before.ends_with(is_word), after.starts_with(is_word));
-        match anchor {
-            Anchor::TextStart => before.is_empty(),
-            Anchor::TextEnd => after.is_empty(),
-            Anchor::LineStart => before.is_empty() || before.ends_with('\n'),
-            Anchor::LineEnd => after.is_empty() || after.starts_with('\n'),
-            Anchor::WordStart => words() == (false, true),
-            Anchor::WordEnd => words() == (true, false),
-            Anchor::WordEdge => words().0 != words().1,
-            Anchor::NoWordEdge => words().0 == words().1,
-        }
+        anchor.holds(self.regex.neighbour(before.chars().next_back()), self.regex.neighbour(after.chars().next()))
     }
 
     fn lookaround_matches(&mut self, body: Fragment, at: usize, ahead: bool) -> Result<bool> {
@@ -164,6 +173,11 @@ impl<'a> PikeVm<'a> {
         mut goes_on: impl FnMut(usize) -> bool,
     ) -> Result<()> {
         let (first, goal) = if ahead { (fragment.entry, fragment.exit) } else { (fragment.exit, fragment.entry) };
+        if let Some(dfa) = &mut self.dfa {
+            let run = Run { first, goal, ahead, floats: false };
+            let stop = dfa.scan(self.regex, run, self.text, [from, limit], self.yield_point, goes_on)?;
+            return self.count_steps(1 + stop.abs_diff(from) as u64);
+        }
         let mut list = self.list(goal, from, ahead);
         self.add_closure(&mut list, first, from)?;
         while (list.match_start.is_none() || goes_on(list.at)) && list.at != limit && !list.threads.is_empty() {
@@ -193,24 +207,56 @@ impl<'a> PikeVm<'a> {
         Ok(starts)
     }
 
-    /// The leftmost match, of the length that the pattern prefers. With `any`, the one that is seen first.
-    pub fn search(&mut self, from: usize, any: bool) -> Result<Option<Range<usize>>> {
+    pub fn is_match(&mut self) -> Result<bool> {
+        let Some(dfa) = &mut self.dfa else { return Ok(self.search_by_threads(0, true)?.is_some()) };
+        let Regex { nfa, root, .. } = self.regex;
+        let Some(from) = nfa.next_candidate(self.text, 0) else { return Ok(false) };
+        let run = Run { first: root.fragment.entry, goal: root.fragment.exit, ahead: true, floats: !nfa.is_anchored };
+        let mut found = false;
+        dfa.scan(self.regex, run, self.text, [from, self.text.len()], self.yield_point, |_| {
+            found = true;
+            false
+        })?;
+        Ok(found)
+    }
+
+    /// The leftmost match, of the length that the pattern prefers.
+    ///
+    /// The DFA is tried at one start after another. That is quadratic if it keeps failing late, so the threads take over once
+    /// it has wasted too many steps.
+    pub fn search(&mut self, from: usize) -> Result<Option<Range<usize>>> {
+        let Regex { nfa, root, .. } = self.regex;
+        let wants_longest = root.preference != Some(Preference::Shortest);
+        let (mut at, steps_before) = (from, self.steps);
+        while self.dfa.is_some() && self.steps - steps_before <= DFA_STEPS_PER_BYTE * (at - from + 256) as u64 {
+            let Some(start) = nfa.next_candidate(self.text, at) else { return Ok(None) };
+            let mut found = None;
+            self.scan(root.fragment, start, self.text.len(), true, |end| {
+                found = Some(start..end);
+                wants_longest
+            })?;
+            match self.text[start..].chars().next() {
+                Some(passed) if found.is_none() => at = start + passed.len_utf8(),
+                _ => return Ok(found),
+            }
+        }
+        self.search_by_threads(at, false)
+    }
+
+    /// Like [`search`](Self::search). With `any`, gives the match that is seen first.
+    fn search_by_threads(&mut self, from: usize, any: bool) -> Result<Option<Range<usize>>> {
         let Regex { nfa, root, .. } = self.regex;
         let wants_longest = root.preference != Some(Preference::Shortest);
         let mut list = self.list(root.fragment.exit, from, true);
         let mut best = None;
         loop {
             if list.threads.is_empty() && list.match_start.is_none() {
-                if best.is_some() || nfa.is_anchored && list.at > 0 {
+                if best.is_some() {
                     return Ok(best);
-                } else if let Some(first) = nfa.first_ascii {
-                    let can_start = |&byte: &u8| byte >= 128 || first >> byte & 1 == 1;
-                    let Some(skipped) = self.text.as_bytes()[list.at..].iter().position(can_start) else {
-                        return Ok(None);
-                    };
-                    self.generations += 1;
-                    (list.at, list.generation) = (list.at + skipped, self.generations);
                 }
+                let Some(start) = nfa.next_candidate(self.text, list.at) else { return Ok(None) };
+                self.generations += 1;
+                (list.at, list.generation) = (start, self.generations);
             }
             if best.is_none() {
                 let at = list.at;
