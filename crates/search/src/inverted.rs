@@ -248,7 +248,19 @@ impl InvertedColumn {
                 TokenQuery::All(of_trigrams(trigrams::of_like(operand.as_str())))
             }
             (InvertedOpClass::Trigrams, "~" | "~*") => {
-                TokenQuery::All(of_trigrams(trigrams::of_regex(operand.as_str())))
+                let mut sets = trigrams::of_regex(operand.as_str());
+                // What all sets have in common is looked up once.
+                let mut common = sets[0].clone();
+                common.retain(|trigram| sets.iter().all(|set| set.binary_search(trigram).is_ok()));
+                for set in &mut sets {
+                    set.retain(|trigram| common.binary_search(trigram).is_err());
+                }
+                let mut all = of_trigrams(common);
+                if !sets.iter().any(Vec::is_empty) {
+                    let choices = sets.into_iter().map(|set| TokenQuery::All(of_trigrams(set)));
+                    all.push(TokenQuery::AtLeast(1, choices.collect()));
+                }
+                TokenQuery::All(all)
             }
             (InvertedOpClass::Trigrams, "=") => TokenQuery::All(of_trigrams(trigrams::of(operand.as_str())?)),
             (InvertedOpClass::Trigrams, _) => {

@@ -31,7 +31,7 @@ pub(crate) trait Document {
 }
 
 pub(crate) fn lexemes_of<'a>(vector: TsVector<'a>, term: &'a Term) -> impl Iterator<Item = Lexeme<'a>> {
-    vector.lexemes().skip_while(|lexeme| *lexeme.word < *term.word).take_while(|lexeme| term.matches(lexeme.word))
+    vector.lexemes_from(&term.word).take_while(|lexeme| term.matches(lexeme.word))
 }
 
 impl Document for TsVector<'_> {

@@ -67,8 +67,13 @@ fn divisors(
     log_of_length: fn(f64) -> f64,
     spread: Option<f64>,
 ) -> impl Iterator<Item = f64> {
-    let length = vector.lexemes().map(|it| it.positions().len().max(1)).sum::<usize>() as f64;
-    let lexemes = vector.lexemes().count() as f64;
+    let (mut length, mut lexemes) = (0.0, 0.0);
+    if method & !(by::SPREAD | by::ITSELF_PLUS_ONE) != 0 {
+        for lexeme in vector.lexemes() {
+            length += lexeme.positions().len().max(1) as f64;
+            lexemes += 1.0;
+        }
+    }
     let all = [
         (by::LOG_OF_LENGTH, log_of_length(length + 1.0)),
         (by::LENGTH, length),

@@ -4,6 +4,8 @@
 //! similarity of two texts is the Jaccard index of their sets. "cat" and "cats" share 3 of 6 trigrams, which is 0.5.
 
 use base::Result;
+use foldhash::{HashMap, HashMapExt};
+use regexp::Mark;
 use types::{Ctype, Env};
 
 pub type Trigram = [char; 3];
@@ -11,29 +13,41 @@ pub type Trigram = [char; 3];
 const BATCH_TRIGRAMS: usize = 4096;
 const DOT_ABOVE: char = '\u{307}';
 
-fn padded(word: &str, [at_start, at_end]: [bool; 2]) -> impl Iterator<Item = Trigram> {
-    let blanks = |count| std::iter::repeat_n(' ', count);
-    let lower = word.chars().map(|c| Ctype::Simple.lower_char(c));
-    let chars = blanks(2 * usize::from(at_start)).chain(lower).chain(blanks(at_end.into()));
-    let windows = chars.scan([' '; 3], |window, c| {
-        *window = [window[1], window[2], c];
-        Some(*window)
+/// Visits the trigrams of a text in the order in which they occur, with repeats. A `None` in the text is a wildcard, which
+/// ends a word without padding it.
+#[inline]
+fn each_trigram(text: impl Iterator<Item = Option<char>>, mut visit: impl FnMut(Trigram) -> Result<()>) -> Result<()> {
+    let mut last = [Some(' '); 2];
+    for item in text.chain([Some(' ')]) {
+        let next = item.map(|c| if c.is_alphanumeric() { Ctype::Simple.lower_char(c) } else { ' ' });
+        if let ([Some(a), Some(b)], Some(c)) = (last, next)
+            && (b, c) != (' ', ' ')
+        {
+            visit([a, b, c])?;
+        }
+        last = if next == Some(' ') { [next; 2] } else { [last[1], next] };
+    }
+    Ok(())
+}
+
+/// Appends what [`each_trigram`] visits.
+fn collect_trigrams(text: impl Iterator<Item = Option<char>>, found: &mut Vec<Trigram>) {
+    let pushed = each_trigram(text, |trigram| {
+        found.push(trigram);
+        Ok(())
     });
-    windows.skip(2)
+    pushed.expect("pushing does not fail");
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
-}
-
-/// A text's trigrams in the order in which they occur, with repeats.
-fn in_order(text: &str) -> impl Iterator<Item = Trigram> {
-    words(text).flat_map(|word| padded(word, [true; 2]))
+/// A number that compares as the trigram does.
+#[inline]
+fn pack([a, b, c]: Trigram) -> u64 {
+    u64::from(a) << 42 | u64::from(b) << 21 | u64::from(c)
 }
 
 fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
     // Numbers sort several times faster.
-    let mut packed = Vec::from_iter(trigrams.drain(..).map(|it| it.iter().fold(0, |n, &c| n << 21 | u64::from(c))));
+    let mut packed = Vec::from_iter(trigrams.drain(..).map(pack));
     packed.sort_unstable();
     packed.dedup();
     let unpack = |n: u64| char::from_u32(n as u32 & 0x1F_FFFF).expect("it was a character");
@@ -44,16 +58,17 @@ fn distinct(mut trigrams: Vec<Trigram>) -> Vec<Trigram> {
 /// A text's trigrams, sorted and without duplicates.
 pub fn of(text: &str) -> Result<Vec<Trigram>> {
     let (mut found, mut room) = (Vec::new(), BATCH_TRIGRAMS);
-    for trigram in in_order(text) {
+    each_trigram(text.chars().map(Some), |trigram| {
         runtime::yield_point()?;
         // A long text repeats itself, so the repeats are dropped as they pile up.
         if found.len() == room {
-            found = distinct(found);
+            found = distinct(std::mem::take(&mut found));
             room = BATCH_TRIGRAMS + 2 * found.len();
             types::check_size(room * size_of::<Trigram>())?;
         }
         found.push(trigram);
-    }
+        Ok(())
+    })?;
     Ok(distinct(found))
 }
 
@@ -71,10 +86,10 @@ pub(crate) fn caseless(c: char) -> char {
 /// The trigrams that an index holds for a text: [caseless], sorted and without duplicates.
 pub(crate) fn indexed(text: &str) -> Vec<Trigram> {
     let mut trigrams = Vec::with_capacity(text.len() + 1);
-    in_order(text).for_each(|trigram| trigrams.push(trigram));
+    collect_trigrams(text.chars().map(Some), &mut trigrams);
     // In Turkish, I and a combining dot are together lowered to i, which joins the words on either side.
     if text.contains(DOT_ABOVE) {
-        trigrams.extend(in_order(&text.replace(DOT_ABOVE, "")));
+        collect_trigrams(text.chars().filter(|&c| c != DOT_ABOVE).map(Some), &mut trigrams);
     }
     if !text.is_ascii() {
         trigrams.iter_mut().for_each(|trigram| *trigram = trigram.map(caseless));
@@ -87,20 +102,7 @@ fn of_pattern(pattern: impl Iterator<Item = Option<char>>) -> Vec<Trigram> {
     // Changing case can add combining marks, so neither a mark nor a letter that gains one says what the text has there.
     let pattern = pattern.map(|item| item.filter(|c| !matches!(c, '\u{300}'..='\u{36F}' | 'İ' | 'Ì' | 'Í' | 'Ĩ')));
     let mut found = Vec::new();
-    let mut word = String::new();
-    let mut at_start = true;
-    for item in pattern.chain([Some(' ')]) {
-        match item {
-            Some(c) if c.is_alphanumeric() => word.push(c),
-            _ => {
-                if !word.is_empty() {
-                    found.extend(padded(&word, [at_start, item.is_some()]));
-                }
-                word.clear();
-                at_start = item.is_some();
-            }
-        }
-    }
+    collect_trigrams(pattern, &mut found);
     distinct(found)
 }
 
@@ -113,31 +115,66 @@ pub(crate) fn of_like(pattern: &str) -> Vec<Trigram> {
     }))
 }
 
-/// Nothing is known of a regular expression that has more than plain characters, dots, anchors and repeats.
-pub(crate) fn of_regex(pattern: &str) -> Vec<Trigram> {
-    if pattern.contains(['|', '(', '[', '{', '\\']) || pattern.starts_with("***") {
-        return Vec::new();
-    }
-    let chars = Vec::from_iter(pattern.chars());
-    let item = |at: usize| {
-        Some(chars[at])
-            .filter(|c| !".*+?^$".contains(*c) && !chars.get(at + 1).is_some_and(|next| "*?+".contains(*next)))
+/// Sets of trigrams, such that every text matching a regular expression has all of at least one set.
+pub(crate) fn of_regex(pattern: &str) -> Vec<Vec<Trigram>> {
+    // The recheck of the rows reports a bad pattern.
+    let outlines = regexp::outlines(pattern).unwrap_or_else(|_| vec![Vec::new()]);
+    let item = |mark| match mark {
+        Mark::Char(c) => Some(c),
+        Mark::Edge => Some(' '),
+        Mark::Wildcard => None,
     };
-    of_pattern([None].into_iter().chain((0..chars.len()).map(item)).chain([None]))
+    let of_outline = |marks: Vec<Mark>| of_pattern([None].into_iter().chain(marks.into_iter().map(item)).chain([None]));
+    outlines.into_iter().map(of_outline).collect()
 }
 
 fn jaccard(common: usize, a: usize, b: usize) -> f32 {
     if common == 0 { 0.0 } else { common as f32 / (a + b - common) as f32 }
 }
 
+/// Numbers distinct trigrams from zero, in the order in which they come.
+struct Numbering(HashMap<u64, usize>);
+
+impl Numbering {
+    /// Numbers the trigrams of `first`, and leaves room for those of `second`.
+    fn new(first: &str, second: &str) -> Result<Numbering> {
+        let mut numbering = Numbering(HashMap::with_capacity((first.len() + second.len() + 2).min(BATCH_TRIGRAMS)));
+        numbering.add(first, |_, _| Ok(()))?;
+        Ok(numbering)
+    }
+
+    /// Visits each trigram of a text with its number.
+    #[inline]
+    fn add(&mut self, text: &str, mut visit: impl FnMut(Trigram, usize) -> Result<()>) -> Result<()> {
+        let is_long = text.len() > BATCH_TRIGRAMS;
+        each_trigram(text.chars().map(Some), |trigram| {
+            let count = self.0.len();
+            if is_long {
+                runtime::yield_point()?;
+                types::check_size(count * size_of::<(u64, usize)>())?;
+            }
+            visit(trigram, *self.0.entry(pack(trigram)).or_insert(count))
+        })
+    }
+}
+
 pub fn similarity(a: &str, b: &str) -> Result<f32> {
-    let (a, b) = (of(a)?, of(b)?);
-    Ok(jaccard(a.iter().filter(|trigram| b.binary_search(trigram).is_ok()).count(), a.len(), b.len()))
+    let mut numbering = Numbering::new(a, b)?;
+    let mut is_in_b = vec![false; numbering.0.len()];
+    let mut common = 0;
+    numbering.add(b, |_, id| {
+        if let Some(seen) = is_in_b.get_mut(id) {
+            common += usize::from(!std::mem::replace(seen, true));
+        }
+        Ok(())
+    })?;
+    let only_in_b = numbering.0.len() - is_in_b.len();
+    Ok(jaccard(common, is_in_b.len(), common + only_in_b))
 }
 
 /// One trigram of the text that [`word_similarity`] searches.
 struct Occurrence {
-    /// Its index among the text's distinct trigrams.
+    /// Its number in the [`Numbering`].
     id: usize,
     is_sought: bool,
     /// Whether a stretch may start, and end, with it.
@@ -147,23 +184,22 @@ struct Occurrence {
 
 /// The greatest similarity of `sought` to a stretch of `text`. If `is_strict`, that must be of whole words.
 pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env) -> Result<f32> {
-    let (sought, all) = (of(sought)?, of(text)?);
+    let mut numbering = Numbering::new(sought, text)?;
+    let sought = numbering.0.len();
     // Each trigram of the text, in order.
-    let mut sequence = Vec::<Occurrence>::new();
-    for word in words(text) {
-        for (at, trigram) in padded(word, [true; 2]).enumerate() {
-            env.yield_point()?;
-            types::check_size(size_of_val(&sequence[..]))?;
-            let is_sought = sought.binary_search(&trigram).is_ok();
-            sequence.push(Occurrence {
-                id: all.partition_point(|other| *other < trigram),
-                is_sought,
-                may_start: if is_strict { at == 0 } else { is_sought },
-                may_end: if is_strict { trigram[2] == ' ' } else { is_sought },
-            });
-        }
-    }
-    let (mut best, mut seen_from) = (0.0f32, vec![usize::MAX; all.len()]);
+    let mut sequence = Vec::with_capacity((text.len() + 1).min(BATCH_TRIGRAMS));
+    env.yield_point()?;
+    numbering.add(text, |trigram, id| {
+        let is_sought = id < sought;
+        sequence.push(Occurrence {
+            id,
+            is_sought,
+            may_start: if is_strict { trigram[1] == ' ' } else { is_sought },
+            may_end: if is_strict { trigram[2] == ' ' } else { is_sought },
+        });
+        types::check_size(size_of_val(&sequence[..]))
+    })?;
+    let (mut best, mut seen_from) = (0.0f32, vec![usize::MAX; numbering.0.len()]);
     for start in (0..sequence.len()).filter(|&start| sequence[start].may_start) {
         let (mut common, mut count) = (0, 0);
         for &Occurrence { id, is_sought, may_end, .. } in &sequence[start..] {
@@ -172,9 +208,9 @@ pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env)
                 (common, count) = (common + usize::from(is_sought), count + 1);
             }
             if may_end {
-                best = best.max(jaccard(common, sought.len(), count));
+                best = best.max(jaccard(common, sought, count));
             }
-            if jaccard(sought.len(), sought.len(), sought.len() + count - common) <= best {
+            if jaccard(sought, sought, sought + count - common) <= best {
                 break;
             }
         }
@@ -245,7 +281,7 @@ mod tests {
         for c in pieces.iter().filter_map(|piece| piece.parse::<char>().ok()) {
             for other in [Ctype::Simple.lower_char(c), Ctype::Simple.upper_char(c)] {
                 let pattern = format!("ab{c}cd");
-                assert_found(&format!("ab{other}cd"), &pattern, of_regex(&pattern));
+                assert_found(&format!("ab{other}cd"), &pattern, of_regex(&pattern).concat());
             }
         }
     }

@@ -15,6 +15,7 @@ fn syntax_error(type_name: &str, text: &str) -> Error {
     error!(SYNTAX_ERROR, "syntax error in {type_name}: \"{text}\"")
 }
 
+#[inline]
 pub fn check_lexeme(word: &str) -> Result<()> {
     if word.len() > MAX_LEXEME_BYTES {
         return Err(error!(
@@ -53,9 +54,10 @@ fn print_word(word: &str, out: &mut Vec<u8>) {
 }
 
 /// Takes a word that ends with a zero byte off the front of `bytes`.
+#[inline]
 fn take_word<'a>(bytes: &mut &'a [u8]) -> Result<&'a str> {
     let end = bytes.iter().position(|&byte| byte == 0).ok_or_else(crate::def::invalid_binary)?;
-    let word = crate::string::validate(&bytes[..end])?;
+    let word = crate::buffer::as_text(&bytes[..end]).map_or_else(|| crate::string::validate(&bytes[..end]), Ok)?;
     *bytes = &bytes[end + 1..];
     check_lexeme(word).map(|()| word)
 }

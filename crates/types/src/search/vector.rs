@@ -75,10 +75,15 @@ impl<'a> Lexeme<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct TsVector<'a>(&'a [u8]);
 
+#[inline]
 fn take_lexeme<'a>(bytes: &mut &'a [u8]) -> Result<Lexeme<'a>> {
     let word = take_word(bytes)?;
     let count = usize::from(u16::from_be_bytes(take(bytes)?));
     Ok(Lexeme { word, positions: bytes.split_off(..2 * count).ok_or_else(invalid_binary)?.as_chunks().0 })
+}
+
+fn lexemes_in(mut rest: &[u8]) -> impl Iterator<Item = Lexeme<'_>> + Clone {
+    std::iter::from_fn(move || (!rest.is_empty()).then(|| take_lexeme(&mut rest).expect("`build` wrote this")))
 }
 
 impl<'a> TsVector<'a> {
@@ -87,8 +92,19 @@ impl<'a> TsVector<'a> {
     }
 
     pub fn lexemes(self) -> impl Iterator<Item = Lexeme<'a>> + Clone {
+        lexemes_in(&self.0[size_of::<u32>()..])
+    }
+
+    /// The lexemes that are not less than a word. Those before it are skipped without being decoded.
+    pub fn lexemes_from(self, word: &str) -> impl Iterator<Item = Lexeme<'a>> + use<'a> {
         let mut rest = &self.0[size_of::<u32>()..];
-        std::iter::from_fn(move || (!rest.is_empty()).then(|| take_lexeme(&mut rest).expect("`build` wrote this")))
+        while let Some(end) = rest.iter().position(|&byte| byte == 0)
+            && rest[..end].iter().lt(word.as_bytes())
+        {
+            let positions = usize::from(u16::from_be_bytes([rest[end + 1], rest[end + 2]]));
+            rest = &rest[end + 3 + 2 * positions..];
+        }
+        lexemes_in(rest)
     }
 
     /// The entries may come in any order, and a word may repeat.
