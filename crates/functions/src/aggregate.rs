@@ -31,9 +31,9 @@ macro_rules! extremes {
 macro_rules! bitwise {
     ($($type:ident),*) => {
         aggregates! {$(
-            "bit_and" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() & b.as_int()).into()));
-            "bit_or" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() | b.as_int()).into()));
-            "bit_xor" ($type) -> $type = Fold::new(|a, b| Ok((a.as_int() ^ b.as_int()).into()));
+            "bit_and" ($type) -> $type = Fold::associative(|a, b| Ok((a.as_int() & b.as_int()).into()));
+            "bit_or" ($type) -> $type = Fold::associative(|a, b| Ok((a.as_int() | b.as_int()).into()));
+            "bit_xor" ($type) -> $type = Fold::associative(|a, b| Ok((a.as_int() ^ b.as_int()).into()));
         )*}
     };
 }
@@ -67,12 +67,12 @@ pub(crate) static TABLES: &[&[Function]] = &[
         "bool_and" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Less);
         "every" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Less);
         "bool_or" (BOOL) -> BOOL = MinMax::new(Order::Bool, Ordering::Greater);
-        "bit_and" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "AND", |a, b| a & b));
-        "bit_or" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "OR", |a, b| a | b));
-        "bit_xor" (BIT) -> BIT = Fold::new(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "XOR", |a, b| a ^ b));
+        "bit_and" (BIT) -> BIT = Fold::associative(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "AND", |a, b| a & b));
+        "bit_or" (BIT) -> BIT = Fold::associative(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "OR", |a, b| a | b));
+        "bit_xor" (BIT) -> BIT = Fold::associative(|a, b| bits::combine(a.as_bytes(), b.as_bytes(), "XOR", |a, b| a ^ b));
         "regr_count" (FLOAT8, FLOAT8) -> INT8 = Count(0);
         "string_agg" (BYTEA, BYTEA) -> BYTEA "sees nulls" = StringAgg(None);
-        "any_value" (ANYELEMENT) -> ANYELEMENT = Fold::new(|first, _| Ok(first.clone()));
+        "any_value" (ANYELEMENT) -> ANYELEMENT = Fold::associative(|first, _| Ok(first.clone()));
         "string_agg" (TEXT, TEXT) -> TEXT "sees nulls" = StringAgg(None);
         "array_agg" (ANYNONARRAY) -> ANYARRAY "sees nulls" = ArrayAgg::default();
         "array_agg" (ANYARRAY) -> ANYARRAY "sees nulls" = ArrayAgg::default();
@@ -107,22 +107,43 @@ impl MinMax {
     fn new(order: Order, better: Ordering) -> MinMax {
         MinMax { best: Value::Null, order, better }
     }
+
+    fn take_collation(&mut self, call: &Call) -> Result<()> {
+        self.order = self.order.collated(call.arg_types[0].derivation().require("string comparison")?);
+        Ok(())
+    }
+
+    /// Of two that tie, the later one wins.
+    #[inline]
+    fn keeps(&self, earlier: &Value, later: &Value) -> Result<bool> {
+        let order = match (earlier, later) {
+            (Value::Record(earlier), Value::Record(later)) => crate::record::compare(earlier, later, true)?,
+            _ => self.order.compare(earlier, later),
+        };
+        Ok(order == self.better)
+    }
 }
 
 impl Accumulator for MinMax {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
         if self.best.is_null() {
-            self.order = self.order.collated(call.arg_types[0].derivation().require("string comparison")?);
+            self.take_collation(call)?;
+        } else if self.keeps(&self.best, args[0])? {
+            return Ok(());
         }
-        let order = match (&self.best, args[0]) {
-            (Value::Null, _) => self.better.reverse(),
-            (Value::Record(best), Value::Record(next)) => crate::record::compare(best, next, true)?,
-            (best, next) => self.order.compare(best, next),
-        };
-        if order != self.better {
-            self.best = args[0].clone();
-        }
+        self.best = args[0].clone();
         Ok(())
+    }
+
+    fn is_associative(&self) -> bool {
+        true
+    }
+
+    fn combine(&mut self, call: &mut Call, earlier: &Value, later: &Value) -> Result<Value> {
+        if self.best.is_null() {
+            self.take_collation(call)?;
+        }
+        Ok(if self.keeps(earlier, later)? { earlier } else { later }.clone())
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
@@ -134,11 +155,16 @@ impl Accumulator for MinMax {
 struct Fold {
     state: Value,
     step: fn(&Value, &Value) -> Result<Value>,
+    is_associative: bool,
 }
 
 impl Fold {
     fn new(step: fn(&Value, &Value) -> Result<Value>) -> Fold {
-        Fold { state: Value::Null, step }
+        Fold { state: Value::Null, step, is_associative: false }
+    }
+
+    fn associative(step: fn(&Value, &Value) -> Result<Value>) -> Fold {
+        Fold { is_associative: true, ..Fold::new(step) }
     }
 }
 
@@ -148,12 +174,20 @@ impl Accumulator for Fold {
         Ok(())
     }
 
+    fn is_associative(&self) -> bool {
+        self.is_associative
+    }
+
+    fn combine(&mut self, _: &mut Call, earlier: &Value, later: &Value) -> Result<Value> {
+        (self.step)(earlier, later)
+    }
+
     fn result(&self, _: &mut Call) -> Result<Value> {
         Ok(self.state.clone())
     }
 }
 
-trait Summand: Send {
+pub(crate) trait Summand: Send {
     const ZERO: Self;
 
     fn add(&mut self, value: &Value) -> Result<()>;
@@ -199,8 +233,8 @@ impl Summand for Interval {
 }
 
 /// A sum of `numeric`s, which has the largest scale of its terms.
-struct NumericSum {
-    total: Numeric,
+pub(crate) struct NumericSum {
+    pub total: Numeric,
     /// How many terms have that scale. Removing the last of them would lower the scale, so the sum must then be recomputed.
     terms_at_max_scale: u64,
 }

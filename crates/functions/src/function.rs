@@ -159,6 +159,16 @@ pub trait Accumulator: Send {
         false
     }
 
+    /// Whether it has one argument, and its results for consecutive parts of the rows can be [combined](Self::combine).
+    fn is_associative(&self) -> bool {
+        false
+    }
+
+    /// The result for two values, each an argument or a result, and neither NULL. It leaves the result so far as it is.
+    fn combine(&mut self, _call: &mut Call, _earlier: &Value, _later: &Value) -> Result<Value> {
+        Err(Error::internal("the aggregate is not associative"))
+    }
+
     /// The [cost](types::cost) of making its result, if that grows with its input.
     fn cost(&self) -> usize {
         0

@@ -60,6 +60,17 @@ impl Call<'_> {
         }
     }
 
+    /// Joins two results of an associative aggregate. NULL stands for no rows.
+    #[inline]
+    pub fn combine(&mut self, accumulator: &mut dyn Accumulator, earlier: &Value, later: &Value) -> Result<Value> {
+        match earlier.cost() + later.cost() {
+            _ if earlier.is_null() => Ok(later.clone()),
+            _ if later.is_null() => Ok(earlier.clone()),
+            ..LIGHT_COST => accumulator.combine(self, earlier, later),
+            cost => self.costly(cost, |call| accumulator.combine(call, earlier, later)),
+        }
+    }
+
     /// The result of an aggregate so far.
     #[inline]
     pub fn result_of(&mut self, accumulator: &mut dyn Accumulator) -> Result<Value> {

@@ -8,7 +8,7 @@
 use base::Result;
 use types::{Numeric, Value};
 
-use crate::aggregate::aggregates;
+use crate::aggregate::{NumericSum, Summand, aggregates};
 use crate::number::check_float_range;
 use crate::{Accumulator, Call, Function};
 
@@ -63,29 +63,34 @@ struct VarianceKind {
 struct ExactVariance {
     kind: VarianceKind,
     count: i64,
-    sum: Numeric,
-    squares: Numeric,
+    sum: NumericSum,
+    squares: NumericSum,
 }
 
 impl ExactVariance {
     fn new(kind: VarianceKind) -> ExactVariance {
-        ExactVariance { kind, count: 0, sum: Numeric::ZERO, squares: Numeric::ZERO }
+        ExactVariance { kind, count: 0, sum: NumericSum::ZERO, squares: NumericSum::ZERO }
     }
+}
+
+/// An integer or a `numeric` as a `numeric`, and its square.
+fn with_square(value: &Value) -> Result<[Value; 2]> {
+    let n = if let Value::Int(n) = *value { n.into() } else { value.as_numeric().clone() };
+    let square = n.times(&n)?;
+    Ok([n.into(), square.into()])
 }
 
 impl Accumulator for ExactVariance {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let n = if let Value::Int(n) = *args[0] { &n.into() } else { args[0].as_numeric() };
-        (self.count, self.sum, self.squares) = (self.count + 1, self.sum.plus(n)?, self.squares.plus(&n.times(n)?)?);
-        Ok(())
+        let [n, square] = with_square(args[0])?;
+        self.count += 1;
+        self.sum.add(&n)?;
+        self.squares.add(&square)
     }
 
     fn remove(&mut self, args: &[&Value]) -> bool {
-        let Value::Int(n) = *args[0] else { return false };
-        let rest = (self.sum.minus(&n.into()), self.squares.minus(&i128::from(n).pow(2).into()));
-        let (Ok(sum), Ok(squares)) = rest else { return false };
-        (self.count, self.sum, self.squares) = (self.count - 1, sum, squares);
-        true
+        self.count -= 1;
+        with_square(args[0]).is_ok_and(|[n, square]| self.sum.remove(&n) && self.squares.remove(&square))
     }
 
     fn result(&self, _: &mut Call) -> Result<Value> {
@@ -93,7 +98,8 @@ impl Accumulator for ExactVariance {
         if degrees_of_freedom <= 0 {
             return Ok(Value::Null);
         }
-        let excess = self.squares.times(&self.count.into())?.minus(&self.sum.times(&self.sum)?)?;
+        let (sum, squares) = (&self.sum.total, &self.squares.total);
+        let excess = squares.times(&self.count.into())?.minus(&sum.times(sum)?)?;
         if excess.signum() <= 0 {
             return Ok(Numeric::ZERO.into());
         }

@@ -13,7 +13,8 @@ use crate::operator::Input;
 use crate::sort::RowSorter;
 use crate::unary::Expand;
 use crate::window::frame::{Bound, Frame, Offset};
-use crate::window::{Window, WindowCall};
+use crate::window::partition::Partition;
+use crate::window::{Window, WindowCall, uses_peers};
 
 pub(super) fn expand(plan: &plan::Expand, input: Input) -> Input {
     let sets = plan.sets.iter().map(|set| (0..plan.keys.len()).map(|key| set.contains(&key)).collect()).collect();
@@ -80,25 +81,16 @@ impl Builder<'_> {
             args: call.args.iter().map(slot).collect(),
             filter: call.filter.as_ref().map(slot),
             result: call.id.index(),
-            state: None,
         };
-        let calls = plan.calls.iter().map(call).collect();
+        let calls: Vec<_> = plan.calls.iter().map(call).collect();
         let ir::Frame { unit, start, end, exclusion } = &plan.frame;
         let bounds = [self.bound(start)?, self.bound(end)?];
         let key = plan.order_by.first().map(|key| (slot(&key.column), key.order));
-        Ok(boxed(Window {
-            input,
-            partitions: KeyRuns::new(self.columns_key(&plan.partition_by)),
-            peers: KeyRuns::new(self.columns_key(&plan.order_by.iter().map(|key| key.column).collect::<Vec<_>>())),
-            frame: Frame { unit: *unit, bounds, exclusion: *exclusion, key },
-            calls,
-            saved: self.saved(&plan.carried),
-            next_first: RowStore::new(registers(&plan.carried)),
-            groups: Vec::new(),
-            charge: Charge::default(),
-            row: 0,
-            group: 0,
-        }))
+        let frame = Frame { unit: *unit, bounds, exclusion: *exclusion, key };
+        let order = Vec::from_iter(plan.order_by.iter().map(|key| key.column));
+        let peers = uses_peers(&calls, &frame).then(|| KeyRuns::new(self.columns_key(&order)));
+        let partitions = KeyRuns::new(self.columns_key(&plan.partition_by));
+        Ok(boxed(Window::new(Partition::new(input, partitions, peers, self.saved(&plan.carried)), frame, calls)))
     }
 
     fn bound(&mut self, bound: &FrameBound) -> Result<Bound> {

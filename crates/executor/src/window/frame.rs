@@ -21,24 +21,9 @@ use functions::Body;
 use ir::{FrameExclusion, FrameUnit, SortOrder};
 use types::Value;
 
+use super::partition::Partition;
 use crate::aggregate::Signature;
-use crate::memory::spool::Spool;
 use crate::operator::Context;
-
-/// The rows of a partition, and a position among them.
-pub struct PartitionCursor<'a> {
-    pub rows: &'a mut Spool,
-    /// Where each group of peers begins, and then the number of rows.
-    pub groups: &'a [usize],
-    pub row: usize,
-    pub group: usize,
-}
-
-impl PartitionCursor<'_> {
-    pub fn peers(&self) -> Range<usize> {
-        self.groups[self.group]..self.groups[self.group + 1]
-    }
-}
 
 pub enum Bound {
     Unbounded,
@@ -78,40 +63,71 @@ impl Frame {
         Ok(())
     }
 
-    /// The frame, before any exclusion. It must be asked for each row in turn.
-    pub fn span(&mut self, cursor: &mut PartitionCursor<'_>, cx: &mut Context<'_>) -> Result<Range<usize>> {
-        let start = self.edge(false, cursor, cx)?;
-        debug_assert!(start <= cursor.rows.len(), "a frame starts within its partition");
-        Ok(start..self.edge(true, cursor, cx)?.max(start))
+    pub fn uses_peers(&self) -> bool {
+        let is_bounded = self.bounds.iter().any(|bound| !matches!(bound, Bound::Unbounded));
+        (self.unit != FrameUnit::Rows && is_bounded)
+            || matches!(self.exclusion, FrameExclusion::Group | FrameExclusion::Ties)
     }
 
-    /// What is left of a span after the exclusion, in order.
-    pub fn parts(&self, span: Range<usize>, cursor: &PartitionCursor<'_>) -> [Range<usize>; 3] {
-        let (current, clip) = (cursor.row..cursor.row + 1, |at: usize| at.clamp(span.start, span.end));
+    pub fn starts_with_partition(&self) -> bool {
+        matches!(self.bounds[0], Bound::Unbounded)
+    }
+
+    /// The first row that is needed to find the bounds of later frames.
+    pub fn first_needed(&self, partition: &Partition) -> usize {
+        let mut first = partition.row;
+        for bound in &self.bounds {
+            match (bound, self.unit) {
+                (Bound::Offset(offset), FrameUnit::Range) => first = first.min(offset.reached),
+                (Bound::Offset(offset), FrameUnit::Groups) if offset.preceding => {
+                    let group = partition.group.saturating_sub(offset.amount.as_int() as usize);
+                    first = first.min(partition.group_start(group));
+                }
+                _ => {}
+            }
+        }
+        first
+    }
+
+    /// The frame, before any exclusion, which has then been read. It must be asked for each row in turn.
+    #[inline]
+    pub fn span(&mut self, partition: &mut Partition, cx: &mut Context<'_>) -> Result<Range<usize>> {
+        let start = self.edge(false, partition, cx)?;
+        debug_assert!(start <= partition.len(), "a frame starts within its partition");
+        Ok(start..self.edge(true, partition, cx)?.max(start))
+    }
+
+    /// What is left of a span after the exclusion, in order. Peers that have not been read lie beyond the span.
+    pub fn parts(&self, span: &Range<usize>, partition: &Partition) -> [Range<usize>; 3] {
+        let (current, clip) = (partition.row..partition.row + 1, |at: usize| at.clamp(span.start, span.end));
         let (excluded, kept) = match self.exclusion {
             FrameExclusion::NoOthers => (0..0, 0..0),
             FrameExclusion::CurrentRow => (current, 0..0),
-            FrameExclusion::Group => (cursor.peers(), 0..0),
-            FrameExclusion::Ties => (cursor.peers(), current),
+            FrameExclusion::Group => (partition.peers(), 0..0),
+            FrameExclusion::Ties => (partition.peers(), current),
         };
         [span.start..clip(excluded.start), clip(kept.start)..clip(kept.end), clip(excluded.end)..span.end]
     }
 
     /// The first row of the frame, or the first one past it.
-    fn edge(&mut self, is_end: bool, cursor: &mut PartitionCursor<'_>, cx: &mut Context<'_>) -> Result<usize> {
-        let (past, rows) = (usize::from(is_end), cursor.rows.len());
+    #[inline]
+    fn edge(&mut self, is_end: bool, partition: &mut Partition, cx: &mut Context<'_>) -> Result<usize> {
+        let past = usize::from(is_end);
         let steps = match (&mut self.bounds[past], self.key) {
-            (Bound::Unbounded, _) => return Ok(past * rows),
+            (Bound::Unbounded, _) if is_end => return partition.read_rows(usize::MAX, cx).map(|()| partition.len()),
+            (Bound::Unbounded, _) => return Ok(0),
             (Bound::CurrentRow, _) => 0,
             (Bound::Offset(offset), Some(key)) if self.unit == FrameUnit::Range => {
-                return offset.seek(is_end, key, cursor, cx);
+                return offset.seek(is_end, key, partition, cx);
             }
             (Bound::Offset(offset), _) => offset.amount.as_int() as isize * if offset.preceding { -1 } else { 1 },
         };
-        Ok(match self.unit {
-            FrameUnit::Rows => (cursor.row + past).saturating_add_signed(steps).min(rows),
-            _ => cursor.groups[(cursor.group + past).saturating_add_signed(steps).min(cursor.groups.len() - 1)],
-        })
+        if self.unit != FrameUnit::Rows {
+            return partition.read_to_group((partition.group + past).saturating_add_signed(steps), cx);
+        }
+        let edge = (partition.row + past).saturating_add_signed(steps);
+        partition.read_rows(edge, cx)?;
+        Ok(edge.min(partition.len()))
     }
 }
 
@@ -120,7 +136,7 @@ impl Offset {
         &mut self,
         is_end: bool,
         (slot, order): (usize, SortOrder),
-        cursor: &mut PartitionCursor<'_>,
+        partition: &mut Partition,
         cx: &mut Context<'_>,
     ) -> Result<usize> {
         let Some(signature @ Signature { function: functions::Function { body: Body::Scalar(in_range), .. }, .. }) =
@@ -128,17 +144,21 @@ impl Offset {
         else {
             unreachable!("a RANGE has its measure")
         };
-        let base = cursor.rows.row(cursor.row)?[slot].clone();
-        if cursor.row == 0 {
+        let base = partition.values(partition.row)?[slot].clone();
+        if partition.row == 0 {
             self.reached = 0;
         }
         if base.is_null() {
-            return Ok(cursor.groups[cursor.group + usize::from(is_end)]);
+            return partition.read_to_group(partition.group + usize::from(is_end), cx);
         }
         let subtracts = Value::Bool(self.preceding != order.descending);
         let less = Value::Bool(is_end != order.descending);
-        while self.reached < cursor.rows.len() {
-            let value = &cursor.rows.row(self.reached)?[slot];
+        loop {
+            partition.read_rows(self.reached + 1, cx)?;
+            if self.reached == partition.len() {
+                break;
+            }
+            let value = &partition.values(self.reached)?[slot];
             let is_before_edge = match value {
                 Value::Null => order.nulls_first,
                 _ => {
