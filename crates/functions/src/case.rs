@@ -51,7 +51,10 @@ fn collation(call: &Call) -> Result<Option<Collation>> {
 /// Changes case by the rules of the call's collation. Long text is converted piece by piece.
 pub(crate) fn convert(call: &Call, mut text: &str, case: Case) -> Result<String> {
     let collation = collation(call)?;
-    let convert = |piece| collation.map_or_else(|| Ctype::Simple.convert(case, piece), |it| it.convert(case, piece));
+    let convert = |piece| match collation {
+        Some(collation) => collation.convert(case, piece),
+        None => convert_by_runs(piece, case),
+    };
     if text.len() <= PIECE_BYTES {
         return Ok(convert(text));
     }
@@ -65,6 +68,27 @@ pub(crate) fn convert(call: &Call, mut text: &str, case: Case) -> Result<String>
         text = rest;
     }
     Ok(out)
+}
+
+/// Changes case by the simple mappings. Those are per character, so each run of ASCII can be converted at once.
+fn convert_by_runs(text: &str, case: Case) -> String {
+    let (mut out, convert_char): (_, fn(Ctype, char) -> char) = match case {
+        Case::Lower => (text.to_ascii_lowercase(), Ctype::lower_char),
+        Case::Upper => (text.to_ascii_uppercase(), Ctype::upper_char),
+        Case::Title | Case::Folded => return Ctype::Simple.convert(case, text),
+    };
+    if text.is_ascii() {
+        return out;
+    }
+    let half_done = std::mem::replace(&mut out, String::with_capacity(text.len()));
+    let mut rest = half_done.as_str();
+    while let Some(run) = rest.bytes().position(|byte| !byte.is_ascii()) {
+        let mut chars = rest[run..].chars();
+        out.push_str(&rest[..run]);
+        out.extend(chars.next().map(|c| convert_char(Ctype::Simple, c)));
+        rest = chars.as_str();
+    }
+    out + rest
 }
 
 /// The length of the next piece to convert. It ends where no letter's case depends on what is across the cut.

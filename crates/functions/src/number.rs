@@ -241,11 +241,19 @@ fn float_to_int(x: f64, width: IntWidth) -> Result<i64> {
 }
 
 pub(crate) fn numeric_to_float(n: &Numeric, float: Type) -> Result<Value> {
+    if float == Type::FLOAT8
+        && let Some(x) = n.as_decimal().and_then(types::Decimal::to_float)
+    {
+        return Ok(x.into());
+    }
     float.def().parse(&n.to_string(), &PlainEnv::default())
 }
 
 /// Keeps only the digits that the type guarantees.
 fn float_to_numeric(x: f64, single: bool) -> Result<Numeric> {
+    if !single && let Some(n) = types::Decimal::from_float(x) {
+        return Ok(n.into());
+    }
     let mut text = Vec::new();
     types::scalar::print_float(x, single, 0, &mut text);
     Numeric::parse(&String::from_utf8_lossy(&text))

@@ -289,7 +289,8 @@ impl TypeDef {
     }
 
     pub fn to_text(&self, value: &Value, env: &dyn Env) -> Result<String> {
-        let mut out = Vec::new();
+        // Room for a number or a timestamp, which are printed in several parts.
+        let mut out = Vec::with_capacity(32);
         self.print(value, env, &mut out)?;
         String::from_utf8(out).map_err(|_| Error::internal("a value's text is not UTF-8"))
     }

@@ -45,13 +45,18 @@ impl Weights {
     }
 }
 
-pub(crate) struct LatinKeys([Option<[Weights; 3]>; 256]);
+pub(crate) struct LatinKeys {
+    weights: [Option<[Weights; 3]>; 256],
+    /// The primary weight of each *plain* character, and zero for other bytes. A plain character is ASCII, and has one byte
+    /// at each level, which at the last two is common. Most text consists mostly of those.
+    plain: [u8; 256],
+}
 
 impl LatinKeys {
     pub fn learn(sort_key: impl Fn(&str) -> Vec<u8>) -> LatinKeys {
-        let (mut table, mut known) = (LatinKeys([None; 256]), Vec::new());
+        let (mut table, mut known) = (LatinKeys { weights: [None; 256], plain: [0; 256] }, Vec::new());
         for c in ('\u{1}'..='\u{FF}').filter(|c| !c.is_control()) {
-            table.0[c as usize] = weights_in(&sort_key(&c.to_string()));
+            table.weights[c as usize] = weights_in(&sort_key(&c.to_string()));
             known.push(c);
             let is_right = |chars: &[char]| {
                 let (text, mut ours, mut theirs) = (String::from_iter(chars), Vec::new(), Vec::new());
@@ -59,8 +64,15 @@ impl LatinKeys {
                 table.put(&text, &mut ours) && ours == theirs
             };
             if !is_right(&[c]) || !known.iter().all(|&other| is_right(&[c, other]) && is_right(&[other, c])) {
-                table.0[c as usize] = None;
+                table.weights[c as usize] = None;
                 known.pop();
+            }
+        }
+        for (plain, weights) in table.plain.iter_mut().zip(&table.weights[..128]) {
+            if let Some([&[primary], [COMMON], [COMMON]]) =
+                weights.as_ref().map(|it| it.each_ref().map(Weights::as_slice))
+            {
+                *plain = primary;
             }
         }
         table
@@ -72,8 +84,20 @@ impl LatinKeys {
         out.resize(start + 3 * text.len(), 0);
         // For each of the later levels, how many weights there are, and whether all are common.
         let (mut end, mut counts, mut are_common) = (start, [0; 2], [true; 2]);
-        for c in text.chars() {
-            let Some(Some([primary, later @ ..])) = self.0.get(c as usize) else {
+        let mut rest = text;
+        loop {
+            let mut run = 0;
+            for (slot, &byte) in out[end..].iter_mut().zip(rest.as_bytes()) {
+                *slot = self.plain[usize::from(byte)];
+                if *slot == 0 {
+                    break;
+                }
+                run += 1;
+            }
+            (end, counts) = (end + run, counts.map(|count| count + run));
+            let Some(c) = rest[run..].chars().next() else { break };
+            rest = &rest[run + c.len_utf8()..];
+            let Some(Some([primary, later @ ..])) = self.weights.get(c as usize) else {
                 out.truncate(start);
                 return false;
             };
@@ -90,7 +114,7 @@ impl LatinKeys {
             let mut run = counts[level];
             if !are_common[level] {
                 run = 0;
-                for weights in text.chars().filter_map(|c| self.0[c as usize].as_ref()) {
+                for weights in text.chars().filter_map(|c| self.weights[c as usize].as_ref()) {
                     for &weight in weights[1 + level].as_slice() {
                         if weight == COMMON {
                             run += 1;
@@ -154,7 +178,7 @@ mod tests {
             if matches!(locale, "en" | "de" | "en-u-ka-shifted-kv-symbol") {
                 assert!(table.put("Grüße, señor Dupré_42!", &mut Vec::new()), "{locale} lacks a usual character");
             }
-            let known = Vec::from_iter(('\0'..='\u{FF}').filter(|&c| table.0[c as usize].is_some()));
+            let known = Vec::from_iter(('\0'..='\u{FF}').filter(|&c| table.weights[c as usize].is_some()));
             for _ in 0..if known.is_empty() { 0 } else { 1000 } {
                 // Repeats make runs of every length.
                 let pieces = 0..rng.index(6);

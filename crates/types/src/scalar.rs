@@ -268,6 +268,13 @@ pub fn print_float(x: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
         let name = if x.is_nan() { "NaN" } else { &"-Infinity"[usize::from(x > 0.0)..] };
         return out.extend_from_slice(name.as_bytes());
     }
+    if !single
+        && extra_digits >= 0
+        && x.abs() >= 1e-4
+        && let Some(n) = crate::Decimal::from_float(x)
+    {
+        return crate::Numeric::from(n).print(out);
+    }
     let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
     let scientific = match (extra_digits > 0, single) {
         (true, true) => shortest(x.abs() as f32, x.abs() >= (1u64 << f32::MANTISSA_DIGITS) as f64),

@@ -7,7 +7,11 @@ mod read_number;
 mod read_time;
 mod time;
 
-use base::error;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::thread::LocalKey;
+
+use base::{Result, error};
 pub(crate) use print_time::print_timestamp;
 pub use read_time::{ParsedDateTime, read};
 use types::datetime::{check_date, combine, round_micros};
@@ -57,11 +61,33 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 /// Longer templates are refused, which bounds the time and the memory that one can take.
 const MAX_TEMPLATE_BYTES: usize = 1 << 20;
 
-fn check_template(template: &str) -> base::Result<()> {
+fn check_template(template: &str) -> Result<()> {
     if template.len() > MAX_TEMPLATE_BYTES {
         base::bail!(PROGRAM_LIMIT_EXCEEDED, "a template cannot be longer than {MAX_TEMPLATE_BYTES} bytes");
     }
     Ok(())
+}
+
+/// The templates that a thread has parsed last, with their texts.
+type Recent<T> = RefCell<Vec<(Box<str>, Arc<T>)>>;
+
+/// Parses a template, unless that has been done lately: most calls come with the same one as the row before.
+fn cached<T>(recent: &'static LocalKey<Recent<T>>, text: &str, parse: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    const KEPT_TEMPLATES: usize = 8;
+    const MAX_KEPT_BYTES: usize = 256;
+    let known = recent.with_borrow(|all| all.iter().find(|known| *known.0 == *text).map(|known| Arc::clone(&known.1)));
+    if let Some(known) = known {
+        return Ok(known);
+    }
+    check_template(text)?;
+    let parsed = Arc::new(parse()?);
+    if text.len() <= MAX_KEPT_BYTES {
+        recent.with_borrow_mut(|all| {
+            all.truncate(KEPT_TEMPLATES - 1);
+            all.insert(0, (text.into(), Arc::clone(&parsed)));
+        });
+    }
+    Ok(parsed)
 }
 
 #[derive(Clone, Copy, PartialEq)]

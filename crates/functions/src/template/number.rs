@@ -1,8 +1,10 @@
 //! The patterns of templates for numbers.
 
+use std::sync::Arc;
+
 use base::{Result, bail};
 
-use super::{Case, check_template, take_keyword, take_literal};
+use super::{Case, Recent, cached, take_keyword, take_literal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Item {
@@ -54,8 +56,12 @@ const KEYWORDS: [&str; 20] =
     ["9", "0", ",", ".", "B", "C", "D", "EEEE", "FM", "G", "L", "MI", "PL", "PR", "RN", "SG", "SP", "S", "TH", "V"];
 
 impl Template {
-    pub fn parse(mut text: &str) -> Result<Template> {
-        check_template(text)?;
+    pub fn of(text: &str) -> Result<Arc<Template>> {
+        thread_local!(static RECENT: Recent<Template> = Recent::default());
+        cached(&RECENT, text, || Template::parse(text))
+    }
+
+    fn parse(mut text: &str) -> Result<Template> {
         let mut template = Template::default();
         let mut digits_before_sign = None;
         while !text.is_empty() {

@@ -1,5 +1,7 @@
 //! `to_char` for numbers.
 
+use std::borrow::Cow;
+
 use base::{Result, bail};
 use types::{Env, Numeric};
 
@@ -22,6 +24,7 @@ impl Number<'_> {
     /// Multiplied by `10^shift`, and rounded.
     fn fixed(self, shift: usize, decimals: usize) -> Result<String> {
         Ok(match self {
+            Number::Exact(n) if shift == 0 => n.round(decimals as i64)?.to_string(),
             Number::Exact(n) => n.shifted(shift as i64)?.round(decimals as i64)?.to_string(),
             Number::Float { x, .. } if x.is_nan() => Numeric::NAN.to_string(),
             Number::Float { x, .. } if x.is_infinite() => Numeric::infinity(x < 0.0).to_string(),
@@ -51,7 +54,7 @@ impl Number<'_> {
 }
 
 pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<String> {
-    let template = Template::parse(template)?;
+    let template = Template::of(template)?;
     if template.scientific {
         return number.scientific(&template);
     }
@@ -64,10 +67,11 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
         }
     };
     let mut digits = Digits::new(&template, text.trim_start_matches('-'), text.starts_with('-'), least_decimals);
-    let mut out = String::new();
+    let mut out = String::with_capacity(template.items.len() + 1);
     let blank = if template.fill { "" } else { " " };
+    env.yield_point()?;
     for &item in &template.items {
-        env.yield_point()?;
+        runtime::yield_point()?;
         match item {
             Item::Nine | Item::Zero | Item::Point if template.roman => {}
             Item::Nine | Item::Zero | Item::Point => digits.print_next(item == Item::Zero, &mut out),
@@ -96,7 +100,9 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
 /// Fills the digit positions of a template from a number, one at a time, and prints a sign that is anchored to the digits.
 struct Digits<'a> {
     template: &'a Template,
-    text: String,
+    text: Cow<'a, str>,
+    /// How many positions there are in all, up to the last digit.
+    width: usize,
     negative: bool,
     /// How many positions come before the first digit.
     padding: usize,
@@ -108,16 +114,17 @@ struct Digits<'a> {
 }
 
 impl<'a> Digits<'a> {
-    fn new(template: &'a Template, text: &str, negative: bool, least_decimals: usize) -> Digits<'a> {
+    fn new(template: &'a Template, text: &'a str, negative: bool, least_decimals: usize) -> Digits<'a> {
         let room = template.whole_digits + template.shift.unwrap_or(0);
         let (text, padding) = match room.checked_sub(text.find('.').unwrap_or(text.len())) {
-            Some(padding) => (text.to_owned(), padding),
+            Some(padding) => (Cow::Borrowed(text), padding),
             None => (
                 format!(
                     "{}.{}",
                     "#".repeat(room),
                     "#".repeat(text.split_once('.').map_or(0, |(_, decimals)| decimals.len()).max(least_decimals))
-                ),
+                )
+                .into(),
                 0,
             ),
         };
@@ -126,7 +133,9 @@ impl<'a> Digits<'a> {
             false => usize::MAX,
         };
         let sign_is_due = !template.has_minus && template.signing != Signing::After;
-        Digits { template, text, negative, padding, significant, position: 0, sign_is_due, has_started: false }
+        let whole = text.find('.').unwrap_or(text.len());
+        let width = padding + whole + usize::from(template.has_point) + text.len().saturating_sub(whole + 1);
+        Digits { template, text, width, negative, padding, significant, position: 0, sign_is_due, has_started: false }
     }
 
     fn sign(&self) -> char {
@@ -134,7 +143,7 @@ impl<'a> Digits<'a> {
     }
 
     fn print_next(&mut self, keeps_zero: bool, out: &mut String) {
-        let Template { fill, signing, first_zero, decimals, has_point, .. } = *self.template;
+        let Template { fill, signing, first_zero, decimals, .. } = *self.template;
         let blank = if fill { "" } else { " " };
         let index = self.position.checked_sub(self.padding);
         let pads_with_zero = first_zero.is_some_and(|first| first <= self.position);
@@ -160,8 +169,7 @@ impl<'a> Digits<'a> {
             Some((_, Some(&digit))) => self.print_digit(digit.into(), out),
         }
         self.position += 1;
-        let whole = self.text.find('.').unwrap_or(self.text.len());
-        if self.position == self.padding + whole + usize::from(has_point) + self.text.len().saturating_sub(whole + 1) {
+        if self.position == self.width {
             match signing {
                 Signing::After => out.push(self.sign()),
                 Signing::Brackets => out.push_str(if self.negative { ">" } else { blank }),

@@ -11,12 +11,13 @@ use super::time::{Field, Item, Pattern, items};
 use super::{Case, ordinal_suffix, roman};
 
 /// A timestamp or an interval, broken into fields. An interval's may be negative, and its hours are not limited.
-struct BrokenDownTime {
+struct BrokenDownTime<'a> {
     date: CivilDate,
     day_of_year: i64,
     time: i64,
     offset: i64,
-    abbreviation: String,
+    /// For a timestamp with a time zone: that zone, and the timestamp.
+    instant: Option<(&'a Zone, i64)>,
     is_interval: bool,
 }
 
@@ -29,11 +30,11 @@ pub(crate) fn print_timestamp(
     if is_infinite(timestamp) {
         return Ok(None);
     }
-    let observance = zone.map(|zone| zone.observance_at(timestamp));
-    let (abbreviation, offset) = observance.map(|kept| (kept.abbreviation, kept.offset)).unwrap_or_default();
+    let offset = zone.map_or(0, |zone| zone.offset_at(timestamp));
+    let instant = zone.map(|zone| (zone, timestamp));
     let date = CivilDate::from_days((timestamp + offset).div_euclid(DAY));
     let time = (timestamp + offset).rem_euclid(DAY);
-    BrokenDownTime { date, day_of_year: date.day_of_year(), time, offset, abbreviation, is_interval: false }
+    BrokenDownTime { date, day_of_year: date.day_of_year(), time, offset, instant, is_interval: false }
         .print(template, env)
 }
 
@@ -44,24 +45,47 @@ pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> R
     let [year, month, day, ..] = span.parts();
     let date = CivilDate::new(year, month, day);
     let day_of_year = i64::from(span.months) * 30 + day;
-    BrokenDownTime { date, day_of_year, time: span.micros, offset: 0, abbreviation: String::new(), is_interval: true }
+    BrokenDownTime { date, day_of_year, time: span.micros, offset: 0, instant: None, is_interval: true }
         .print(template, env)
 }
 
-impl BrokenDownTime {
+/// What a field shows.
+enum Shown {
+    Text(String),
+    /// With zeros before it, up to a width that includes any minus.
+    Number(i64, usize),
+}
+
+fn push_padded(n: i64, width: usize, out: &mut String) {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(n.unsigned_abs());
+    if n < 0 {
+        out.push('-');
+    }
+    for _ in digits.len() + usize::from(n < 0)..width {
+        out.push('0');
+    }
+    out.push_str(digits);
+}
+
+impl BrokenDownTime<'_> {
     fn print(&self, template: &str, env: &dyn Env) -> Result<Option<String>> {
-        let mut out = String::new();
-        for item in items(template, false)? {
-            env.yield_point()?;
+        let mut out = String::with_capacity(template.len());
+        env.yield_point()?;
+        for &item in items(template, false)?.iter() {
+            runtime::yield_point()?;
             match item {
                 Item::Separator(c) | Item::Literal(c) => out.push(c),
                 Item::Field(field) => {
-                    let text = self.field(field)?;
-                    out.push_str(&text);
+                    let start = out.len();
+                    match self.field(field)? {
+                        Shown::Text(text) => out.push_str(&text),
+                        Shown::Number(n, width) => push_padded(n, width, &mut out),
+                    }
                     if field.pattern.is_numeric()
                         && let Some(case) = field.ordinal
                     {
-                        out.push_str(&ordinal_suffix(&text, case));
+                        out.push_str(&ordinal_suffix(&out[start..], case));
                     }
                 }
             }
@@ -69,8 +93,9 @@ impl BrokenDownTime {
         Ok((!template.is_empty()).then_some(out))
     }
 
-    fn field(&self, Field { pattern, case, fill, translate, .. }: Field) -> Result<String> {
+    fn field(&self, Field { pattern, case, fill, translate, .. }: Field) -> Result<Shown> {
         use Pattern::*;
+        use Shown::{Number, Text};
         let needs_calendar = matches!(
             pattern,
             Era { .. }
@@ -88,12 +113,11 @@ impl BrokenDownTime {
                 .hint("Intervals are not tied to specific calendar dates."));
         }
         let CivilDate { year, month, day } = self.date;
-        let days = self.date.days();
+        let days = || self.date.days();
         let hour = self.time / HOUR;
+        let padded = |n: i64, width: usize| Number(n, if fill { 0 } else { width });
         // A minus comes on top of the width.
-        let signed =
-            |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width + usize::from(n < 0) });
-        let padded = |n: i64, width: usize| format!("{n:0width$}", width = if fill { 0 } else { width });
+        let signed = |n: i64, width: usize| padded(n, width + usize::from(n < 0));
         let shown = |year: i64| if self.is_interval || year > 0 { year } else { 1 - year };
         let last_digits =
             |year: i64, digits: usize| signed(if digits < 4 { year % 10i64.pow(digits as u32) } else { year }, digits);
@@ -105,19 +129,20 @@ impl BrokenDownTime {
             |word: &str, dotted: bool| case.apply(&if dotted { word.to_owned() } else { word.replace('.', "") });
         let sign = if self.offset < 0 { '-' } else { '+' };
         let offset = self.offset.abs();
+        let hours_width = if fill { 0 } else { 2 };
         Ok(match pattern {
-            Era { dotted } => letters(if year > 0 { "A.D." } else { "B.C." }, dotted),
-            HalfDay { dotted } => letters(if hour % 24 >= 12 { "P.M." } else { "A.M." }, dotted),
+            Era { dotted } => Text(letters(if year > 0 { "A.D." } else { "B.C." }, dotted)),
+            HalfDay { dotted } => Text(letters(if hour % 24 >= 12 { "P.M." } else { "A.M." }, dotted)),
             Century if self.is_interval => signed(year / 100, 2),
             Century => signed(if year > 0 { (year - 1) / 100 + 1 } else { year / 100 - 1 }, 2),
             Year(digits) => last_digits(shown(year), digits),
-            IsoYear(digits) => last_digits(shown(iso_week(days).0), digits),
-            YearWithComma => format!("{},{:03}", shown(year) / 1000, shown(year) % 1000),
-            Quarter if month == 0 => String::new(),
-            Quarter => ((month - 1) / 3 + 1).to_string(),
+            IsoYear(digits) => last_digits(shown(iso_week(days()).0), digits),
+            YearWithComma => Text(format!("{},{:03}", shown(year) / 1000, shown(year) % 1000)),
+            Quarter if month == 0 => Text(String::new()),
+            Quarter => Number((month - 1) / 3 + 1, 0),
             Month => signed(month, 2),
-            MonthName { short } => name(MONTH_NAMES[month as usize - 1], short),
-            RomanMonth if month == 0 && year == 0 => String::new(),
+            MonthName { short } => Text(name(MONTH_NAMES[month as usize - 1], short)),
+            RomanMonth if month == 0 && year == 0 => Text(String::new()),
             RomanMonth => {
                 let month = match month {
                     0 if year < 0 => 1,
@@ -125,33 +150,35 @@ impl BrokenDownTime {
                     ..0 => 13 + month,
                     _ => month,
                 };
-                format!("{:width$}", case.apply(&roman(month)), width = if fill { 0 } else { 4 })
+                Text(format!("{:width$}", case.apply(&roman(month)), width = if fill { 0 } else { 4 }))
             }
             WeekOfYear => padded((self.day_of_year - 1) / 7 + 1, 2),
-            WeekOfMonth => ((day - 1) / 7 + 1).to_string(),
-            IsoWeek => padded(iso_week(days).1, 2),
+            WeekOfMonth => Number((day - 1) / 7 + 1, 0),
+            IsoWeek => padded(iso_week(days()).1, 2),
             DayOfYear => padded(self.day_of_year, 3),
-            IsoDayOfYear => padded(days - iso_year_start(iso_week(days).0) + 1, 3),
+            IsoDayOfYear => padded(days() - iso_year_start(iso_week(days()).0) + 1, 3),
             Day => padded(day, 2),
-            Weekday => (weekday(days) + 1).to_string(),
-            IsoWeekday => iso_weekday(days).to_string(),
-            DayName { short } => name(DAY_NAMES[weekday(days) as usize], short),
-            Julian => (days + JULIAN_EPOCH_DAYS).to_string(),
+            Weekday => Number(weekday(days()) + 1, 0),
+            IsoWeekday => Number(iso_weekday(days()), 0),
+            DayName { short } => Text(name(DAY_NAMES[weekday(days()) as usize], short)),
+            Julian => Number(days() + JULIAN_EPOCH_DAYS, 0),
             Hour12 => signed(if hour % 12 == 0 { 12 } else { hour % 12 }, 2),
             Hour24 => signed(hour, 2),
             Minute => signed(self.time % HOUR / MINUTE, 2),
             Second => signed(self.time % MINUTE / SECOND, 2),
-            SecondOfDay => (self.time / SECOND).to_string(),
-            Fraction(digits) | Precision(digits) => {
-                format!("{:0digits$}", self.time % SECOND / 10i64.pow(6 - digits as u32))
-            }
-            ZoneName if case == Case::Lower => case.apply(&self.abbreviation),
-            ZoneName => self.abbreviation.clone(),
-            ZoneHour => format!("{sign}{:02}", offset / HOUR),
-            ZoneMinute => format!("{:02}", offset % HOUR / MINUTE),
-            Offset if offset % HOUR == 0 => format!("{sign}{}", padded(offset / HOUR, 2)),
-            Offset => format!("{sign}{}:{:02}", padded(offset / HOUR, 2), offset % HOUR / MINUTE),
-            Exact => String::new(),
+            SecondOfDay => Number(self.time / SECOND, 0),
+            Fraction(digits) | Precision(digits) => Number(self.time % SECOND / 10i64.pow(6 - digits as u32), digits),
+            ZoneName if case == Case::Lower => Text(case.apply(&self.abbreviation())),
+            ZoneName => Text(self.abbreviation()),
+            ZoneHour => Text(format!("{sign}{:02}", offset / HOUR)),
+            ZoneMinute => Number(offset % HOUR / MINUTE, 2),
+            Offset if offset % HOUR == 0 => Text(format!("{sign}{:0hours_width$}", offset / HOUR)),
+            Offset => Text(format!("{sign}{:0hours_width$}:{:02}", offset / HOUR, offset % HOUR / MINUTE)),
+            Exact => Text(String::new()),
         })
+    }
+
+    fn abbreviation(&self) -> String {
+        self.instant.map(|(zone, instant)| zone.observance_at(instant).abbreviation).unwrap_or_default()
     }
 }

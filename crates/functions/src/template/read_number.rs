@@ -16,7 +16,7 @@ struct Reader<'a> {
 }
 
 pub(super) fn read(text: &str, template: &str) -> Result<Numeric> {
-    let template = Template::parse(template)?;
+    let template = Template::of(template)?;
     if template.scientific {
         return Err(error!(FEATURE_NOT_SUPPORTED, "\"EEEE\" not supported for input"));
     }

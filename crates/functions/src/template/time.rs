@@ -1,8 +1,10 @@
 //! The patterns of templates for dates and times.
 
+use std::sync::Arc;
+
 use base::{Result, bail};
 
-use super::{Case, check_template, take_keyword, take_literal};
+use super::{Case, Recent, cached, take_keyword, take_literal};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Pattern {
@@ -117,8 +119,15 @@ pub(super) fn is_blank(c: char) -> bool {
 }
 
 /// A `strict` template, as in SQL/JSON, allows only a few separators outside quotes.
-pub(super) fn items(mut template: &str, strict: bool) -> Result<Vec<Item>> {
-    check_template(template)?;
+pub(super) fn items(template: &str, strict: bool) -> Result<Arc<Vec<Item>>> {
+    thread_local! {
+        static STRICT: Recent<Vec<Item>> = Recent::default();
+        static LENIENT: Recent<Vec<Item>> = Recent::default();
+    }
+    cached(if strict { &STRICT } else { &LENIENT }, template, || parse(template, strict))
+}
+
+fn parse(mut template: &str, strict: bool) -> Result<Vec<Item>> {
     let mut items = Vec::new();
     while !template.is_empty() {
         let fill = take_keyword(&mut template, "FM").is_some();

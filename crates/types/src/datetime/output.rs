@@ -25,6 +25,9 @@ pub enum DateOrder {
 }
 
 fn print_padded(n: u64, width: u32, out: &mut Vec<u8>) {
+    if width == 2 && n < 100 {
+        return out.extend_from_slice(&[b'0' + (n / 10) as u8, b'0' + (n % 10) as u8]);
+    }
     out.extend((n.checked_ilog10().unwrap_or(0) + 1..width).map(|_| b'0'));
     print_int(n, out);
 }

@@ -63,9 +63,8 @@ struct Decoder<'a> {
 
 /// Parses a date or a timestamp. The UTC offset is worked out only if `zoned`.
 pub(super) fn moment(text: &str, zoned: bool, env: &dyn Env) -> Parsed<Moment> {
-    if let Some((date, time)) = plain_iso(text.as_bytes()) {
-        let offset = if zoned { env.format().zone.offset_of_local(date * DAY + time) } else { 0 };
-        return Ok(Moment::Finite { date, time, offset });
+    if let Some(moment) = plain_iso(text.as_bytes(), zoned, env) {
+        return Ok(moment);
     }
     let decoder = Decoder::read(text, false, env)?;
     if let Some(negative) = decoder.infinite {
@@ -89,19 +88,54 @@ pub(super) fn time(text: &str, env: &dyn Env) -> Parsed<TimeTz> {
     Ok(TimeTz { time: decoder.time(), offset: decoder.offset(date)? })
 }
 
-/// The fast path, for `2001-02-03` and `2001-02-03 04:05:06`, which bulk loads are made of.
-fn plain_iso(text: &[u8]) -> Option<(i64, i64)> {
-    let number =
-        |digits: &[u8]| digits.iter().try_fold(0, |n, b| b.is_ascii_digit().then(|| n * 10 + i64::from(b - b'0')));
+/// The fast path, for what programs write: `2001-02-03`, `2001-02-03 04:05:06.789+01` or `2001-02-03T04:05:06Z`.
+fn plain_iso(text: &[u8], zoned: bool, env: &dyn Env) -> Option<Moment> {
     let (date @ [_, _, _, _, b'-', _, _, b'-', _, _], rest) = text.split_at_checked(10)? else { return None };
     let date = CivilDate::new(number(&date[..4])?, number(&date[5..7])?, number(&date[8..])?);
-    let [hours, minutes, seconds] = match rest {
-        [] => [0; 3],
-        [b' ', _, _, b':', _, _, b':', _, _] => [number(&rest[1..3])?, number(&rest[4..6])?, number(&rest[7..])?],
+    if date.year == 0 || !date.is_valid() {
+        return None;
+    }
+    let (time, zone) = match rest {
+        [] => (0, rest),
+        [b' ' | b'T', clock @ ..] => plain_clock(clock)?,
         _ => return None,
     };
-    let is_valid = date.year > 0 && date.is_valid() && hours < 24 && minutes < 60 && seconds < 60;
-    is_valid.then(|| (date.days(), hours * HOUR + minutes * MINUTE + seconds * SECOND))
+    let (date, session) = (date.days(), &env.format().zone);
+    let offset = match *zone {
+        [] if zoned => session.offset_of_local(date * DAY + time),
+        [] => 0,
+        [b'Z'] => Abbreviation::find("z", session)?.offset_of_local(date * DAY + time),
+        [b'+', ref size @ ..] => plain_offset(size)?,
+        [b'-', ref size @ ..] => -plain_offset(size)?,
+        _ => return None,
+    };
+    Some(Moment::Finite { date, time, offset })
+}
+
+/// Reads `04:05:06` with up to six decimals, and returns what follows too.
+fn plain_clock(text: &[u8]) -> Option<(i64, &[u8])> {
+    let (clock @ [_, _, b':', _, _, b':', _, _], rest) = text.split_at_checked(8)? else { return None };
+    let time = below(24, &clock[..2])? * HOUR + below(60, &clock[3..5])? * MINUTE + below(60, &clock[6..])? * SECOND;
+    let Some(rest) = rest.strip_prefix(b".") else { return Some((time, rest)) };
+    let decimals @ 1..=6 = rest.iter().take_while(|byte| byte.is_ascii_digit()).count() else { return None };
+    Some((time + number(&rest[..decimals])? * 10i64.pow(6 - decimals as u32), &rest[decimals..]))
+}
+
+/// Reads `01` or `01:30`.
+fn plain_offset(text: &[u8]) -> Option<i64> {
+    match text {
+        [_, _] => Some(below(16, text)? * HOUR),
+        [_, _, b':', _, _] => Some(below(16, &text[..2])? * HOUR + below(60, &text[3..])? * MINUTE),
+        _ => None,
+    }
+}
+
+fn number(digits: &[u8]) -> Option<i64> {
+    digits.iter().try_fold(0, |n, byte| byte.is_ascii_digit().then(|| n * 10 + i64::from(byte - b'0')))
+}
+
+fn below(limit: i64, digits: &[u8]) -> Option<i64> {
+    number(digits).filter(|&n| n < limit)
 }
 
 impl<'a> Decoder<'a> {

@@ -1,5 +1,9 @@
 //! Time zones and their abbreviations.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use base::Result;
@@ -30,6 +34,43 @@ struct Rules {
     zone: TimeZone,
     /// Each instant at which an abbreviation took on a new meaning.
     history: OnceLock<Vec<(i64, Observance)>>,
+    /// The changes of its offset up to [`LAST_NEW_RULE`]. Searching them is far quicker than applying a rule.
+    transitions: OnceLock<Vec<Transition>>,
+    /// How many of them had passed at the last search. Neighbouring rows mostly lie in the same season.
+    last_passed: AtomicUsize,
+}
+
+#[derive(Debug)]
+struct Transition {
+    instant: i64,
+    /// The offset from then on.
+    offset: i64,
+}
+
+impl Rules {
+    /// The offset after the last transition that `has_passed`. `None` before the first, and after the last.
+    #[inline]
+    fn listed_offset(&self, has_passed: impl Fn(&Transition) -> bool) -> Option<i64> {
+        let transitions = self.transitions.get_or_init(|| {
+            let changes = self.zone.following(self.first_instant()).take_while(|it| it.timestamp() < LAST_NEW_RULE);
+            changes.map(|it| Transition { instant: instant_of(it.timestamp()), offset: micros(it.offset()) }).collect()
+        });
+        let last = self.last_passed.load(Relaxed);
+        if let Some([before, after]) = transitions.get(last.wrapping_sub(1)..last + 1)
+            && has_passed(before)
+            && !has_passed(after)
+        {
+            return Some(before.offset);
+        }
+        let passed = transitions.partition_point(has_passed);
+        self.last_passed.store(passed, Relaxed);
+        (1..transitions.len()).contains(&passed).then(|| transitions[passed - 1].offset)
+    }
+
+    /// Where to start listing transitions. A POSIX rule has no first year.
+    fn first_instant(&self) -> Timestamp {
+        if self.zone.iana_name().is_some() { Timestamp::MIN } else { Timestamp::UNIX_EPOCH }
+    }
 }
 
 /// A zone's offset and abbreviation during some period, such as CEST in summer. The term is iCalendar's.
@@ -55,6 +96,26 @@ impl Zone {
 
     /// A name from the time zone database, in any case, or a POSIX rule, whose offsets count westwards.
     pub fn named(name: &str) -> Option<Zone> {
+        /// More than the database has, so that a column of zone names is served too.
+        const KEPT_ZONES: usize = 1024;
+        const MAX_KEPT_NAME_BYTES: usize = 64;
+        thread_local!(static KNOWN: RefCell<BTreeMap<Box<str>, Zone>> = const { RefCell::new(BTreeMap::new()) });
+        KNOWN.with_borrow_mut(|known| {
+            if let Some(zone) = known.get(name) {
+                return Some(zone.clone());
+            }
+            let zone = Zone::look_up(name)?;
+            if known.len() == KEPT_ZONES {
+                known.clear();
+            }
+            if name.len() <= MAX_KEPT_NAME_BYTES {
+                known.insert(name.into(), zone.clone());
+            }
+            Some(zone)
+        })
+    }
+
+    fn look_up(name: &str) -> Option<Zone> {
         if name.eq_ignore_ascii_case("utc") {
             return Some(Zone::UTC);
         }
@@ -70,7 +131,12 @@ impl Zone {
     }
 
     fn with_rules(zone: TimeZone) -> Zone {
-        Zone(Repr::Rules(Arc::new(Rules { zone, history: OnceLock::new() })))
+        Zone(Repr::Rules(Arc::new(Rules {
+            zone,
+            history: OnceLock::new(),
+            transitions: OnceLock::new(),
+            last_passed: 0.into(),
+        })))
     }
 
     fn posix(rule: &str) -> Option<Zone> {
@@ -111,13 +177,13 @@ impl Zone {
         rules.history.get_or_init(|| {
             let first = rules.zone.to_offset_info(Timestamp::MIN);
             let mut history = vec![(i64::MIN, Observance::new(first.abbreviation(), first.offset(), first.dst()))];
-            // A POSIX rule has no first year.
-            let start = if self.name().is_some() { Timestamp::MIN } else { Timestamp::UNIX_EPOCH };
-            for change in rules.zone.following(start).take_while(|change| change.timestamp() < LAST_NEW_RULE) {
+            for change in
+                rules.zone.following(rules.first_instant()).take_while(|change| change.timestamp() < LAST_NEW_RULE)
+            {
                 let next = Observance::new(change.abbreviation(), change.offset(), change.dst());
                 let last = history.iter().rfind(|(_, earlier)| earlier.abbreviation == next.abbreviation);
                 if last.is_none_or(|(_, last)| *last != next) {
-                    history.push((change.timestamp().as_microsecond() - UNIX_EPOCH_DAYS * DAY, next));
+                    history.push((instant_of(change.timestamp()), next));
                 }
             }
             history
@@ -139,6 +205,7 @@ impl Zone {
     pub fn offset_at(&self, instant: i64) -> i64 {
         match &self.0 {
             Repr::Fixed(offset, _) => *offset,
+            Repr::Rules(rules) if let Some(offset) = rules.listed_offset(|it| it.instant <= instant) => offset,
             Repr::Rules(rules) => micros(rules.zone.to_offset(within_rules(instant))),
         }
     }
@@ -147,6 +214,9 @@ impl Zone {
     pub fn offset_of_local(&self, local: i64) -> i64 {
         match &self.0 {
             Repr::Fixed(offset, _) => *offset,
+            Repr::Rules(rules) if let Some(offset) = rules.listed_offset(|it| it.instant + it.offset <= local) => {
+                offset
+            }
             Repr::Rules(rules) => {
                 match rules.zone.to_ambiguous_timestamp(Offset::UTC.to_datetime(within_rules(local))).offset() {
                     AmbiguousOffset::Unambiguous { offset }
@@ -190,6 +260,9 @@ impl Abbreviation {
             && label.eq_ignore_ascii_case(word)
         {
             return Some(Abbreviation::Fixed { offset: *offset, is_summer: false });
+        }
+        if word.contains('/') {
+            return None;
         }
         let mut own = session.history().iter().filter(|(_, used)| used.abbreviation.eq_ignore_ascii_case(word));
         let changing = |zone| Abbreviation::Changing { name: word.to_owned(), zone };
@@ -243,6 +316,10 @@ impl Abbreviation {
     }
 }
 
+fn instant_of(timestamp: Timestamp) -> i64 {
+    timestamp.as_microsecond() - UNIX_EPOCH_DAYS * DAY
+}
+
 fn micros(offset: Offset) -> i64 {
     i64::from(offset.seconds()) * SECOND
 }
@@ -252,4 +329,33 @@ fn within_rules(timestamp: i64) -> Timestamp {
     const ERA: i64 = ERA_DAYS * DAY;
     let timestamp = if timestamp > 2 * ERA { ERA + timestamp % ERA } else { timestamp.max(-20 * ERA) };
     Timestamp::from_second(timestamp.div_euclid(SECOND) + UNIX_EPOCH_DAYS * 86_400).unwrap_or(Timestamp::MIN)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_listed_transitions_agree_with_the_rules() {
+        for name in Zone::names().chain(["AAA3BBB".into()]) {
+            let listed = Zone::named(&name).unwrap();
+            let Repr::Rules(rules) = &listed.0 else { continue };
+            listed.offset_at(0);
+            let unlisted = Rules {
+                zone: rules.zone.clone(),
+                history: OnceLock::new(),
+                transitions: Vec::new().into(),
+                last_passed: 0.into(),
+            };
+            let unlisted = Zone(Repr::Rules(unlisted.into()));
+            for pair in rules.transitions.get().unwrap().windows(2) {
+                for offset in [0, pair[0].offset, pair[1].offset] {
+                    for time in [-1, 0].map(|nudge| pair[1].instant + offset + nudge) {
+                        assert_eq!(listed.offset_at(time), unlisted.offset_at(time), "{name} at {time}");
+                        assert_eq!(listed.offset_of_local(time), unlisted.offset_of_local(time), "{name} at {time}");
+                    }
+                }
+            }
+        }
+    }
 }

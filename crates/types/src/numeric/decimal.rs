@@ -11,7 +11,23 @@ pub struct Decimal {
     pub scale: u8,
 }
 
+/// A float tells apart all decimals with fewer digits than this has.
+const FLOAT_DIGITS_LIMIT: i64 = 10i64.pow(f64::DIGITS);
+
 impl Decimal {
+    /// The nearest float, if one division gives it. That is so when both operands are exact (Clinger, 1990).
+    pub fn to_float(self) -> Option<f64> {
+        let unit = *POWERS.get(usize::from(self.scale))?;
+        (self.coefficient.unsigned_abs() < FLOAT_DIGITS_LIMIT as u64).then(|| self.coefficient as f64 / unit as f64)
+    }
+
+    /// The shortest decimal that reads back as `x`, if that has at most 15 digits, and no more than 6 of them are decimals.
+    pub fn from_float(x: f64) -> Option<Decimal> {
+        let at_scale =
+            |scale: u8| Decimal { coefficient: (x * POWERS[usize::from(scale)] as f64).round() as i64, scale };
+        (0..=6).map(at_scale).find(|n| n.to_float().is_some_and(|back| back.to_bits() == x.to_bits()))
+    }
+
     #[inline]
     pub fn plus(self, other: Decimal) -> Option<Decimal> {
         let (a, b, scale) = self.aligned_with(other)?;

@@ -84,7 +84,7 @@ impl Numeric {
         Numeric::from_big(coefficient.expect("the digits are decimal") * pow10(zeros), scale)
     }
 
-    fn print(&self, out: &mut Vec<u8>) {
+    pub(crate) fn print(&self, out: &mut Vec<u8>) {
         if self.signum() < 0 {
             out.push(b'-');
         }
@@ -185,9 +185,9 @@ impl Numeric {
 
 impl fmt::Display for Numeric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut text = Vec::new();
+        let mut text = Vec::with_capacity(32);
         self.print(&mut text);
-        f.write_str(&String::from_utf8_lossy(&text))
+        f.write_str(crate::buffer::as_text(&text).ok_or(fmt::Error)?)
     }
 }
 

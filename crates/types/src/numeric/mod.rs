@@ -203,7 +203,7 @@ fn pow10(exponent: u32) -> BigInt {
     if exponent > SLOW_DIGITS {
         runtime::yield_soon();
     }
-    BigInt::from(10).pow(exponent)
+    10u128.checked_pow(exponent).map_or_else(|| BigInt::from(10).pow(exponent), BigInt::from)
 }
 
 fn overflow() -> Error {

@@ -4,12 +4,13 @@
 //! point with bits to spare, and then rounded.
 
 use std::f64::consts::{LN_10, LOG2_10, LOG10_E};
+use std::sync::OnceLock;
 
 use base::{Error, Result, bail, error};
 use num_bigint::{BigInt, Sign};
 
 use super::arithmetic::{MAX_RESULT_SCALE, MIN_RESULT_DIGITS, divide_big};
-use super::{MAX_WHOLE_DIGITS, Numeric, overflow, pow10};
+use super::{Decimal, MAX_WHOLE_DIGITS, Numeric, overflow, pow10};
 use crate::Env;
 
 const GUARD_BITS: u64 = 96;
@@ -36,7 +37,9 @@ impl Numeric {
     }
 
     fn from_fixed(fixed: BigInt, bits: u64, scale: u32) -> Result<Numeric> {
-        Numeric::from_big(divide_big(fixed * pow10(scale), &(BigInt::from(1) << bits), true), scale)
+        let (sign, magnitude) = (fixed * pow10(scale)).into_parts();
+        // A half is rounded away from zero.
+        Numeric::from_big(BigInt::from_biguint(sign, ((magnitude >> (bits - 1)) + 1u8) >> 1u8), scale)
     }
 
     /// An estimate of the base-10 logarithm of the absolute value, which must not be zero.
@@ -50,7 +53,8 @@ impl Numeric {
     }
 
     fn approximate(&self) -> f64 {
-        self.to_string().parse().expect("every numeric's text is a float's")
+        let parsed = || self.to_string().parse().expect("every numeric's text is a float's");
+        self.as_decimal().and_then(Decimal::to_float).unwrap_or_else(parsed)
     }
 
     pub fn sqrt(&self) -> Result<Numeric> {
@@ -64,6 +68,9 @@ impl Numeric {
 
     /// The square root, at a given scale, of a finite number that is not negative.
     pub fn sqrt_at(&self, scale: u32) -> Result<Numeric> {
+        if let Some(square) = (2 * scale + 2 >= self.scale()).then(|| self.small_at(2 * scale + 2)).flatten() {
+            return Ok(Numeric::new((square.isqrt() + 5) / 10, scale));
+        }
         let root = (self.coefficient() * pow10(2 * scale + 2) / pow10(self.scale())).sqrt();
         Numeric::from_big((root + 5) / 10, scale)
     }
@@ -103,7 +110,7 @@ impl Numeric {
         let (coefficient, unit) = (self.coefficient(), pow10(self.scale()));
         let twos = coefficient.bits() as i64 - unit.bits() as i64;
         let near_one = (coefficient << (bits + (-twos).max(0) as u64)) / (unit << twos.max(0));
-        let of_twos = if twos == 0 { BigInt::ZERO } else { ln(BigInt::from(2) << bits, bits, env)? * twos };
+        let of_twos = if twos == 0 { BigInt::ZERO } else { ln_of_step(2 * STEPS, bits, env)? * twos };
         Ok(ln(near_one, bits, env)? + of_twos)
     }
 
@@ -214,12 +221,16 @@ impl Numeric {
             return extreme();
         }
         let scaled_ln = |bits: u64| {
-            let extra = bits_for(exponent.exponent() as f64);
+            let extra = bits_for(exponent.exponent() as f64) - GUARD_BITS + 1;
             Ok::<_, Error>(
                 (self.fixed_ln(bits + extra, env)? * exponent.coefficient() / pow10(exponent.scale())) >> extra,
             )
         };
-        let x = Numeric::from_fixed(scaled_ln(GUARD_BITS)?, GUARD_BITS, 8)?.approximate();
+        // The result's logarithm, to eight decimals, decides its scale.
+        let x = match (self.approximate(), exponent.approximate()) {
+            (base, power) if base.is_normal() && power.abs() < 1000.0 => (base.ln() * power * 1e8).round() / 1e8,
+            _ => Numeric::from_fixed(scaled_ln(GUARD_BITS)?, GUARD_BITS, 8)?.approximate(),
+        };
         if x.abs() >= MAX_EXPONENT {
             return extreme();
         }
@@ -252,9 +263,37 @@ fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     Ok(sum >> halvings)
 }
 
-/// ln x in fixed point, for x near 1. Square roots bring x nearer, and then ln x = 2 atanh((x - 1) / (x + 1)) is a short
-/// series.
+/// The logarithms of the multiples of `1 / STEPS`, up to 2, are kept with this many bits.
+const KEPT_BITS: u64 = 512;
+const STEPS: usize = 256;
+
+/// ln (step / STEPS) in fixed point.
+fn ln_of_step(step: usize, bits: u64, env: &dyn Env) -> Result<BigInt> {
+    static KEPT: [OnceLock<BigInt>; 2 * STEPS + 1] = [const { OnceLock::new() }; _];
+    let compute = |bits: u64| ln_by_roots((BigInt::from(step) << bits) / STEPS, bits, env);
+    if bits > KEPT_BITS {
+        return compute(bits);
+    }
+    let kept = match KEPT[step].get() {
+        Some(kept) => kept,
+        None => compute(KEPT_BITS).map(|ln| KEPT[step].get_or_init(|| ln))?,
+    };
+    Ok(kept >> (KEPT_BITS - bits))
+}
+
+/// ln x in fixed point, for x from 1/2 to 2. It is the kept logarithm of the nearest step, plus that of what is left.
 fn ln(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
+    if bits > KEPT_BITS {
+        return ln_by_roots(x, bits, env);
+    }
+    let half_steps = usize::try_from(&x >> (bits - u64::from(STEPS.ilog2()) - 1)).expect("x is at most 2");
+    let step = half_steps.div_ceil(2);
+    let near = BigInt::from(step) << (bits - u64::from(STEPS.ilog2()));
+    Ok(ln_of_step(step, bits, env)? + (half_ln_of_ratio(x, near, bits, env)? << 1u8))
+}
+
+/// ln x in fixed point. Square roots first bring x near 1.
+fn ln_by_roots(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
     let roots = bits.isqrt() / 8;
     let fine = bits + roots + 1;
     let (mut x, one) = (x << (roots + 1), BigInt::from(1) << fine);
@@ -262,15 +301,20 @@ fn ln(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
         env.yield_point()?;
         x = (x << fine).sqrt();
     }
-    let mut power = ((&x - &one) << fine) / (x + one);
-    let (square, mut sum) = ((&power * &power) >> fine, BigInt::ZERO);
+    half_ln_of_ratio(x, one, fine, env)
+}
+
+/// ln (a / b) / 2 in fixed point. That is atanh((a - b) / (a + b)), whose series is short if a is near b.
+fn half_ln_of_ratio(a: BigInt, b: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
+    let mut power = ((&a - &b) << bits) / (a + b);
+    let (square, mut sum) = ((&power * &power) >> bits, BigInt::ZERO);
     for n in (1u32..).step_by(2) {
         env.yield_point()?;
         if power.bits() <= 1 {
             break;
         }
         sum += &power / n;
-        power = (power * &square) >> fine;
+        power = (power * &square) >> bits;
     }
     Ok(sum)
 }
