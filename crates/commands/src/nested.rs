@@ -6,8 +6,9 @@ use std::sync::Arc;
 use base::Result;
 use binder::Variables;
 use executor::Sink;
+use expr::Formula;
 use syntax::ast::FetchDirection;
-use types::{Type, Value};
+use types::{Append, Type, Value};
 
 use crate::Host;
 
@@ -23,6 +24,8 @@ pub struct NestedStatement {
     pub is_for_cursor: bool,
     /// Whether the server has written it, as for a foreign key. It then needs no privileges.
     pub is_trusted: bool,
+    /// The variables that stand for the one to which its value is assigned: see [`Description::append`].
+    pub targets: Vec<usize>,
     /// The session's plan for it, which is opaque here.
     pub prepared: Option<Box<dyn Any + Send>>,
 }
@@ -36,6 +39,7 @@ impl NestedStatement {
             is_read_only: false,
             is_for_cursor: false,
             is_trusted: false,
+            targets: Vec::new(),
             prepared: None,
         }
     }
@@ -48,8 +52,8 @@ pub struct Description {
     pub columns: Option<Vec<(String, Type)>>,
     /// Whether it is an INSERT, an UPDATE, a DELETE or a MERGE.
     pub is_write: bool,
-    /// Whether it is a SELECT of one value that [`Sql::compute_nested`] can give.
-    pub is_formula: bool,
+    /// Set if it is `target || piece`. It then selects only the piece, which the caller must append to the target.
+    pub append: Option<Append>,
     /// For a CALL, the variable that each column goes back to, if its argument is one.
     pub outputs: Option<Vec<Option<usize>>>,
     row_type: Option<Type>,
@@ -89,7 +93,9 @@ pub trait Spi: Host {
         max_rows: Option<u64>,
     ) -> Result<u64>;
 
-    fn compute_nested(&mut self, statement: &mut NestedStatement, values: &[Value]) -> Result<Value>;
+    /// A quicker way to the value of a SELECT that reads no table and calls no routine. `None` for any other statement, and
+    /// for one that must be prepared first.
+    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<&'a mut Formula>;
 
     /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.
     fn allow_commit(&mut self);

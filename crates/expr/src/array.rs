@@ -26,12 +26,14 @@ pub(crate) struct Membership {
     pub source: Register,
     pub sorted: Register,
     pub out: Register,
+    /// A longer array is sorted.
+    pub max_unsorted_items: usize,
 }
 
 impl Membership {
     pub fn test(&self, registers: &mut [Value]) {
         if let Value::Array(array) = &registers[self.array]
-            && array.items.len() > MAX_UNSORTED_ITEMS
+            && array.items.len() > self.max_unsorted_items
             && !matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
         {
             let sort = || {
@@ -47,7 +49,7 @@ impl Membership {
         let (found, has_null) = match &registers[self.array] {
             Value::Array(array) if array.items.is_empty() => (false, false),
             Value::Array(_) if value.is_null() => (false, true),
-            Value::Array(array) if array.items.len() <= MAX_UNSORTED_ITEMS => {
+            Value::Array(array) if array.items.len() <= self.max_unsorted_items => {
                 (array.items.iter().any(|item| compare(item).is_eq()), array.items.iter().any(Value::is_null))
             }
             Value::Array(_) => {

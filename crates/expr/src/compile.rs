@@ -10,7 +10,8 @@ use functions::{Body, Comparison, Function, Intrinsic};
 use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::{Type, TypeDef, Value};
 
-use crate::array::{Membership, Subscript};
+use crate::array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS, Membership, Subscript};
+use crate::invariant::{CacheTag, Invariants};
 use crate::partial::{BLOCK_BYTES, PartialRead};
 use crate::program::{Instruction, Operation, Program, Register};
 
@@ -21,12 +22,23 @@ pub struct Registers {
     pub values: Vec<Value>,
     is_constant: Vec<bool>,
     parameters: Range<Register>,
+    /// The [`CacheTag::is_filled`] of each invariant.
+    cache_flags: Vec<Register>,
 }
 
 impl Registers {
     #[inline]
+    pub(crate) fn parameters_mut(&mut self) -> &mut [Value] {
+        &mut self.values[self.parameters.clone()]
+    }
+
+    /// Begins an execution.
+    #[inline]
     pub fn set_parameters(&mut self, parameters: &[Value]) {
-        for (slot, value) in self.values[self.parameters.clone()].iter_mut().zip(parameters) {
+        for &flag in &self.cache_flags {
+            self.values[flag] = Value::Bool(false);
+        }
+        for (slot, value) in self.parameters_mut().iter_mut().zip(parameters) {
             // Sharing the caller's buffer would keep the caller from reusing it.
             match value {
                 &Value::Int(n) => slot.set_int(n),
@@ -36,9 +48,12 @@ impl Registers {
         }
     }
 
-    /// Frees the large values that an execution left in the registers.
+    /// Ends an execution, and frees the large values that it left in the registers.
     #[inline]
     pub fn trim(&mut self) {
+        for &flag in &self.cache_flags {
+            self.values[flag] = Value::Null;
+        }
         for (value, &is_constant) in self.values.iter_mut().zip(&self.is_constant) {
             let is_small = match value {
                 Value::Null | Value::Bool(_) | Value::Int(_) => true,
@@ -60,6 +75,10 @@ pub struct Compiler {
     items: Vec<(ColumnId, Register)>,
     /// The columns that may hold a [`Value::Large`].
     pub lazy_columns: BTreeSet<Register>,
+    /// Whether each execution runs a program only once, so that keeping results is of no use.
+    pub(crate) runs_once: bool,
+    /// Those of the current expression that are yet to be compiled.
+    invariants: Invariants,
 }
 
 /// A value that has been computed.
@@ -74,8 +93,15 @@ impl Compiler {
     pub fn new(columns: usize, parameters: usize) -> Compiler {
         let count = columns + parameters;
         let (values, is_constant) = (vec![Value::Null; count], vec![false; count]);
-        let registers = Registers { values, is_constant, parameters: columns..count };
-        Compiler { registers, instructions: Vec::new(), items: Vec::new(), lazy_columns: BTreeSet::new() }
+        let registers = Registers { values, is_constant, parameters: columns..count, cache_flags: Vec::new() };
+        Compiler {
+            registers,
+            instructions: Vec::new(),
+            items: Vec::new(),
+            lazy_columns: BTreeSet::new(),
+            runs_once: false,
+            invariants: Invariants::default(),
+        }
     }
 
     pub fn parameters(&self) -> Range<Register> {
@@ -87,6 +113,7 @@ impl Compiler {
     }
 
     pub fn compile(&mut self, expr: &Expr) -> Result<Program> {
+        self.find_invariants(expr)?;
         let result = self.operand(expr)?;
         Ok(self.take_program(result))
     }
@@ -94,6 +121,7 @@ impl Compiler {
     /// One program that computes each expression into its column.
     pub fn compile_into<'a>(&mut self, columns: impl IntoIterator<Item = (ColumnId, &'a Expr)>) -> Result<Program> {
         for (column, expr) in columns {
+            self.find_invariants(expr)?;
             self.emit(expr, column.index())?;
         }
         Ok(self.take_program(0))
@@ -101,8 +129,34 @@ impl Compiler {
 
     /// One program that computes the expressions, and the register of each.
     pub fn compile_each<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) -> Result<(Program, Vec<Register>)> {
-        let registers = self.operands(exprs)?;
+        let mut registers = Vec::new();
+        for expr in exprs {
+            self.find_invariants(expr)?;
+            registers.push(self.operand(expr)?);
+        }
         Ok((self.take_program(0), registers))
+    }
+
+    fn find_invariants(&mut self, expr: &Expr) -> Result<()> {
+        if !self.runs_once {
+            self.invariants = Invariants::of(expr)?;
+        }
+        Ok(())
+    }
+
+    /// Emits an invariant, which is skipped while its result is current. Returns the register of that result.
+    fn emit_invariant(&mut self, expr: &Expr) -> Result<Register> {
+        let tag = CacheTag { is_filled: self.temporary(), version: self.registers.values.len() };
+        for _ in 0..CacheTag::VERSION_REGISTERS {
+            self.temporary();
+        }
+        self.registers.cache_flags.push(tag.is_filled);
+        let out = self.temporary();
+        let skip = self.push(Instruction::JumpIfCached { tag, to: 0 });
+        self.emit(expr, out)?;
+        self.instructions.push(Instruction::MarkCached { tag });
+        self.patch_jumps([skip]);
+        Ok(out)
     }
 
     fn take_program(&mut self, result: Register) -> Program {
@@ -134,6 +188,7 @@ impl Compiler {
                 self.registers.is_constant.push(true);
                 self.registers.values.len() - 1
             }
+            _ if self.invariants.remove(expr.strip_relabel()) => self.emit_invariant(expr)?,
             _ => {
                 let out = self.temporary();
                 self.emit(expr, out)?;
@@ -155,6 +210,7 @@ impl Compiler {
         base::stack::check()?;
         let compute = |operation| Instruction::Compute { operation: Box::new(operation), out };
         let step = match &expr.kind {
+            _ if self.invariants.remove(expr) => Instruction::Copy { from: self.emit_invariant(expr)?, out },
             ExprKind::Const(_) | ExprKind::Param(_) | ExprKind::Column(_) => {
                 Instruction::Copy { from: self.operand(expr)?, out }
             }
@@ -234,8 +290,12 @@ impl Compiler {
             }
             ExprKind::Subscript { array, subscripts } => {
                 let array = self.operand(array)?;
-                let subscripts = subscripts.iter().map(|subscript| self.subscript(subscript)).collect::<Result<_>>()?;
-                compute(Operation::Subscript { array, subscripts })
+                let subscripts: Vec<_> =
+                    subscripts.iter().map(|subscript| self.subscript(subscript)).collect::<Result<_>>()?;
+                match subscripts[..] {
+                    [Subscript::Index(index)] => Instruction::Item { array, index, out },
+                    _ => compute(Operation::Subscript { array, subscripts }),
+                }
             }
             ExprKind::Row(fields) => compute(Operation::Row { def: expr.ty.def(), fields: self.operands(fields)? }),
             ExprKind::Field { record, position } => {
@@ -330,7 +390,7 @@ impl Compiler {
         let decisive = quantifier == Quantifier::Any;
         let membership = if decisive { Comparison::Eq } else { Comparison::Ne };
         match (&array.strip_relabel().kind, operator.intrinsic) {
-            (kind, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && is_invariant(kind) => {
+            (_, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && self.is_fixed(array) => {
                 let array = self.operand(array)?;
                 let (source, sorted) = (self.temporary(), self.temporary());
                 self.instructions.push(Instruction::IsIn(Box::new(Membership {
@@ -340,6 +400,8 @@ impl Compiler {
                     source,
                     sorted,
                     out,
+                    // A sort does not pay for a single search, but it takes that of a vast array off the worker.
+                    max_unsorted_items: if self.runs_once { 16 * MAX_WORKER_SORT_ITEMS } else { MAX_UNSORTED_ITEMS },
                 })));
                 if quantifier == Quantifier::All {
                     self.instructions.push(Instruction::Not { arg: out, out });
@@ -361,6 +423,16 @@ impl Compiler {
                     Ok(Some(this.push(Instruction::AndOr { decisive, part, out, to: 0 })))
                 })
             }
+        }
+    }
+
+    /// Whether an array is made once in an execution. An `ARRAY[...]` is better tested item by item, and never made.
+    fn is_fixed(&self, array: &Expr) -> bool {
+        match &array.strip_relabel().kind {
+            ExprKind::Const(_) | ExprKind::Param(_) => true,
+            ExprKind::Subplan { reads, .. } => reads.is_empty(),
+            ExprKind::Array(_) => false,
+            _ => self.invariants.contains(array.strip_relabel()),
         }
     }
 
@@ -419,6 +491,7 @@ impl Compiler {
                 Instruction::Jump { to }
                 | Instruction::JumpUnlessTrue { to, .. }
                 | Instruction::JumpUnlessNull { to, .. }
+                | Instruction::JumpIfCached { to, .. }
                 | Instruction::AndOr { to, .. }
                 | Instruction::NextItem { to, .. } => *to = here,
                 _ => unreachable!("only jumps are patched"),
@@ -439,14 +512,6 @@ fn call(
             Ok(Operation::Call { function, body, args, arg_types, result_type, is_paced })
         }
         _ => Err(Error::internal(format!("function {} is called out of its place", function.name))),
-    }
-}
-
-/// Whether an expression has the same value throughout one execution.
-fn is_invariant(kind: &ExprKind) -> bool {
-    match kind {
-        ExprKind::Subplan { reads, .. } => reads.is_empty(),
-        _ => matches!(kind, ExprKind::Const(_) | ExprKind::Param(_)),
     }
 }
 

@@ -15,15 +15,22 @@
 //!
 //! Reading a column or a constant takes no instruction at all. Evaluation does not recurse, and allocates only what a result
 //! needs. The exception is a column that may hold a reference to a large value: a `Load` comes before each use of it.
+//!
+//! A part that is the same for every row is computed once in an execution: see [`invariant`].
 
+mod append;
 mod array;
 mod compile;
+mod formula;
+mod invariant;
 mod partial;
 mod program;
 
+pub use append::split_append;
 pub use array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS};
 use base::{Error, Result};
 pub use compile::{Compiler, Registers};
+pub use formula::Formula;
 use ir::Expr;
 pub use partial::BLOCK_BYTES;
 pub use program::{EvalContext, Program, Register, any_null, with_args};
@@ -43,6 +50,7 @@ struct StandaloneContext<'a> {
 }
 
 impl EvalContext for StandaloneContext<'_> {
+    #[inline]
     fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
         (&mut self.registers.values, self.env)
     }

@@ -10,6 +10,7 @@ use types::cost::{self, LIGHT_COST};
 use types::{Array, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
+use crate::invariant::CacheTag;
 use crate::partial::{Narrowed, PartialRead};
 
 pub type Register = usize;
@@ -83,6 +84,15 @@ pub(crate) enum Instruction {
         arg: Register,
         to: usize,
     },
+    /// Skips the code of an invariant whose result is still in its register.
+    JumpIfCached {
+        tag: CacheTag,
+        to: usize,
+    },
+    /// Ends the code of an invariant.
+    MarkCached {
+        tag: CacheTag,
+    },
     /// Folds one operand of an AND or an OR into `out`, by three-valued logic. It short-circuits, and jumps, if the operand
     /// equals `decisive`: false for AND, and true for OR.
     AndOr {
@@ -90,6 +100,12 @@ pub(crate) enum Instruction {
         part: Register,
         out: Register,
         to: usize,
+    },
+    /// `array[index]`
+    Item {
+        array: Register,
+        index: Register,
+        out: Register,
     },
     /// Moves `cursor`, NULL at first, to the next item of an array. After the last, it jumps.
     NextItem {
@@ -299,7 +315,11 @@ impl Program {
                 Instruction::Jump { to } => next = to,
                 Instruction::JumpUnlessTrue { arg, to } if !registers[arg].is_true() => next = to,
                 Instruction::JumpUnlessNull { arg, to } if !registers[arg].is_null() => next = to,
-                Instruction::JumpUnlessTrue { .. } | Instruction::JumpUnlessNull { .. } => {}
+                Instruction::JumpIfCached { tag, to } if tag.is_current(registers, env) => next = to,
+                Instruction::JumpUnlessTrue { .. }
+                | Instruction::JumpUnlessNull { .. }
+                | Instruction::JumpIfCached { .. } => {}
+                Instruction::MarkCached { tag } => tag.fill(registers, env),
                 Instruction::AndOr { decisive, part, out, to } => match registers[part] {
                     Value::Bool(value) if value == decisive => {
                         set_bool(&mut registers[out], value);
@@ -308,6 +328,16 @@ impl Program {
                     Value::Bool(_) => {}
                     _ => registers[out] = Value::Null,
                 },
+                Instruction::Item { array, index, out } => {
+                    let item = match (&registers[array], &registers[index]) {
+                        (Value::Array(array), &Value::Int(index)) => array.get(&[index]),
+                        _ => None,
+                    };
+                    match item {
+                        Some(&Value::Int(n)) => registers[out].set_int(n),
+                        _ => registers[out] = item.cloned().unwrap_or_default(),
+                    }
+                }
                 Instruction::NextItem { array, cursor, out, to } => {
                     env.yield_point()?;
                     let position = if let Value::Int(last) = registers[cursor] { last + 1 } else { 0 };
@@ -422,7 +452,10 @@ impl Operation {
             Operation::ViaText { arg, .. } | Operation::Retype { array: arg, .. } if registers[*arg].is_null() => {
                 Value::Null
             }
-            Operation::ViaText { from, to, arg } => to.parse(&from.to_text(&registers[*arg], env)?, env)?,
+            Operation::ViaText { from, to, arg } => match &registers[*arg] {
+                Value::Text(text) if from.oid == types::oid::TEXT => to.parse(text, env)?,
+                value => to.parse(&from.to_text(value, env)?, env)?,
+            },
             Operation::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
                 [false, false] => (!registers[*equal].is_true()).into(),
                 [a, b] => (a != b).into(),

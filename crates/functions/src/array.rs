@@ -1,9 +1,10 @@
 //! Functions and operators on arrays.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use base::{Result, bail};
-use types::{Array, Dimension, Env, Order, Value};
+use types::{Append, Array, Dimension, Env, Order, Value};
 
 use crate::number::series;
 use crate::{Call, Function, IntWidth, builtins, require_comparable};
@@ -23,21 +24,27 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "arrayoverlap" operator "&&" [call] (a: ANYARRAY, b: ANYARRAY) -> BOOL {
         count_members(call, a, b)? > 0
     }
-    immutable "array_append" operator "||" [call, args] (array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?)
+    immutable "array_append" operator "||" [call, args] (_array: ANYCOMPATIBLEARRAY?, _item: ANYCOMPATIBLE?)
         -> ANYCOMPATIBLEARRAY
     {
-        insert(call, array, array.map_or(0, |array| array.items.len()), args[1])?
+        appended(call, Append::Item, args[0], args[1])?
     }
     immutable "array_prepend" operator "||" [call, args] (_item: ANYCOMPATIBLE?, array: ANYCOMPATIBLEARRAY?)
         -> ANYCOMPATIBLEARRAY
     {
-        insert(call, array, 0, args[0])?
-    }
-    immutable "array_cat" operator "||" (a: ANYCOMPATIBLEARRAY?, b: ANYCOMPATIBLEARRAY?) -> ANYCOMPATIBLEARRAY {
-        match (a, b) {
-            (Some(a), Some(b)) => Some(concatenate(a, b)?),
-            _ => a.or(b).cloned(),
+        if let Some([dim]) = array.map(|array| &array.dims[..]) {
+            IntWidth::Int4.check(i64::from(dim.lower) - 1)?;
         }
+        let mut result = appended(call, Append::Item, args[1], args[0])?;
+        if let Value::Array(array) = &mut result {
+            Arc::make_mut(array).items.rotate_right(1);
+        }
+        result
+    }
+    immutable "array_cat" operator "||" [call, args] (_a: ANYCOMPATIBLEARRAY?, _b: ANYCOMPATIBLEARRAY?)
+        -> ANYCOMPATIBLEARRAY
+    {
+        appended(call, Append::Array, args[0], args[1])?
     }
     immutable "array_dims" (array: ANYARRAY) -> TEXT {
         let dims = array.dims.iter().map(|dim| format!("[{}:{}]", dim.lower, dim.upper()));
@@ -289,41 +296,8 @@ fn fill(call: &Call, value: &Value, lengths: Option<&Array>, lowers: Option<&Arr
     Array::filled(call.arg_types[0].def(), dims.collect::<Result<_>>()?, value)
 }
 
-fn grow(dim: &mut Dimension, by: i32) -> Result<()> {
-    Dimension::new(dim.lower.into(), i64::from(dim.len) + i64::from(by)).map(|grown| *dim = grown)
-}
-
-fn insert(call: &Call, array: Option<&Array>, index: usize, item: &Value) -> Result<Array> {
-    match array.map(|array| (array, array.dims.len())) {
-        None | Some((_, 0)) => {
-            let element = call.result_type.element().expect("the result is an array");
-            Ok(Array::new(element.def(), vec![item.clone()]))
-        }
-        Some((array, 1)) => {
-            let mut array = array.clone();
-            IntWidth::Int4.check(i64::from(array.dims[0].lower) - i64::from(index == 0))?;
-            grow(&mut array.dims[0], 1)?;
-            array.items.insert(index, item.clone());
-            Ok(array)
-        }
-        Some(_) => bail!(DATA_EXCEPTION, "argument must be empty or one-dimensional array"),
-    }
-}
-
-fn concatenate(a: &Array, b: &Array) -> Result<Array> {
-    if a.dims.is_empty() || b.dims.is_empty() {
-        return Ok(if a.dims.is_empty() { b } else { a }.clone());
-    }
-    let (mut dims, added) = if a.dims[1..] == b.dims[1..] {
-        (a.dims.clone(), b.dims[0].len)
-    } else if a.dims[1..] == b.dims {
-        (a.dims.clone(), 1)
-    } else if b.dims[1..] == a.dims {
-        (b.dims.clone(), 1)
-    } else {
-        bail!(ARRAY_SUBSCRIPT_ERROR, "cannot concatenate incompatible arrays");
-    };
-    grow(&mut dims[0], added)?;
-    types::check_size((a.items.len() + b.items.len()) * size_of::<Value>())?;
-    Ok(Array { element: a.element, dims, items: [&a.items[..], &b.items].concat() })
+fn appended(call: &Call, how: Append, array: &Value, piece: &Value) -> Result<Value> {
+    let mut result = array.clone();
+    how.apply(&mut result, piece, call.result_type)?;
+    Ok(result)
 }

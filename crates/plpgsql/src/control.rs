@@ -44,6 +44,7 @@ impl Interpreter<'_, '_> {
     pub fn statement(&mut self, Statement { kind, line }: &Statement) -> Result<Flow> {
         self.position = Position { line: *line, activity: kind.activity() };
         match *kind {
+            StatementKind::Assign(ref target, value) => self.run_assignment(target, value).map(|()| Flow::Next),
             StatementKind::Block(ref block) => self.block(block),
             StatementKind::If { subject, is_case, ref arms, ref otherwise } => {
                 if let Some((slot, value)) = subject {
@@ -58,7 +59,8 @@ impl Interpreter<'_, '_> {
                     None if is_case => {
                         Err(error!(CASE_NOT_FOUND, "case not found").hint("CASE statement is missing ELSE part."))
                     }
-                    _ => self.statements(otherwise.as_deref().unwrap_or_default()),
+                    None => Ok(Flow::Next),
+                    Some(body) => self.statements(body),
                 }
             }
             StatementKind::Loop { label, ref driver, ref body } => {
@@ -171,7 +173,7 @@ impl Interpreter<'_, '_> {
         self.repeat(loop_body, |interpreter| {
             let now = next;
             next += if reverse { -step } else { step };
-            interpreter.state.values[counter] = now.into();
+            interpreter.state.values[counter].set_int(now);
             Ok(if reverse { now >= last } else { now <= last })
         })
     }

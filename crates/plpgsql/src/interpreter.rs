@@ -6,7 +6,7 @@ use base::{Error, Result, bail};
 use binder::{Variable, Variables};
 use commands::{CallFrame, Description, NestedStatement, Spi};
 use executor::Sink;
-use types::{Derivation, Type, Value};
+use types::{Append, Derivation, Type, Value, oid};
 
 use crate::control::Flow;
 use crate::function::Definition;
@@ -51,6 +51,16 @@ impl FunctionState {
 pub(crate) struct PreparedSnippet {
     pub nested: NestedStatement,
     pub values: Vec<Value>,
+    /// For an expression, what it gave when it was last prepared.
+    yields: Option<Yield>,
+}
+
+/// What the value of an expression is.
+#[derive(Clone, Copy)]
+pub(crate) struct Yield {
+    pub ty: Type,
+    /// Set if it is only a piece to append to the snippet's target.
+    pub append: Option<Append>,
 }
 
 /// Where a function is, for the context of an error.
@@ -138,6 +148,17 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         self.state.values[self.definition.found] = found.into();
     }
 
+    /// Whether a snippet was prepared for the types that its variables have now.
+    #[inline]
+    fn fits(&self, known: &PreparedSnippet, snippet: &tree::Snippet) -> bool {
+        for (variable, name) in known.nested.variables.list.iter().zip(&snippet.names) {
+            if !Type::is_same(variable.ty, self.type_of(name.slot)) {
+                return false;
+            }
+        }
+        true
+    }
+
     /// Lends `work` a snippet with the values that its variables have now. Its plan is for their present types.
     fn with_snippet<T>(
         &mut self,
@@ -146,16 +167,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
     ) -> Result<T> {
         self.follow_layouts()?;
         let (definition, snippet) = (self.definition, &self.definition.program.snippets[sql]);
-        let fits = |known: &PreparedSnippet| {
-            known
-                .nested
-                .variables
-                .list
-                .iter()
-                .zip(&snippet.names)
-                .all(|(it, name)| Type::is_same(it.ty, self.type_of(name.slot)))
-        };
-        let known = self.state.statements[sql].as_deref().is_some_and(fits);
+        let known = self.state.statements[sql].as_deref().is_some_and(|known| self.fits(known, snippet));
         if !known {
             self.state.statements[sql] = None;
         }
@@ -171,9 +183,12 @@ impl<'a, 'r> Interpreter<'a, 'r> {
             let nested = NestedStatement {
                 is_read_only: definition.is_read_only,
                 is_for_cursor: snippet.is_for_cursor,
+                targets: (0..snippet.names.len())
+                    .filter(|&at| Some(snippet.names[at].slot) == snippet.target)
+                    .collect(),
                 ..NestedStatement::new(&snippet.text, variables.into())
             };
-            Box::new(PreparedSnippet { nested, values: Vec::new() })
+            Box::new(PreparedSnippet { nested, values: Vec::new(), yields: None })
         });
         debug_assert!(statement.values.is_empty(), "a snippet keeps no values between its runs");
         statement.values.extend(snippet.names.iter().map(|name| self.state.values[name.slot].clone()));
@@ -202,6 +217,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         let statement = |text: &str| PreparedSnippet {
             nested: NestedStatement { is_read_only, ..NestedStatement::new(text, Arc::clone(&variables)) },
             values: values.clone(),
+            yields: None,
         };
         if script.statements.iter().any(
             |it| matches!(it.statement, syntax::ast::Statement::Command(command) if command.tag() == "SELECT INTO"),
@@ -249,21 +265,73 @@ impl<'a, 'r> Interpreter<'a, 'r> {
 
     /// The value of an expression, and its type.
     pub fn evaluate(&mut self, sql: tree::SnippetId) -> Result<(Value, Type)> {
+        let (value, Yield { ty, append }) = self.evaluate_piece(sql)?;
+        debug_assert!(append.is_none(), "only the value of an assignment is split");
+        Ok((value, ty))
+    }
+
+    /// Like [`evaluate`](Self::evaluate), for the value of an assignment.
+    #[inline]
+    pub fn evaluate_piece(&mut self, sql: tree::SnippetId) -> Result<(Value, Yield)> {
+        match self.compute(sql, |_| true, |value, yields| (value.clone(), yields))? {
+            Some(result) => Ok(result),
+            None => self.evaluate_as_query(sql),
+        }
+    }
+
+    /// The quick way to the value of an expression: a formula that has run before reads the variables where they are, and
+    /// lends its result. `None`, with nothing computed, for any other expression, or if what it yields is not wanted.
+    #[inline(always)]
+    fn compute<T>(
+        &mut self,
+        sql: tree::SnippetId,
+        is_wanted: impl FnOnce(Yield) -> bool,
+        read: impl FnOnce(&Value, Yield) -> T,
+    ) -> Result<Option<T>> {
+        self.follow_layouts()?;
+        let snippet = &self.definition.program.snippets[sql];
+        if let Some(known) = &self.state.statements[sql]
+            && let Some(yields) = known.yields
+            && is_wanted(yields)
+            && self.fits(known, snippet)
+            && let Some(known) = &mut self.state.statements[sql]
+            && let Some(formula) = self.host.formula(&mut known.nested)
+        {
+            let variables = snippet.names.iter().map(|name| &self.state.values[name.slot]);
+            return formula.with_result(self.host, variables, |value| Some(read(value, yields)));
+        }
+        Ok(None)
+    }
+
+    /// The value of an expression as an integer of some type, or `None` for NULL.
+    #[inline(always)]
+    pub fn evaluate_integer(&mut self, sql: tree::SnippetId, ty: Type) -> Result<Option<i64>> {
+        let read = |value: &Value| if let Value::Int(n) = *value { Some(n) } else { None };
+        match self.compute(sql, |yields| yields.ty.oid == ty.oid, |value, _| read(value))? {
+            Some(result) => Ok(result),
+            None => Ok(read(&self.evaluate_as(sql, ty)?)),
+        }
+    }
+
+    #[inline(never)]
+    fn evaluate_as_query(&mut self, sql: tree::SnippetId) -> Result<(Value, Yield)> {
         self.with_snippet(sql, |interpreter, statement| {
+            statement.yields = None;
             let outline = interpreter.prepare(statement)?;
-            let ty = match outline.columns.as_deref() {
-                Some([(_, ty)]) => *ty,
+            let yields = match outline.columns.as_deref() {
+                Some(&[(_, ty)]) => Yield { ty, append: outline.append },
                 Some(columns) => bail!(SYNTAX_ERROR, "query returned {} columns", columns.len()),
                 None => bail!(WRONG_OBJECT_TYPE, "query did not return data"),
             };
-            if outline.is_formula {
-                return Ok((interpreter.host.compute_nested(&mut statement.nested, &statement.values)?, ty));
+            statement.yields = Some(yields);
+            if let Some(formula) = interpreter.host.formula(&mut statement.nested) {
+                return Ok((formula.compute(interpreter.host, statement.values.iter())?, yields));
             }
             let mut rows = Vec::<Vec<Value>>::new();
             if interpreter.execute(statement, &mut rows, Some(2))? > 1 {
                 bail!(CARDINALITY_VIOLATION, "query returned more than one row");
             }
-            Ok((rows.pop().and_then(|mut row| row.pop()).unwrap_or_default(), ty))
+            Ok((rows.pop().and_then(|mut row| row.pop()).unwrap_or_default(), yields))
         })
     }
 
@@ -273,7 +341,10 @@ impl<'a, 'r> Interpreter<'a, 'r> {
     }
 
     pub fn holds(&mut self, condition: tree::SnippetId) -> Result<bool> {
-        Ok(self.evaluate_as(condition, Type::BOOL)?.is_true())
+        match self.compute(condition, |yields| yields.ty.oid == oid::BOOL, |value, _| value.is_true())? {
+            Some(holds) => Ok(holds),
+            None => Ok(self.evaluate_as(condition, Type::BOOL)?.is_true()),
+        }
     }
 
     /// The value of an expression as text, or `None` for NULL.
@@ -284,9 +355,9 @@ impl<'a, 'r> Interpreter<'a, 'r> {
 
     /// The value of an expression as an integer. `what` names it in the error for NULL.
     pub fn integer(&mut self, sql: tree::SnippetId, what: &str) -> Result<i64> {
-        match self.evaluate_as(sql, Type::INT4)? {
-            Value::Int(number) => Ok(number),
-            _ => bail!(NULL_VALUE_NOT_ALLOWED, "{what} cannot be null"),
+        match self.evaluate_integer(sql, Type::INT4)? {
+            Some(number) => Ok(number),
+            None => bail!(NULL_VALUE_NOT_ALLOWED, "{what} cannot be null"),
         }
     }
 }

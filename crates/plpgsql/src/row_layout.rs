@@ -27,9 +27,11 @@ impl Interpreter<'_, '_> {
     #[inline]
     pub fn follow_layouts(&mut self) -> Result<()> {
         let version = Some(self.host.catalog_txn().0.version());
-        if self.state.layout_version == version {
-            return Ok(());
-        }
+        if self.state.layout_version == version { Ok(()) } else { self.adopt_layouts(version) }
+    }
+
+    #[cold]
+    fn adopt_layouts(&mut self, version: Option<u64>) -> Result<()> {
         for slot in 0..self.state.types.len() {
             self.state.types[slot] = self.present_layout(self.state.types[slot]);
             let held = self.present_layout(self.type_of(slot));

@@ -40,14 +40,11 @@ impl Sink for Returned<'_, '_> {
 impl Interpreter<'_, '_> {
     pub fn simple_statement(&mut self, kind: &StatementKind) -> Result<()> {
         match *kind {
-            StatementKind::Assign(ref target, value) => {
-                self.evaluate(value).and_then(|(value, ty)| self.assign_to(target, value, ty))
-            }
-            StatementKind::AssignItem { index, value, array, general } => match self.state.types[array] {
+            StatementKind::AssignItem { ref subscripts, value, array, general } => match self.state.types[array] {
                 ty if ty.is_array()
                     && let Some(element) = ty.element() =>
                 {
-                    self.assign_item(array, index, value, element)
+                    self.assign_item(array, subscripts, value, element)
                 }
                 _ => self.evaluate(general).and_then(|(value, ty)| self.assign(array, value, ty)),
             },
@@ -86,12 +83,13 @@ impl Interpreter<'_, '_> {
                 bail!(INVALID_TRANSACTION_TERMINATION, "invalid transaction termination")
             }
             StatementKind::Nothing => Ok(()),
-            StatementKind::Block(_)
+            StatementKind::Assign(..)
+            | StatementKind::Block(_)
             | StatementKind::If { .. }
             | StatementKind::Loop { .. }
             | StatementKind::Exit { .. }
             | StatementKind::Return(_) => {
-                unreachable!("those steer")
+                unreachable!("`statement` runs those itself")
             }
         }
     }

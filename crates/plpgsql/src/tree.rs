@@ -56,6 +56,8 @@ pub struct Snippet {
     pub text: String,
 
     pub is_for_cursor: bool,
+    /// The variable to which its value is assigned, if any.
+    pub target: Option<Slot>,
     /// The variables that it may mean, innermost first.
     pub names: Vec<VariableName>,
 }
@@ -76,9 +78,9 @@ pub struct Statement {
 pub enum StatementKind {
     Block(Block),
     Assign(AssignTarget, SnippetId),
-    /// `array[index] := value`. `general` does the same in SQL, for a variable that turns out to be no plain array.
+    /// `array[i][j] := value`. `general` does the same in SQL, for a variable that turns out to be no plain array.
     AssignItem {
-        index: SnippetId,
+        subscripts: Vec<SnippetId>,
         value: SnippetId,
         array: Slot,
         general: SnippetId,
@@ -206,6 +208,7 @@ pub enum DiagnosticsItem {
 
 impl StatementKind {
     /// What the statement is doing, for the context of an error.
+    #[inline]
     pub fn activity(&self) -> &'static str {
         match self {
             StatementKind::Block(_) | StatementKind::Nothing => "at statement block",

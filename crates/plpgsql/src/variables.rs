@@ -6,15 +6,20 @@ use base::{Result, bail, error};
 use commands::Spi;
 use storage::LockMode;
 use syntax::ast::QualifiedName;
-use types::{Derivation, Record, Type, TypeCategory, Value};
+use types::{Append, Derivation, Record, Type, TypeCategory, Value, oid};
 
-use crate::interpreter::{FunctionState, Interpreter};
+use crate::interpreter::{FunctionState, Interpreter, Yield};
 use crate::row_layout::is_outdated;
 use crate::tree::{self, AssignTarget, DeclaredType, Program, Slot};
 
 fn qualified(parts: &[String]) -> QualifiedName<'_> {
     let mut parts = parts.iter().rev().map(String::as_str);
     QualifiedName { name: parts.next().unwrap_or_default(), schema: parts.next(), database: parts.next(), offset: 0 }
+}
+
+#[inline]
+fn is_integer(ty: Type) -> bool {
+    matches!(ty.oid, oid::INT4 | oid::INT8)
 }
 
 fn is_row(ty: Type) -> bool {
@@ -97,6 +102,7 @@ fn open_relation(host: &mut dyn Spi, parts: &[String]) -> Result<Arc<catalog::Ta
 
 impl Interpreter<'_, '_> {
     /// The type of a variable. A `record` has the type of the row that it holds.
+    #[inline]
     pub fn type_of(&self, slot: Slot) -> Type {
         match (&self.state.values[slot], self.state.types[slot]) {
             (Value::Record(row), declared) if !declared.is_domain() => row.def.ty(),
@@ -143,6 +149,26 @@ impl Interpreter<'_, '_> {
         let values = to.base().fields().unwrap_or_default().iter().map(convert).collect::<Result<_>>()?;
         let row = Record { def: to.base().def(), values }.into();
         if to.is_domain() { to.def().check_domains(&row, self.host).map(|()| row) } else { Ok(row) }
+    }
+
+    /// `target := sql`
+    pub fn run_assignment(&mut self, target: &AssignTarget, sql: tree::SnippetId) -> Result<()> {
+        let declared = self.state.types[target.slot];
+        if target.field.is_none() && is_integer(declared) {
+            match self.evaluate_integer(sql, declared)? {
+                Some(n) => self.state.values[target.slot].set_int(n),
+                None => self.assign(target.slot, Value::Null, declared)?,
+            }
+            return Ok(());
+        }
+        let (value, Yield { ty, append }) = self.evaluate_piece(sql)?;
+        let (declared, held) = (self.state.types[target.slot], &mut self.state.values[target.slot]);
+        match (append, &value) {
+            // A NULL makes a string NULL, which the variable may forbid.
+            (None, _) | (Some(Append::String), Value::Null) => self.assign_to(target, value, ty)?,
+            (Some(how), piece) => how.apply(held, piece, declared)?,
+        }
+        Ok(())
     }
 
     pub fn assign(&mut self, slot: Slot, value: Value, from: Type) -> Result<()> {
@@ -224,37 +250,43 @@ impl Interpreter<'_, '_> {
     pub fn assign_item(
         &mut self,
         slot: Slot,
-        index: tree::SnippetId,
+        subscripts: &[tree::SnippetId],
         value: tree::SnippetId,
         element: Type,
     ) -> Result<()> {
-        let index = self.integer(index, "array subscript in assignment")?;
-        let value = self.evaluate_as(value, element)?;
+        /// An item that lies further than this beyond the end goes into a copy.
+        const MAX_GAP_ITEMS: i64 = 1024;
+        let mut indexes = [0; types::MAX_DIMENSIONS];
+        let indexes = &mut indexes[..subscripts.len()];
+        for (index, &subscript) in indexes.iter_mut().zip(subscripts) {
+            *index = self.integer(subscript, "array subscript in assignment")?;
+        }
+        let value = match is_integer(element) {
+            true => self.evaluate_integer(value, element)?.into(),
+            false => self.evaluate_as(value, element)?,
+        };
         let (result_type, held) = (self.state.types[slot], &mut self.state.values[slot]);
-        if let Value::Array(array) = held
-            && let [dimension] = array.dims[..]
-            && let Ok(offset) = usize::try_from(index - i64::from(dimension.lower))
-            && offset <= array.items.len()
-        {
-            let array = Arc::make_mut(array);
-            if offset < array.items.len() {
-                array.items[offset] = value;
-            } else {
-                array.dims[0] = types::Dimension::spanning(dimension.lower.into(), index)?;
-                types::check_size(size_of_val(&array.items[..]))?;
-                array.items.push(value);
+        if let Value::Array(array) = held {
+            if let Some(position) = array.position(indexes) {
+                Arc::make_mut(array).items[position] = value;
+                return Ok(());
+            } else if let ([dimension], [index]) = (&array.dims[..], &*indexes)
+                && let gap @ 0..=MAX_GAP_ITEMS = index - i64::from(dimension.upper()) - 1
+                && dimension.grown(gap as i32 + 1).is_ok()
+            {
+                for _ in 0..gap {
+                    Append::Item.apply(held, &Value::Null, result_type)?;
+                }
+                return Append::Item.apply(held, &value, result_type);
             }
-            return Ok(());
         }
         let function = functions::special_forms::SET_ITEM;
         let functions::Body::Scalar(set) = function.body else { unreachable!("it gives one array") };
-        let call: &mut functions::Call = &mut functions::Call {
-            env: self.host,
-            function,
-            arg_types: &[result_type, element, Type::INT4],
-            result_type,
-        };
-        *held = call.scalar(set, &[held, &value, &index.into()])?;
+        let arg_types = Vec::from_iter([result_type, element].into_iter().chain(indexes.iter().map(|_| Type::INT4)));
+        let indexes = Vec::from_iter(indexes.iter().map(|&index| Value::Int(index)));
+        let call: &mut functions::Call =
+            &mut functions::Call { env: self.host, function, arg_types: &arg_types, result_type };
+        *held = call.scalar(set, &Vec::from_iter([&*held, &value].into_iter().chain(&indexes)))?;
         Ok(())
     }
 }

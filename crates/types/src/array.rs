@@ -89,7 +89,14 @@ impl Array {
     }
 
     /// The item at these subscripts, if there is one.
+    #[inline]
     pub fn get(&self, subscripts: &[i64]) -> Option<&Value> {
+        self.items.get(self.position(subscripts)?)
+    }
+
+    /// The position in `items` of the item at these subscripts, if there is one.
+    #[inline]
+    pub fn position(&self, subscripts: &[i64]) -> Option<usize> {
         if subscripts.len() != self.dims.len() {
             return None;
         }
@@ -98,7 +105,7 @@ impl Array {
             let index = subscript.checked_sub(dim.lower.into()).filter(|i| (0..dim.len.into()).contains(i))?;
             offset = offset * dim.len as usize + index as usize;
         }
-        self.items.get(offset)
+        Some(offset)
     }
 
     /// The positions in `items` of a slice. `window` has the slice's range in each dimension.

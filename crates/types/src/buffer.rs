@@ -60,6 +60,17 @@ impl Bytes {
     pub fn assign(&mut self, bytes: &[u8]) {
         self.assign_padded(bytes, 0);
     }
+
+    /// Appends in place if nobody shares the buffer.
+    pub(crate) fn append(&mut self, tail: &[u8]) {
+        if let Repr::Shared(shared) = &mut self.0
+            && let Some(buffer) = Arc::get_mut(shared)
+        {
+            buffer.extend_from_slice(tail);
+        } else {
+            *self = crate::cost::offload_if_heavy(self.len(), || [&self[..], tail].concat()).into();
+        }
+    }
 }
 
 impl Default for Bytes {
@@ -130,6 +141,10 @@ impl Text {
         self.0.assign_padded(head.as_bytes(), spaces);
     }
 
+    pub(crate) fn append(&mut self, tail: &str) {
+        self.0.append(tail.as_bytes());
+    }
+
     /// Appends blanks.
     pub fn pad(&mut self, spaces: usize) {
         if let Repr::Shared(shared) = &mut self.0.0
@@ -149,7 +164,7 @@ impl Deref for Text {
     #[inline]
     #[allow(unsafe_code)]
     fn deref(&self) -> &str {
-        // SAFETY: The field is private to this file, where it is only ever filled from checked bytes, a `str`
+        // SAFETY: The field is private to this file, where it is only ever filled from checked bytes, `str`s
         // and ASCII blanks.
         unsafe { str::from_utf8_unchecked(&self.0) }
     }

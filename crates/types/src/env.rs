@@ -3,7 +3,7 @@
 use base::{Error, Oid, Result};
 
 use crate::datetime::{self, DateOrder, DateStyle, IntervalStyle, Zone};
-use crate::{Type, Value};
+use crate::{Append, Type, Value};
 
 /// The settings that shape the text of values.
 #[derive(Clone, Debug)]
@@ -88,6 +88,12 @@ pub trait Env: Send + 'static {
         datetime::clock()
     }
 
+    /// Changes whenever a stable function may give another result for the same arguments and the same snapshot. With
+    /// `None`, no such result is kept.
+    fn stable_version(&self) -> Option<[i64; 3]> {
+        None
+    }
+
     /// The generator that `setseed` seeds.
     fn random(&mut self) -> Option<&mut crate::Random> {
         None
@@ -165,7 +171,15 @@ pub trait Upcalls {
     fn call_set(&mut self, call: Upcall, args: &[&Value]) -> Result<Rows>;
 
     /// Adds a row to an aggregate that a user has defined. Its `state` is `None` until a row has counted.
-    fn advance_aggregate(&mut self, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()>;
+    ///
+    /// If all that the aggregate does is append its argument to a state of some type, says so. The caller can then do that
+    /// itself for the rows that follow.
+    fn advance_aggregate(
+        &mut self,
+        call: Upcall,
+        state: &mut Option<Value>,
+        args: &[&Value],
+    ) -> Result<Option<(Append, Type)>>;
 
     fn finish_aggregate(&mut self, call: Upcall, state: Option<&Value>) -> Result<Value>;
 

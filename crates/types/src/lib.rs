@@ -10,6 +10,7 @@
 //! | Row | Tables and temporary files | [`row`] |
 //! | Key | Indexes and sorting | [`key`] |
 
+mod append;
 mod array;
 pub mod bits;
 mod buffer;
@@ -52,6 +53,7 @@ mod uuid;
 mod value;
 pub mod versions;
 
+pub use append::Append;
 pub use array::{Array, Dimension, MAX_DIMENSIONS};
 pub use buffer::{Bytes, Text};
 pub use builtin::{all, by_name, lookup, oid};

@@ -321,7 +321,7 @@ impl<'a> Parser<'a> {
                 });
             }
         }
-        self.snippets.push(Snippet { text, is_for_cursor: false, names });
+        self.snippets.push(Snippet { text, is_for_cursor: false, target: None, names });
         self.snippets.len() - 1
     }
 

@@ -1,5 +1,7 @@
 //! Parses the simple statements: those that contain no other statements.
 
+use std::ops::Range;
+
 use base::{Result, Severity, bail};
 use syntax::TokenKind;
 use syntax::ast::FetchDirection;
@@ -39,25 +41,42 @@ impl Parser<'_> {
         let (value, steps) = (self.skip_until(&[])?, &self.tokens[path.clone()]);
         if steps.is_empty() || matches!(steps, [dot, _] if dot.text == ".") {
             let field = steps.last().and_then(|field| field.name.clone());
-            return Ok(Some(StatementKind::Assign(AssignTarget { slot, field }, self.expression_of(value))));
+            let sql = self.expression_of(value);
+            self.snippets[sql].target = field.is_none().then_some(slot);
+            return Ok(Some(StatementKind::Assign(AssignTarget { slot, field }, sql)));
         }
-        let is_one_index = match steps {
-            [open, inner @ .., close] => {
-                (open.text, close.text) == ("[", "]") && inner.iter().all(|it| ![":", "]"].contains(&it.text))
-            }
-            _ => false,
-        };
+        let subscripts = self.plain_subscripts(path.clone());
         let general = self.snippet(format!("$0{}", self.source(path.start..value.end)), path.start..value.end);
         let general = self.with_subject(general, slot);
-        Ok(Some(match is_one_index {
-            true => StatementKind::AssignItem {
-                index: self.expression_of(path.start + 1..path.end - 1),
+        Ok(Some(match subscripts {
+            Some(subscripts) => StatementKind::AssignItem {
+                subscripts: subscripts.into_iter().map(|tokens| self.expression_of(tokens)).collect(),
                 value: self.expression_of(value),
                 array: slot,
                 general,
             },
-            false => StatementKind::Assign(AssignTarget { slot, field: None }, general),
+            None => StatementKind::Assign(AssignTarget { slot, field: None }, general),
         }))
+    }
+
+    /// The tokens within each pair of brackets, if a path is `[i][j]...` with no slice or field.
+    fn plain_subscripts(&self, path: Range<usize>) -> Option<Vec<Range<usize>>> {
+        let (mut subscripts, mut depth, mut start) = (Vec::new(), 0, 0);
+        for at in path {
+            match (self.tokens[at].text, depth) {
+                ("[", 0) => (depth, start) = (1, at + 1),
+                (_, 0) | (":", 1) => return None,
+                ("[", _) => depth += 1,
+                ("]", _) => {
+                    depth -= 1;
+                    if depth == 0 {
+                        subscripts.push(start..at);
+                    }
+                }
+                _ => {}
+            }
+        }
+        (depth == 0 && subscripts.len() <= types::MAX_DIMENSIONS).then_some(subscripts)
     }
 
     pub(super) fn simple_statement(&mut self) -> Result<StatementKind> {

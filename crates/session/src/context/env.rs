@@ -49,6 +49,10 @@ impl Env for Context {
         self.transaction.statement_timestamp
     }
 
+    fn stable_version(&self) -> Option<[i64; 3]> {
+        Some([self.derived.version as i64, self.catalog.version() as i64, self.transaction.statement_timestamp])
+    }
+
     fn setting(&self, name: &str) -> Option<String> {
         self.settings.show(name).map(|(_, value)| value)
     }

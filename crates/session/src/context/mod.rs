@@ -69,6 +69,8 @@ pub(crate) struct Context {
 /// What is worked out from the settings.
 #[derive(Default)]
 pub(crate) struct Derived {
+    /// Grows whenever a setting or the role may have changed.
+    pub version: u64,
     /// The cluster's count of reloads when the settings last followed it.
     reloads: u64,
     pub format: FormatSettings,
@@ -226,6 +228,8 @@ impl Context {
     /// Brings what is derived from the settings up to date.
     #[inline]
     pub fn apply_settings(&mut self) {
+        // Nothing is derived from a custom setting, so its change raises no flag.
+        self.derived.version += 1;
         if std::mem::take(&mut self.settings.changed) {
             self.derive_from_settings();
         }
@@ -246,6 +250,7 @@ impl Context {
         self.report_losses();
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
+        self.derived.version += 1;
         self.derived.format = settings.format();
         self.activity.show_application(settings.get(Id::ApplicationName).as_str());
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
@@ -290,7 +295,9 @@ impl Context {
         for (name, _) in settings {
             self.settings.end_local(name, mark);
         }
-        self.apply_settings();
+        if !settings.is_empty() || self.settings.changed {
+            self.apply_settings();
+        }
         Ok(())
     }
 

@@ -67,7 +67,12 @@ impl Upcalls for Context {
         }
     }
 
-    fn advance_aggregate(&mut self, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()> {
+    fn advance_aggregate(
+        &mut self,
+        call: Upcall,
+        state: &mut Option<Value>,
+        args: &[&Value],
+    ) -> Result<Option<(types::Append, types::Type)>> {
         aggregates::advance(self, call, state, args)
     }
 

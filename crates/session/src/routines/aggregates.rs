@@ -4,7 +4,8 @@ use base::Result;
 use binder::Variables;
 use catalog::{Routine, RoutineBody};
 use functions::{Accumulator, Call};
-use types::{Type, Upcall, Value};
+use ir::{Expr, ExprKind};
+use types::{Append, Type, Upcall, Value};
 
 use crate::context::Context;
 use crate::routines::nested::BindingVersion;
@@ -13,6 +14,8 @@ use crate::routines::{Code, CompiledExpr, with_routine};
 /// An aggregate, for one set of actual types.
 pub(crate) struct CompiledAggregate {
     transition: CompiledExpr,
+    /// If the transition only appends the one argument to the state: how, and the state's type.
+    append: Option<(Append, Type)>,
     finish: Option<CompiledExpr>,
     initial: Value,
     /// When the formulas were bound.
@@ -26,12 +29,35 @@ impl CompiledAggregate {
         let state = binder::resolve_polymorphic(routine, arg_types, aggregate.state)?;
         let types: Vec<_> = [state].into_iter().chain(arg_types.iter().copied()).collect();
         let variables = Variables::numbered(types.clone());
-        let mut bind =
-            |sql| CompiledExpr::new(cx.bind_nested(|cx| binder::bind_formula(cx, sql, &variables))?.0, types.clone());
+        let mut bind = |sql| cx.bind_nested(|cx| binder::bind_formula(cx, sql, &variables)).map(|(bound, _)| bound);
         let (transition, finish) = (bind(&aggregate.transition)?, aggregate.finish.as_ref().map(bind).transpose()?);
+        let append = append_of(&transition.expr, &types).map(|how| (how, state));
+        let compile = |bound| CompiledExpr::new(bound, types.clone());
+        let (transition, finish) = (compile(transition)?, finish.map(compile).transpose()?);
         let initial = aggregate.initial.as_ref().map_or(Ok(Value::Null), |text| state.input(text, cx))?;
-        Ok(CompiledAggregate { transition, finish, initial, stamp: cx.binding_version(), arguments: Vec::new() })
+        Ok(CompiledAggregate {
+            transition,
+            append,
+            finish,
+            initial,
+            stamp: cx.binding_version(),
+            arguments: Vec::new(),
+        })
     }
+}
+
+/// How a transition appends its second parameter to its first, if that is all that it does.
+fn append_of(transition: &Expr, types: &[Type]) -> Option<Append> {
+    let ExprKind::Call { args, .. } = &transition.kind else { return None };
+    let ([_, argument], &[state, _]) = (&args[..], types) else { return None };
+    if argument.strip_relabel().kind != ExprKind::Param(1)
+        || !matches!(args[0].strip_relabel().kind, ExprKind::Param(0))
+    {
+        return None;
+    }
+    let how = expr::split_append(&mut transition.clone(), &|_| Some(state))?;
+    // Anything else is first cast to text.
+    (how != Append::String || argument.ty == transition.ty).then_some(how)
 }
 
 fn with_steps<T>(
@@ -50,26 +76,40 @@ fn with_steps<T>(
     })
 }
 
-/// One group of an aggregate. `None` until a row has counted.
+/// One group of an aggregate.
 #[derive(Default)]
-pub(crate) struct State(Option<Value>);
+pub(crate) struct State {
+    /// `None` until a row has counted.
+    value: Option<Value>,
+    append: Option<(Append, Type)>,
+}
 
 impl Accumulator for State {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()> {
+        if let (Some(state), Some((how, ty))) = (&mut self.value, self.append) {
+            // The concatenation of strings is strict, so it skips a NULL.
+            return if how == Append::String && args[0].is_null() { Ok(()) } else { how.apply(state, args[0], ty) };
+        }
         let (session, call) = call.upcall()?;
-        session.advance_aggregate(call, &mut self.0, args)
+        self.append = session.advance_aggregate(call, &mut self.value, args)?;
+        Ok(())
     }
 
     fn result(&self, call: &mut Call) -> Result<Value> {
         let (session, call) = call.upcall()?;
-        session.finish_aggregate(call, self.0.as_ref())
+        session.finish_aggregate(call, self.value.as_ref())
     }
 }
 
-pub(crate) fn advance(cx: &mut Context, call: Upcall, state: &mut Option<Value>, args: &[&Value]) -> Result<()> {
-    with_steps(cx, call, |cx, CompiledAggregate { transition, initial, arguments, .. }| {
+pub(crate) fn advance(
+    cx: &mut Context,
+    call: Upcall,
+    state: &mut Option<Value>,
+    args: &[&Value],
+) -> Result<Option<(Append, Type)>> {
+    with_steps(cx, call, |cx, CompiledAggregate { transition, append, initial, arguments, .. }| {
         if transition.is_strict && args.iter().any(|arg| arg.is_null()) {
-            return Ok(());
+            return Ok(*append);
         }
         *state = Some(match state.take() {
             None if transition.is_strict && initial.is_null() => args[0].clone(),
@@ -79,7 +119,7 @@ pub(crate) fn advance(cx: &mut Context, call: Upcall, state: &mut Option<Value>,
                 transition.compute(cx, arguments)?
             }
         });
-        Ok(())
+        Ok(*append)
     })
 }
 

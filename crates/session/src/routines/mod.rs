@@ -7,13 +7,13 @@ pub mod user_casts;
 
 use std::sync::Arc;
 
-use base::{Error, Oid, Result, bail, error};
+use base::{Oid, Result, bail, error};
 use binder::Callee;
 use catalog::CatalogAccess;
 use catalog::{Event, Routine, RoutineBody, Table, Trigger};
 use commands::{NestedStatement, Spi};
 use executor::{Discard, Row, Sink, Spool};
-use expr::{Compiler, Program, Registers};
+use expr::Formula;
 use foldhash::HashMap;
 use functions::Body;
 use types::{Env, Rows, Type, Upcall, Value, oid};
@@ -57,8 +57,7 @@ pub(crate) struct Statements {
 }
 
 pub(crate) struct CompiledExpr {
-    program: Program,
-    registers: Registers,
+    formula: Formula,
     parameters: Vec<Type>,
     /// Whether it is a call of a strict function.
     pub is_strict: bool,
@@ -66,33 +65,16 @@ pub(crate) struct CompiledExpr {
 
 impl CompiledExpr {
     pub fn new(bound: binder::ParameterizedExpr, parameters: Vec<Type>) -> Result<CompiledExpr> {
-        let mut compiler = Compiler::new(bound.columns.len(), bound.parameters);
         let is_strict = matches!(bound.expr.kind, ir::ExprKind::Call { function, .. } if function.strict);
         Ok(CompiledExpr {
-            program: compiler.compile(&bound.expr)?,
-            registers: compiler.finish(),
+            formula: Formula::new(&bound.expr, bound.columns.len(), bound.parameters)?,
             parameters,
             is_strict,
         })
     }
 
     pub fn compute(&mut self, env: &mut dyn Env, parameters: &[Value]) -> Result<Value> {
-        struct Frame<'a>(&'a mut Registers, &'a mut dyn Env);
-
-        impl expr::EvalContext for Frame<'_> {
-            fn parts(&mut self) -> (&mut [Value], &mut dyn Env) {
-                (&mut self.0.values, self.1)
-            }
-
-            fn subplan(&mut self, _: usize) -> Result<Value> {
-                Err(Error::internal("a formula has no subquery"))
-            }
-        }
-
-        self.registers.set_parameters(parameters);
-        let value = self.program.value(&mut Frame(&mut self.registers, env)).cloned();
-        self.registers.trim();
-        value
+        self.formula.compute(env, parameters.iter())
     }
 }
 

@@ -6,17 +6,17 @@ use base::{Error, Oid, Result, bail};
 use binder::Callee;
 use commands::{CallFrame, CursorOptions, Description, NestedStatement};
 use executor::{Row, Sink};
+use expr::Formula;
 use storage::LockTag;
 use syntax::ast::FetchDirection;
 use syntax::{Arena, ast};
-use types::{Type, Value};
+use types::{Append, Type, Value};
 
 use crate::Completion;
 use crate::context::Context;
 use crate::plans::PlanHandle;
 use crate::protocol::outcome::StartedStatement;
 use crate::protocol::statement::require_same_types;
-use crate::routines::CompiledExpr;
 
 /// Changes whenever a name may have come to mean something else.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ enum Method {
     /// It is parsed each time that it runs.
     Utility,
     /// It reads no table and calls no routine, so it needs no snapshot.
-    Formula(Box<CompiledExpr>),
+    Formula(Box<Formula>),
     /// With the tables whose row ids follow its columns.
     Plan(Box<PlanHandle>, Vec<Oid>),
     /// The plan gives the arguments.
@@ -47,25 +47,51 @@ fn prepared(statement: &mut NestedStatement) -> Option<&mut Prepared> {
     statement.prepared.as_mut()?.downcast_mut()
 }
 
-/// The one value of a SELECT that has no other part.
-fn formula_of(statement: &ir::Statement) -> Option<&ir::Expr> {
-    let ir::Command::Select(query) = &statement.command else { return None };
-    let ir::Body::Select(select) = &query.body else { return None };
-    let [only] = &select.targets[..] else { return None };
-    let is_bare = query.with.is_empty()
+/// Whether a query is a SELECT of one value, and has no other part.
+fn is_bare(query: &ir::Query) -> bool {
+    let ir::Body::Select(select) = &query.body else { return false };
+    select.targets.len() == 1
+        && query.output.len() == 1
+        && query.with.is_empty()
         && query.limit.is_none()
         && query.offset.is_none()
         && select.from.is_empty()
         && select.filter.is_none()
         && select.grouping.is_none()
         && select.windows.is_empty()
-        && select.set_returning_calls.is_empty();
+        && select.set_returning_calls.is_empty()
+}
+
+/// The value of a bare SELECT that has no subquery.
+fn formula_of(statement: &ir::Statement) -> Option<&ir::Expr> {
+    let ir::Command::Select(query) = &statement.command else { return None };
+    let ir::Body::Select(select) = &query.body else { return None };
+    let [only] = &select.targets[..] else { return None };
     let mut has_subquery = false;
     let walked = only.expr.walk(&mut |node| {
         has_subquery |= matches!(node.kind, ir::ExprKind::Subquery(_));
         Ok(())
     });
-    (is_bare && walked.is_ok() && !has_subquery && query.output.len() == 1).then_some(&only.expr)
+    (is_bare(query) && walked.is_ok() && !has_subquery).then_some(&only.expr)
+}
+
+/// If a bare SELECT appends to its target variable, makes it select only the piece to append.
+fn split_append(statement: &mut ir::Statement, nested: &NestedStatement) -> Option<Append> {
+    let ir::Command::Select(query) = &mut statement.command else { return None };
+    if nested.targets.is_empty() || !is_bare(query) || !query.order_by.is_empty() {
+        return None;
+    }
+    let ir::Body::Select(select) = &mut query.body else { return None };
+    if select.distinct != ir::Distinct::No {
+        return None;
+    }
+    let target_type = |number| nested.targets.contains(&number).then(|| nested.variables.list[number].ty);
+    let only = &mut select.targets[0];
+    let how = expr::split_append(&mut only.expr, &target_type)?;
+    let (name, ty) = (statement.output[0].name.clone(), only.expr.ty);
+    only.id = statement.columns.add(name, ty);
+    (query.output[0], statement.output[0].ty) = (only.id, ty);
+    Some(how)
 }
 
 fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Context) -> Result<u64> {
@@ -113,6 +139,7 @@ impl Context {
             true => binder::bind_trusted(self, statement, &nested.variables)?,
             false => binder::bind_nested(self, statement, nested.stored.as_ref(), &nested.variables)?,
         };
+        let append = split_append(&mut bound, nested);
         let columns: Vec<_> = bound.output.iter().map(|column| (column.name.clone(), column.ty)).collect();
         if let ast::Statement::Call(_) = statement {
             let callee = binder::take_callee(&mut bound)?;
@@ -127,17 +154,17 @@ impl Context {
         }
         if !self.planning.routine_was_bound
             && !nested.is_for_cursor
-            && let Some(expr) = formula_of(&bound).cloned()
+            && let Some(expr) = formula_of(&bound)
         {
-            let formula =
-                binder::ParameterizedExpr { columns: bound.columns, parameters: bound.parameters.len(), expr };
+            let formula = Formula::new(expr, bound.columns.len(), bound.parameters.len())?;
             let mut outline = Description::returning(Some(columns));
-            outline.is_formula = true;
-            return Ok((outline, Method::Formula(CompiledExpr::new(formula, bound.parameters)?.into())));
+            outline.append = append;
+            return Ok((outline, Method::Formula(formula.into())));
         }
         let tables = if nested.is_for_cursor { binder::add_row_ids(&mut bound) } else { Vec::new() };
         let handle = self.plan_unshared(bound)?;
         let mut outline = Description::returning(handle.planned.plan.returns_rows.then_some(columns));
+        outline.append = append;
         outline.is_write = handle.planned.plan.kind != ir::StatementKind::Select;
         Ok((outline, Method::Plan(handle, tables)))
     }
@@ -313,9 +340,10 @@ impl commands::Spi for Context {
                 let started = self.start_nested(statement, handle, values);
                 self.run_plan(handle, started, sink, max_rows)
             }
-            Some(Method::Formula(formula)) => {
-                formula.compute(self, values).and_then(|value| sink.row(Row::new(&[value], &[0]), self)).map(|()| 1)
-            }
+            Some(Method::Formula(formula)) => formula
+                .compute(self, values.iter())
+                .and_then(|value| sink.row(Row::new(&[value], &[0]), self))
+                .map(|()| 1),
             Some(Method::Call(handle, callee)) => {
                 self.run_call(handle, callee, values, may_commit).and_then(|row| send(row.into_iter(), sink, self))
             }
@@ -325,10 +353,12 @@ impl commands::Spi for Context {
         outcome
     }
 
-    fn compute_nested(&mut self, statement: &mut NestedStatement, values: &[Value]) -> Result<Value> {
-        match prepared(statement) {
-            Some(Prepared { method: Method::Formula(formula), .. }) => formula.compute(self, values),
-            _ => Err(Error::internal("the statement is no formula")),
+    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<&'a mut Formula> {
+        match prepared(statement)? {
+            Prepared { method: Method::Formula(formula), stamp, .. } if *stamp == Some(self.binding_version()) => {
+                Some(formula)
+            }
+            _ => None,
         }
     }
 
