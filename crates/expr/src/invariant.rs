@@ -9,7 +9,7 @@
 use std::collections::BTreeSet;
 
 use base::Result;
-use functions::{Function, Volatility};
+use functions::{Function, Intrinsic, Volatility};
 use ir::{Expr, ExprKind};
 use types::{Env, Value};
 
@@ -72,6 +72,9 @@ fn of_call(function: &Function) -> Variability {
         _ if function.volatility == Volatility::Stable && !function.is_builtin() => Variability::PerRow,
         // PostgreSQL declares these stable, yet the statement's first write changes their result.
         "pg_current_xact_id_if_assigned" | "txid_current_if_assigned" => Variability::PerRow,
+        _ if matches!(function.intrinsic, Some(Intrinsic::Compare(..) | Intrinsic::Integer(..))) => {
+            Variability::Trivial
+        }
         _ => Variability::Invariant,
     }
 }

@@ -51,7 +51,7 @@ impl FunctionState {
 pub(crate) struct PreparedSnippet {
     pub nested: NestedStatement,
     pub values: Vec<Value>,
-    /// For an expression, what it gave when it was last prepared.
+    /// What it gives, if it was a formula when it was last prepared.
     yields: Option<Yield>,
 }
 
@@ -323,8 +323,8 @@ impl<'a, 'r> Interpreter<'a, 'r> {
                 Some(columns) => bail!(SYNTAX_ERROR, "query returned {} columns", columns.len()),
                 None => bail!(WRONG_OBJECT_TYPE, "query did not return data"),
             };
-            statement.yields = Some(yields);
             if let Some(formula) = interpreter.host.formula(&mut statement.nested) {
+                statement.yields = Some(yields);
                 return Ok((formula.compute(interpreter.host, statement.values.iter())?, yields));
             }
             let mut rows = Vec::<Vec<Value>>::new();
