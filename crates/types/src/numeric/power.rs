@@ -228,7 +228,11 @@ impl Numeric {
         };
         // The result's logarithm, to eight decimals, decides its scale.
         let x = match (self.approximate(), exponent.approximate()) {
-            (base, power) if base.is_normal() && power.abs() < 1000.0 => (base.ln() * power * 1e8).round() / 1e8,
+            (base, power) if base.is_normal() && power.abs() < 1000.0 => {
+                // The base's logarithm is rounded first, which decides the scale of an exact power of ten.
+                let unit = 10f64.powi(8 - base.ln().abs().max(f64::EPSILON).log10() as i32);
+                ((base.ln() * unit).round() * power).round() / unit
+            }
             _ => Numeric::from_fixed(scaled_ln(GUARD_BITS)?, GUARD_BITS, 8)?.approximate(),
         };
         if x.abs() >= MAX_EXPONENT {
