@@ -265,6 +265,7 @@ impl<'h> Binder<'h> {
             output,
             views: self.views,
             permission_error: self.denial,
+            is_for_cursor: false,
         }
     }
 

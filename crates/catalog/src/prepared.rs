@@ -73,6 +73,7 @@ impl CatalogStore {
         txn.commit_with(|lsn| {
             // `built_at` is not stored, so an index with a new tree is taken to be readable only from this commit on.
             for change in &mut changes {
+                crate::txn::stamp_constraints(change, &before, engine.snapshot_number());
                 let Change::Put { scope, object, .. } = change else { continue };
                 match (before.seen_from(*scope).object(object.oid()), object) {
                     (Some(Object::Index(old)), Object::Index(new)) if old.tree == new.tree => {

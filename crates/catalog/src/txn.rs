@@ -225,7 +225,9 @@ impl CatalogTxn {
             }
             None => txn.insert(table, &bytes)?,
         };
-        self.record(Change::Put { scope, object, row });
+        let mut change = Change::Put { scope, object, row };
+        stamp_constraints(&mut change, &self.current, txn.engine().snapshot_number());
+        self.record(change);
         Ok(())
     }
 
@@ -332,6 +334,7 @@ fn assert_well_formed(object: &Object) {
 /// transactions can read it only from that commit on.
 fn stamp_with_commit(changes: &mut [Change], before: &Catalog, commit: u64) {
     for change in changes {
+        stamp_constraints(change, before, commit);
         let Change::Put { scope, object, .. } = change else { continue };
         if let Object::Table(table) = object
             && table.is_detaching
@@ -347,6 +350,14 @@ fn stamp_with_commit(changes: &mut [Change], before: &Catalog, commit: u64) {
         {
             Arc::make_mut(index).built_at = commit;
         }
+    }
+}
+
+pub(crate) fn stamp_constraints(change: &mut Change, before: &Catalog, snapshot: u64) {
+    if let Change::Put { scope, object: Object::Table(table), .. } = change
+        && let Some(old) = before.seen_from(*scope).table(table.oid)
+    {
+        table.stamp_constraints(old, snapshot);
     }
 }
 

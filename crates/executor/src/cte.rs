@@ -137,6 +137,8 @@ pub struct Recursion {
     /// The index of the work table among the CTEs. It holds the rows of the previous round.
     pub work: usize,
     pub this_round: RegisterSpool,
+    /// Counts the rounds of the whole execution, so that what is remembered of one is not taken for another's.
+    pub round: (Register, i64),
     /// The rows that have been given so far, for a UNION without ALL.
     pub distinct: Option<(KeyEncoder, KeyTable)>,
 }
@@ -169,6 +171,8 @@ impl Operator for Recursion {
             }
             self.this_round.rows.clear();
             self.is_first_round = false;
+            self.round.1 += 1;
+            cx.registers[self.round.0].set_int(self.round.1);
             self.recursive.open(cx)?;
         }
     }

@@ -217,10 +217,6 @@ impl KeyTable {
         self.keys.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.numbers.is_empty()
-    }
-
     pub fn get(&self, number: usize) -> &[u8] {
         self.keys.get(number)
     }

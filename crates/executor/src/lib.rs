@@ -23,6 +23,7 @@ mod aggregate;
 mod build;
 mod cte;
 mod execution;
+mod hashed_in;
 mod hierarchy;
 mod index;
 mod instrument;

@@ -4,7 +4,7 @@ use base::{Result, bail};
 use expr::{Program, Register};
 use types::{Array, TypeDef, Value};
 
-use crate::keys::{ComputedKey, KeyTable};
+use crate::hashed_in::HashedIn;
 use crate::memory::Charge;
 use crate::operator::{Context, Input};
 
@@ -33,15 +33,6 @@ pub enum Evaluation {
     Hashed(Box<HashedIn>),
 }
 
-/// `value IN (subquery)`, answered from a hash table of the subquery's keys.
-pub struct HashedIn {
-    pub value: ComputedKey,
-    pub key: ComputedKey,
-    pub keys: KeyTable,
-    /// Whether the subquery gave a NULL. `None` until its keys have been read.
-    pub has_null: Option<bool>,
-}
-
 impl Subplan {
     pub fn evaluate(&mut self, cx: &mut Context<'_>) -> Result<Value> {
         if let Some(value) = &self.known {
@@ -64,10 +55,7 @@ impl Subplan {
     pub fn close(&mut self) {
         self.known = None;
         if let Evaluation::Hashed(membership) = &mut self.evaluation {
-            membership.has_null = None;
-            membership.keys.close();
-            membership.key.encoder.close();
-            membership.value.encoder.close();
+            membership.close();
         }
         self.root.close();
     }
@@ -117,37 +105,4 @@ fn quantified(root: &mut Input, decisive: bool, test: &Program, cx: &mut Context
         }
     }
     Ok(result)
-}
-
-impl HashedIn {
-    fn test(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<Value> {
-        let has_null = match self.has_null {
-            Some(has_null) => has_null,
-            None => self.load(root, cx)?,
-        };
-        let ComputedKey { compute, encoder: value } = &mut self.value;
-        Ok(if self.keys.is_empty() && !has_null {
-            Value::Bool(false)
-        } else if compute.value(cx)?.is_null() {
-            Value::Null
-        } else if self.keys.find(value.encode(cx.registers)).is_some() {
-            Value::Bool(true)
-        } else {
-            (!has_null).then_some(false).into()
-        })
-    }
-
-    fn load(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<bool> {
-        let ComputedKey { compute, encoder: key } = &mut self.key;
-        let mut has_null = false;
-        root.open(cx)?;
-        while root.next(cx)? {
-            if compute.value(cx)?.is_null() {
-                has_null = true;
-            } else {
-                self.keys.insert(key.encode(cx.registers), cx.memory)?;
-            }
-        }
-        Ok(*self.has_null.insert(has_null))
-    }
 }

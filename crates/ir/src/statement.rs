@@ -120,6 +120,8 @@ pub struct Statement {
     pub views: Vec<Oid>,
     /// The permission error that binding found. It is raised when the statement runs, and not when it is prepared.
     pub permission_error: Option<base::Error>,
+    /// Whether a cursor reads it, and so may want only its first rows.
+    pub is_for_cursor: bool,
 }
 
 /// Expressions over the row of one table, with no subquery. They are computed in order, and the column of a

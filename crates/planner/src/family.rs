@@ -11,13 +11,16 @@ use ir::{ColumnId, Columns, Command, ComputedColumn, Expr, ExprKind, RoutedWrite
 use storage::{LockMode, LockTag};
 use types::{Type, Value};
 
-use crate::access::Wanted;
-use crate::analyze::{ColumnSet, columns_of, conjuncts, is_volatile, reads};
-use crate::index::{key_search, restrictions};
+use crate::analyze::{columns_of, conjuncts, is_volatile, reads};
+use crate::column_set::ColumnSet;
+use crate::cost::{self, Cost};
+use crate::logical::Get;
 use crate::partitions::PartitionMap;
+use crate::physical::access::restriction::{plain_search, restrictions};
+use crate::physical::{Goal, OrderKey, Path};
 use crate::plan::{Family, FamilyScan, Fit, KeyMatch, KeySearch, Node, Op, Scan};
 use crate::variants::Occasion;
-use crate::{Host, Plan, Planner, cost};
+use crate::{Host, Plan, Planner};
 
 /// How many members are looked at to tell the size of the rest.
 const SAMPLED_MEMBERS: usize = 32;
@@ -66,7 +69,7 @@ impl FamilyScan {
     pub fn inputs(&self) -> Result<Vec<ColumnId>> {
         let mut read = ColumnSet::new();
         self.conditions.iter().try_for_each(|condition| crate::analyze::add_reads(condition, &mut read))?;
-        Ok((&read - &columns_of(&self.scan.source).collect()).into_iter().collect())
+        Ok((&read - &columns_of(&self.scan.source).collect()).to_vec())
     }
 
     /// The columns that a member must fill.
@@ -75,7 +78,7 @@ impl FamilyScan {
         let system = source.system_columns().filter(|&id| id != source.xmin || *needs_writer);
         let mut all = ColumnSet::from_iter(needed.iter().map(|&position| source.columns[position]).chain(system));
         all.extend(self.order.iter().map(|key| key.column));
-        all.into_iter().collect()
+        all.to_vec()
     }
 
     /// The plan of a member, which is locked. It has the `columns` and the `parameters` of the plan that this scan is in.
@@ -88,15 +91,18 @@ impl FamilyScan {
         snapshot: u64,
     ) -> Result<Plan> {
         let mut planner =
-            Planner::new(catalog, host, Occasion { snapshot, arguments: None, facts: &self.facts }, columns.clone());
+            Planner::new(catalog, host, Occasion { snapshot, facts: &self.facts, ..Occasion::ANY }, columns.clone());
         let (own, source) = (&self.scan.source, planner.columns.translate_table_ref(&self.scan.source, table));
         let source = TableRef { table_oid: own.table_oid.filter(|_| table.is_partitioned()), ..source };
         planner.use_table(&source, self.mode)?;
-        let wanted = Wanted { order: &self.order, limit: self.limit };
-        let (node, is_ordered) = planner.access(&source, self.conditions.clone(), wanted)?;
-        let node = if is_ordered { node } else { crate::query::sorted(node, self.order.clone(), None) };
+        let goal = Goal { order: planner.order_of(&self.order), rows: self.rows, bound: None, loops: self.loops };
+        let get = Get { needed: self.needed.clone(), ..planner.get(source.clone()) };
+        let path = planner.access(&get, &self.conditions, &goal)?;
+        let node = planner.enforce(path, &goal)?;
         let name = |id| ComputedColumn { id, expr: Expr::constant(table.oid.into(), Type::OID) };
-        let node = node.project(own.table_oid.filter(|_| source.table_oid.is_none()).map(name).into_iter().collect());
+        let mut node =
+            node.project(own.table_oid.filter(|_| source.table_oid.is_none()).map(name).into_iter().collect());
+        planner.carry(&mut node, self.outputs().into_iter().collect())?;
         let plan = planner.finish(StatementKind::Select, node, self.outputs(), None)?;
         Ok(Plan { parameters: parameters.to_vec(), ..plan })
     }
@@ -114,7 +120,8 @@ pub fn plan_errand(
         unreachable!("an errand is a write")
     };
     let mut planner = Planner::new(&catalog, host, Occasion::ANY, columns);
-    let (node, _) = planner.plan_write(*write)?;
+    let (rel, _) = planner.build_command(Command::Write(write))?;
+    let node = planner.optimize(rel, ColumnSet::new(), &Goal::ALL)?;
     planner.finish(kind, node, Vec::new(), None)
 }
 
@@ -126,8 +133,8 @@ impl Planner<'_> {
         let family = if table.is_partitioned() {
             let (snapshot, detachments) =
                 (self.occasion.snapshot, self.catalog.children_of(table.oid).map(|it| it.detached_at));
-            self.parts.last_detachment =
-                detachments.filter(|&at| at <= snapshot).fold(self.parts.last_detachment, u64::max);
+            self.parts.oldest_snapshot =
+                detachments.filter(|&at| at <= snapshot).fold(self.parts.oldest_snapshot, u64::max);
             Family::Partitions(PartitionMap::of(self.catalog, table, snapshot)?)
         } else {
             let (own, schema_of) = (self.host.schemas(true), |table: &Table| self.catalog.schema(table.schema));
@@ -170,7 +177,7 @@ impl Planner<'_> {
     /// The expressions of a partitioned table's key, over a mention of it or of a descendant.
     pub(crate) fn partition_key(&mut self, parent: &Arc<Table>, row: &TableRef) -> Result<Vec<Expr>> {
         let row = self.columns.translate_table_ref(row, parent);
-        Ok(self.index_use(&Arc::new(parent.key_as_index()), &row)?.terms.keys)
+        Ok(self.index_terms(&parent.key_as_index(), &row)?.keys)
     }
 
     /// What keeps a row within a partition, at each level above it.
@@ -184,14 +191,8 @@ impl Planner<'_> {
         Ok(fits)
     }
 
-    /// Also says whether the rows come in the wanted order. With `must_search`, it gives nothing if that would read them all.
-    pub(crate) fn scan_family(
-        &mut self,
-        table: &TableRef,
-        conditions: &[Expr],
-        wanted: Wanted<'_>,
-        must_search: bool,
-    ) -> Result<Option<(Node, bool)>> {
+    pub(crate) fn scan_family(&mut self, get: &Get, conditions: &[Expr], goal: &Goal) -> Result<Path> {
+        let table = &*get.table;
         let (Outline { family, model, scale }, own) =
             (self.outline(&table.table)?, ColumnSet::from_iter(columns_of(table)));
         let key = if table.table.is_partitioned() { self.partition_key(&table.table, table)? } else { Vec::new() };
@@ -203,14 +204,19 @@ impl Planner<'_> {
             }
         }
         let searches = self.searches(table, &key, &handed)?;
-        let wanted = if wanted.order.iter().all(|key| own.contains(&key.column)) { wanted } else { Wanted::default() };
-        let (mut rows, mut cost, mut is_ordered, mut is_search) =
-            (cost::MIN_TABLE_ROWS as f64, cost::DESCENT, false, false);
+        let order = goal.order.iter().map_while(OrderKey::as_sort_key);
+        let mut order = Vec::from_iter(order.take_while(|key| table.columns.contains(&key.column)));
+        let mut own_goal = Goal { bound: None, ..goal.with_prefix(self.order_of(&order)) };
+        let (mut rows, mut cost, mut sorted) = (cost::MIN_TABLE_ROWS as f64, Cost::running(cost::DESCENT), 0);
         if let Some(model) = model {
             let row = self.columns.translate_table_ref(table, &model);
-            let (node, in_order) = self.access(&row, handed.clone(), wanted)?;
-            is_search = node.descendants().all(|node| !matches!(node.op, Op::SeqScan(_) | Op::SummaryScan(..)));
-            (rows, cost, is_ordered) = (node.rows, node.cost, in_order && !wanted.order.is_empty());
+            let member = Get { needed: get.needed.clone(), ..self.get(row) };
+            let path = self.access(&member, &handed, &own_goal)?;
+            (rows, cost, sorted) = (path.node.rows, path.node.cost, path.sorted);
+        }
+        order.truncate(sorted);
+        if order.is_empty() {
+            own_goal = goal.unordered();
         }
         let is_point = |search: &KeySearch| {
             search.prefix.iter().filter(|it| !matches!(it, KeyMatch::AnyOf(_))).count() == key.len()
@@ -220,13 +226,13 @@ impl Planner<'_> {
         } else {
             scale
         };
-        if must_search && !is_search && searches.is_empty() {
-            return Ok(None);
-        }
-        let order = if is_ordered { wanted.order.to_vec() } else { Vec::new() };
         let is_sequential = matches!(&*family, Family::Partitions(map) if map.is_ordered())
             && matches!((&key[..], &order[..]), ([key], [first, ..]) if key.kind == ExprKind::Column(first.column));
         let modes = self.parts.locks.iter().filter(|lock| lock.0 == table.table.oid).map(|lock| lock.1);
+        // Members that are merged all start at once.
+        let started = if order.is_empty() || is_sequential { 1.0 } else { members };
+        let run = cost.run * members + cost.startup * (members - started);
+        let cost = Cost { once: cost.once * members, startup: cost.startup * started, run };
         let scan = FamilyScan {
             scan: Scan::new(table.clone()),
             family,
@@ -236,13 +242,14 @@ impl Planner<'_> {
             conditions: handed,
             order,
             is_sequential,
-            limit: wanted.limit,
+            rows: own_goal.rows,
+            loops: goal.loops,
+            needed: get.needed.clone(),
             facts: self.occasion.facts.to_vec(),
         };
-        Ok(Some((
-            Node::leaf(Op::FamilyScan(Box::new(scan)), rows * members, cost * members).filtered(kept),
-            is_ordered,
-        )))
+        let passing = rows * members * self.selectivity(&kept, &own)?;
+        let node = Node::leaf(Op::FamilyScan(Box::new(scan)), rows * members, cost);
+        Ok(Path { node: self.filtered(node, kept, passing)?, sorted })
     }
 
     /// A condition as a member can test it, if it can. The plans of members have no subplans, so those become `operands`.
@@ -252,7 +259,7 @@ impl Planner<'_> {
         condition: &Expr,
         operands: &mut Vec<ComputedColumn>,
     ) -> Result<Option<Expr>> {
-        let own = &columns_of(table).collect();
+        let own: &ColumnSet = &columns_of(table).collect();
         let (mut rewritten, mut computed, mut is_possible) = (condition.clone(), Vec::new(), !is_volatile(condition)?);
         // Elsewhere than as a side of the condition itself, a subplan may be one that must not run.
         if matches!(rewritten.kind, ExprKind::Call { .. } | ExprKind::Quantified { .. }) {
@@ -272,7 +279,7 @@ impl Planner<'_> {
     /// One search if the conditions restrict the key, or else one for each arm of an OR that does.
     fn searches(&self, table: &TableRef, key: &[Expr], conditions: &[Expr]) -> Result<Vec<KeySearch>> {
         let search = |conditions: &[Expr]| -> Result<_> {
-            let (search, used) = key_search(key, &restrictions(table, conditions, self.occasion.facts)?);
+            let (search, used) = plain_search(key, restrictions(table, conditions, self.occasion.facts)?);
             Ok((!used.is_empty()).then_some(search))
         };
         let mut best = Vec::from_iter(search(conditions)?);

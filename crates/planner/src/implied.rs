@@ -1,26 +1,16 @@
 //! Conditions that follow from others, in a form that an index, an estimate or a join can use.
 
-use base::Result;
 use functions::{CastMethod, Comparison};
 use ir::{Expr, ExprKind};
+use types::datetime::{DAY, JULIAN_EPOCH_DAYS};
 use types::{Interval, Order, Type, Value, oid};
 
-use crate::analyze::{ColumnSet, has_subquery, is_volatile, reads};
 use crate::call;
 
 /// A larger class would add more conditions than choosing among them is worth.
 const MAX_CLASS: usize = 10;
-
-/// If every arm of an OR has parts whose columns satisfy `is_own`, the OR of those parts.
-pub fn by_or(condition: &Expr, is_own: &dyn Fn(&ColumnSet) -> bool) -> Result<Option<Expr>> {
-    let ExprKind::Or(arms) = &condition.kind else { return Ok(None) };
-    let own_parts = |arm: &Expr| {
-        Expr::conjunction(arm.conjuncts().filter(|part| reads(part).is_ok_and(|read| is_own(&read))).cloned().collect())
-    };
-    let implied =
-        arms.iter().map(own_parts).collect::<Option<_>>().map(|arms| Expr::new(ExprKind::Or(arms), condition.ty));
-    Ok(if has_subquery(condition)? { None } else { implied })
-}
+/// Counted from 2000, a little before the last timestamp.
+const LAST_SAFE_DAY: i64 = 106_000_000;
 
 /// The result of an arm `WHEN (a = x) IS NOT TRUE THEN a > x`, or the same with `<`. A comparison of rows starts so.
 pub fn by_first_arm((when, then): &(Expr, Expr)) -> Option<(Comparison, &Expr, &Expr)> {
@@ -64,7 +54,14 @@ pub fn narrowed(bound: &Expr, narrow: Type, is_lower: bool) -> Expr {
         call("-", vec![local, span])
     };
     let args = [-48, 0, 48].map(shifted).into();
-    cast(Expr::new(ExprKind::MinMax { greatest: !is_lower, args }, Type::TIMESTAMP), narrow)
+    let widest = Expr::new(ExprKind::MinMax { greatest: !is_lower, args }, Type::TIMESTAMP);
+    // Near the ends of time that could overflow, and the scan has no bound.
+    let [first, last] =
+        [-JULIAN_EPOCH_DAYS + 10, LAST_SAFE_DAY].map(|day| Expr::constant(Value::Int(day * DAY), bound.ty));
+    let is_ordinary = vec![call(">", vec![bound.clone(), first]), call("<", vec![bound.clone(), last])];
+    let infinity = Expr::constant(Value::Int(if is_lower { i64::MIN } else { i64::MAX }), Type::TIMESTAMP);
+    let arms = vec![(Expr::new(ExprKind::And(is_ordinary), Type::BOOL), widest)];
+    cast(Expr::new(ExprKind::Case { arms, otherwise: Box::new(infinity) }, Type::TIMESTAMP), narrow)
 }
 
 /// Columns that equalities make equal, each from another source.
@@ -95,17 +92,6 @@ impl Class {
         let is_stated = |&(a, b): &(&Expr, &Expr)| stated.iter().any(|&(_, x, y)| (x, y) == (a, b) || (y, x) == (a, b));
         pairs.filter(|pair| !is_stated(pair)).map(|(a, b)| self.equate(a, b)).collect()
     }
-
-    /// What one of the `conditions` equates a member with, if that reads none of the `local` columns.
-    pub fn value<'a>(&self, conditions: &'a [Expr], local: &dyn Fn(&ColumnSet) -> bool) -> Option<&'a Expr> {
-        let equalities =
-            conditions.iter().filter_map(Expr::comparison).filter(|(comparison, ..)| *comparison == Comparison::Eq);
-        let mut values =
-            equalities.flat_map(|(_, a, b)| [(a, b), (b, a)]).filter(|(member, _)| self.members.contains(member));
-        values
-            .find(|(_, value)| reads(value).is_ok_and(|read| !local(&read)) && is_volatile(value) == Ok(false))
-            .map(|(_, value)| value)
-    }
 }
 
 /// `source_of` says which source a column is of, if it may be in a class.
@@ -128,31 +114,100 @@ pub fn classes(conditions: &[Expr], source_of: &dyn Fn(&Expr) -> Option<usize>) 
 }
 
 functions::unlisted! {
-    /// The least text that matches a LIKE pattern, or less.
-    PREFIX_START = { immutable "prefix_start" (pattern: TEXT) -> TEXT { prefix(pattern) } }
+    /// What all texts that match a pattern start with.
+    LIKE_PREFIX = { immutable "like_prefix" (pattern: TEXT) -> TEXT { Syntax::Like.prefix(pattern) } }
+    REGEX_PREFIX = { immutable "regex_prefix" (pattern: TEXT) -> TEXT { Syntax::Regex.prefix(pattern) } }
     /// The one text that a regular expression matches, or else the empty text, which as a catalog's key finds every row.
     ONLY_WORD = { immutable "only_word" (pattern: TEXT) -> TEXT { only_word(pattern).unwrap_or_default() } }
-    /// The least text past all that start with the pattern's prefix.
-    PREFIX_END = { immutable "prefix_end" (pattern: TEXT) -> TEXT { past(prefix(pattern)) } }
+    /// The least text past all that start with the prefix.
+    PREFIX_END = { immutable "prefix_end" (prefix: TEXT) -> TEXT { past(prefix) } }
 }
 
-fn prefix(pattern: &str) -> &str {
-    &pattern[..pattern.find(['%', '_', '\\']).unwrap_or(pattern.len())]
+/// A condition that matches a text against a pattern, if such texts sort by code point.
+pub struct Pattern<'a> {
+    pub text: &'a Expr,
+    pub pattern: &'a Expr,
+    pub syntax: Syntax,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Like,
+    Regex,
+    /// The pattern is itself a prefix, as in `starts_with`.
+    Prefix,
+}
+
+impl Pattern<'_> {
+    pub fn of(condition: &Expr) -> Option<Pattern<'_>> {
+        let ExprKind::Call { function, args } = &condition.kind else { return None };
+        let ([text, pattern], true) = (&args[..], function.is_builtin()) else { return None };
+        let syntax = match (function.operator, function.name) {
+            (Some("~~"), _) => Syntax::Like,
+            (Some("~"), _) => Syntax::Regex,
+            (Some("^@"), _) | (_, "starts_with") => Syntax::Prefix,
+            _ => return None,
+        };
+        (text.ty.def().order() == Order::Text && pattern.ty.oid == oid::TEXT).then_some(Pattern {
+            text,
+            pattern,
+            syntax,
+        })
+    }
+
+    /// The lower bound and the exclusive upper one of what matches, if the pattern [has a prefix](Syntax::has_prefix).
+    pub fn bounds(&self) -> [Expr; 2] {
+        let apply = |function, arg: &Expr| Expr::new(ExprKind::Call { function, args: vec![arg.clone()] }, Type::TEXT);
+        let prefix = match self.syntax {
+            Syntax::Like => apply(LIKE_PREFIX, self.pattern),
+            Syntax::Regex => apply(REGEX_PREFIX, self.pattern),
+            Syntax::Prefix => self.pattern.clone(),
+        };
+        let end = apply(PREFIX_END, &prefix);
+        [prefix, end]
+    }
+}
+
+impl Syntax {
+    pub fn has_prefix(self, pattern: &Value) -> bool {
+        matches!(pattern, Value::Text(pattern) if past(&self.prefix(pattern)).is_some())
+    }
+
+    fn prefix(self, pattern: &str) -> String {
+        match self {
+            Syntax::Like => literal_start(pattern, "%_", |_| true).0,
+            // An alternative may start otherwise, and a quantifier may take the last character back.
+            Syntax::Regex => {
+                let Some(rest) = pattern.strip_prefix('^').filter(|_| !pattern.contains('|')) else {
+                    return String::new();
+                };
+                let (mut prefix, next) = literal_start(rest, "^$.[](){}*+?", |escaped| escaped.is_ascii_punctuation());
+                if matches!(next, Some('*' | '?' | '{' | '(')) {
+                    prefix.pop();
+                }
+                prefix
+            }
+            Syntax::Prefix => pattern.to_owned(),
+        }
+    }
+}
+
+/// The characters before the first `special` one, and that one. After a backslash, one that `is_literal` stands for itself.
+fn literal_start(pattern: &str, special: &str, is_literal: fn(char) -> bool) -> (String, Option<char>) {
+    let (mut literal, mut rest) = (String::new(), pattern.chars());
+    while let Some(next) = rest.next() {
+        match next {
+            '\\' if let Some(escaped) = rest.next().filter(|&escaped| is_literal(escaped)) => literal.push(escaped),
+            _ if next == '\\' || special.contains(next) => return (literal, Some(next)),
+            _ => literal.push(next),
+        }
+    }
+    (literal, None)
 }
 
 fn past(prefix: &str) -> Option<String> {
     let (at, last) = prefix.char_indices().next_back()?;
     Some(format!("{}{}", &prefix[..at], (last..=char::MAX).nth(1)?))
-}
-
-pub fn has_prefix(pattern: &Value) -> bool {
-    matches!(pattern, Value::Text(pattern) if past(prefix(pattern)).is_some())
-}
-
-/// The text and the pattern of a LIKE, if such texts sort by code point.
-pub fn like(condition: &Expr) -> Option<(&Expr, &Expr)> {
-    let ExprKind::Call { function, args } = &condition.kind else { return None };
-    (function.operator == Some("~~") && args[0].ty.def().order() == Order::Text).then(|| (&args[0], &args[1]))
 }
 
 fn only_word(pattern: &str) -> Option<&str> {
@@ -171,10 +226,4 @@ pub fn only_match(condition: &Expr, column: ir::ColumnId) -> Option<Expr> {
     };
     (may_be_word && text.strip_relabel().as_column() == Some(column))
         .then(|| Expr::new(ExprKind::Call { function: ONLY_WORD, args: vec![pattern.clone()] }, Type::TEXT))
-}
-
-/// The lower bound and the exclusive upper one of what matches a pattern that [`has_prefix`].
-pub fn by_prefix(pattern: &Expr) -> [Expr; 2] {
-    [PREFIX_START, PREFIX_END]
-        .map(|function| Expr::new(ExprKind::Call { function, args: vec![pattern.clone()] }, Type::TEXT))
 }

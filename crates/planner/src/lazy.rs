@@ -11,7 +11,7 @@ use ir::{ColumnId, SortKey};
 use storage::Tree;
 use types::Order;
 
-use crate::analyze::ColumnSet;
+use crate::column_set::ColumnSet;
 use crate::plan::{Action, CommonPlan, Method, Node, Op, Scan, Store, Subplan, SubplanKind, Write};
 
 pub(crate) fn lazy_columns(
@@ -59,7 +59,8 @@ fn variable_length_columns(scan: &Scan) -> impl Iterator<Item = ColumnId> {
 fn add_direct_uses(op: &Op, direct: &mut Vec<ColumnId>) {
     let columns = |keys: &[SortKey]| Vec::from_iter(keys.iter().map(|key| key.column));
     match op {
-        Op::Sort { keys, .. } => direct.extend(columns(keys)),
+        Op::DistinctValues { source, .. } => direct.push(*source),
+        Op::Sort { keys, .. } | Op::MergeAppend { keys, .. } => direct.extend(columns(keys)),
         Op::FamilyScan(family) => direct.extend(columns(&family.order)),
         Op::Unique(keys) | Op::Limit { ties: keys, .. } | Op::Recursion { columns: keys, .. } => direct.extend(keys),
         Op::Expand(expand) => direct.extend(expand.keys.as_flattened()),
@@ -82,6 +83,11 @@ fn add_direct_uses(op: &Op, direct: &mut Vec<ColumnId>) {
         | Op::CommonScan { .. }
         | Op::With(_)
         | Op::Append
+        | Op::BitmapScan(_)
+        | Op::BitmapAnd(_)
+        | Op::BitmapOr(_)
+        | Op::Memoize { .. }
+        | Op::MergeSide { .. }
         | Op::Gate(_)
         | Op::Project(_)
         | Op::NestedLoop { .. }

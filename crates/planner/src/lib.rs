@@ -1,68 +1,65 @@
 //! Turns a bound statement into a plan. It knows trees only by their size and by samples of their rows.
 //!
-//! Expressions are readied first (`subquery`, `fold`). Then each query is flattened (`from`), its tables are given
-//! access paths (`access`) and joined (`join`, `search`), and the rest of it is stacked on top (`query`, `group`,
-//! `window`, `write`). Last, `prune` works out which columns each node must handle.
+//! 1. `logical` builds a tree of relational operators, through the constructors of `rewrite`, which push conditions down,
+//!    turn subqueries into joins and simplify those.
+//! 2. `physical` chooses access paths, an order of joins and the other operators, by the `cost` of the rows that `estimate`
+//!    expects. Last, it works out which columns each node must carry.
 //!
-//! A plan is right for any arguments. Where they could make another one better, it has `variants`.
+//! The [`plan`](mod@plan) names operators and columns, and says nothing of how the executor moves rows between them. It is
+//! right for any arguments. Where they could make another one better, it has `variants`.
 
-mod access;
 mod analyze;
+mod column_set;
 mod cost;
-mod derived;
 mod estimate;
 mod explain;
 mod family;
 mod fold;
-mod from;
-mod group;
 mod implied;
-mod index;
-mod inverted;
-mod join;
 mod lazy;
+mod logical;
 mod mixed_times;
 mod partitions;
+mod physical;
 pub mod plan;
-mod policy;
-mod prune;
-mod pushdown;
-mod query;
-mod search;
-mod set_operation;
-mod statistics;
-mod subquery;
-mod summary;
+mod plan_columns;
+mod rewrite;
+mod switches;
 mod variants;
-mod window;
-mod with;
-mod write;
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use analyze::reads;
 use base::{Oid, Result, TreeId};
 use catalog::{Catalog, Index, Table, TransactionAccess};
+pub use column_set::ColumnSet;
+pub use estimate::sample::forget_statistics;
 pub use explain::{
     Format, Markup, Measure, Measures, MemberMeasures, Options as ExplainOptions, Serialization, explain,
 };
 pub use family::plan_errand;
 pub use fold::fold;
 use ir::{ColumnId, Columns, Command, Expr, IndexExprs, Statement, StatementKind, TableRef};
+use logical::Rel;
 pub use partitions::{Key as PartitionKey, PartitionMap, compare_ends};
+use physical::Goal;
 pub use plan::Plan;
 use plan::{CommonPlan, Node, Op, Subplan};
-pub use statistics::forget_statistics;
 use storage::{LockMode, Tree};
-use variants::{Fact, Guard, Occasion, Variants};
+pub use switches::{Rule, RuleSet, Settings};
+use variants::{Occasion, Sensitivities, Variants};
 
 /// The session, as planning and execution see it.
 pub trait Host: TransactionAccess {
     fn planner_settings(&self) -> Settings;
 
     fn work_mem_bytes(&self) -> usize;
+
+    /// While it is quiet, notices are dropped. Says whether it was.
+    fn set_quiet(&mut self, is_quiet: bool) -> bool;
 
     /// Binds what an index holds, over the mention `row` of its table.
     fn index_terms(&mut self, columns: &mut Columns, index: &Index, row: &TableRef) -> Result<IndexExprs>;
@@ -78,18 +75,6 @@ pub trait Host: TransactionAccess {
     ) -> Result<Statement>;
 }
 
-/// What is switched off is still used where there is no other way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Settings {
-    pub enable_seqscan: bool,
-    pub enable_indexscan: bool,
-    pub enable_indexonlyscan: bool,
-    pub enable_hashjoin: bool,
-    pub enable_mergejoin: bool,
-    pub enable_nestloop: bool,
-    pub enable_sort: bool,
-}
-
 /// The statement's tables must be locked.
 pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Result<Plan> {
     plan_for(statement, catalog, host, Occasion::ANY)
@@ -97,10 +82,17 @@ pub fn plan(statement: Statement, catalog: &Catalog, host: &mut dyn Host) -> Res
 
 fn plan_for(statement: Statement, catalog: &Catalog, host: &mut dyn Host, occasion: Occasion<'_>) -> Result<Plan> {
     let original = statement.clone();
-    let Statement { command, columns, parameters, output: described, views, permission_error: denial } = statement;
+    let Statement { command, columns, parameters, output: described, views, permission_error: denial, is_for_cursor } =
+        statement;
     let (kind, mut planner) = (command.kind(), Planner::new(catalog, host, occasion, columns));
     planner.parts.locks.extend(views.into_iter().map(|view| (view, LockMode::Read)));
-    let (root, output) = planner.plan_command(command)?;
+    planner.parts.is_denied = denial.is_some();
+    let (rel, output) = planner.build_command(command)?;
+    let mut root = planner.optimize(rel.clone(), output.iter().collect(), &Goal::ALL)?;
+    if is_for_cursor && root.cost.total() > root.cost.run {
+        let goal = Goal { rows: Some((root.rows * cost::CURSOR_SHARE).max(1.0)), ..Goal::ALL };
+        root = planner.optimize(rel, output.iter().collect(), &goal)?;
+    }
     Ok(Plan { parameters, columns: described, denial, ..planner.finish(kind, root, output, Some(original))? })
 }
 
@@ -116,16 +108,26 @@ struct Planner<'a> {
 /// What planning gathers as it goes.
 #[derive(Default)]
 struct Parts {
-    /// Whether the query whose FROM is being taken apart makes other rows of those that it reads.
-    is_summarizing: bool,
-    /// The oldest snapshot for which all the partitions that were left out are detached.
-    last_detachment: u64,
+    /// The oldest snapshot for which the partitions that were left out are detached, and the keys that were relied on hold.
+    oldest_snapshot: u64,
+    /// The parameters that the plan may take as constants.
+    constants: BTreeMap<usize, types::Value>,
     /// What stands for each column that has no register of its own.
     replacements: HashMap<ColumnId, Expr>,
     /// The expression of each virtual column. Unlike a replacement, it has not been prepared.
     virtual_columns: HashMap<ColumnId, Expr>,
+    /// What each column that is not a table's is computed from, for estimates. Of a union, that is the first branch.
+    definitions: HashMap<ColumnId, Expr>,
+    /// The columns that are more than copies of other columns or constants.
+    computed: ColumnSet,
+    /// The columns below a security barrier.
+    screened: ColumnSet,
+    /// Whether the user may not read what the statement does. No row is then looked at.
+    is_denied: bool,
+    /// For a table, the oldest snapshot for which its constraints hold, and those of its partitions.
+    constrained_at: BTreeMap<Oid, u64>,
     /// The entries of WITH, by their numbers.
-    common_tables: HashMap<usize, with::Common>,
+    common_tables: HashMap<usize, logical::with::Common>,
     /// Every mention of a table so far.
     tables: Vec<TableRef>,
     families: BTreeMap<Oid, Arc<plan::Family>>,
@@ -138,9 +140,15 @@ struct Parts {
     sizes: BTreeMap<TreeId, f64>,
     /// Whether a choice has rested on `sizes`.
     sizes_matter: bool,
-    guards: Vec<Guard>,
-    questions: Vec<Fact>,
-    decisive_arguments: Vec<usize>,
+    /// By the index, and the row id of the mention.
+    index_terms: BTreeMap<(Oid, ColumnId), Rc<IndexExprs>>,
+    trials: estimate::Trials,
+    sensitivities: Sensitivities,
+    /// How many operators have been planned.
+    effort: usize,
+    /// Whether an alternative of this kind is being planned, which is then not tried again within itself.
+    is_skipping: bool,
+    is_eager: bool,
     sources: usize,
     writes: bool,
     changes_rows: bool,
@@ -151,18 +159,23 @@ struct Parts {
 
 impl<'a> Planner<'a> {
     fn new(catalog: &'a Catalog, host: &'a mut dyn Host, occasion: Occasion<'a>, columns: Columns) -> Self {
-        Planner { catalog, settings: host.planner_settings(), host, occasion, columns, parts: Parts::default() }
+        let mut parts = Parts::default();
+        for fact in occasion.facts {
+            if let variants::Fact::Equals(number, value) = fact {
+                parts.constants.insert(*number, value.clone());
+            }
+        }
+        Planner { catalog, settings: host.planner_settings(), host, occasion, columns, parts }
     }
 
     /// With the `statement` that it is for, the plan can have variants.
     fn finish(
         self,
         kind: StatementKind,
-        mut root: Node,
+        root: Node,
         output: Vec<ColumnId>,
         statement: Option<Statement>,
     ) -> Result<Plan> {
-        self.prune(&mut root, output.iter().copied().collect())?;
         let Parts {
             subplans,
             commons,
@@ -174,17 +187,18 @@ impl<'a> Planner<'a> {
             changes_rows,
             reacts,
             mut looks_back,
-            guards,
-            questions,
-            decisive_arguments,
+            mut sensitivities,
             ..
         } = self.parts;
         let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
-        let (mut oldest_snapshot, mut families) = (self.parts.last_detachment, Vec::new());
+        let (mut oldest_snapshot, mut families) = (self.parts.oldest_snapshot, Vec::new());
         for node in roots.chain([&root]).flat_map(Node::descendants) {
+            sensitivities.note(node);
             match &node.op {
                 Op::IndexScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
-                Op::InvertedScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
+                Op::InvertedScan(_, all) => {
+                    oldest_snapshot = all.iter().map(|it| it.index.built_at).fold(oldest_snapshot, u64::max)
+                }
                 Op::SummaryScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
                 Op::Aggregate(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.aggregate)),
@@ -192,6 +206,7 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
+        let cost = root.cost.total();
         let lazy_columns = lazy::lazy_columns(&root, &subplans, &commons, &trees);
         let tables = trees.values().filter(|tree| tree.options().kind == storage::TreeKind::Table);
         let without_large_values = tables.filter(|tree| !tree.may_have_large_values()).cloned().collect();
@@ -218,16 +233,17 @@ impl<'a> Planner<'a> {
             lazy_columns,
             without_large_values,
             trees,
+            shape: sensitivities.shape(),
             variants: statement
-                .and_then(|statement| Variants::new(statement, oldest_snapshot, guards, questions, decisive_arguments)),
+                .and_then(|statement| Variants::new(statement, oldest_snapshot, (sensitivities, cost), &self.settings)),
             oldest_snapshot,
         })
     }
 
-    fn plan_command(&mut self, command: Command) -> Result<(Node, Vec<ColumnId>)> {
+    fn build_command(&mut self, command: Command) -> Result<(Rel, Vec<ColumnId>)> {
         match command {
-            Command::Select(query) => self.plan_query(*query),
-            Command::Write(write) => self.plan_write(*write),
+            Command::Select(query) => self.build_query(*query, None),
+            Command::Write(write) => self.build_write(*write),
         }
     }
 
@@ -290,6 +306,7 @@ impl<'a> Planner<'a> {
             return id;
         }
         let id = self.columns.add("key", expr.ty);
+        self.parts.definitions.insert(id, expr.clone());
         computed.push(ir::ComputedColumn { id, expr });
         id
     }

@@ -4,7 +4,7 @@
 //! that it defines, so joins copy nothing, and a column from outside a node (the outer row of a nested loop or of a
 //! correlated subquery) is simply there to be read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base::{Oid, TreeId};
@@ -15,8 +15,10 @@ use ir::{
     Quantifier, SortKey, StatementKind, TableFunctions, TableRef,
 };
 use storage::{LockMode, Tree};
-use types::Type;
+use types::{Type, Value};
 
+use crate::column_set::ColumnSet;
+use crate::cost::{self, Cost};
 use crate::partitions::PartitionMap;
 use crate::variants::{Fact, Variants};
 
@@ -48,12 +50,14 @@ pub struct Plan {
     pub commons: Vec<CommonPlan>,
     pub registers: Columns,
     /// The columns that may hold references to large values: see `lazy.rs`.
-    pub lazy_columns: BTreeSet<ColumnId>,
+    pub lazy_columns: ColumnSet,
     /// Once one of these tables has a large value, the plan reads more of it than it needs.
     pub(crate) without_large_values: Vec<Tree>,
     /// The plan may be a bad one once one of these trees has more than this many pages.
     pub(crate) size_limits: Vec<(Tree, u64)>,
     pub(crate) trees: BTreeMap<TreeId, Tree>,
+    /// The same for plans that use the same operators and indexes in the same places.
+    pub(crate) shape: u64,
     pub(crate) variants: Option<Box<Variants>>,
     /// The oldest snapshot that can read all its indexes and tables.
     pub oldest_snapshot: u64,
@@ -65,6 +69,7 @@ pub struct CommonPlan {
     pub name: String,
     /// Runs only as far as some scan has read. A recursion fills in its rounds itself.
     pub root: Option<Node>,
+    pub(crate) rows: f64,
     pub output: Vec<ColumnId>,
     /// The outer columns that the rows depend on.
     pub reads: Vec<ColumnId>,
@@ -85,10 +90,10 @@ pub enum SubplanKind {
     Exists,
     Array(ColumnId, Type),
     Quantified(Quantifier, Expr),
-    /// `value IN (the keys)`, where the keys do not depend on the outer row.
+    /// `(values) IN (the keys)`, where the keys do not depend on the outer row.
     Hashed {
-        value: Expr,
-        key: Expr,
+        values: Vec<Expr>,
+        keys: Vec<Expr>,
     },
 }
 
@@ -99,7 +104,7 @@ pub struct Node {
     /// Applied to what `op` yields.
     pub filter: Option<Expr>,
     pub rows: f64,
-    pub cost: f64,
+    pub(crate) cost: Cost,
 }
 
 #[derive(Clone, Debug)]
@@ -118,9 +123,22 @@ pub enum Op {
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),
     /// It may give more rows than its tests ask for, so they are in the node's filter too.
-    InvertedScan(Scan, InvertedAccess),
+    InvertedScan(Scan, Vec<InvertedAccess>),
     /// A sequential scan that passes over some ranges of rows. All its conditions are in the node's filter.
     SummaryScan(Scan, SummaryAccess),
+    /// Fetches the rows whose ids its input gives. That is a tree of the next two over scans of the table, and it may give
+    /// too many, so all conditions are in the node's filter.
+    BitmapScan(Scan),
+    /// Each has the table's row id column.
+    BitmapAnd(ColumnId),
+    BitmapOr(ColumnId),
+    /// Puts each distinct value of `source` in `current`, in ascending order. The first input finds the least, and the second
+    /// the least after `current`.
+    DistinctValues {
+        source: ColumnId,
+        current: ColumnId,
+        ends_with_null: bool,
+    },
     FamilyScan(Box<FamilyScan>),
     /// The rows with the ids in an array.
     RowIdScan(Scan, Expr),
@@ -137,6 +155,11 @@ pub enum Op {
     With(Vec<usize>),
     /// The rows of each input in turn. All of them fill the same registers.
     Append,
+    /// The same for inputs that are each sorted by the keys, and so is the result.
+    MergeAppend {
+        keys: Vec<SortKey>,
+        carried: Vec<ColumnId>,
+    },
     /// The first input, and then the second over and over while it gives rows. That reads the common plan `work`, which
     /// has the rows of the last `round`.
     Recursion {
@@ -156,9 +179,21 @@ pub enum Op {
     },
     HashJoin(HashJoin),
     /// Gives the rows for which the first of each key equals the second, which is known at the start. The input reads no
-    /// outer column, so when it is asked again it keeps them in a hash table.
+    /// outer column, so after `patience` runs it keeps them in a hash table. Until then it runs its second input, a look-up
+    /// of the same rows, if it has one.
     Probe {
         keys: Vec<JoinKey>,
+        carried: Vec<ColumnId>,
+        patience: u64,
+    },
+    /// Like a probe by one key, for an input that is sorted by it and for keys that are asked for in ascending order.
+    MergeSide {
+        key: Box<JoinKey>,
+        carried: Vec<ColumnId>,
+    },
+    /// Remembers the rows of its input for each value of the `keys`, which are all the outer columns that it reads.
+    Memoize {
+        keys: Vec<ColumnId>,
         carried: Vec<ColumnId>,
     },
     /// `reusable` if its input reads no outer column.
@@ -173,9 +208,11 @@ pub enum Op {
     Window(Window),
     /// Passes the first of each run of rows with equal keys.
     Unique(Vec<ColumnId>),
-    /// `bound` is the register in which a `Limit` above says how many rows it can use.
+    /// `bound` is the register in which a `Limit` above says how many rows it can use. The input is in the order of the
+    /// first `presorted` keys.
     Sort {
         keys: Vec<SortKey>,
+        presorted: usize,
         carried: Vec<ColumnId>,
         bound: Option<ColumnId>,
     },
@@ -208,8 +245,18 @@ pub enum JoinKind {
     RightAnti,
 }
 
-/// The two sides of an equality, and the equality itself.
-pub type JoinKey = [Expr; 3];
+/// An equality, and its sides.
+#[derive(Clone, Debug)]
+pub struct JoinKey {
+    pub first: Expr,
+    pub second: Expr,
+    pub equality: Expr,
+}
+
+/// The memory of a [probe](Op::Probe)'s table. It cannot spill, so it is allowed many times `work_mem`.
+pub fn probe_limit_bytes(work_mem_bytes: usize) -> usize {
+    work_mem_bytes.saturating_mul(32).min(128 << 20)
+}
 
 #[derive(Clone, Debug)]
 pub struct Expand {
@@ -225,6 +272,8 @@ pub struct Expand {
 pub struct Aggregate {
     pub keys: Vec<Expr>,
     pub calls: Vec<AggregateCall>,
+    /// Whether the rows of each group come together, so that it needs no hash table and keeps their order.
+    pub is_sorted: bool,
     /// Groups that exist even with no rows. Each is the value of the first key, and any other keys are NULL.
     pub empty_sets: Vec<usize>,
     /// Kept from the first row of each group.
@@ -334,7 +383,10 @@ pub struct FamilyScan {
     pub order: Vec<SortKey>,
     /// Whether reading the members in turn keeps that order. If not, they are merged.
     pub is_sequential: bool,
-    pub(crate) limit: Option<f64>,
+    /// What each member is planned for, besides the order.
+    pub(crate) rows: Option<f64>,
+    pub(crate) loops: f64,
+    pub(crate) needed: ColumnSet,
     pub(crate) facts: Vec<Fact>,
 }
 
@@ -350,6 +402,8 @@ pub struct Fit {
 pub enum KeyMatch {
     Null,
     Equal(Expr),
+    /// Like `Equal`, but NULL finds NULL.
+    NotDistinct(Expr),
     /// An array.
     AnyOf(Expr),
 }
@@ -364,6 +418,8 @@ pub struct KeyRange {
 pub struct KeyBound {
     pub value: Expr,
     pub inclusive: bool,
+    /// Values for the next keys, which narrow an inclusive bound further, up to the first that is NULL.
+    pub rest: Vec<Expr>,
 }
 
 /// The first input probes a table that is built from the second. `kind` takes them as left and right.
@@ -468,6 +524,8 @@ pub enum Recheck {
     /// An outer join's condition, and the columns of its nullable side.
     NullUnless(Expr, Vec<ColumnId>),
     Compute(ComputedColumn),
+    /// The next steps may overwrite these columns, which the input of the recheck still needs.
+    Preserve(Vec<ColumnId>),
 }
 
 impl Plan {
@@ -485,6 +543,10 @@ impl Plan {
 }
 
 impl Op {
+    pub(crate) fn nested_loop(kind: JoinKind, condition: Option<Expr>) -> Op {
+        Op::NestedLoop { kind, condition, inner_columns: Vec::new() }
+    }
+
     /// The table that it reads, if it is a scan of one.
     pub(crate) fn scan(&self) -> Option<&Scan> {
         match self {
@@ -492,6 +554,7 @@ impl Op {
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
             | Op::SummaryScan(scan, _)
+            | Op::BitmapScan(scan)
             | Op::RowIdRangeScan(scan, _)
             | Op::RowIdScan(scan, _)
             | Op::VirtualScan { scan, .. } => Some(scan),
@@ -508,43 +571,37 @@ impl Scan {
 }
 
 impl Node {
-    pub(crate) fn leaf(op: Op, rows: f64, cost: f64) -> Node {
-        Node { op, inputs: Vec::new(), filter: None, rows, cost }
+    pub(crate) fn new(op: Op, inputs: Vec<Node>, rows: f64, cost: Cost) -> Node {
+        Node { op, inputs, filter: None, rows, cost }
     }
 
-    /// Its rows and its cost are the sums of its inputs'.
-    pub(crate) fn over(inputs: Vec<Node>, op: Op) -> Node {
-        let (rows, cost) = (inputs.iter().map(|node| node.rows).sum(), inputs.iter().map(|node| node.cost).sum());
-        Node { op, inputs, filter: None, rows, cost }
+    pub(crate) fn leaf(op: Op, rows: f64, cost: Cost) -> Node {
+        Node::new(op, Vec::new(), rows, cost)
     }
 
     /// Puts `op` above this node.
     pub(crate) fn under(self, op: Op, cost_per_row: f64) -> Node {
-        let (rows, cost) = (self.rows, self.cost + self.rows * cost_per_row);
-        Node { op, inputs: vec![self], filter: None, rows, cost }
+        let (rows, cost) = (self.rows, self.cost.plus_run(self.rows * cost_per_row));
+        Node::new(op, vec![self], rows, cost)
     }
 
-    pub(crate) fn filtered(self, conditions: Vec<Expr>) -> Node {
-        let share = conditions.iter().map(crate::cost::guess).product();
-        self.filtered_to(conditions, share)
+    /// `reusable` if it reads no outer column.
+    pub(crate) fn materialized(self, reusable: bool) -> Node {
+        let cost = self.cost.kept(self.rows * cost::PROBED_ROW, reusable).plus_run(self.rows * cost::EXPRESSION);
+        Node { cost, ..self.under(Op::Materialize { columns: Vec::new(), reusable }, 0.0) }
     }
 
-    pub(crate) fn filtered_to(mut self, mut conditions: Vec<Expr>, share: f64) -> Node {
-        if !conditions.is_empty() {
-            self.cost += self.rows * crate::cost::EXPRESSION * conditions.len() as f64;
-            self.rows = (self.rows * share).max(1.0);
-            conditions.splice(..0, self.filter.take().map(crate::analyze::conjuncts).unwrap_or_default());
-            self.filter = Expr::conjunction(conditions);
+    /// Whether a run plainly gives one row at most.
+    pub fn is_single_row(&self) -> bool {
+        match &self.op {
+            Op::IndexScan(_, access) => access.single,
+            Op::Limit { limit: Some(limit), ties, .. } => ties.is_empty() && limit.as_const() == Some(&Value::Int(1)),
+            _ => false,
         }
-        self
-    }
-
-    pub(crate) fn is_single_row(&self) -> bool {
-        matches!(&self.op, Op::IndexScan(_, access) if access.single)
     }
 
     pub(crate) fn project(self, columns: Vec<ComputedColumn>) -> Node {
-        if columns.is_empty() { self } else { self.under(Op::Project(columns), crate::cost::EXPRESSION) }
+        if columns.is_empty() { self } else { self.under(Op::Project(columns), cost::EXPRESSION) }
     }
 }
 

@@ -80,3 +80,10 @@ pub(crate) fn c_locale(name: &str) -> Result<String> {
         _ => Err(base::Error::unsupported(format_args!("the locale \"{name}\""))),
     }
 }
+
+pub(crate) fn planner_rules(list: &str) -> Result<String> {
+    let Err(unknown) = planner::RuleSet::parse(list) else { return Ok(list.to_owned()) };
+    let names = Vec::from_iter(planner::Rule::ALL.iter().map(|&(_, name)| name)).join(", ");
+    let error = base::error!(INVALID_PARAMETER_VALUE, "the planner has no rule \"{unknown}\"");
+    Err(error.hint(format!("Available values: {names}.")))
+}

@@ -156,6 +156,13 @@ impl Settings {
             enable_mergejoin: self.is_on(Id::EnableMergejoin),
             enable_nestloop: self.is_on(Id::EnableNestloop),
             enable_sort: self.is_on(Id::EnableSort),
+            enable_bitmapscan: self.is_on(Id::EnableBitmapscan),
+            enable_memoize: self.is_on(Id::EnableMemoize),
+            enable_hashagg: self.is_on(Id::EnableHashagg),
+            enable_incremental_sort: self.is_on(Id::EnableIncrementalSort),
+            enable_self_join_elimination: self.is_on(Id::EnableSelfJoinElimination),
+            disabled_rules: planner::RuleSet::parse(self.get(Id::DisabledPlannerRules).as_str())
+                .expect("the rules were checked when they were set"),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use base::{Error, Result};
 
-use super::formats::{c_locale, complete_date_style, time_zone};
+use super::formats::{c_locale, complete_date_style, planner_rules, time_zone};
 use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, MILLISECONDS, SECONDS, SettingType, UNITLESS, Unit};
 
 /// Who may change a setting.
@@ -114,8 +114,10 @@ settings! {
         "The isolation level of new transactions.";
     DefaultTransactionReadOnly "default_transaction_read_only" Session reported = "off", BOOL,
         "Whether new transactions are read-only.";
-    EnableBitmapscan "enable_bitmapscan" Session = "on", BOOL, "Has no effect.";
-    EnableHashagg "enable_hashagg" Session = "on", BOOL, "Has no effect.";
+    DisabledPlannerRules "disabled_planner_rules" Session = "", SettingType::Text(planner_rules),
+        "Rewrites and kinds of plan that the planner is not to use, by name.";
+    EnableBitmapscan "enable_bitmapscan" Session = "on", BOOL, "Off keeps the planner from combining indexes.";
+    EnableHashagg "enable_hashagg" Session = "on", BOOL, "Off makes the planner avoid grouping by hashing.";
     EnableHashjoin "enable_hashjoin" Session = "on", BOOL, "Off makes the planner avoid hash joins.";
     EnableIndexonlyscan "enable_indexonlyscan" Session = "on", BOOL, "Off makes every index scan read the table.";
     EnableIndexscan "enable_indexscan" Session = "on", BOOL, "Off makes the planner avoid index scans.";
@@ -264,14 +266,14 @@ settings! {
     EnableDistinctReordering "enable_distinct_reordering" Session = "on", BOOL, "Has no effect.";
     EnableGathermerge "enable_gathermerge" Session = "on", BOOL, "Has no effect.";
     EnableGroupByReordering "enable_group_by_reordering" Session = "on", BOOL, "Has no effect.";
-    EnableIncrementalSort "enable_incremental_sort" Session = "on", BOOL, "Has no effect.";
+    EnableIncrementalSort "enable_incremental_sort" Session = "on", BOOL, "Off makes a sort ignore any order that its rows have.";
     EnableMaterial "enable_material" Session = "on", BOOL, "Has no effect.";
-    EnableMemoize "enable_memoize" Session = "on", BOOL, "Has no effect.";
+    EnableMemoize "enable_memoize" Session = "on", BOOL, "Off keeps correlated plans from remembering their rows.";
     EnableParallelAppend "enable_parallel_append" Session = "on", BOOL, "Has no effect.";
     EnableParallelHash "enable_parallel_hash" Session = "on", BOOL, "Has no effect.";
     EnablePartitionPruning "enable_partition_pruning" Session = "on", BOOL, "Has no effect.";
     EnablePresortedAggregate "enable_presorted_aggregate" Session = "on", BOOL, "Has no effect.";
-    EnableSelfJoinElimination "enable_self_join_elimination" Session = "on", BOOL, "Has no effect.";
+    EnableSelfJoinElimination "enable_self_join_elimination" Session = "on", BOOL, "Off keeps needless joins of a table to itself.";
     EnableTidscan "enable_tidscan" Session = "on", BOOL, "Has no effect.";
     EnablePartitionwiseAggregate "enable_partitionwise_aggregate" Session = "off", BOOL, "Has no effect.";
     EnablePartitionwiseJoin "enable_partitionwise_join" Session = "off", BOOL, "Has no effect.";

@@ -1,6 +1,7 @@
 //! Tests of the whole server, through a socket. They are one binary, since each would have to link the server.
 
 mod formats;
+mod plan_work;
 mod program;
 mod protocol;
 mod sessions;

@@ -124,7 +124,18 @@ impl Table {
         self.constraints.iter().find(|it| matches!(it.kind, ConstraintKind::NotNull { column } if column == position))
     }
 
-    /// Whether even the oldest rows have a value in the column.
+    /// Sets [`constrained_at`](Self::constrained_at) for a definition that takes the place of `old` at this snapshot.
+    pub(crate) fn stamp_constraints(self: &mut Arc<Table>, old: &Table, snapshot: u64) {
+        let is_newly_required = |position| self.is_never_null(position) && !old.is_never_null(position);
+        let is_stricter =
+            (0..old.columns.len()).any(is_newly_required) || (self.bound.is_some() && old.bound.is_none());
+        let since = if is_stricter { snapshot } else { old.constrained_at };
+        if since > self.constrained_at {
+            Arc::make_mut(self).constrained_at = since;
+        }
+    }
+
+    /// Whether every current row has a value in the column.
     pub fn is_never_null(&self, position: usize) -> bool {
         self.not_null_of(position).is_some_and(|constraint| constraint.standing == ConstraintValidity::Valid)
     }

@@ -62,6 +62,9 @@ pub struct Table {
     pub is_detaching: bool,
     /// While it is detaching, the oldest snapshot for which it is no longer part of its parent. It is not stored.
     pub detached_at: u64,
+    /// The oldest snapshot all of whose rows obey its NOT NULL constraints and its bound. An older one may see rows that were
+    /// deleted to make way for those.
+    pub constrained_at: u64,
     /// How often a USING has computed its values anew, and so may have changed what they mean.
     pub conversions: usize,
     pub partition_key: Option<PartitionKey>,
@@ -138,6 +141,7 @@ impl Table {
             bound: None,
             is_detaching: false,
             detached_at: 0,
+            constrained_at: 0,
             conversions: 0,
             partition_key: None,
             security: RowSecurity::default(),

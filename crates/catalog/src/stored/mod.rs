@@ -126,7 +126,7 @@ structs! {
         10 constraints, 11 triggers, 12 suspended, 13 replica_identity, 14 clustered_on, 15 options, 16 rows,
         17 materialized, 18 acl, 19 parents, 20 bound, 21 is_detaching, 22 partition_key, 23 security;
         added 24 conversions;
-        transient detached_at: 0
+        transient detached_at: 0, constrained_at: 0
     }
     PartitionKey { 1 strategy, 2 keys; added 3 hash_version }
     RowSecurity { 1 is_enabled, 2 is_forced, 3 policies }

@@ -6,9 +6,10 @@ use planner::plan;
 use types::{Type, Value};
 
 use super::{Builder, ascending, boxed, registers};
+use crate::aggregate::sorted::SortedAggregate;
 use crate::aggregate::{Aggregate, AggregateCall, Signature};
 use crate::keys::{KeyEncoder, KeyRuns, KeyTable, key_column};
-use crate::memory::{Charge, RowStore};
+use crate::memory::{Charge, ParkedRow, RowStore};
 use crate::operator::Input;
 use crate::sort::RowSorter;
 use crate::unary::Expand;
@@ -25,11 +26,17 @@ pub(super) fn expand(plan: &plan::Expand, input: Input) -> Input {
 impl Builder<'_> {
     pub(super) fn aggregate(&mut self, plan: &plan::Aggregate, input: Input) -> Result<Input> {
         let (compute_key, key) = self.key(&plan.keys)?;
+        let calls = plan.calls.iter().map(|call| self.aggregate_call(call)).collect::<Result<_>>()?;
+        if plan.is_sorted {
+            let [first, ahead] = [&plan.carried, &plan.input_columns].map(|columns| ParkedRow::new(registers(columns)));
+            let runs = KeyRuns::new(key);
+            return Ok(boxed(SortedAggregate { input, compute_key, runs, calls, first, ahead, has_more: false }));
+        }
         Ok(boxed(Aggregate {
             input,
             compute_key,
             key,
-            calls: plan.calls.iter().map(|call| self.aggregate_call(call)).collect::<Result<_>>()?,
+            calls,
             empty_sets: plan.empty_sets.clone(),
             numbers: KeyTable::default(),
             rows: RowStore::new(registers(&plan.carried)),

@@ -9,23 +9,32 @@ use std::collections::BTreeSet;
 
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
-use ir::{ColumnId, ComputedColumn, Expr, Quantifier, SortOrder};
+use ir::{ColumnId, ComputedColumn, Expr, Quantifier, SortKey, SortOrder};
 use planner::plan::{self, JoinKind, Node, Op, SubplanKind};
-use planner::{Measures, Plan};
+use planner::{ColumnSet, Measures, Plan};
 use types::key::KeyColumn;
 use types::{Type, TypeDef};
 
 use crate::cte::{Cte, CteState, Recursion, With};
+use crate::hashed_in::{HashedIn, Operands};
 use crate::hierarchy::{HierarchyScan, Pruner};
 use crate::instrument::Measured;
 use crate::join::hash::{HashJoin, JoinTable, Side};
-use crate::join::nested_loop::{HashLookup, LookupState, NestedLoop};
+use crate::join::memoize::Memoize;
+use crate::join::merge::MergeSide;
+use crate::join::nested_loop::NestedLoop;
+use crate::join::probe::{Probe, Source};
 use crate::keys::{ComputedKey, KeyEncoder, KeyRuns, KeyTable, key_column};
 use crate::memory::spool::RegisterSpool;
+use crate::memory::{Charge, ParkedRow};
 use crate::operator::{Input, Operator};
+use crate::scan::bitmap::RowIdSet;
+use crate::scan::distinct_values::DistinctValues;
 use crate::scan::source::Append;
+use crate::sort::incremental::IncrementalSort;
+use crate::sort::merge_append::MergeAppend;
 use crate::sort::{RowSorter, Sort};
-use crate::subplan::{Evaluation, HashedIn, Subplan};
+use crate::subplan::{Evaluation, Subplan};
 use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
 
 pub use hierarchy::ChildWriter;
@@ -39,6 +48,9 @@ pub struct Builder<'a> {
 
 /// Subplans or CTEs, which a plan's operators share. Each is taken out of its slot while it runs.
 pub type Shared<T> = Vec<Option<Box<T>>>;
+
+/// Picks one side of an equality.
+type Half = fn(&plan::JoinKey) -> &Expr;
 
 pub fn registers(columns: &[ColumnId]) -> Vec<Register> {
     columns.iter().map(|column| column.index()).collect()
@@ -90,9 +102,18 @@ impl<'a> Builder<'a> {
     pub fn node(&mut self, node: &Node) -> Result<Input> {
         base::stack::check()?;
         let mut operator = match (&node.op, &node.inputs[..]) {
-            (Op::Append, inputs) => boxed(Append {
-                inputs: inputs.iter().map(|input| self.node(input)).collect::<Result<_>>()?,
-                current: 0,
+            (Op::Append, inputs) => boxed(Append { inputs: self.nodes(inputs)?, current: 0 }),
+            (Op::MergeAppend { keys, carried }, inputs) => {
+                let inputs =
+                    self.nodes(inputs)?.into_iter().map(|it| (it, ParkedRow::new(registers(carried)))).collect();
+                boxed(MergeAppend { inputs, key: self.sort_key(keys), heap: Default::default(), given: None })
+            }
+            (Op::BitmapAnd(row_id) | Op::BitmapOr(row_id), inputs) => boxed(RowIdSet {
+                inputs: self.nodes(inputs)?,
+                intersects: matches!(node.op, Op::BitmapAnd(_)),
+                row_id: row_id.index(),
+                ids: Vec::new(),
+                charge: Charge::default(),
             }),
             // A scan tests its rows itself, unless those that fail must be counted.
             (Op::RowIdRangeScan(scan, bounds), _) if self.measures.is_none() => {
@@ -107,6 +128,10 @@ impl<'a> Builder<'a> {
             (Op::SummaryScan(scan, access), _) if self.measures.is_none() => {
                 return self.summary_scan(scan, access, node.filter.as_ref()).map(boxed);
             }
+            (Op::BitmapScan(scan), [ids]) if self.measures.is_none() => {
+                let ids = self.node(ids)?;
+                return self.bitmap_scan(scan, ids, node.filter.as_ref()).map(boxed);
+            }
             (Op::FamilyScan(scan), _) => {
                 let measures = self.measures.as_mut().map(|measures| measures.members(node));
                 boxed(HierarchyScan::new(scan, self.plan, &mut self.compiler, measures)?)
@@ -119,6 +144,10 @@ impl<'a> Builder<'a> {
             operator = boxed(Filter { input: self.measured(operator, node, true), condition });
         }
         Ok(self.measured(operator, node, false))
+    }
+
+    fn nodes(&mut self, nodes: &[Node]) -> Result<Vec<Input>> {
+        nodes.iter().map(|node| self.node(node)).collect()
     }
 
     fn measured(&mut self, input: Input, node: &Node, unfiltered: bool) -> Input {
@@ -141,31 +170,33 @@ impl<'a> Builder<'a> {
                 is_filled: false,
                 position: 0,
             }),
-            Op::Probe { keys, carried } => {
-                let own_key = self.join_key(keys, 0)?;
-                let sought_key = self.join_key(keys, 1)?;
-                let table = JoinTable::new(registers(carried));
-                boxed(HashLookup {
-                    input,
-                    own_key,
-                    sought_key,
-                    table,
-                    stage: LookupState::Unused,
-                    candidate: None,
-                    scans: false,
-                })
+            Op::Probe { keys, carried, patience } => self.probe(keys, carried, *patience, input, None)?,
+            Op::MergeSide { key, carried } => {
+                let mut sorted = |expr: &Expr| -> Result<_> {
+                    let compute = self.compiler.compile(expr)?;
+                    Ok(ComputedKey { encoder: KeyEncoder::new([(compute.result(), ascending(expr.ty))]), compute })
+                };
+                let (own_key, sought_key) = (sorted(&key.first)?, sorted(&key.second)?);
+                boxed(MergeSide::new(input, own_key, sought_key, self.saved(carried)))
             }
+            Op::Memoize { keys, carried } => {
+                boxed(Memoize::new(input, self.typed(keys), registers(carried), input_node.is_single_row()))
+            }
+            Op::BitmapScan(scan) => boxed(self.bitmap_scan(scan, input, None)?),
             Op::Expand(expand) => grouping::expand(expand, input),
             Op::Aggregate(aggregate) => self.aggregate(aggregate, input)?,
             Op::Window(window) => self.window(window, input)?,
             Op::Unique(keys) => boxed(Unique { input, runs: KeyRuns::new(self.columns_key(keys)) }),
-            Op::Sort { keys, carried, bound } => {
-                let keys = keys.iter().map(|key| (key.column.index(), key_column(self.type_of(key.column), key.order)));
-                boxed(Sort {
-                    input,
-                    rows: RowSorter::new(KeyEncoder::new(keys), self.typed(carried)),
-                    bound: bound.map(ColumnId::index),
-                })
+            Op::Sort { keys, presorted, carried, bound } => {
+                let (rows, bound) =
+                    (RowSorter::new(self.sort_key(keys), self.typed(carried)), bound.map(ColumnId::index));
+                if *presorted == 0 {
+                    return Ok(boxed(Sort { input, rows, bound }));
+                }
+                let runs =
+                    KeyRuns::new(self.columns_key(&Vec::from_iter(keys[..*presorted].iter().map(|key| key.column))));
+                let ahead = ParkedRow::new(registers(carried));
+                boxed(IncrementalSort { input, runs, rows, bound, wanted: None, ahead, has_more: false })
             }
             Op::Limit { limit, offset, bound, ties } => {
                 let (limit, offset) = (self.optional(limit)?, self.optional(offset)?);
@@ -191,17 +222,28 @@ impl<'a> Builder<'a> {
                 matched: false,
             }),
             Op::HashJoin(join) => {
-                let mut side = |input, half, columns: &[ColumnId], keeps: [JoinKind; 2]| -> Result<Side> {
+                let mut side = |input, half: Half, columns: &[ColumnId], keeps: [JoinKind; 2]| -> Result<Side> {
                     let key = self.join_key(&join.keys, half)?;
                     let sorter = RowSorter::keyless(self.typed(columns));
                     let keeps_unmatched = join.kind == JoinKind::Full || keeps.contains(&join.kind);
                     Ok(Side { input, key, registers: registers(columns), sorter, keeps_unmatched })
                 };
-                let probe = side(first, 0, &join.probe_columns, [JoinKind::Left, JoinKind::Anti])?;
-                let build = side(second, 1, &join.build_columns, [JoinKind::Right, JoinKind::RightAnti])?;
+                let probe = side(first, |key| &key.first, &join.probe_columns, [JoinKind::Left, JoinKind::Anti])?;
+                let build =
+                    side(second, |key| &key.second, &join.build_columns, [JoinKind::Right, JoinKind::RightAnti])?;
                 boxed(HashJoin::new(join, probe, build, self.optional(&join.condition)?))
             }
-            Op::Recursion { columns, distinct, work, .. } => boxed(Recursion {
+            Op::Probe { keys, carried, patience } => self.probe(keys, carried, *patience, first, Some(second))?,
+            Op::DistinctValues { source, current, ends_with_null } => boxed(DistinctValues {
+                first,
+                later: second,
+                source: source.index(),
+                current: current.index(),
+                ends_with_null: *ends_with_null,
+                last: None,
+            }),
+            Op::Recursion { columns, distinct, work, round } => boxed(Recursion {
+                round: (round.index(), 0),
                 non_recursive: first,
                 recursive: second,
                 is_first_round: true,
@@ -211,6 +253,31 @@ impl<'a> Builder<'a> {
             }),
             _ => return Err(Error::internal("a plan node has the wrong number of inputs")),
         })
+    }
+
+    fn probe(
+        &mut self,
+        keys: &[plan::JoinKey],
+        carried: &[ColumnId],
+        patience: u64,
+        all_rows: Input,
+        look_up: Option<Input>,
+    ) -> Result<Input> {
+        Ok(boxed(Probe {
+            all_rows,
+            look_up,
+            own_key: self.join_key(keys, |key| &key.first)?,
+            sought_key: self.join_key(keys, |key| &key.second)?,
+            table: JoinTable::new(registers(carried)),
+            patience,
+            runs: 0,
+            is_built: false,
+            source: Source::Table(None),
+        }))
+    }
+
+    fn sort_key(&self, keys: &[SortKey]) -> KeyEncoder {
+        KeyEncoder::new(keys.iter().map(|key| (key.column.index(), key_column(self.type_of(key.column), key.order))))
     }
 
     fn typed(&self, columns: &[ColumnId]) -> Vec<(Register, &'static TypeDef)> {
@@ -225,8 +292,8 @@ impl<'a> Builder<'a> {
         KeyEncoder::new(columns.iter().map(|&id| (id.index(), unordered(self.type_of(id)))))
     }
 
-    fn join_key(&mut self, keys: &[plan::JoinKey], half: usize) -> Result<ComputedKey> {
-        self.key(keys.iter().map(|key| &key[half])).map(|(compute, encoder)| ComputedKey { compute, encoder })
+    fn join_key(&mut self, keys: &[plan::JoinKey], half: Half) -> Result<ComputedKey> {
+        self.key(keys.iter().map(half)).map(|(compute, encoder)| ComputedKey { compute, encoder })
     }
 
     fn type_of(&self, column: ColumnId) -> Type {
@@ -265,14 +332,17 @@ impl<'a> Builder<'a> {
             SubplanKind::Quantified(quantifier, test) => {
                 Evaluation::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }
             }
-            SubplanKind::Hashed { value, key } => {
-                let mut keyed = |expr: &Expr| -> Result<_> {
-                    let program = self.compiler.compile(expr)?;
-                    let encoder = KeyEncoder::new([(program.result(), unordered(expr.ty))]);
-                    Ok(ComputedKey { compute: program, encoder })
+            SubplanKind::Hashed { values, keys } => {
+                let mut operands = |exprs: &[Expr]| -> Result<_> {
+                    let (compute, registers) = self.compiler.compile_each(exprs)?;
+                    Ok(Operands {
+                        compute,
+                        columns: registers.into_iter().zip(exprs.iter().map(|it| unordered(it.ty))).collect(),
+                    })
                 };
-                let (value, key) = (keyed(value)?, keyed(key)?);
-                Evaluation::Hashed(Box::new(HashedIn { value, key, keys: KeyTable::default(), has_null: None }))
+                let (values, own, mut read) = (operands(values)?, operands(keys)?, ColumnSet::new());
+                keys.iter().try_for_each(|key| planner::reads(key).map(|columns| read.add_all(&columns)))?;
+                Evaluation::Hashed(Box::new(HashedIn::new(values, own, self.saved(&read.to_vec()))))
             }
         };
         Ok(Box::new(Subplan {

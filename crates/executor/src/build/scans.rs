@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
-use catalog::{IndexLayout, RelationKind};
+use catalog::{Index, IndexLayout, RelationKind};
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
-use planner::plan::{IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess};
+use planner::plan::{IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess, TokenTest};
 use storage::{Cursor, Direction, Tree};
 use types::key::KeyColumn;
 use types::row::ColumnToDecode;
@@ -17,9 +17,10 @@ use crate::cte::CteScan;
 use crate::index::method::key_columns;
 use crate::memory::Charge;
 use crate::operator::Input;
+use crate::scan::bitmap::BitmapScan;
 use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
 use crate::scan::index::{Covering, IndexScan};
-use crate::scan::inverted::InvertedScan;
+use crate::scan::inverted::{IndexTest, InvertedScan};
 use crate::scan::search::{InList, Match, PrefixColumn, Range, Search};
 use crate::scan::set_functions::{FunctionCall, SetFunctions};
 use crate::scan::source::{Values, VirtualScan};
@@ -60,19 +61,20 @@ impl Builder<'_> {
             }
             Op::RowIdRangeScan(scan, bounds) => boxed(self.row_id_range_scan(scan, bounds, None)?),
             Op::InvertedScan(scan, access) => {
-                let ((compute_operands, operands), nothing) = (
-                    self.compiler.compile_each(access.tests.iter().map(|test| &test.operand))?,
-                    self.compiler.compile_into([])?,
-                );
+                let tests =
+                    Vec::from_iter(access.iter().flat_map(|it| it.tests.iter().map(move |test| (&it.index, test))));
+                let (compute_operands, operands) =
+                    self.compiler.compile_each(tests.iter().map(|(_, it)| &it.operand))?;
+                let nothing = self.compiler.compile_into([])?;
+                let test = |(&(index, test), operand): (&(&Arc<Index>, &TokenTest), _)| IndexTest {
+                    tree: self.plan.tree(index.tree).clone(),
+                    column: test.column,
+                    operator: test.operator,
+                    operand,
+                };
                 boxed(InvertedScan {
-                    tree: self.plan.tree(access.index.tree).clone(),
                     compute_operands,
-                    tests: access
-                        .tests
-                        .iter()
-                        .zip(operands)
-                        .map(|(test, operand)| (test.column, test.operator, operand))
-                        .collect(),
+                    tests: tests.iter().zip(operands).map(test).collect(),
                     found: self.row_id_scan(scan, nothing),
                     all: self.seq_scan(scan, None)?,
                     reads_all: false,
@@ -128,6 +130,11 @@ impl Builder<'_> {
         })
     }
 
+    pub(super) fn bitmap_scan(&mut self, scan: &Scan, ids: Input, filter: Option<&Expr>) -> Result<BitmapScan> {
+        let (scan_filter, row_id) = (self.scan_filter(scan, wanted(scan), filter)?, scan.source.row_id.index());
+        Ok(BitmapScan { ids, row_id, tree: self.tree(&scan.source), scan_filter, row: Vec::new() })
+    }
+
     pub(super) fn index_scan(&mut self, scan: &Scan, access: &IndexAccess, filter: Option<&Expr>) -> Result<IndexScan> {
         let (index, table) = (&access.index, &scan.source.table);
         let (columns, stored) = (Vec::from_iter(key_columns(index, table)), index.stored_columns(table));
@@ -157,6 +164,7 @@ impl Builder<'_> {
             batch: Vec::new(),
             batch_size: 0,
             range_scan: None,
+            streak: Default::default(),
             is_done: true,
             expected: 0,
             scans: 0,
@@ -285,13 +293,22 @@ impl Builder<'_> {
         let prefix = search.prefix.iter().zip(columns).map(|(key_match, &column)| match key_match {
             KeyMatch::Null => (held_as(column), Match::Null),
             KeyMatch::Equal(_) => (held_as(column), Match::Equal(register())),
+            KeyMatch::NotDistinct(_) => (held_as(column), Match::NotDistinct(register())),
             KeyMatch::AnyOf(_) => (held_as(column), Match::AnyOf(register(), InList::default())),
         });
         let prefix = prefix.collect();
         let range = search.range.as_ref().zip(columns.get(search.prefix.len())).map(|(range, &column)| {
-            let mut end = |bound: &Option<KeyBound>| bound.as_ref().map(|bound| (register(), bound.inclusive));
+            let later = &columns[search.prefix.len() + 1..];
+            let mut end = |bound: &Option<KeyBound>| match bound {
+                Some(bound) => {
+                    let first = (register(), bound.inclusive);
+                    (Some(first), later[..bound.rest.len()].iter().map(|&column| (register(), column)).collect())
+                }
+                None => (None, Vec::new()),
+            };
             let (lower, upper) = (end(&range.lower), end(&range.upper));
-            Range { column, ends: if column.descending { [upper, lower] } else { [lower, upper] } }
+            let (first, last) = if column.descending { (upper, lower) } else { (lower, upper) };
+            Range { column, ends: [first.0, last.0], rest: [first.1, last.1] }
         });
         Ok(Search { values, prefix, range, direction, ends: Default::default() })
     }

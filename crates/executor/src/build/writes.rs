@@ -230,6 +230,7 @@ impl Builder<'_> {
                 plan::Recheck::NullUnless(condition, columns) => {
                     RecheckStep::NullUnless(self.compiler.compile(condition)?, registers(columns))
                 }
+                plan::Recheck::Preserve(columns) => RecheckStep::Preserve(registers(columns)),
                 plan::Recheck::Compute(column) => {
                     RecheckStep::Compute(self.computed(std::slice::from_ref(column))?, column.id.index())
                 }

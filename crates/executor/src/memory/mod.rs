@@ -141,3 +141,32 @@ impl RowStore {
         (self.len, self.charge) = Default::default();
     }
 }
+
+/// The values of some registers, set aside while those hold another row.
+pub struct ParkedRow(Vec<(Register, Value)>);
+
+impl ParkedRow {
+    pub fn new(registers: Vec<Register>) -> ParkedRow {
+        ParkedRow(registers.into_iter().map(|register| (register, Value::Null)).collect())
+    }
+
+    #[inline]
+    pub fn park(&mut self, registers: &[Value]) {
+        for (register, value) in &mut self.0 {
+            value.set(&registers[*register]);
+        }
+    }
+
+    #[inline]
+    pub fn resume(&self, registers: &mut [Value]) {
+        for (register, value) in &self.0 {
+            registers[*register].set(value);
+        }
+    }
+
+    pub fn close(&mut self) {
+        for (_, value) in &mut self.0 {
+            *value = Value::Null;
+        }
+    }
+}

@@ -1,6 +1,5 @@
 //! Decodes stored rows into registers, for every kind of scan.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::{Result, RowId, Xid};
@@ -43,9 +42,9 @@ impl RowDecoder {
 
     /// A decoder for the columns of `row` that the expressions read.
     pub fn for_exprs<'a>(row: &TableRef, exprs: impl Iterator<Item = &'a Expr>) -> Result<RowDecoder> {
-        let mut read = BTreeSet::new();
+        let mut read = planner::ColumnSet::new();
         for expr in exprs {
-            read.append(&mut planner::reads(expr)?);
+            read.add_all(&planner::reads(expr)?);
         }
         let wanted = row.columns.iter().enumerate().filter(|(_, id)| read.contains(id));
         let wanted = wanted.map(|(position, id)| (position, id.index())).collect();

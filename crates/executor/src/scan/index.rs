@@ -31,6 +31,21 @@ const ROWS_AHEAD: usize = storage::MAX_PREFETCHED_ROWS - 1;
 /// Rows whose ids are closer probably share a page.
 const NEAR_ROWS: u64 = 32;
 
+/// After so many rows in a row that closely follow each other in the table, the next ones are taken to do so too, and the
+/// table is scanned that far ahead. The gap between two such rows is at most the last of these.
+const MIN_STREAK: u64 = 16;
+const MAX_WINDOW_ROWS: u64 = 4096;
+const MAX_GAP: u64 = 3;
+
+/// Tells when an index has its rows in the order of the table, as one on a serial key or a time of creation does.
+#[derive(Default)]
+pub struct Streak {
+    length: u64,
+    last: u64,
+    /// The last id that the scan of the table covers.
+    window_end: u64,
+}
+
 /// Where an index-only scan finds the columns that it needs.
 pub struct Covering {
     /// The leading keys.
@@ -84,6 +99,7 @@ pub struct IndexScan {
     pub batch_size: usize,
     /// If the batch's rows lie close together, one scan of the table finds them, in place of a look-up for each.
     pub range_scan: Option<Cursor>,
+    pub streak: Streak,
     pub cursor: Cursor,
     pub row: Vec<u8>,
     pub is_done: bool,
@@ -190,6 +206,20 @@ impl IndexScan {
         }
     }
 
+    /// Starts, keeps or ends the scan of the table that an unbatched index scan may have beside it.
+    #[inline]
+    fn follow_streak(&mut self, id: RowId) {
+        let streak = &mut self.streak;
+        let follows = (1..=MAX_GAP).contains(&id.0.wrapping_sub(streak.last));
+        (streak.length, streak.last) = (if follows { streak.length + 1 } else { 0 }, id.0);
+        if streak.length < MIN_STREAK {
+            self.range_scan = None;
+        } else if self.range_scan.is_none() || id.0 > streak.window_end {
+            streak.window_end = id.0 + streak.length.min(MAX_WINDOW_ROWS);
+            self.range_scan.get_or_insert_default().open_rows(id, RowId(streak.window_end));
+        }
+    }
+
     /// Fetches the row, and says whether it passes.
     #[inline]
     fn admits(&mut self, id: RowId, cx: &mut Context<'_>) -> Result<bool> {
@@ -197,9 +227,15 @@ impl IndexScan {
             return self.scan_filter.admits(id, Xid(0), &[], cx);
         }
         runtime::yield_point()?;
+        if !self.by_row_id && !self.is_small {
+            self.follow_streak(id);
+        }
         if let Some(cursor) = &mut self.range_scan {
             while let Some(entry) = cursor.next(cx.host.txn(), &self.table_tree, cx.snapshot)? {
                 if entry.id == id {
+                    if let Some(covers) = &self.covers {
+                        covers.from_row.admits(id, entry.writer, entry.bytes, cx)?;
+                    }
                     return self.scan_filter.admits(id, entry.writer, entry.bytes, cx);
                 }
             }
@@ -226,6 +262,7 @@ impl Operator for IndexScan {
         self.run = None;
         self.sole_key.clear();
         self.expected = 0;
+        self.streak.length = 0;
         self.scans += 1;
         self.batch_size = BATCH_ROWS.start;
         self.is_done = !self.search.start(cx)?;

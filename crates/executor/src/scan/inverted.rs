@@ -17,11 +17,21 @@ const FIRST_BUDGET: usize = 512;
 /// About how many entries can be read for the price of fetching and testing a row.
 const ENTRIES_PER_ROW: usize = 16;
 
-pub struct InvertedScan {
+/// `column operator operand`, on the index that has this tree.
+pub struct IndexTest {
     pub tree: Tree,
+    pub column: InvertedColumn,
+    pub operator: &'static str,
+    pub operand: Register,
+}
+
+/// What one index is asked.
+type Need<'a> = (&'a Tree, &'a TokenQuery);
+
+pub struct InvertedScan {
     pub compute_operands: Program,
-    /// The conditions that the index serves, each as `column operator operand`.
-    pub tests: Vec<(InvertedColumn, &'static str, Register)>,
+    /// The conditions that the table's inverted indexes serve.
+    pub tests: Vec<IndexTest>,
     pub found: RowIdScan,
     /// The fallback for when the index tells nothing, or the ids would outgrow `work_mem`.
     pub all: SeqScan,
@@ -30,7 +40,7 @@ pub struct InvertedScan {
 
 impl InvertedScan {
     /// The ids in order, among which are all that meet the need. `None` if it takes more than `budget` entries to tell.
-    fn find(&self, need: &TokenQuery, budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+    fn find(&self, (tree, need): Need<'_>, budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
         base::stack::check()?;
         let mut ids = Vec::new();
         match need {
@@ -42,23 +52,25 @@ impl InvertedScan {
                     last.as_ref().map(Vec::as_slice),
                     Direction::Forward,
                 );
-                while let Some(entry) = cursor.next(cx.host.txn(), &self.tree, cx.snapshot)? {
+                while let Some(entry) = cursor.next(cx.host.txn(), tree, cx.snapshot)? {
                     if ids.len() == budget {
                         return Ok(None);
                     }
                     runtime::yield_point()?;
                     ids.push(entry.id);
                 }
-                self.tree.count_usage(storage::UsageCounter::Read, ids.len() as u64);
+                tree.count_usage(storage::UsageCounter::Read, ids.len() as u64);
                 ids.sort_unstable();
                 ids.dedup();
             }
-            TokenQuery::All(parts) => return self.find_all(parts, budget, cx),
+            TokenQuery::All(parts) => {
+                return self.find_all(&Vec::from_iter(parts.iter().map(|it| (tree, it))), budget, cx);
+            }
             TokenQuery::AtLeast(count, parts) => {
                 let mut count = *count;
                 for part in parts {
                     // A part that is too common is taken to be met.
-                    match self.find(part, budget - ids.len(), cx)? {
+                    match self.find((tree, part), budget - ids.len(), cx)? {
                         Some(found) => ids.extend(found),
                         None if count == 1 => return Ok(None),
                         None => count -= 1,
@@ -71,10 +83,10 @@ impl InvertedScan {
         Ok(Some(ids))
     }
 
-    fn find_all(&self, parts: &[TokenQuery], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
-        for (first, part) in parts.iter().enumerate() {
+    fn find_all(&self, parts: &[Need<'_>], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {
+        for (first, &part) in parts.iter().enumerate() {
             let Some(mut ids) = self.find(part, budget, cx)? else { continue };
-            for other in parts[first + 1..].iter().chain(&parts[..first]) {
+            for &other in parts[first + 1..].iter().chain(&parts[..first]) {
                 let budget = (ids.len() * ENTRIES_PER_ROW).min(most_ids(cx));
                 if budget > 0
                     && let Some(found) = self.find(other, budget, cx)?
@@ -94,13 +106,16 @@ fn most_ids(cx: &Context<'_>) -> usize {
 
 impl Operator for InvertedScan {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.tree.count_usage(storage::UsageCounter::Scans, 1);
         self.compute_operands.run(cx)?;
-        let needs = self
-            .tests
-            .iter()
-            .map(|&(column, operator, operand)| column.token_query(operator, &cx.registers[operand], cx.host));
-        let (needs, mut budget) = (needs.collect::<Result<Vec<_>>>()?, FIRST_BUDGET);
+        let mut queries = Vec::new();
+        for of_one_index in self.tests.chunk_by(|a, b| a.tree.id() == b.tree.id()) {
+            of_one_index[0].tree.count_usage(storage::UsageCounter::Scans, 1);
+            for test in of_one_index {
+                queries.push(test.column.token_query(test.operator, &cx.registers[test.operand], cx.host)?);
+            }
+        }
+        let (needs, mut budget) =
+            (Vec::from_iter(self.tests.iter().map(|test| &test.tree).zip(&queries)), FIRST_BUDGET);
         let found = loop {
             match self.find_all(&needs, budget, cx)? {
                 None if budget < most_ids(cx) => budget = (8 * budget).min(most_ids(cx)),

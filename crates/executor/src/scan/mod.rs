@@ -1,6 +1,8 @@
 //! The leaves of a plan: the operators that read tables, indexes, functions and lists of values.
 
+pub mod bitmap;
 mod decoder;
+pub mod distinct_values;
 pub mod filter;
 pub mod index;
 pub mod inverted;

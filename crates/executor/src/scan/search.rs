@@ -36,6 +36,7 @@ impl PrefixColumn {
 pub enum Match {
     Null,
     Equal(Register),
+    NotDistinct(Register),
     AnyOf(Register, InList),
 }
 
@@ -80,6 +81,8 @@ impl InList {
 pub struct Range {
     pub column: KeyColumn,
     pub ends: [Option<(Register, bool)>; 2],
+    /// For each end, values for the columns after that, as in `(a, b) > (1, 2)`. They count up to the first NULL.
+    pub rest: [Vec<(Register, KeyColumn)>; 2],
 }
 
 /// The keys to look for.
@@ -100,7 +103,7 @@ impl Search {
         let mut possible = true;
         for (column, key_match) in &mut self.prefix {
             match key_match {
-                Match::Null => {}
+                Match::Null | Match::NotDistinct(_) => {}
                 Match::Equal(value) => possible &= !cx.registers[*value].is_null(),
                 Match::AnyOf(array, choices) => {
                     choices.load(&cx.registers[*array], *column, self.direction);
@@ -129,16 +132,19 @@ impl Search {
         for (column, key_match) in &self.prefix {
             match key_match {
                 Match::Null => column.encode(&Value::Null, first),
-                Match::Equal(value) => column.encode(&registers[*value], first),
+                Match::Equal(value) | Match::NotDistinct(value) => column.encode(&registers[*value], first),
                 Match::AnyOf(_, choices) => first.extend_from_slice(choices.keys.get(choices.order[choices.current])),
             }
         }
         let Some(range) = &self.range else { return };
         last.clone_from(first);
-        for (key, end, null) in [(first, range.ends[0], NULL_FIRST), (last, range.ends[1], NULL_LAST)] {
-            match end {
+        for (side, (key, null)) in [(first, NULL_FIRST), (last, NULL_LAST)].into_iter().enumerate() {
+            match range.ends[side] {
                 Some((value, _)) => range.column.encode(&registers[value], key),
                 None => key.push(null),
+            }
+            for &(value, column) in range.rest[side].iter().take_while(|&&(value, _)| !registers[value].is_null()) {
+                column.encode(&registers[value], key);
             }
         }
     }

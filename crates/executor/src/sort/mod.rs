@@ -1,6 +1,8 @@
 //! Sorting rows: the operator for ORDER BY, and the sorter that joins and aggregates spill to.
 
 pub mod external;
+pub mod incremental;
+pub mod merge_append;
 
 use base::Result;
 use expr::Register;
@@ -84,6 +86,11 @@ fn restore(carried: &[(Register, &'static TypeDef)], payload: &[u8], registers: 
     carried.iter().try_for_each(|&(register, def)| reader.read_into(def, &mut registers[register]))
 }
 
+/// How many rows the limit that fills this register can use.
+fn bound_in(register: Option<Register>, cx: &Context<'_>) -> Option<usize> {
+    register.map(|at| &cx.registers[at]).filter(|bound| !bound.is_null()).map(|bound| bound.as_int() as usize)
+}
+
 pub struct Sort {
     pub input: Input,
     pub rows: RowSorter,
@@ -92,8 +99,7 @@ pub struct Sort {
 
 impl Operator for Sort {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        let bound = self.bound.map(|bound| &cx.registers[bound]).filter(|bound| !bound.is_null());
-        self.rows.start(cx, bound.map(|bound| bound.as_int() as usize));
+        self.rows.start(cx, bound_in(self.bound, cx));
         self.input.open(cx)?;
         while self.input.next(cx)? {
             self.rows.push(cx, &[])?;

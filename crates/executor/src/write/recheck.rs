@@ -32,6 +32,8 @@ pub enum RecheckStep {
     NullUnless(Program, Vec<Register>),
     /// Computes a column again.
     Compute(Program, Register),
+    /// Saves registers that the next steps may overwrite.
+    Preserve(Vec<Register>),
 }
 
 /// A table whose current row is to be locked or written.
@@ -138,6 +140,9 @@ impl Recheck {
                 RecheckStep::Compute(column, register) => {
                     self.saved.push((*register, cx.registers[*register].clone()));
                     column.run(cx)?;
+                }
+                RecheckStep::Preserve(registers) => {
+                    self.saved.extend(registers.iter().map(|&at| (at, cx.registers[at].clone())));
                 }
                 _ => {}
             }

@@ -7,18 +7,23 @@ use ir::{ColumnId, Expr, ExprKind, Quantifier};
 use types::Env;
 
 use crate::analyze::columns_of;
+use crate::column_set::ColumnSet;
 use crate::plan::{Node, Op, Plan, SubplanKind};
 
 pub fn writer<'a>(plan: &'a Plan, names: &'a dyn Names, env: &'a dyn Env) -> Deparser<'a> {
     let subplans = (0..plan.subplans.len()).map(|index| subplan_use(plan, index)).collect();
     let mut writer = Deparser::new(names, env, &plan.registers, Style::default()).with_subplans(subplans);
     let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
-    let mut sources = 0;
+    // A table that is read in several ways counts once.
+    let (mut tables, mut others) = (ColumnSet::new(), 0);
     for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
         define_columns(&mut writer, plan, node);
-        sources += usize::from(node.inputs.is_empty() && !matches!(node.op, Op::Single));
+        match node.op.scan() {
+            Some(scan) => tables.insert(scan.source.row_id),
+            None => others += usize::from(node.inputs.is_empty() && !matches!(node.op, Op::Single)),
+        }
     }
-    writer.qualifies = sources > 1;
+    writer.qualifies = tables.iter().count() + others > 1;
     writer
 }
 
@@ -35,6 +40,9 @@ fn define_columns(writer: &mut Deparser, plan: &Plan, node: &Node) {
             define_source(&functions.alias, functions.calls.iter().flat_map(|call| call.columns.clone()).collect());
         }
         Op::CommonScan { columns, alias, .. } => define_source(alias, columns.to_vec()),
+        Op::DistinctValues { current, .. } => {
+            writer.define(*current, ColumnSource::column(&Rc::from("distinct"), "value"))
+        }
         Op::Project(columns) => {
             for column in columns {
                 let (value, is_copy) = (Rc::new(column.expr.clone()), matches!(column.expr.kind, ExprKind::Column(_)));
@@ -86,8 +94,10 @@ fn subplan_use(plan: &Plan, index: usize) -> (String, Vec<Expr>) {
             let word = if *quantifier == Quantifier::Any { "ANY" } else { "ALL" };
             (format!("({word} {{0}} FROM {name})"), vec![test.clone()])
         }
-        SubplanKind::Hashed { value, .. } => {
-            (format!("(ANY ({{shown 0}} = (hashed {name}).col1))"), vec![value.clone()])
+        SubplanKind::Hashed { values, .. } => {
+            let tests = (0..values.len()).map(|at| format!("({{shown {at}}} = (hashed {name}).col{})", at + 1));
+            let tests = Vec::from_iter(tests).join(" AND ");
+            (if values.len() == 1 { format!("(ANY {tests})") } else { format!("(ANY ({tests}))") }, values.clone())
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use base::Result;
 use deparser::Deparser;
-use ir::{ColumnId, Expr, ExprKind, TableRef};
+use ir::{ColumnId, Expr, ExprKind, SortKey, TableRef};
 use types::Env;
 
 use super::Property::{Bare, List, Text};
@@ -20,11 +20,19 @@ struct Describer<'a> {
     env: &'a dyn Env,
     /// The subplans that have been described.
     shown: HashSet<usize>,
+    /// Whether the next step gives only row ids.
+    is_in_bitmap: bool,
 }
 
 pub fn describe(plan: &Plan, options: &Options<'_>, env: &dyn Env) -> Result<Step> {
-    let mut describer =
-        Describer { plan, options, writer: columns::writer(plan, options.names, env), env, shown: HashSet::new() };
+    let mut describer = Describer {
+        plan,
+        options,
+        writer: columns::writer(plan, options.names, env),
+        env,
+        shown: HashSet::new(),
+        is_in_bitmap: false,
+    };
     let mut root = describer.step(&plan.root)?;
     if options.verbose && !plan.output.is_empty() {
         describer.writer.unqualified.clear();
@@ -71,13 +79,18 @@ impl Step {
     }
 }
 
+/// The equality of a loop that is a merge join.
+fn merge_key(join: &Node) -> Option<&Expr> {
+    if let Op::MergeSide { key, .. } = &join.inputs[1].op { Some(&key.equality) } else { None }
+}
+
 impl<'a> Describer<'a> {
     fn step(&mut self, top: &'a Node) -> Result<Step> {
         base::stack::check()?;
         // These are not steps of their own to PostgreSQL.
         let mut chain = vec![top];
-        while let Some(Node { op: Op::Project(_) | Op::With(_) | Op::Expand(_), inputs, .. }) = chain.last() {
-            chain.push(&inputs[0]);
+        while let Some(input) = self.stand_in(chain[chain.len() - 1]) {
+            chain.push(input);
         }
         let node = chain[chain.len() - 1];
         self.writer.unqualified = node.op.scan().map_or(Vec::new(), |scan| columns_of(&scan.source).collect());
@@ -103,7 +116,9 @@ impl<'a> Describer<'a> {
             }
         }
         for (position, input) in node.inputs.iter().enumerate() {
+            self.is_in_bitmap = matches!(node.op, Op::BitmapAnd(_) | Op::BitmapOr(_));
             let mut child = self.step(input)?;
+            self.is_in_bitmap = false;
             let helper = match &node.op {
                 Op::HashJoin(join) if join.merges => Some("Sort"),
                 Op::HashJoin(_) if position == 1 => Some("Hash"),
@@ -112,11 +127,8 @@ impl<'a> Describer<'a> {
             if let Some(kind) = helper {
                 child = Step { children: vec![child.is("Outer")], ..self.estimated(Step::new(kind), input, input) };
             }
-            step.children.push(child.is(if matches!(node.op, Op::Append) {
-                "Member"
-            } else {
-                ["Outer", "Inner"][position]
-            }));
+            let is_member = matches!(node.op, Op::Append | Op::MergeAppend { .. } | Op::BitmapAnd(_) | Op::BitmapOr(_));
+            step.children.push(child.is(if is_member { "Member" } else { ["Outer", "Inner"][position] }));
         }
         let members = self.options.measures.members.get(&std::ptr::from_ref(node).addr());
         // They are taken out, since describing them may park.
@@ -126,6 +138,17 @@ impl<'a> Describer<'a> {
         }
         self.add_subplans(&chain, &mut step)?;
         Ok(step)
+    }
+
+    /// The input that is shown in the place of a node, if any. A look-up's hash table is shown only if it came to be built.
+    fn stand_in(&self, node: &'a Node) -> Option<&'a Node> {
+        match (&node.op, &node.inputs[..]) {
+            (Op::Project(_) | Op::With(_) | Op::Expand(_) | Op::MergeSide { .. }, [input]) => Some(input),
+            (Op::Probe { .. }, [whole, look_up]) => {
+                self.options.measures.of(whole, false).is_none_or(|measure| measure.loops == 0).then_some(look_up)
+            }
+            _ => None,
+        }
     }
 
     fn add_subplans(&mut self, chain: &[&Node], step: &mut Step) -> Result<()> {
@@ -148,20 +171,23 @@ impl<'a> Describer<'a> {
 
     fn estimated(&self, step: Step, top: &Node, node: &Node) -> Step {
         const VARIABLE_BYTES: i32 = 32;
-        let blocks = matches!(node.op, Op::Sort { .. } | Op::Aggregate(_) | Op::Materialize { .. });
         let scans = node.descendants().filter_map(|node| node.op.scan());
         let lengths =
             scans.flat_map(|scan| scan.needed.iter().map(|&position| scan.source.table.columns[position].ty.def().len));
         let width = lengths.map(|len| if len < 0 { VARIABLE_BYTES } else { len.into() }).sum();
         let measure = self.options.measures.of(top, false);
-        Step { estimate: (if blocks { node.cost } else { 0.0 }, top.cost, top.rows, width), measure, ..step }
+        Step { estimate: (top.cost.once + top.cost.startup, top.cost.total(), top.rows, width), measure, ..step }
     }
 
     fn heading(&self, node: &Node) -> Step {
         match &node.op {
-            Op::Single | Op::Supplied(_) | Op::Gate(_) | Op::Project(_) | Op::With(_) | Op::Expand(_) => {
-                Step::new("Result")
-            }
+            Op::Single
+            | Op::Supplied(_)
+            | Op::Gate(_)
+            | Op::Project(_)
+            | Op::With(_)
+            | Op::Expand(_)
+            | Op::MergeSide { .. } => Step::new("Result"),
             Op::Values(_) => {
                 Step::new("Values Scan").titled("Values Scan on \"*VALUES*\"".to_owned()).with("Alias", "*VALUES*")
             }
@@ -174,13 +200,22 @@ impl<'a> Describer<'a> {
             Op::VirtualScan { scan, .. } | Op::SeqScan(scan) => Step::new("Seq Scan").on_table(&scan.source),
             Op::RowIdScan(scan, _) => Step::new("Tid Scan").on_table(&scan.source),
             Op::RowIdRangeScan(scan, _) => Step::new("Tid Range Scan").on_table(&scan.source),
-            Op::InvertedScan(scan, crate::plan::InvertedAccess { index, .. }) => {
-                let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {}", index.name));
-                step.with("Index Name", &index.name).on_table(&scan.source)
+            Op::InvertedScan(scan, access) => {
+                let names = Vec::from_iter(access.iter().map(|it| &it.index.name[..])).join(", ");
+                let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {names}"));
+                step.with("Index Name", &names).on_table(&scan.source)
             }
             Op::SummaryScan(scan, crate::plan::SummaryAccess { index, .. }) => {
                 let step = Step::new("Index Scan").titled(format!("Block Range Index Scan using {}", index.name));
                 step.with("Index Name", &index.name).on_table(&scan.source)
+            }
+            Op::BitmapScan(scan) => Step::new("Bitmap Heap Scan").on_table(&scan.source),
+            Op::BitmapAnd(_) => Step::new("BitmapAnd"),
+            Op::BitmapOr(_) => Step::new("BitmapOr"),
+            Op::DistinctValues { .. } => Step::new("Distinct Values"),
+            Op::IndexScan(_, access) if self.is_in_bitmap => {
+                let name = &access.index.name;
+                Step::new("Bitmap Index Scan").titled(format!("Bitmap Index Scan on {name}")).with("Index Name", name)
             }
             Op::IndexScan(scan, access) => {
                 let (kind, name) =
@@ -198,18 +233,25 @@ impl<'a> Describer<'a> {
                 )
             }
             Op::FamilyScan(family) if !family.order.is_empty() && !family.is_sequential => Step::new("Merge Append"),
+            Op::MergeAppend { .. } => Step::new("Merge Append"),
             Op::Append | Op::FamilyScan(_) => Step::new("Append"),
             Op::Recursion { .. } => Step::new("Recursive Union"),
+            Op::NestedLoop { kind, .. } if merge_key(node).is_some() => Step::join("Merge Join", "Merge", *kind),
             Op::NestedLoop { kind, .. } => Step::join("Nested Loop", "Nested Loop", *kind),
             Op::HashJoin(join) if join.merges => Step::join("Merge Join", "Merge", join.kind),
             Op::HashJoin(join) => Step::join("Hash Join", "Hash", join.kind),
-            Op::Probe { .. } => Step::new("Memoize"),
+            Op::Probe { .. } => Step::new("Hash Lookup"),
+            Op::Memoize { .. } => Step::new("Memoize"),
             Op::Materialize { .. } => Step::new("Materialize"),
             Op::Aggregate(aggregate) if aggregate.keys.is_empty() => Step::new("Aggregate").with("Strategy", "Plain"),
+            Op::Aggregate(aggregate) if aggregate.is_sorted => {
+                Step::new("Aggregate").titled("GroupAggregate".to_owned()).with("Strategy", "Sorted")
+            }
             Op::Aggregate(_) => Step::new("Aggregate").titled("HashAggregate".to_owned()).with("Strategy", "Hashed"),
             Op::Window(_) => Step::new("WindowAgg"),
             Op::Unique(_) => Step::new("Unique"),
-            Op::Sort { .. } => Step::new("Sort"),
+            Op::Sort { presorted: 0, .. } => Step::new("Sort"),
+            Op::Sort { .. } => Step::new("Incremental Sort"),
             Op::Limit { .. } => Step::new("Limit"),
             Op::LockRows { .. } => Step::new("LockRows"),
             Op::Write(write) => {
@@ -221,21 +263,27 @@ impl<'a> Describer<'a> {
 
     fn details(&mut self, node: &Node) -> Result<Vec<(&'static str, Property)>> {
         fn equalities(keys: &[crate::plan::JoinKey]) -> impl Iterator<Item = &Expr> {
-            keys.iter().map(|[_, _, equality]| equality)
+            keys.iter().map(|key| &key.equality)
         }
         Ok(match &node.op {
             Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::SummaryScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::InvertedScan(_, access) => {
-                vec![("Index Cond", self.conjunction(access.tests.iter().map(|test| &test.condition))?)]
+                vec![(
+                    "Index Cond",
+                    self.conjunction(access.iter().flat_map(|it| &it.tests).map(|test| &test.condition))?,
+                )]
             }
             Op::Gate(condition) => vec![("One-Time Filter", self.conjunction([condition])?)],
-            Op::NestedLoop { condition, .. } => vec![("Join Filter", self.conjunction(condition)?)],
+            Op::NestedLoop { condition, .. } => {
+                vec![("Merge Cond", self.conjunction(merge_key(node))?), ("Join Filter", self.conjunction(condition)?)]
+            }
             Op::HashJoin(join) => vec![
                 (if join.merges { "Merge Cond" } else { "Hash Cond" }, self.conjunction(equalities(&join.keys))?),
                 ("Join Filter", self.conjunction(&join.condition)?),
             ],
-            Op::Probe { keys: probed, .. } => vec![("Cache Key", self.conjunction(equalities(probed))?)],
+            Op::Probe { keys: probed, .. } => vec![("Hash Cond", self.conjunction(equalities(probed))?)],
+            Op::Memoize { keys, .. } => vec![("Cache Key", self.columns(keys.iter().copied())?)],
             Op::Aggregate(aggregate) => match &node.inputs[0].op {
                 Op::Expand(expand) => {
                     let set =
@@ -247,16 +295,11 @@ impl<'a> Describer<'a> {
                     List(aggregate.keys.iter().map(|key| self.writer.typed_expression(key)).collect::<Result<_>>()?),
                 )],
             },
-            Op::Sort { keys, .. } => {
-                vec![(
-                    "Sort Key",
-                    List(
-                        keys.iter()
-                            .map(|key| Ok(self.column(key.column)? + deparser::order_words(key.order)))
-                            .collect::<Result<_>>()?,
-                    ),
-                )]
-            }
+            Op::Sort { keys, presorted, .. } => vec![
+                ("Sort Key", self.sort_keys(keys)?),
+                ("Presorted Key", self.columns(keys[..*presorted].iter().map(|key| key.column))?),
+            ],
+            Op::MergeAppend { keys, .. } => vec![("Sort Key", self.sort_keys(keys)?)],
             Op::Write(write) => match &write.method {
                 Method::Upsert { insert, arbiters, update, .. } => vec![
                     ("Conflict Resolution", Text(if update.is_some() { "UPDATE" } else { "NOTHING" }.to_owned())),
@@ -270,6 +313,11 @@ impl<'a> Describer<'a> {
             },
             _ => Vec::new(),
         })
+    }
+
+    fn sort_keys(&mut self, keys: &[SortKey]) -> Result<Property> {
+        let written = keys.iter().map(|key| Ok(self.column(key.column)? + deparser::order_words(key.order)));
+        written.collect::<Result<_>>().map(List)
     }
 
     fn conjunction<'e>(&mut self, conditions: impl IntoIterator<Item = &'e Expr>) -> Result<Property> {

@@ -73,7 +73,7 @@ impl Measures {
         let roots = plan.subplans.iter().map(|it| &it.root).chain(plan.commons.iter().flat_map(|it| &it.root));
         for node in roots.chain([&plan.root]).flat_map(Node::descendants) {
             let Op::FamilyScan(scan) = &node.op else { continue };
-            let values = scan.values().map(|value| crate::estimate::value_of(value, arguments, host));
+            let values = scan.values().map(|value| crate::estimate::trial::value_of(value, arguments, host));
             let (values, mut places) = (values.collect::<Result<Option<Vec<_>>>>()?, Vec::new());
             let mut known = values.iter().flatten().map(|value| &**value);
             scan.select(values.as_ref().map(|_| &mut known as _), &mut places);

@@ -59,6 +59,10 @@ impl binder::Host for Context {
 }
 
 impl planner::Host for Context {
+    fn set_quiet(&mut self, is_quiet: bool) -> bool {
+        std::mem::replace(&mut self.planning.is_quiet, is_quiet)
+    }
+
     fn planner_settings(&self) -> planner::Settings {
         self.settings.current.planner()
     }

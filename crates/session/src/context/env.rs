@@ -82,6 +82,9 @@ impl Env for Context {
     }
 
     fn notice(&mut self, notice: Error) {
+        if self.planning.is_quiet {
+            return;
+        }
         self.log_message(&notice, None);
         if self.settings.current.is_sent_to_client(notice.severity) {
             self.notices.push(notice.without_offset());

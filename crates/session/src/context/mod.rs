@@ -88,6 +88,8 @@ pub(crate) struct Planning {
     pub clock_was_read: Cell<bool>,
     /// The memory taken by the constants that the planner has folded so far.
     pub folded_bytes: Cell<usize>,
+    /// Whether the planner is trying an expression out, whose notices are nobody's business.
+    pub is_quiet: bool,
     /// Whether the plan calls a routine that a user has defined.
     pub routine_was_bound: bool,
     pub lookup_mode: binder::LookupMode,

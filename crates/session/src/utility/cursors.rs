@@ -251,6 +251,7 @@ impl Context {
                 let parameters = if types.is_empty() { Parameters::None } else { Parameters::Declared(types) };
                 let mut statement = binder::bind(cx, &syntax::ast::Statement::Query(query), parameters)?;
                 tables = binder::add_row_ids(&mut statement);
+                statement.is_for_cursor = true;
                 Ok((statement, None))
             })
         };

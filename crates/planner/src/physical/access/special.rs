@@ -1,0 +1,81 @@
+//! Searches that need no index: of a catalog by one of its keys, and of a table by `ctid`.
+
+use catalog::{RelationKind, VirtualTable};
+use ir::{Expr, ExprKind, TableRef};
+use types::Type;
+
+use super::restriction::{Restriction, Usable};
+use crate::cost::{self, Cost};
+use crate::plan::{KeyMatch, Node, Op, Scan};
+
+/// The conditions must still be tested.
+pub fn search(table: &TableRef, usable: &[Usable<'_>], conditions: &[Expr]) -> Option<Node> {
+    match table.table.rows {
+        RelationKind::Virtual(definition) => virtual_search(table, definition, usable, conditions),
+        _ => row_id_search(table, usable),
+    }
+}
+
+fn virtual_search(
+    table: &TableRef,
+    definition: &VirtualTable,
+    usable: &[Usable<'_>],
+    conditions: &[Expr],
+) -> Option<Node> {
+    let keys = || {
+        definition.keys.iter().filter_map(|&key| {
+            let position = definition.columns.iter().position(|column| column.0 == key)?;
+            Some((key, table.columns[position], definition.columns[position].1))
+        })
+    };
+    let matches_on = |column| {
+        usable.iter().filter_map(move |usable| match &usable.restriction {
+            Restriction::Match(found) if usable.subject.as_column() == Some(column) => Some(found),
+            _ => None,
+        })
+    };
+    let found = || keys().flat_map(|(key, column, ty)| matches_on(column).map(move |found| (key, ty, found)));
+    let equal = found().filter_map(|(key, _, found)| match found {
+        KeyMatch::Equal(value) => Some((key, value.clone())),
+        _ => None,
+    });
+    let listed = found().filter_map(|(key, ty, found)| match found {
+        KeyMatch::AnyOf(oids) if ty == Type::OID => Some((key, oids.clone())),
+        _ => None,
+    });
+    let spelled = keys().filter_map(|(key, column, _)| {
+        Some((key, conditions.iter().find_map(|it| crate::implied::only_match(it, column))?))
+    });
+    let key = equal.chain(listed).chain(spelled).next()?;
+    Some(Node::leaf(
+        Op::VirtualScan { scan: Scan::new(table.clone()), key: Some(key) },
+        5.0,
+        Cost::running(5.0 * cost::DESCENT),
+    ))
+}
+
+fn row_id_search(table: &TableRef, usable: &[Usable<'_>]) -> Option<Node> {
+    let mut on_row_id = usable.iter().filter(|usable| usable.subject.as_column() == Some(table.row_id));
+    let ids = on_row_id.find_map(|usable| match &usable.restriction {
+        Restriction::Match(KeyMatch::Equal(id)) => {
+            Some(Expr::new(ExprKind::Array(vec![id.clone()]), Type::TID.array()?))
+        }
+        Restriction::Match(KeyMatch::AnyOf(ids)) => Some(ids.clone()),
+        _ => None,
+    })?;
+    let rows = cost::array_length(&ids).max(1.0);
+    Some(Node::leaf(Op::RowIdScan(Scan::new(table.clone()), ids), rows, Cost::running(rows * cost::DESCENT)))
+}
+
+/// The first and the last `ctid` that the conditions may admit, if they bound it. They must still be tested.
+pub fn row_id_range(table: &TableRef, usable: &[Usable<'_>]) -> Option<[Expr; 2]> {
+    const LAST_TID: i64 = (1 << 48) - 1;
+    let [mut lowers, mut uppers] = [1, LAST_TID].map(|end| vec![Expr::constant(types::Value::Int(end), Type::TID)]);
+    for usable in usable.iter().filter(|usable| usable.subject.as_column() == Some(table.row_id)) {
+        if let Restriction::Bound { lower, bound, .. } = &usable.restriction {
+            if *lower { &mut lowers } else { &mut uppers }.push(bound.value.clone());
+        }
+    }
+    let tightest = |greatest, args| Expr::new(ExprKind::MinMax { greatest, args }, Type::TID);
+    (lowers.len() > 1 || uppers.len() > 1).then(|| [tightest(true, lowers), tightest(false, uppers)])
+}
