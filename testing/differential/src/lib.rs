@@ -2,6 +2,8 @@
 //!
 //! The testers reach Trunkline only as a program, so they can test any build of it.
 
+pub mod application;
 pub mod histories;
 pub mod queries;
 pub mod servers;
+mod switches;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, Parser};
+use differential::application::{self, Finding};
 use differential::histories;
 use differential::queries::{STATEMENTS_PER_SEED, Tester};
 use differential::servers::Trunkline;
@@ -31,6 +32,10 @@ struct Options {
     /// The databases' default collation, such as en-US. Without it, text sorts by code point.
     #[arg(long)]
     icu_locale: Option<String>,
+    /// Runs an application's statements on a database of so many people, in place of arbitrary ones on small tables. With
+    /// PostgreSQL, it also reports those that take several times as long.
+    #[arg(long, value_name = "PEOPLE")]
+    application: Option<u64>,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -60,6 +65,9 @@ fn queries(options: &Options) -> io::Result<bool> {
 
 fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<bool> {
     let server = Trunkline::start(&options.program, None, options.icu_locale.as_deref())?;
+    if let Some(people) = options.application {
+        return compare_application(options, application::Tester::start(&server.address, postgres, people)?);
+    }
     let (mut tester, mut differences) = (Tester::start(&server.address, postgres)?, 0);
     for (done, seed) in (1u64..).zip(options.seed..options.seed + options.count) {
         if let Some(difference) = tester.run(seed)? {
@@ -74,4 +82,26 @@ fn compare(options: &Options, postgres: Option<&Address>) -> io::Result<bool> {
     }
     println!("{} statements compared, {differences} differences", tester.compared);
     Ok(differences == 0)
+}
+
+fn compare_application(options: &Options, mut tester: application::Tester) -> io::Result<bool> {
+    let (mut differences, mut cliffs) = (0, 0);
+    for number in options.seed * STATEMENTS_PER_SEED..(options.seed + options.count) * STATEMENTS_PER_SEED {
+        let (count, report) = match tester.run(number)? {
+            Some(Finding::Difference(report)) => (&mut differences, report),
+            Some(Finding::Cliff(report)) => (&mut cliffs, report),
+            None => continue,
+        };
+        *count += 1;
+        println!("-- statement {number}\n{report}");
+        if differences == options.max_failures {
+            break;
+        }
+    }
+    println!("{} statements compared, {differences} differences", tester.compared);
+    if !tester.speedups.is_empty() {
+        let mean = (tester.speedups.iter().map(|it| it.ln()).sum::<f64>() / tester.speedups.len() as f64).exp();
+        println!("{mean:.2} times PostgreSQL's speed, {cliffs} cliffs");
+    }
+    Ok(differences == 0 && cliffs == 0)
 }

@@ -13,20 +13,14 @@ use schema::Schema;
 use sqltest::{Address, Connection};
 use text::Sql;
 
+use crate::switches::variations;
+
 pub const STATEMENTS_PER_SEED: u64 = 100;
-/// The first is what the others are compared with.
-const SETTINGS: &[&str] = &[
-    "",
-    "SET enable_indexscan = off; SET work_mem = '64kB'",
-    "SET enable_seqscan = off; SET enable_sort = off",
-    "SET enable_nestloop = off; SET work_mem = '64kB'",
-    "SET enable_hashjoin = off; SET enable_nestloop = off; SET enable_indexonlyscan = off",
-    "SET enable_hashjoin = off; SET enable_mergejoin = off",
-];
 /// Some random joins are huge. Their answers are not compared.
 const TIME_LIMIT: &str = "SET statement_timeout = 1000";
 
 pub struct Tester {
+    /// With the planner's own choices, and then with each variation.
     ours: Vec<Connection>,
     postgres: Option<Connection>,
     /// How many statements had answers to compare.
@@ -49,7 +43,8 @@ enum Reference {
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.setup.iter().chain([&self.statement]).try_for_each(|statement| writeln!(f, "{statement};"))?;
-        let reference = if let Reference::Settings(number) = self.reference { SETTINGS[number] } else { "PostgreSQL" };
+        let reference =
+            if let Reference::Settings(number) = self.reference { &variations()[number - 1] } else { "PostgreSQL" };
         for (name, own, other) in [("Trunkline", 0, 1), (reference, 1, 0)] {
             let only: Vec<_> =
                 self.answers[own].iter().filter(|line| !self.answers[other].contains(line)).take(10).collect();
@@ -83,7 +78,8 @@ impl Tester {
             let mut connection = Connection::open(address)?;
             connection.require(&format!("SET jit = off; SET synchronous_commit = off; {settings}")).map(|()| connection)
         };
-        let ours = SETTINGS.iter().map(|settings| connect(trunkline, settings)).collect::<io::Result<_>>()?;
+        let ours = [String::new()].into_iter().chain(variations()).map(|settings| connect(trunkline, &settings));
+        let ours = ours.collect::<io::Result<_>>()?;
         let postgres = postgres.map(|address| connect(address, "")).transpose()?;
         Ok(Tester { ours, postgres, compared: 0 })
     }
@@ -95,9 +91,8 @@ impl Tester {
         for _ in 0..STATEMENTS_PER_SEED {
             let statement = query::statement(rng, &schema);
             let rivals = self.postgres.is_some().then_some(Reference::Postgres);
-            for (number, reference) in
-                rivals.into_iter().chain([Reference::Settings(1 + rng.index(SETTINGS.len() - 1))]).enumerate()
-            {
+            let varied = [(); 2].map(|()| Reference::Settings(1 + rng.index(self.ours.len() - 1)));
+            for (number, reference) in rivals.into_iter().chain(varied).enumerate() {
                 let Some([ours, theirs]) = self.answers(&statement, reference)? else { break };
                 if ours != theirs {
                     return self.shrink(schema, statement, reference, [ours, theirs]).map(Some);

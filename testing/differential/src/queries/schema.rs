@@ -138,6 +138,9 @@ impl Table {
             };
             definition.push(format!("CREATE INDEX ON {name} {layout}{filter}"));
         }
+        if rng.below(4) == 0 {
+            definition.push(format!("CREATE UNIQUE INDEX ON {name} (c0, id DESC)"));
+        }
         let row = |id| {
             let values = others
                 .iter()
