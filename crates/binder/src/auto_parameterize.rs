@@ -116,6 +116,11 @@ impl Parameterizer {
         }
     }
 
+    /// Whether the parameters of the statement stand for its literals.
+    pub fn is_active(&self) -> bool {
+        !self.starts.is_empty()
+    }
+
     /// The expression for the literal whose token starts at `start`.
     pub fn lift(&mut self, start: u32, negative: bool, value: Value, ty: Type) -> Expr {
         match self.starts.binary_search(&start) {

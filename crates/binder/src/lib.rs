@@ -11,12 +11,14 @@
 //! write              INSERT, UPDATE, DELETE and MERGE, with their defaults, checks and hooks
 //! security           privileges and row-level security
 //! stored             the SQL that the catalog keeps: views, defaults, checks, index keys and routines
+//! inline             the bodies of SQL functions in place of their calls
 //! source_form        what the deparser needs to know of how a definition was written
 //! auto_parameterize  literals to parameters, so that similar texts share a plan
 //! ```
 
 mod auto_parameterize;
 mod expr;
+mod inline;
 mod names;
 mod query;
 mod security;
@@ -33,6 +35,7 @@ use catalog::{Table, TransactionAccess};
 pub use expr::calls::{MAX_ARGUMENTS, exact_function};
 pub use expr::volatility::volatility;
 use functions::CastContext;
+pub use inline::inline_index_terms;
 use ir::{Command, Expr, ExprKind, OutputColumn};
 use names::clause::Clause;
 use names::scope::Level;
@@ -115,6 +118,7 @@ fn bind_once(host: &mut dyn Host, statement: &ast::Statement, parameters: Parame
     }
     let (mut command, output) = binder.statement(statement)?;
     let parameters = binder.settle_parameters(&mut command)?;
+    binder.inline_functions(&mut command)?;
     Ok(binder.into_statement(command, parameters, output))
 }
 
@@ -130,6 +134,7 @@ pub fn bind_auto_parameterized(
         let mut binder = Binder::new(host);
         binder.parameterizer = auto_parameterize::Parameterizer::new(shape);
         let (mut command, output) = binder.statement(statement)?;
+        binder.inline_functions(&mut command)?;
         let (lifted, parameters) = std::mem::take(&mut binder.parameterizer).finish(&mut command, text, shape)?;
         Ok((binder.into_statement(command, parameters, output), lifted))
     })
@@ -178,6 +183,8 @@ struct Binder<'h> {
     is_for_deparser: bool,
     /// The variables in sight, in the body of a routine.
     variables: Option<Variables>,
+    /// Whether any name has meant a routine of a user.
+    may_call_routines: bool,
     /// In a CALL, where the name of the procedure is.
     procedure_at: Option<u32>,
     /// Whether the text is of our own making.
@@ -240,6 +247,7 @@ impl<'h> Binder<'h> {
             views: Vec::new(),
             open_views: Vec::new(),
             variables: None,
+            may_call_routines: false,
             procedure_at: None,
         }
     }

@@ -1,13 +1,12 @@
 //! How much the value of an expression can vary. Index keys, partition keys and generated columns must be immutable.
 
 use base::Result;
-use catalog::{Routine, RoutineBody};
 use functions::Volatility::{self, Immutable, Stable};
 use functions::{CastMethod, Function};
-use ir::{Body, Command, Expr, ExprKind};
+use ir::{Expr, ExprKind};
 use types::{Type, TypeCategory, Value, oid};
 
-use crate::{Host, Variables};
+use crate::{Binder, Host};
 
 /// How many SQL functions deep a call is looked into. It also ends the search in one that calls itself.
 const MAX_INLINING: usize = 8;
@@ -26,16 +25,24 @@ fn volatility_within(host: &mut dyn Host, expr: &Expr, depth: usize) -> Result<V
     let mut worst = Immutable;
     expr.walk(&mut |node| {
         let mut own = of_node(node);
-        if let ExprKind::Call { function, args } = &node.kind
-            && own != Immutable
+        if own != Immutable
             && depth > 0
-            && let Some(routine) = host.catalog().routine(function.oid).cloned()
-            && let Some(body) = inlined(host, &routine, args)?
+            && let Some(body) = Binder::new(host).scalar_body(node)?
         {
             host.yield_point()?;
             own = own.min(volatility_within(host, &body, depth - 1)?);
         }
         worst = worst.max(own);
+        Ok(())
+    })?;
+    Ok(worst)
+}
+
+/// The volatility of an expression by what its functions declare, with no look into their bodies.
+pub(crate) fn declared_volatility(expr: &Expr) -> Result<Volatility> {
+    let mut worst = Immutable;
+    expr.walk(&mut |node| {
+        worst = worst.max(of_node(node));
         Ok(())
     })?;
     Ok(worst)
@@ -102,57 +109,4 @@ fn holds_times(ty: Type) -> bool {
     let fields = ty.fields().unwrap_or_default().iter().map(|field| field.ty);
     let mut parts = fields.chain(ty.base().element()).chain(ty.base().subtype());
     ty.def().category == TypeCategory::DateTime || parts.any(holds_times)
-}
-
-/// The expression that is the whole body of a function, if it could take the place of a call.
-fn inlined(host: &mut dyn Host, routine: &Routine, args: &[Expr]) -> Result<Option<Expr>> {
-    if routine.security_definer || routine.returns_set || !routine.settings.is_empty() || routine.result == Type::RECORD
-    {
-        return Ok(None);
-    }
-    let arena = syntax::Arena::new();
-    let (statement, stored) = match &routine.body {
-        RoutineBody::Standard(statements) if let [sql] = &statements[..] => {
-            (syntax::parse_routine_statement(&arena, &sql.text)?, Some(sql))
-        }
-        RoutineBody::Text(text)
-            if let Ok(script) = syntax::parse(&arena, text)
-                && let [only] = script.statements =>
-        {
-            (only.statement, None)
-        }
-        _ => return Ok(None),
-    };
-    let types: Vec<Type> = args.iter().map(|arg| arg.ty).collect();
-    // A body that does not bind is reported when it is called.
-    let Ok(bound) = crate::bind_nested(host, &statement, stored, &Variables::of(routine, &types)) else {
-        return Ok(None);
-    };
-    let Command::Select(query) = bound.command else { return Ok(None) };
-    let Body::Select(select) = &query.body else { return Ok(None) };
-    let bare = ir::Select { targets: select.targets.clone(), ..ir::Select::default() };
-    let [target] = &bare.targets[..] else { return Ok(None) };
-    if *query != ir::Query::of(Body::Select(Box::new(bare.clone())), vec![target.id]) {
-        return Ok(None);
-    }
-    let (mut is_plain, mut is_strict, mut unread) = (true, true, vec![true; args.len()]);
-    target.expr.walk(&mut |node| {
-        match &node.kind {
-            ExprKind::Subquery(_) => is_plain = false,
-            &ExprKind::Param(position) => unread[position] = false,
-            ExprKind::Call { function, .. } => is_strict &= function.strict,
-            ExprKind::Const(_) | ExprKind::Relabel(_) | ExprKind::CastViaText(_) | ExprKind::ApplyTypmod { .. } => {}
-            ExprKind::Not(_) | ExprKind::Field { .. } => {}
-            _ => is_strict = false,
-        }
-        Ok(())
-    })?;
-    let keeps_strictness = !routine.strict || (is_strict && !unread.contains(&true));
-    let mut body = target.expr.clone();
-    // The conversion of the result is a part of the body.
-    if !routine.result.def().is_polymorphic() && body.ty.oid != routine.result.oid {
-        let Ok((conversion, _)) = crate::bind_conversion(host, body.ty, routine.result) else { return Ok(None) };
-        body = Expr::new(ExprKind::Row(vec![body, conversion]), Type::RECORD);
-    }
-    Ok((is_plain && keeps_strictness).then_some(body))
 }

@@ -1,7 +1,7 @@
 //! The variables of a routine, as the statements of its body name them.
 
 use base::{Result, SqlState, error};
-use catalog::Routine;
+use catalog::{Routine, RoutineBody};
 use ir::{Expr, ExprKind};
 use types::Type;
 
@@ -43,6 +43,18 @@ impl Variables {
             ty: ty.without_typmod(),
         };
         Variables { list: routine.inputs().zip(types).map(variable).collect(), ..Variables::default() }
+    }
+
+    /// The same for the body of a function in SQL. A standard body got its meaning when it was made, so the collation of a
+    /// call does not reach it.
+    pub fn of_call(routine: &Routine, types: &[Type]) -> Result<Variables> {
+        let mut variables = Variables::of(routine, types);
+        if let RoutineBody::Standard(_) = routine.body {
+            for (variable, input) in variables.list.iter_mut().zip(routine.inputs()) {
+                variable.ty = variable.ty.collated(input.ty.derivation())?;
+            }
+        }
+        Ok(variables)
     }
 
     /// Variables that have no names, and are written `$1`, `$2` and so on.

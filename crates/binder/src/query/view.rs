@@ -35,7 +35,9 @@ pub fn bind_definition(host: &mut dyn Host, view: &Table) -> Result<(ir::Query, 
 pub fn bind_refresh(host: &mut dyn Host, view: &Table) -> Result<ir::Statement> {
     let mut binder = Binder::new(host);
     let BoundQuery { query, output, .. } = binder.expand(view)?;
-    Ok(binder.into_statement(ir::Command::Select(Box::new(query)), Vec::new(), output))
+    let mut command = ir::Command::Select(Box::new(query));
+    binder.inline_functions(&mut command)?;
+    Ok(binder.into_statement(command, Vec::new(), output))
 }
 
 impl Binder<'_> {

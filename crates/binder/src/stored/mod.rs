@@ -139,7 +139,7 @@ impl Binder<'_> {
         }
     }
 
-    fn with_lookup_mode<T>(
+    pub(crate) fn with_lookup_mode<T>(
         &mut self,
         recall: LookupMode,
         is_query: bool,

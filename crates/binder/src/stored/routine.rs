@@ -99,10 +99,11 @@ pub fn bind_nested(
 ) -> Result<ir::Statement> {
     crate::until_tables_stay(host, |host| {
         let mut binder = Binder::with_variables(host, variables);
-        let (command, output) = match stored {
+        let (mut command, output) = match stored {
             Some(sql) => binder.replaying(sql, |binder| binder.statement(statement))?,
             None => binder.statement(statement)?,
         };
+        binder.inline_functions(&mut command)?;
         let parameters = variables.list.iter().map(|variable| variable.ty).collect();
         Ok(binder.into_statement(command, parameters, output))
     })
@@ -271,6 +272,7 @@ impl<'h> Binder<'h> {
                 && functions.iter().all(|earlier| earlier.args != function.args)
             {
                 self.host.lookup_mode().note_meaning(NameKind::Routine, name, &Object::Routine(Arc::clone(routine)));
+                self.may_call_routines = true;
                 functions.push(function);
             }
         }
@@ -297,7 +299,7 @@ impl<'h> Binder<'h> {
         }
     }
 
-    fn result_of(&mut self, columns: &[Type], result: Type) -> Result<Expr> {
+    pub(crate) fn result_of(&mut self, columns: &[Type], result: Type) -> Result<Expr> {
         let column =
             |position: usize| Operand { expr: Expr::new(ExprKind::Param(position), columns[position]), offset: 0 };
         let is_row = |ty: Type| ty.oid == oid::RECORD || ty.base().fields().is_some();

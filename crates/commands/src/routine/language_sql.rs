@@ -13,15 +13,8 @@ use crate::{Host, NestedStatement};
 
 /// The statements of a function, for a call with arguments of these types.
 pub fn statements(routine: &Routine, types: &[Type]) -> Result<Vec<NestedStatement>> {
-    let mut types = types.to_vec();
-    if let RoutineBody::Standard(_) = routine.body {
-        // Such a body got its meaning when it was made, so the collation of a call does not reach it.
-        for (ty, input) in types.iter_mut().zip(routine.inputs()) {
-            *ty = ty.collated(input.ty.derivation())?;
-        }
-    }
     let (variables, is_read_only) =
-        (Arc::new(Variables::of(routine, &types)), routine.volatility != catalog::Volatility::Volatile);
+        (Arc::new(Variables::of_call(routine, types)?), routine.volatility != catalog::Volatility::Volatile);
     let nested = |text: &str, stored: Option<&Arc<_>>| NestedStatement {
         stored: stored.cloned(),
         is_read_only,

@@ -77,7 +77,9 @@ impl planner::Host for Context {
         index: &catalog::Index,
         row: &ir::TableRef,
     ) -> Result<ir::IndexExprs> {
-        binder::index_terms(self, columns, index, row)
+        let mut terms = binder::index_terms(self, columns, index, row)?;
+        binder::inline_index_terms(self, columns, &mut terms)?;
+        Ok(terms)
     }
 
     fn virtual_columns(&mut self, columns: &mut ir::Columns, row: &ir::TableRef) -> Result<Vec<ir::ComputedColumn>> {
