@@ -14,6 +14,8 @@
 //! The index is lossy: a row that it finds may not match, and is always rechecked. That lets tokens be truncated, or be
 //! hashes.
 
+mod jsonpath;
+
 use std::ops::Bound;
 
 use base::Result;
@@ -53,6 +55,24 @@ pub enum TokenQuery {
     AtLeast(usize, Vec<TokenQuery>),
 }
 
+impl TokenQuery {
+    fn all(mut parts: Vec<TokenQuery>) -> TokenQuery {
+        parts.retain(|part| *part != TokenQuery::FullScan);
+        if parts.len() > 1 { TokenQuery::All(parts) } else { parts.pop().unwrap_or(TokenQuery::FullScan) }
+    }
+
+    fn any(mut parts: Vec<TokenQuery>) -> TokenQuery {
+        parts.dedup();
+        if parts.contains(&TokenQuery::FullScan) {
+            TokenQuery::FullScan
+        } else if parts.len() == 1 {
+            parts.remove(0)
+        } else {
+            TokenQuery::AtLeast(1, parts)
+        }
+    }
+}
+
 /// One column of an index.
 #[derive(Clone, Copy, Debug)]
 pub struct InvertedColumn {
@@ -82,7 +102,7 @@ impl InvertedOpClass {
         match self {
             InvertedOpClass::Elements(_) => matches!(operator, "@>" | "<@" | "&&" | "="),
             InvertedOpClass::Paths { has_keys } => {
-                operator == "@>" || (has_keys && matches!(operator, "?" | "?|" | "?&"))
+                matches!(operator, "@>" | "@?" | "@@") || (has_keys && matches!(operator, "?" | "?|" | "?&"))
             }
             InvertedOpClass::Lexemes => matches!(operator, "@@" | "@@@"),
             InvertedOpClass::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
@@ -129,22 +149,38 @@ fn key_token(key: &str) -> Vec<u8> {
     [b"k", key.as_bytes()].concat()
 }
 
-/// A hash of each scalar with the keys that lead to it. Arrays on the way do not count, as they do not in containment.
+/// An FNV-1a hash of the keys that lead to a part of a document. Arrays on the way do not count, as they do not in containment.
+#[derive(Clone, Copy)]
+struct KeyPath(u64);
+
+impl KeyPath {
+    const ROOT: KeyPath = KeyPath(0xCBF2_9CE4_8422_2325);
+
+    fn then(self, bytes: &[u8]) -> KeyPath {
+        let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3);
+        KeyPath(bytes.iter().chain(&[0xFF]).fold(self.0, mix))
+    }
+
+    /// The token of a scalar that these keys lead to.
+    fn token(self, scalar: Jsonb) -> Vec<u8> {
+        let KeyPath(hash) = match scalar.json_type() {
+            JsonType::Number => self.then(&key_form(Order::Jsonb, &scalar.into())),
+            _ => self.then(scalar.bytes()),
+        };
+        [&b"p"[..], &hash.to_be_bytes()].concat()
+    }
+}
+
+/// A token for each scalar of a document.
 fn paths(document: &Value) -> Vec<Vec<u8>> {
-    let fnv = |hash: u64, bytes: &[u8]| {
-        bytes.iter().chain(&[0xFF]).fold(hash, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01B3))
-    };
-    let mut pending = vec![(0xCBF2_9CE4_8422_2325, Jsonb::of(document))];
+    let mut pending = vec![(KeyPath::ROOT, Jsonb::of(document))];
     let mut found = Vec::new();
     while let Some((path, json)) = pending.pop() {
         pending.extend(json.elements().map(|element| (path, element)));
-        pending.extend(json.members().map(|(key, value)| (fnv(path, key.as_bytes()), value)));
-        let hash = match json.json_type() {
-            JsonType::Array | JsonType::Object => continue,
-            JsonType::Number => fnv(path, &key_form(Order::Jsonb, &json.into())),
-            _ => fnv(path, json.bytes()),
-        };
-        found.push([&b"p"[..], &hash.to_be_bytes()].concat());
+        pending.extend(json.members().map(|(key, value)| (path.then(key.as_bytes()), value)));
+        if !matches!(json.json_type(), JsonType::Array | JsonType::Object) {
+            found.push(path.token(json));
+        }
     }
     found
 }
@@ -242,6 +278,8 @@ impl InvertedColumn {
             (InvertedOpClass::Paths { .. }, "?") => with_prefix(self.key(&key_token(operand.as_str()))),
             (InvertedOpClass::Paths { .. }, "?|") => TokenQuery::AtLeast(1, self.each(names())),
             (InvertedOpClass::Paths { .. }, "?&") => TokenQuery::All(self.each(names())),
+            (InvertedOpClass::Paths { .. }, "@?") => jsonpath::exists(self, operand.as_str())?,
+            (InvertedOpClass::Paths { .. }, "@@") => jsonpath::matches(self, operand.as_str())?,
             (InvertedOpClass::Paths { .. }, _) => TokenQuery::All(self.each(paths(operand))),
             (InvertedOpClass::Lexemes, _) => self.tsquery_tokens(&TsQuery::of(operand)?)?,
             (InvertedOpClass::Trigrams, "~~" | "~~*") => {
