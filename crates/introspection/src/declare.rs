@@ -35,9 +35,13 @@ macro_rules! virtual_table {
                 for $row in $rows {
                     scan.env.yield_point()?;
                     $($(let $env = &mut *scan.env;)?)?
-                    let mut wanted = scan.wanted.iter();
-                    let mut is_wanted = || wanted.next() == Some(&true);
-                    scan.values.extend([$(if is_wanted() { types::Value::from($value) } else { types::Value::Null }),*]);
+                    // Most columns are not read, so a row starts as NULLs and only the wanted places are written.
+                    let start = scan.values.len();
+                    scan.values.resize_with(start + scan.wanted.len(), || types::Value::Null);
+                    let mut places = scan.values[start..].iter_mut().zip(scan.wanted);
+                    $(if let Some((place, true)) = places.next() {
+                        *place = types::Value::from($value);
+                    })*
                 }
                 Ok(())
             },
