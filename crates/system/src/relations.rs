@@ -34,7 +34,7 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
         };
         tablespace_size(host, tablespace)
     }
-    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), Tree::estimate_entries)? }
+    stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), Tree::estimate_live_entries)? }
     stable "trunkline_block_count" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), blocks)? }
     stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
         let (host, oid) = (&mut *call.env, Oid(oid as u32));

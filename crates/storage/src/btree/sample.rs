@@ -27,6 +27,42 @@ impl Tree {
         Ok(total / DESCENTS)
     }
 
+    /// How many entries are not marked as deleted. A small tree is counted, and a large one sampled.
+    pub fn estimate_live_entries(&self) -> Result<u64> {
+        const MOST_COUNTED_PAGES: u64 = 128;
+        const DESCENTS: u64 = 32;
+        if self.pages() <= MOST_COUNTED_PAGES {
+            return self.count_live_entries();
+        }
+        let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
+        for _ in 0..DESCENTS {
+            if let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? {
+                total = total.saturating_add(leaves.saturating_mul(self.live_entries_of(&leaf)));
+            }
+        }
+        Ok(total / DESCENTS)
+    }
+
+    /// It holds one latch at a time, so a page that splits or merges meanwhile may be missed or met twice.
+    fn count_live_entries(&self) -> Result<u64> {
+        let (mut pending, mut total) = (vec![ROOT], 0);
+        for _ in 0..self.pages() {
+            let Some(page) = pending.pop() else { break };
+            runtime::yield_point()?;
+            match self.read_if_sound(page, Access::Normal)?.filter(|node| node.is(super::node::PageKind::Node)) {
+                Some(leaf) if leaf.level() == 0 => total += self.live_entries_of(&leaf),
+                Some(node) => pending.extend((self.first_counted(&node)..=node.count()).map(|at| node.child(at))),
+                None => {}
+            }
+        }
+        Ok(total)
+    }
+
+    fn live_entries_of(&self, leaf: &Page) -> u64 {
+        let is_live = |&index: &usize| !Version::of(leaf.cell(index).1).0.has(Version::DELETED);
+        (self.first_counted(leaf)..leaf.count()).filter(is_live).count() as u64
+    }
+
     /// Copies of up to `count` different rows of a table. Rows that are compressed whole are left out.
     pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
         let mut rng = Rng::new(self.pages());
