@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use base::Result;
 use planner::Measure;
-use runtime::Mutex;
+use runtime::{Mutex, PageCounts};
 
 use crate::operator::{Context, Input, Operator};
 
@@ -17,10 +17,11 @@ pub struct Measured {
 
 impl Measured {
     fn timed<T>(&mut self, work: impl FnOnce(&mut Input) -> Result<T>) -> Result<T> {
-        let start = Instant::now();
+        let (pages, start) = (PageCounts::of_this_task(), Instant::now());
         let result = work(&mut self.input);
         let (elapsed, mut total) = (start.elapsed(), self.total.lock());
         total.time += elapsed;
+        total.pages += PageCounts::of_this_task() - pages;
         if !self.has_given_row {
             total.startup += elapsed;
         }

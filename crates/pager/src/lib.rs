@@ -203,17 +203,17 @@ impl BufferPool {
     /// Begins to read a resident page with no latch.
     #[inline]
     pub fn peek(&self, file: &PageFile, page: PageNo) -> Option<Peek<'_>> {
-        self.frames.peek(file.table.frame_of(page)?, file.page_id(page))
+        self.frames.peek(file.table.frame_of(page)?, file.page_id(page)).inspect(|_| runtime::note_page_use())
     }
 
     #[inline]
     pub fn shared_if_resident(&self, file: &PageFile, page: PageNo, access: Access) -> Option<SharedPage<'_>> {
-        self.frames.shared(file.table.frame_of(page)?, file.page_id(page), access)
+        self.frames.shared(file.table.frame_of(page)?, file.page_id(page), access).inspect(|_| runtime::note_page_use())
     }
 
     #[inline]
     pub fn exclusive_if_resident(&self, file: &PageFile, page: PageNo) -> Option<ExclusivePage<'_>> {
-        self.frames.exclusive(file.table.frame_of(page)?, file.page_id(page))
+        self.frames.exclusive(file.table.frame_of(page)?, file.page_id(page)).inspect(|_| runtime::note_page_use())
     }
 
     /// Latches a page for reading, and loads it if need be. It may park, so the caller holds no other latch.
@@ -332,6 +332,7 @@ impl BufferPool {
         }
         let handle = self.handle(file, false)?;
         self.stats.reads.fetch_add(1, Relaxed);
+        runtime::note_page_read();
         if !handle.read_if_cached(bytes, page.offset()) {
             self.stats.waiting_reads.fetch_add(1, Relaxed);
             let read = || {

@@ -13,6 +13,7 @@ mod blocking;
 mod context;
 mod held;
 mod latch;
+mod page_counts;
 mod service;
 mod sim;
 mod socket;
@@ -30,6 +31,7 @@ pub use context::{
     set_deadline, set_locale, simulated_race, sleep, yield_now, yield_point, yield_soon,
 };
 pub use latch::{Exclusive, LATCH_SLEEPS, Latch, LatchVersion, Shared};
+pub use page_counts::{PageCounting, PageCounts, note_page_read, note_page_use};
 pub use service::{Service, spawn};
 pub use sim::{Simulation, SimulationEnd};
 pub use socket::{Input, Socket, connection_lost};

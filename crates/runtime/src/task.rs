@@ -9,6 +9,7 @@ use base::{Error, Result, Severity};
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicU8;
 
+use crate::page_counts::PageCounters;
 use crate::time::{Instant, now};
 use crate::{sim, worker_pool};
 
@@ -36,6 +37,7 @@ struct Inner {
     wait: AtomicU8,
     disk: TempFileQuota,
     locale: AtomicU32,
+    pages: PageCounters,
 }
 
 /// How many bytes a task has in files of its own, and how many it may have.
@@ -63,6 +65,7 @@ impl Task {
             wait: AtomicU8::new(0),
             disk: TempFileQuota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
             locale: AtomicU32::new(0),
+            pages: PageCounters::default(),
         }))
     }
 
@@ -108,6 +111,10 @@ impl Task {
     #[inline]
     pub(crate) fn locale(&self) -> &AtomicU32 {
         &self.0.locale
+    }
+
+    pub(crate) fn pages(&self) -> &PageCounters {
+        &self.0.pages
     }
 
     pub fn wait(&self) -> Option<crate::Wait> {

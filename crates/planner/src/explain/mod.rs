@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::Result;
-use runtime::Mutex;
+use runtime::{Mutex, PageCounts};
 use types::{Env, Value};
 
 pub use self::document::Markup;
@@ -29,6 +29,7 @@ pub struct Options<'a> {
     pub costs: bool,
     pub verbose: bool,
     pub timing: bool,
+    pub buffers: bool,
     pub measures: &'a Measures,
     pub names: &'a dyn deparser::Names,
     /// These three are added at the end.
@@ -53,6 +54,8 @@ pub struct Measure {
     /// Until the first row.
     pub startup: Duration,
     pub time: Duration,
+    /// Those of its inputs are among them.
+    pub pages: PageCounts,
 }
 
 /// The plans of the members that a scan of a family has read.

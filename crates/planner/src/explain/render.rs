@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use runtime::PageCounts;
+
 use super::document::{Document, Markup, Shape};
 use super::{Measure, Options, Property, Serialization, Step};
 
@@ -24,6 +26,11 @@ pub fn text(root: &Step, options: &Options<'_>) -> Vec<String> {
             Property::Text(text) | Property::Bare(text) => format!("{:indent$}{label}: {text}", ""),
             Property::List(items) => format!("{:indent$}{label}: {}", "", items.join(", ")),
         }));
+        if let Some(Measure { pages, .. }) = step.measure
+            && options.buffers
+        {
+            lines.extend(buffers(pages).map(|counts| format!("{:indent$}Buffers: shared{counts}", "")));
+        }
         pending.extend(step.children.iter().rev().map(|child| (child, Some(indent))));
     }
     let total = |label, time: Option<Duration>| time.map(|time| format!("{label} Time: {} ms", milliseconds(time, 1)));
@@ -36,6 +43,17 @@ pub fn text(root: &Step, options: &Options<'_>) -> Vec<String> {
     lines
 }
 
+/// The counts that are not zero, if there are any.
+fn buffers(pages: PageCounts) -> Option<String> {
+    let mut text = String::new();
+    for (label, count) in [("hit", pages.hits()), ("read", pages.reads)] {
+        if count > 0 {
+            _ = write!(text, " {label}={count}");
+        }
+    }
+    (!text.is_empty()).then_some(text)
+}
+
 fn heading(step: &Step, options: &Options<'_>) -> String {
     let (mut line, (startup, total, rows, width)) = (step.title.clone(), step.estimate);
     if options.costs {
@@ -44,7 +62,7 @@ fn heading(step: &Step, options: &Options<'_>) -> String {
     match step.measure {
         None => {}
         Some(Measure { loops: 0, .. }) => line += " (never executed)",
-        Some(Measure { loops, rows, startup, time }) => {
+        Some(Measure { loops, rows, startup, time, .. }) => {
             let times = format!("time={}..{} ", milliseconds(startup, loops), milliseconds(time, loops));
             _ = write!(
                 line,
@@ -103,7 +121,7 @@ fn fields(step: Step, options: &Options<'_>) -> Vec<(&'static str, Property)> {
         numbers.extend([("Startup Cost", format!("{startup:.2}")), ("Total Cost", format!("{total:.2}"))]);
         numbers.extend([("Plan Rows", format!("{rows:.0}")), ("Plan Width", width.to_string())]);
     }
-    if let Some(Measure { loops, rows, startup, time }) = step.measure {
+    if let Some(Measure { loops, rows, startup, time, .. }) = step.measure {
         let times =
             [("Actual Startup Time", milliseconds(startup, loops)), ("Actual Total Time", milliseconds(time, loops))];
         numbers.extend(times.into_iter().filter(|_| options.timing));
@@ -113,5 +131,11 @@ fn fields(step: Step, options: &Options<'_>) -> Vec<(&'static str, Property)> {
         ]);
     }
     fields.extend(numbers.into_iter().map(|(label, number)| (label, Property::Bare(number))).chain(step.details));
+    if let Some(Measure { pages, .. }) = step.measure
+        && options.buffers
+    {
+        let counts = [("Shared Hit Blocks", pages.hits()), ("Shared Read Blocks", pages.reads)];
+        fields.extend(counts.map(|(label, count)| (label, Property::Bare(count.to_string()))));
+    }
     fields
 }

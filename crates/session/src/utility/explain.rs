@@ -15,7 +15,7 @@ use crate::protocol::client::{Column, Columns};
 use crate::protocol::outcome::StartedStatement;
 
 /// What these would add is not tracked, so they add nothing. Clients ask for them along with ANALYZE.
-const SILENT_SWITCHES: &[&str] = &["buffers", "memory", "settings", "wal"];
+const SILENT_SWITCHES: &[&str] = &["memory", "settings", "wal"];
 const FORMATS: [(&str, Format); 4] = [
     ("text", Format::Text),
     ("json", Format::Document(Markup::Json)),
@@ -32,6 +32,7 @@ struct Request {
     costs: bool,
     verbose: bool,
     timing: Option<bool>,
+    buffers: bool,
     summary: Option<bool>,
     serialize: Option<&'static str>,
 }
@@ -39,8 +40,17 @@ struct Request {
 impl Request {
     fn of(options: &[NamedOption]) -> Result<Request> {
         let (analyze, generic, verbose, timing, summary, serialize) = Default::default();
-        let mut request =
-            Request { format: Format::Text, analyze, generic, costs: true, verbose, timing, summary, serialize };
+        let mut request = Request {
+            format: Format::Text,
+            analyze,
+            generic,
+            costs: true,
+            verbose,
+            timing,
+            buffers: true,
+            summary,
+            serialize,
+        };
         for option in options {
             let ast::Ident { name, offset } = option.name;
             match name {
@@ -48,6 +58,7 @@ impl Request {
                 "costs" => request.costs = option.boolean()?,
                 "verbose" => request.verbose = option.boolean()?,
                 "timing" => request.timing = Some(option.boolean()?),
+                "buffers" => request.buffers = option.boolean()?,
                 "summary" => request.summary = Some(option.boolean()?),
                 "format" => request.format = one_of(option, &FORMATS)?,
                 "generic_plan" => request.generic = option.boolean()?,
@@ -110,7 +121,8 @@ pub(crate) fn columns(options: &[NamedOption]) -> Result<Columns> {
 
 impl Context {
     pub(crate) fn explain(&mut self, options: &[NamedOption], statement: &ast::Statement) -> Result<StartedStatement> {
-        let Request { format, analyze, generic, costs, verbose, timing, summary, serialize } = Request::of(options)?;
+        let Request { format, analyze, generic, costs, verbose, timing, buffers, summary, serialize } =
+            Request::of(options)?;
         if let ast::Statement::Unsupported(what) = statement {
             return Err(Error::unsupported(what));
         }
@@ -142,6 +154,7 @@ impl Context {
         });
         let start = Instant::now();
         let (plan, measures) = if analyze {
+            let _counting = buffers.then(runtime::PageCounting::start);
             let sink: &mut dyn Sink = if let Some(serializer) = &mut serializer { serializer } else { &mut Discard };
             match Execution::run_instrumented(&planned.plan, cx, &state.arguments, mark, sink)? {
                 Some(ran) => ran,
@@ -159,6 +172,7 @@ impl Context {
             costs,
             verbose,
             timing: timing.unwrap_or(true),
+            buffers,
             measures: &measures,
             names: &cx.names(),
             planning: summary.then_some(planning),
