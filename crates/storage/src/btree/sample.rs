@@ -27,20 +27,31 @@ impl Tree {
         Ok(total / DESCENTS)
     }
 
-    /// How many entries are not marked as deleted. A small tree is counted, and a large one sampled.
+    /// How many entries are not marked as deleted. A few descents tell, if they agree. If they do not, as after a large
+    /// DELETE, a small tree is counted and a large one is sampled further.
     pub fn estimate_live_entries(&self) -> Result<u64> {
+        const FIRST_DESCENTS: u64 = 8;
+        const MOST_DESCENTS: u64 = 64;
+        const PROBES_A_LEAF: usize = 4;
         const MOST_COUNTED_PAGES: u64 = 128;
-        const DESCENTS: u64 = 32;
-        if self.pages() <= MOST_COUNTED_PAGES {
-            return self.count_live_entries();
-        }
-        let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
-        for _ in 0..DESCENTS {
-            if let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? {
-                total = total.saturating_add(leaves.saturating_mul(self.live_entries_of(&leaf)));
+        let mut rng = Rng::new(self.pages());
+        let (mut total, mut least, mut most) = (0u64, u64::MAX, 0);
+        for descents in 1..=MOST_DESCENTS {
+            let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? else { continue };
+            if leaves == 1 {
+                return Ok(self.live_entries_of(&leaf, usize::MAX));
+            }
+            let estimate = leaves.saturating_mul(self.live_entries_of(&leaf, PROBES_A_LEAF));
+            drop(leaf);
+            (total, least, most) = (total.saturating_add(estimate), least.min(estimate), most.max(estimate));
+            let is_due = descents == FIRST_DESCENTS;
+            if is_due && leaves > FIRST_DESCENTS && least > most / 2 {
+                return Ok(total / descents);
+            } else if is_due && self.pages() <= MOST_COUNTED_PAGES {
+                return self.count_live_entries();
             }
         }
-        Ok(total / DESCENTS)
+        Ok(total / MOST_DESCENTS)
     }
 
     /// It holds one latch at a time, so a page that splits or merges meanwhile may be missed or met twice.
@@ -50,7 +61,7 @@ impl Tree {
             let Some(page) = pending.pop() else { break };
             runtime::yield_point()?;
             match self.read_if_sound(page, Access::Normal)?.filter(|node| node.is(super::node::PageKind::Node)) {
-                Some(leaf) if leaf.level() == 0 => total += self.live_entries_of(&leaf),
+                Some(leaf) if leaf.level() == 0 => total += self.live_entries_of(&leaf, usize::MAX),
                 Some(node) => pending.extend((self.first_counted(&node)..=node.count()).map(|at| node.child(at))),
                 None => {}
             }
@@ -58,9 +69,16 @@ impl Tree {
         Ok(total)
     }
 
-    fn live_entries_of(&self, leaf: &Page) -> u64 {
-        let is_live = |&index: &usize| !Version::of(leaf.cell(index).1).0.has(Version::DELETED);
-        (self.first_counted(leaf)..leaf.count()).filter(is_live).count() as u64
+    /// Judges by up to `probes` entries, evenly spaced.
+    fn live_entries_of(&self, leaf: &Page, probes: usize) -> u64 {
+        let first = self.first_counted(leaf);
+        let entries = leaf.count() - first;
+        let probes = probes.min(entries);
+        let is_live = |&probe: &usize| {
+            let (version, _) = Version::of(leaf.cell(first + probe * entries / probes).1);
+            !version.has(Version::DELETED)
+        };
+        ((0..probes).filter(is_live).count() * entries / probes.max(1)) as u64
     }
 
     /// Copies of up to `count` different rows of a table. Rows that are compressed whole are left out.
