@@ -14,6 +14,7 @@
 //! The index is lossy: a row that it finds may not match, and is always rechecked. That lets tokens be truncated, or be
 //! hashes.
 
+mod cells;
 mod jsonpath;
 
 use std::ops::Bound;
@@ -25,6 +26,7 @@ use types::key::KeyColumn;
 use types::search::{Operator, TsQuery, TsVector};
 use types::{Env, Order, Type, Value, oid};
 
+use self::cells::Span;
 use crate::trigrams::{self, Threshold, Trigram};
 
 const MAX_TOKEN_BYTES: usize = 256;
@@ -40,6 +42,9 @@ pub enum InvertedOpClass {
     },
     Lexemes,
     Trigrams,
+    /// The [cell](cells) of a range or a multirange whose bounds have this order, and that of a network.
+    Ranges(Order),
+    Networks,
     /// The value itself.
     Scalar(Order),
 }
@@ -51,6 +56,8 @@ pub enum TokenQuery {
     FullScan,
     /// A key in this range. Each bound stands for all the keys that start with it.
     Keys(Bound<Vec<u8>>, Bound<Vec<u8>>),
+    /// A key in one of these ranges, each from a prefix to another. They ascend, and most hold no key.
+    Ranges(Vec<[Vec<u8>; 2]>),
     All(Vec<TokenQuery>),
     AtLeast(usize, Vec<TokenQuery>),
 }
@@ -81,9 +88,16 @@ pub struct InvertedColumn {
 }
 
 impl InvertedOpClass {
-    /// `name` is that of an operator class other than the type's default.
-    pub fn of(name: Option<&str>, ty: Type) -> InvertedOpClass {
+    /// `name` is that of an operator class other than the type's default. `is_spatial` for GiST and SP-GiST.
+    pub fn of(name: Option<&str>, ty: Type, is_spatial: bool) -> InvertedOpClass {
+        // An operand is told for a range, a multirange or an element by its shape.
+        let is_plain = |bound: &Type| {
+            !bound.base().is_array() && bound.base().subtype().is_none() && bound.base().range().is_none()
+        };
+        let bound = ty.base().range().unwrap_or(ty.base()).subtype().filter(is_plain);
         match (name, ty.base().oid) {
+            _ if is_spatial && let Some(bound) = bound => InvertedOpClass::Ranges(bound.def().order()),
+            (None | Some("inet_ops"), oid::INET | oid::CIDR) if is_spatial => InvertedOpClass::Networks,
             (Some("gin_trgm_ops" | "gist_trgm_ops"), _) => InvertedOpClass::Trigrams,
             (_, oid::JSONB | oid::HSTORE) => InvertedOpClass::Paths { has_keys: name != Some("jsonb_path_ops") },
             (_, oid::TSVECTOR) => InvertedOpClass::Lexemes,
@@ -106,6 +120,8 @@ impl InvertedOpClass {
             }
             InvertedOpClass::Lexemes => matches!(operator, "@@" | "@@@"),
             InvertedOpClass::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
+            InvertedOpClass::Ranges(_) => matches!(operator, "&&" | "@>" | "<@" | "=" | "-|-"),
+            InvertedOpClass::Networks => matches!(operator, "&&" | "<<" | "<<=" | ">>" | ">>=" | "="),
             InvertedOpClass::Scalar(_) => matches!(operator, "=" | "<" | "<=" | ">" | ">="),
         }
     }
@@ -113,7 +129,10 @@ impl InvertedOpClass {
 
 /// The operator that says the same with its sides swapped, among those that some class serves.
 pub fn commuted(operator: &str) -> Option<&'static str> {
-    const PAIRS: [[&str; 2]; 10] = [
+    const PAIRS: [[&str; 2]; 13] = [
+        ["<<", ">>"],
+        ["<<=", ">>="],
+        ["-|-"; 2],
         ["@>", "<@"],
         ["<", ">"],
         ["<=", ">="],
@@ -250,6 +269,8 @@ impl InvertedColumn {
                 }
                 return;
             }
+            InvertedOpClass::Ranges(order) => vec![Span::token(Span::of_range(order, value))],
+            InvertedOpClass::Networks => vec![Span::token(Some(Span::of_network(value)))],
             InvertedOpClass::Scalar(order) => vec![key_form(order, value)],
         };
         // Escaping keeps the order of tokens.
@@ -309,6 +330,8 @@ impl InvertedColumn {
                 let least = (threshold * all.len() as f64 * (1.0 - f64::from(f32::EPSILON))).ceil() as usize;
                 if threshold > 0.0 { TokenQuery::AtLeast(least.max(1), all) } else { TokenQuery::FullScan }
             }
+            (InvertedOpClass::Ranges(order), _) => cells::range_query(self, order, operator, operand),
+            (InvertedOpClass::Networks, _) => Span::of_network(operand).overlapping(self),
             (InvertedOpClass::Scalar(order), _) => {
                 let key = Bound::Included(self.key(&key_form(order, operand)));
                 let whole = Bound::Included(vec![self.number]);

@@ -13,6 +13,8 @@ const SETUP: &str = "
     CREATE INDEX ON people (upper(name)); CREATE INDEX ON people (name); CREATE INDEX ON people (city);
     CREATE INDEX ON posts (author, at); CREATE INDEX ON posts (at); CREATE INDEX ON posts (kind, y);
     CREATE INDEX ON posts (x); CREATE INDEX ON posts (state);
+    CREATE TABLE blocks AS SELECT int4range(n * 10, n * 10 + n % 30) AS span, ('10.0.0.0'::inet + n * 256) AS host FROM generate_series(1, 5000) n;
+    CREATE INDEX ON blocks USING gist (span); CREATE INDEX ON blocks USING gist (host inet_ops);
     CREATE VIEW authors AS SELECT p.id, p.city, count(*) AS posts FROM people p JOIN posts o ON o.author = p.id GROUP BY p.id;
     CREATE VIEW everything AS SELECT id, id + 1 AS next, 'person' AS kind FROM people UNION ALL SELECT id, id + 1, 'post' FROM posts;
     CREATE VIEW details AS SELECT o.id, o.x, p.name FROM posts o LEFT JOIN people p ON p.id = o.author";
@@ -48,6 +50,8 @@ const STATEMENTS: &[(&str, u64, &str)] = &[
     ("BETWEEN on an expression", 30, "SELECT * FROM people WHERE upper(name) BETWEEN 'AB' AND 'AC'"),
     ("an anchored regular expression", 30, "SELECT * FROM people WHERE name ~ '^ab.*1'"),
     ("IS NOT DISTINCT FROM", 200, "SELECT * FROM posts WHERE x IS NOT DISTINCT FROM 3"),
+    ("ranges that hold a point", 200, "SELECT * FROM generate_series(1, 10) n JOIN blocks ON span @> n * 4001"),
+    ("the hosts of a network", 20, "SELECT * FROM blocks WHERE host << '10.0.16.0/20'"),
     ("an optional filter", 10, "PREPARE o (int) AS SELECT * FROM posts WHERE $1 IS NULL OR author = $1; EXECUTE o (8)"),
     ("a built prefix", 30, "PREPARE b (text) AS SELECT * FROM people WHERE name LIKE $1 || '%'; EXECUTE b ('ab')"),
     // No estimate sees that the subquery keeps all its rows, and a look-up for each would read 200,000 entries.

@@ -207,6 +207,11 @@ impl Index {
         }
     }
 
+    /// Whether it was declared with a method for values that have an extent.
+    pub fn is_spatial(&self) -> bool {
+        matches!(self.method, IndexMethod::Gist | IndexMethod::SpGist)
+    }
+
     pub fn layout(&self) -> IndexLayout {
         match self.method {
             // A conflict is judged by the entries alone, so they must tell all keys apart.
@@ -271,7 +276,12 @@ impl Index {
         for key in &self.keys {
             longest_key = longest_key.zip(longest_key_bytes(key.attribute(table).1)).map(|(sum, bytes)| sum + bytes);
         }
+        // Nor did it keep networks in order under an exclusion constraint.
+        let excludes_networks = |(key, operator): (&IndexKey, &String)| {
+            operator == "&&" && [Type::INET.oid, Type::CIDR.oid].contains(&key.attribute(table).1.base().oid)
+        };
         self.layout() == IndexLayout::Ordered
+            && !self.keys.iter().zip(&self.exclusion).any(excludes_networks)
             && self.stored_columns(table).is_empty()
             && longest_key.is_some_and(|bytes| bytes <= MAX_WHOLE_KEY_BYTES)
     }

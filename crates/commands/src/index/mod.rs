@@ -192,6 +192,7 @@ pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index)
     let row = columns.add_table(Arc::new(table.clone()), "");
     let terms = binder::index_terms(host, &mut columns, index, &row)?;
     index.is_inverted = index.method == IndexMethod::Gin;
+    let is_spatial = index.is_spatial();
     for (key, term) in index.keys.iter_mut().zip(terms.keys) {
         if index.method != IndexMethod::Btree || key.class.is_some() {
             key.class = class(host, index.method, key.chosen_class(index.method).map(|class| &*class.name), term.ty)?;
@@ -204,8 +205,9 @@ pub fn check_keys(host: &mut dyn binder::Host, table: &Table, index: &mut Index)
                 "nondeterministic collations are not supported for operator class \"{class}\""
             );
         }
-        let has_tokens = !matches!(InvertedOpClass::of(key.class.as_deref(), term.ty), InvertedOpClass::Scalar(_));
-        index.is_inverted |= has_tokens && index.method == IndexMethod::Gist && index.exclusion.is_empty();
+        let has_tokens =
+            !matches!(InvertedOpClass::of(key.class.as_deref(), term.ty, is_spatial), InvertedOpClass::Scalar(_));
+        index.is_inverted |= has_tokens && is_spatial && index.exclusion.is_empty();
         if !term.ty.def().is_ordered() && index.method != IndexMethod::Gin {
             bail!(UNDEFINED_OBJECT, "data type {} has no default operator class for access method \"btree\"", term.ty);
         } else if let KeyValue::Expression { ty, name, .. } = &mut key.value {

@@ -3,9 +3,9 @@
 //! the same in `check_exclusion_or_unique_constraint`.
 //!
 //! An entry's key begins with the columns that are compared by `=`, and only entries that share those can conflict. Any
-//! other values follow whole, so that an entry can be judged without its row, which may be uncommitted. If that is one range
-//! under `&&`, the entries are in its order. Committed ranges do not overlap, so the search then ends at the first on either
-//! side.
+//! other values follow whole, so that an entry can be judged without its row, which may be uncommitted. If that is one range or
+//! network under `&&`, the entries are in its order. Committed ones do not overlap, so the search then ends at the first on
+//! either side.
 //!
 //! Values that do not fit an entry leave only their digest there. Such an entry is judged by its row, and may conflict with
 //! anything until its writer has ended.
@@ -49,7 +49,7 @@ pub fn exclusion_operator(symbol: &str, ty: Type) -> Option<&'static Function> {
 pub struct ConflictRule {
     /// The positions of the keys that are not compared by `=`, each with its operator, or with none for `<>`.
     others: Vec<(usize, Option<&'static Function>)>,
-    /// Whether the entries are in the order of one range under `&&`.
+    /// Whether the entries are in the order of one range or network under `&&`.
     is_ordered: bool,
     /// How many leading bytes of the key that was encoded last a conflicting entry must share.
     pub shared_bytes: usize,
@@ -61,8 +61,7 @@ impl ConflictRule {
         let others: Vec<_> = others
             .map(|(at, symbol)| (at, if symbol == "<>" { None } else { exclusion_operator(symbol, types[at]) }))
             .collect();
-        let is_ordered =
-            matches!(others[..], [(at, Some(it))] if index.exclusion[at] == "&&" && it.args[0] == Type::ANYRANGE);
+        let is_ordered = matches!(others[..], [(at, Some(it))] if index.exclusion[at] == "&&" && [Type::ANYRANGE, Type::INET].contains(&it.args[0]));
         (index.deferrable || !index.exclusion.is_empty()).then_some(ConflictRule {
             others,
             is_ordered,

@@ -5,6 +5,8 @@
 //! so no list is read past a budget: if `a` is in most rows, the list of `b` alone is used. The budget grows until some list
 //! fits, and at `work_mem` the scan reads the whole table instead.
 
+use std::ops::Bound::Included;
+
 use base::{Result, RowId};
 use expr::{Program, Register};
 use search::inverted::{InvertedColumn, TokenQuery};
@@ -63,6 +65,7 @@ impl InvertedScan {
                 ids.sort_unstable();
                 ids.dedup();
             }
+            TokenQuery::Ranges(ranges) => return find_in_ranges(tree, ranges, budget, cx),
             TokenQuery::All(parts) => {
                 return self.find_all(&Vec::from_iter(parts.iter().map(|it| (tree, it))), budget, cx);
             }
@@ -98,6 +101,34 @@ impl InvertedScan {
         }
         Ok(None)
     }
+}
+
+/// Each key that is met tells which of the ranges are empty, so only those that may not be cost a descent.
+fn find_in_ranges(
+    tree: &Tree,
+    mut ranges: &[[Vec<u8>; 2]],
+    budget: usize,
+    cx: &mut Context<'_>,
+) -> Result<Option<Vec<RowId>>> {
+    let (mut ids, mut cursor) = (Vec::new(), Cursor::default());
+    'descend: while let (Some([start, _]), Some([_, end])) = (ranges.first(), ranges.last()) {
+        cursor.open_index(Included(start), Included(end), Direction::Forward);
+        while let Some(entry) = cursor.next(cx.host.txn(), tree, cx.snapshot)? {
+            runtime::yield_point()?;
+            let is_before_key = |[_, last]: &[Vec<u8>; 2]| entry.bytes > &last[..] && !entry.bytes.starts_with(last);
+            ranges = &ranges[ranges.iter().take_while(|range| is_before_key(range)).count()..];
+            if ranges.first().is_none_or(|[first, _]| entry.bytes < &first[..]) {
+                continue 'descend;
+            } else if ids.len() == budget {
+                return Ok(None);
+            }
+            ids.push(entry.id);
+        }
+        break;
+    }
+    tree.count_usage(storage::UsageCounter::Read, ids.len() as u64);
+    ids.sort_unstable();
+    Ok(Some(ids))
 }
 
 fn most_ids(cx: &Context<'_>) -> usize {

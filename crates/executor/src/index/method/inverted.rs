@@ -28,7 +28,7 @@ impl Inverted {
     pub fn new(index: &Index, table: &Table, registers: &[Register]) -> Inverted {
         let columns = (0..).zip(&index.keys).map(|(number, key)| InvertedColumn {
             number,
-            class: InvertedOpClass::of(key.class.as_deref(), key.attribute(table).1),
+            class: InvertedOpClass::of(key.class.as_deref(), key.attribute(table).1, index.is_spatial()),
         });
         Inverted { columns: columns.zip(registers.iter().copied()).collect() }
     }

@@ -27,7 +27,10 @@ impl Planner<'_> {
             let Some((keys, _)) = self.applicable(index, table, conditions)? else { continue };
             let (own, mut tests): (ColumnSet, _) = (columns_of(table).collect(), Vec::new());
             for ((number, key), declared) in (0..).zip(&keys).zip(&index.keys) {
-                let column = InvertedColumn { number, class: InvertedOpClass::of(declared.class.as_deref(), key.ty) };
+                let column = InvertedColumn {
+                    number,
+                    class: InvertedOpClass::of(declared.class.as_deref(), key.ty, index.is_spatial()),
+                };
                 for test in conditions.iter().filter_map(|condition| token_test(column, key, condition)) {
                     if reads(&test.operand)?.is_disjoint(&own) && !is_volatile(&test.operand)? {
                         tests.push(test);
