@@ -357,7 +357,7 @@ pub struct KeySearch {
     /// One for each of the leading key columns.
     pub prefix: Vec<KeyMatch>,
     /// On the column after them. It never holds NULL.
-    pub range: Option<KeyRange>,
+    pub range: Option<Box<KeyRange>>,
 }
 
 /// The tables that one with descendants stands for.

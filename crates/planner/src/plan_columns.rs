@@ -25,8 +25,13 @@ impl SubplanKind {
 
 impl Window {
     pub(crate) fn exprs(&self) -> Vec<&Expr> {
-        let amount = |bound| if let &FrameBound::Offset { ref amount, .. } = bound { Some(amount) } else { None };
-        [&self.frame.start, &self.frame.end].into_iter().filter_map(amount).collect()
+        let mut amounts = Vec::new();
+        for bound in [&self.frame.start, &self.frame.end] {
+            if let FrameBound::Offset { amount, .. } = bound {
+                amounts.push(amount);
+            }
+        }
+        amounts
     }
 
     pub(crate) fn columns_read(&self) -> impl Iterator<Item = &ColumnId> {

@@ -10,7 +10,7 @@ use super::index::is_same_key;
 use crate::analyze::{columns_of, comparison_of, is_volatile, reads};
 use crate::column_set::ColumnSet;
 use crate::implied;
-use crate::plan::{KeyBound, KeyMatch, KeyRange, KeySearch};
+use crate::plan::{KeyBound, KeyMatch, KeySearch};
 use crate::variants::Fact;
 
 /// Each combination of the values of several lists is a search, and most of very many would find nothing.
@@ -215,7 +215,7 @@ pub fn key_search(keys: &[Expr], usable: &[Usable<'_>], continues: &dyn Fn(usize
             continue;
         }
         for usable in on_key() {
-            let range = search.range.get_or_insert_with(KeyRange::default);
+            let range = search.range.get_or_insert_default();
             let Restriction::Bound { lower, bound, is_exact, rest } = &usable.restriction else {
                 used.push((usable.condition, true));
                 continue;
