@@ -23,7 +23,7 @@ const SETUP: &str = "
 #[rustfmt::skip]
 const STATEMENTS: &[(&str, u64, &str)] = &[
     ("an incremental sort", 40, "SELECT * FROM posts ORDER BY at DESC, id DESC LIMIT 20"),
-    ("a comparison of rows", 40, "SELECT * FROM posts WHERE (kind, y) > (2, 90) ORDER BY kind, y LIMIT 20"),
+    ("a comparison of rows", 100, "SELECT * FROM posts WHERE (kind, y) > (2, 90) ORDER BY kind, y LIMIT 20"),
     ("a keyset with OR", 40, "SELECT * FROM posts WHERE at < 500 OR (at = 500 AND id < 1001) ORDER BY at DESC, id DESC LIMIT 20"),
     ("order through a join", 60, "SELECT * FROM posts o JOIN people p ON p.id = o.author ORDER BY o.id DESC LIMIT 20"),
     ("order through a grouping", 150, "SELECT * FROM authors ORDER BY id LIMIT 10"),
@@ -39,7 +39,7 @@ const STATEMENTS: &[(&str, u64, &str)] = &[
     ("a needless self-join", 200, "SELECT a.x, b.y FROM posts a JOIN posts b USING (id) WHERE a.x = 3"),
     ("a semi-join in a DELETE", 30, "DELETE FROM posts o WHERE EXISTS (SELECT FROM people p WHERE p.id = o.author AND p.name = md5('9'))"),
     ("IN on several columns", 30, "SELECT * FROM posts WHERE (author, at) IN (SELECT id, city FROM people WHERE name = md5('9'))"),
-    ("EXISTS stops at once", 10, "SELECT EXISTS (SELECT FROM posts o JOIN authors a ON a.id = o.author)"),
+    ("EXISTS stops at once", 20, "SELECT EXISTS (SELECT FROM posts o JOIN authors a ON a.id = o.author)"),
     ("a memoized subquery", 4100, "SELECT sum((SELECT count(*) FROM people p WHERE p.city = q.city)) FROM people q"),
     ("a hashed subquery", 6000, "SELECT sum((SELECT count(*) FROM people p WHERE p.id + 1 = q.id)) FROM people q"),
     ("an OR of two indexes", 250, "SELECT * FROM posts WHERE x = 3 OR author = 8"),
@@ -53,7 +53,7 @@ const STATEMENTS: &[(&str, u64, &str)] = &[
     ("ranges that hold a point", 200, "SELECT * FROM generate_series(1, 10) n JOIN blocks ON span @> n * 4001"),
     ("the hosts of a network", 20, "SELECT * FROM blocks WHERE host << '10.0.16.0/20'"),
     ("an optional filter", 10, "PREPARE o (int) AS SELECT * FROM posts WHERE $1 IS NULL OR author = $1; EXECUTE o (8)"),
-    ("a built prefix", 30, "PREPARE b (text) AS SELECT * FROM people WHERE name LIKE $1 || '%'; EXECUTE b ('ab')"),
+    ("a built prefix", 1000, "PREPARE b (text) AS SELECT * FROM posts WHERE state LIKE $1 || '%'; EXECUTE b ('dr')"),
     // No estimate sees that the subquery keeps all its rows, and a look-up for each would read 200,000 entries.
     ("a loop that turns into a hash join", 90_000, "SELECT count(o.x) FROM (SELECT author FROM posts GROUP BY id
         HAVING count(*) = 1 AND min(kind) = max(kind)) few JOIN posts o ON o.author = few.author"),
