@@ -10,7 +10,8 @@
 use base::{Error, Result};
 use expr::Register;
 
-use crate::keys::{KeyEncoder, KeyTable};
+use crate::key_table::KeyTable;
+use crate::keys::KeyEncoder;
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Context, Input, Operator};
 

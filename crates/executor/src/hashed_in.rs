@@ -11,7 +11,7 @@ use expr::{Program, Register};
 use types::Value;
 use types::key::KeyColumn;
 
-use crate::keys::KeyTable;
+use crate::key_table::KeyTable;
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Context, Input};
 

@@ -1,21 +1,19 @@
 //! Sorting, hashing and indexes all work on the key form of values, in which equal values have equal bytes.
 
-use std::hash::BuildHasher;
+use std::cmp::Ordering;
 
-use base::Result;
 use expr::{Program, Register};
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
 use ir::SortOrder;
 use types::key::KeyColumn;
 use types::{Type, TypeDef, Value, row};
 
-use crate::memory::{Budget, Charge, recycle, reserve, run_unyielding};
+use crate::memory::{recycle, reserve};
 
-/// What a table keeps for each key besides its bytes.
-const ENTRY_BYTES: usize = 4 * size_of::<usize>();
-
-const MAX_SHORT_KEY_BYTES: usize = 7;
+/// Orders two keys. A key that has just been written in small pieces is slow to read in large ones, as `memcmp` does.
+#[inline]
+pub fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
+    if a.len() <= 12 { a.iter().cmp(b) } else { a.cmp(b) }
+}
 
 /// Appends the values of some registers to `out`, in the form of a stored row.
 #[inline]
@@ -100,7 +98,7 @@ impl KeyRuns {
     /// Whether the current row is the first, or differs from the one before.
     #[inline]
     pub fn begins(&mut self, registers: &[Value]) -> bool {
-        let differs = self.key.encode_after(&[0], registers) != self.previous;
+        let differs = compare_keys(self.key.encode_after(&[0], registers), &self.previous).is_ne();
         std::mem::swap(&mut self.key.key, &mut self.previous);
         differs
     }
@@ -119,16 +117,6 @@ impl KeyRuns {
     }
 }
 
-/// Numbers distinct keys from zero, in the order in which they come.
-#[derive(Default)]
-pub struct KeyTable {
-    /// Each key's digest and number.
-    numbers: HashTable<(u64, usize)>,
-    keys: ByteStrings,
-    hasher: RandomState,
-    charge: Charge,
-}
-
 /// Byte strings, one after another.
 #[derive(Default)]
 pub struct ByteStrings {
@@ -140,6 +128,12 @@ impl ByteStrings {
     #[inline]
     pub fn get(&self, number: usize) -> &[u8] {
         &self.bytes[number.checked_sub(1).map_or(0, |previous| self.ends[previous])..self.ends[number]]
+    }
+
+    #[inline]
+    pub fn push(&mut self, string: &[u8]) {
+        reserve(&mut self.bytes, string.len());
+        self.push_with(|bytes| bytes.extend_from_slice(string));
     }
 
     #[inline]
@@ -165,76 +159,5 @@ impl ByteStrings {
     pub fn close(&mut self) {
         recycle(&mut self.bytes);
         recycle(&mut self.ends);
-    }
-}
-
-impl KeyTable {
-    /// A short key is its own digest, so finding it touches nothing but its slot.
-    #[inline]
-    fn digest(&self, key: &[u8]) -> u64 {
-        match key.len() {
-            ..=MAX_SHORT_KEY_BYTES => key.iter().fold(1, |digest, &byte| digest << 8 | u64::from(byte)),
-            _ => self.hasher.hash_one(key) | 1 << 63,
-        }
-    }
-
-    #[inline]
-    fn find_by(&self, digest: u64, key: &[u8]) -> Option<usize> {
-        let is_it =
-            |&(own, number): &_| own == digest && (key.len() <= MAX_SHORT_KEY_BYTES || self.keys.get(number) == key);
-        self.numbers.find(self.hasher.hash_one(digest), is_it).map(|&(_, number)| number)
-    }
-
-    #[inline]
-    pub fn find(&self, key: &[u8]) -> Option<usize> {
-        self.find_by(self.digest(key), key)
-    }
-
-    /// The key's number, and whether it is new.
-    #[inline]
-    pub fn insert(&mut self, key: &[u8], budget: &mut Budget) -> Result<(usize, bool)> {
-        let digest = self.digest(key);
-        match self.find_by(digest, key) {
-            Some(number) => Ok((number, false)),
-            None => self.add(digest, key, budget).map(|number| (number, true)),
-        }
-    }
-
-    fn add(&mut self, digest: u64, key: &[u8], budget: &mut Budget) -> Result<usize> {
-        self.charge.add(budget, key.len() + ENTRY_BYTES)?;
-        let number = self.keys.len();
-        let hash_of = |&(digest, _): &(u64, usize)| self.hasher.hash_one(digest);
-        reserve(&mut self.keys.bytes, key.len());
-        self.keys.push_with(|bytes| bytes.extend_from_slice(key));
-        if number == self.numbers.capacity() {
-            run_unyielding(number * ENTRY_BYTES, || self.numbers.reserve(1, hash_of));
-        }
-        self.numbers.insert_unique(hash_of(&(digest, number)), (digest, number), hash_of);
-        Ok(number)
-    }
-
-    pub fn len(&self) -> usize {
-        self.keys.len()
-    }
-
-    pub fn get(&self, number: usize) -> &[u8] {
-        self.keys.get(number)
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.charge.bytes()
-    }
-
-    pub fn clear(&mut self, budget: &mut Budget) {
-        self.charge.release(budget);
-        self.close();
-    }
-
-    pub fn close(&mut self) {
-        const KEPT_KEYS: usize = 256;
-        self.numbers.clear();
-        self.numbers.shrink_to(KEPT_KEYS, |_| 0);
-        self.keys.close();
-        self.charge = Charge::default();
     }
 }

@@ -28,6 +28,7 @@ mod hierarchy;
 mod index;
 mod instrument;
 mod join;
+mod key_table;
 mod keys;
 mod maintenance;
 mod memory;

@@ -26,8 +26,35 @@ pub trait Operator: Send {
     /// Puts the next row in the registers. It is not called again once it has said that there is none.
     fn next(&mut self, cx: &mut Context<'_>) -> Result<bool>;
 
+    /// Passes over at most so many rows, and says how many there were. It need not compute their values. If there were fewer,
+    /// it has said that there are no more.
+    fn skip(&mut self, most: u64, cx: &mut Context<'_>) -> Result<u64> {
+        skip_one_by_one(self, most, cx)
+    }
+
     /// Ends an execution, however far it got: forgets its rows, and frees what is large.
     fn close(&mut self);
+}
+
+pub fn skip_one_by_one(rows: &mut (impl Operator + ?Sized), most: u64, cx: &mut Context<'_>) -> Result<u64> {
+    let mut skipped = 0;
+    while skipped < most && rows.next(cx)? {
+        skipped += 1;
+    }
+    Ok(skipped)
+}
+
+/// `next_after` may count off rows from its argument, and then gives one more or says that there is none.
+#[inline]
+pub fn skip_in_strides(most: u64, mut next_after: impl FnMut(&mut u64) -> Result<bool>) -> Result<u64> {
+    let mut left = most;
+    while left > 0 {
+        left -= 1;
+        if !next_after(&mut left)? {
+            return Ok(most - left - 1);
+        }
+    }
+    Ok(most)
 }
 
 pub type Input = Box<dyn Operator>;

@@ -49,6 +49,10 @@ impl Operator for Gate {
         Ok(self.is_open && self.input.next(cx)?)
     }
 
+    fn skip(&mut self, most: u64, cx: &mut Context<'_>) -> Result<u64> {
+        if self.is_open { self.input.skip(most, cx) } else { Ok(0) }
+    }
+
     fn close(&mut self) {
         self.input.close();
     }
@@ -115,17 +119,15 @@ impl Operator for Limit {
             let Some(ties) = self.ties.as_mut().filter(|ties| ties.has_begun()) else { return Ok(false) };
             return Ok(self.input.next(cx)? && !ties.begins(cx.registers));
         }
-        while self.input.next(cx)? {
-            if self.to_skip == 0 {
-                self.to_give -= 1;
-                if let Some(ties) = &mut self.ties {
-                    ties.begins(cx.registers);
-                }
-                return Ok(true);
-            }
-            self.to_skip -= 1;
+        let to_skip = std::mem::take(&mut self.to_skip) as u64;
+        if (to_skip > 0 && self.input.skip(to_skip, cx)? < to_skip) || !self.input.next(cx)? {
+            return Ok(false);
         }
-        Ok(false)
+        self.to_give -= 1;
+        if let Some(ties) = &mut self.ties {
+            ties.begins(cx.registers);
+        }
+        Ok(true)
     }
 
     fn close(&mut self) {

@@ -77,6 +77,7 @@ fn add_direct_uses(op: &Op, direct: &mut Vec<ColumnId>) {
         | Op::SeqScan(_)
         | Op::IndexScan(..)
         | Op::InvertedScan(..)
+        | Op::ExclusionScan(..)
         | Op::SummaryScan(..)
         | Op::RowIdScan(..)
         | Op::RowIdRangeScan(..)

@@ -199,6 +199,7 @@ impl<'a> Planner<'a> {
                 Op::InvertedScan(_, all) => {
                     oldest_snapshot = all.iter().map(|it| it.index.built_at).fold(oldest_snapshot, u64::max)
                 }
+                Op::ExclusionScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::SummaryScan(_, access) => oldest_snapshot = access.index.built_at.max(oldest_snapshot),
                 Op::FamilyScan(family) => families.push(plan::FamilyScan::clone(family)),
                 Op::Aggregate(node) => looks_back |= node.calls.iter().any(|call| analyze::is_routine(call.aggregate)),

@@ -124,6 +124,8 @@ pub enum Op {
     IndexScan(Scan, IndexAccess),
     /// It may give more rows than its tests ask for, so they are in the node's filter too.
     InvertedScan(Scan, Vec<InvertedAccess>),
+    /// The same, through the index of an exclusion constraint.
+    ExclusionScan(Scan, Box<ExclusionAccess>),
     /// A sequential scan that passes over some ranges of rows. All its conditions are in the node's filter.
     SummaryScan(Scan, SummaryAccess),
     /// Fetches the rows whose ids its input gives. That is a tree of the next two over scans of the table, and it may give
@@ -282,6 +284,15 @@ pub struct Aggregate {
     pub input_columns: Vec<ColumnId>,
 }
 
+impl Aggregate {
+    /// The column of its result, if all that it does is count the rows of its input.
+    pub fn row_count(&self) -> Option<ColumnId> {
+        let ([], [call]) = (&self.keys[..], &self.calls[..]) else { return None };
+        let is_count = call.aggregate.name == "count" && !crate::analyze::is_routine(call.aggregate);
+        (is_count && call.args.is_empty() && call.filter.is_none()).then_some(call.id)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Window {
     pub partition_by: Vec<ColumnId>,
@@ -332,6 +343,33 @@ pub struct IndexAccess {
 pub struct InvertedAccess {
     pub index: Arc<Index>,
     pub tests: Vec<TokenTest>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ExclusionAccess {
+    pub index: Arc<Index>,
+    /// The values of all the keys under `=`, if the conditions give them.
+    pub equal: Option<Vec<Expr>>,
+    /// What the index's range or network must overlap.
+    pub overlapped: Option<(Overlap, Expr)>,
+    /// For EXPLAIN.
+    pub conditions: Vec<Expr>,
+}
+
+impl ExclusionAccess {
+    pub fn values(&self) -> impl Iterator<Item = &Expr> {
+        self.equal.iter().flatten().chain(self.overlapped.as_ref().map(|(_, operand)| operand))
+    }
+}
+
+/// What a condition implies of a key and its operand. Every range contains the empty one, which overlaps none.
+#[derive(Clone, Copy, Debug)]
+pub enum Overlap {
+    Operand,
+    /// The operand is a point.
+    Element,
+    UnlessOperandIsEmpty,
+    UnlessKeyIsEmpty,
 }
 
 #[derive(Clone, Debug)]
@@ -553,6 +591,7 @@ impl Op {
             Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::ExclusionScan(scan, _)
             | Op::SummaryScan(scan, _)
             | Op::BitmapScan(scan)
             | Op::RowIdRangeScan(scan, _)

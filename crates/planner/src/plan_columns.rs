@@ -119,6 +119,7 @@ impl Op {
             Op::VirtualScan { key, .. } => key.iter().map(|(_, value)| value).collect(),
             Op::IndexScan(_, access) => access.search.values().collect(),
             Op::InvertedScan(_, access) => access.iter().flat_map(|it| &it.tests).map(|test| &test.operand).collect(),
+            Op::ExclusionScan(_, access) => access.values().collect(),
             Op::SummaryScan(_, access) => access.searches.iter().flat_map(|(_, search)| search.values()).collect(),
             Op::FamilyScan(family) => family.operands.iter().map(|it| &it.expr).chain(&family.conditions).collect(),
             Op::Gate(expr) | Op::RowIdScan(_, expr) => vec![expr],
@@ -182,6 +183,7 @@ impl Op {
             | Op::SeqScan(scan)
             | Op::IndexScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::ExclusionScan(scan, _)
             | Op::SummaryScan(scan, _)
             | Op::BitmapScan(scan)
             | Op::RowIdRangeScan(scan, _)

@@ -71,7 +71,7 @@ pub struct Entry<'a> {
     pub id: RowId,
     /// A table's row, or an index's key without the row id.
     pub bytes: &'a [u8],
-    /// The row's last writer. It is not kept for index entries.
+    /// The last writer. An index entry that everyone sees may have none.
     pub writer: Xid,
 }
 
@@ -139,7 +139,7 @@ impl Cursor {
         self.next_where(txn, tree, snapshot, |_| true)
     }
 
-    /// Passes over the rows of a table that are not wanted.
+    /// Passes over the entries whose [bytes](Entry::bytes) are not wanted.
     #[inline]
     pub fn next_where(
         &mut self,
@@ -181,7 +181,12 @@ impl Cursor {
                     }
                 }
             }
-            if !is_wanted(if is_plain { body } else { &self.rebuilt_row }) {
+            let bytes = match tree.options().kind {
+                TreeKind::Index => split_row_id(&self.batch[key.clone()]).0,
+                TreeKind::Table if is_plain => body,
+                TreeKind::Table => &self.rebuilt_row,
+            };
+            if !is_wanted(bytes) {
                 continue;
             }
             let (key, id) = split_row_id(&self.batch[key]);

@@ -319,6 +319,21 @@ impl Index {
             && self.compares_by_equality()
     }
 
+    /// Whether a plan can search it, but only by the rules of its exclusion constraint.
+    pub fn is_laid_out_for_exclusion(&self) -> bool {
+        self.state == IndexState::Valid && self.is_complete() && !self.compares_by_equality()
+    }
+
+    /// The position of the key in whose order the entries lie, after those under `=`. There is one if the only other key of an
+    /// exclusion constraint is a range or a network under `&&`.
+    pub fn ordered_exclusion_key(&self, table: &Table) -> Option<usize> {
+        let mut others = self.exclusion.iter().enumerate().filter(|(_, operator)| *operator != "=");
+        let (Some((at, operator)), None) = (others.next(), others.next()) else { return None };
+        let ty = self.keys[at].attribute(table).1.base().without_typmod();
+        let is_ordered = (ty.subtype().is_some() && ty.range().is_none()) || [Type::INET, Type::CIDR].contains(&ty);
+        (operator == "&&" && is_ordered).then_some(at)
+    }
+
     /// Under an exclusion constraint with any other operator, entries are laid out for that constraint alone.
     fn compares_by_equality(&self) -> bool {
         self.exclusion.iter().all(|operator| operator == "=")

@@ -68,7 +68,15 @@ fn define(host: &mut dyn Host, table: &Table, create: &ast::CreateIndex) -> Resu
         .keys
         .iter()
         .map(|written| key(host, table, method, written, binder::stored_key))
-        .collect::<Result<_>>()?;
+        .collect::<Result<Vec<_>>>()?;
+    // Keys are compared as their type does, whatever their class.
+    let is_case_sensitive = |key: &IndexKey| {
+        key.attribute(table).1.base() == Type::CITEXT && key.class.as_ref().is_some_and(|it| !it.starts_with("citext"))
+    };
+    if create.unique && keys.iter().any(is_case_sensitive) {
+        return Err(error!(FEATURE_NOT_SUPPORTED, "a unique index on citext cannot use an operator class of text")
+            .hint("Index the value cast to text."));
+    }
     let ast::CreateIndex { include, unique, nulls_distinct, options, tablespace, .. } = *create;
     Ok(Index { method, predicate, unique, nulls_distinct, ..draft(host, table, keys, include, options, tablespace)? })
 }

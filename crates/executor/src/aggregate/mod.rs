@@ -8,6 +8,7 @@
 //! For `SELECT k, count(*) FROM t GROUP BY k` with the keys `b a d b c d` and room for two groups, `b` and `a` are counted in
 //! the table and returned first. `d c d` is sorted to `c d d`, and counted afterwards.
 
+pub mod count;
 pub mod sorted;
 
 use base::Result;
@@ -16,7 +17,8 @@ use functions::{Accumulator, Body, Call, Function};
 use types::key::KeyColumn;
 use types::{Env, Type, Value};
 
-use crate::keys::{KeyEncoder, KeyTable};
+use crate::key_table::KeyTable;
+use crate::keys::KeyEncoder;
 use crate::memory::{Charge, RowStore, recycle, reserve};
 use crate::operator::{Context, Input, Operator};
 use crate::sort::RowSorter;

@@ -6,9 +6,11 @@ use planner::plan;
 use types::{Type, Value};
 
 use super::{Builder, ascending, boxed, registers};
+use crate::aggregate::count::CountRows;
 use crate::aggregate::sorted::SortedAggregate;
 use crate::aggregate::{Aggregate, AggregateCall, Signature};
-use crate::keys::{KeyEncoder, KeyRuns, KeyTable, key_column};
+use crate::key_table::KeyTable;
+use crate::keys::{KeyEncoder, KeyRuns, key_column};
 use crate::memory::{Charge, ParkedRow, RowStore};
 use crate::operator::Input;
 use crate::sort::RowSorter;
@@ -25,6 +27,9 @@ pub(super) fn expand(plan: &plan::Expand, input: Input) -> Input {
 
 impl Builder<'_> {
     pub(super) fn aggregate(&mut self, plan: &plan::Aggregate, input: Input) -> Result<Input> {
+        if let Some(result) = plan.row_count() {
+            return Ok(boxed(CountRows { input, result: result.index(), is_done: false }));
+        }
         let (compute_key, key) = self.key(&plan.keys)?;
         let calls = plan.calls.iter().map(|call| self.aggregate_call(call)).collect::<Result<_>>()?;
         if plan.is_sorted {

@@ -6,18 +6,21 @@ use base::{Error, Result};
 use catalog::{Index, IndexLayout, RelationKind};
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
-use planner::plan::{IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess, TokenTest};
+use planner::plan::{ExclusionAccess, IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess, TokenTest};
 use storage::{Cursor, Direction, Tree};
+use types::Value;
 use types::key::KeyColumn;
 use types::row::ColumnToDecode;
 
 use super::{Builder, boxed, registers};
 use crate::aggregate::Signature;
 use crate::cte::CteScan;
+use crate::index::entry::IndexEntry;
 use crate::index::method::key_columns;
 use crate::memory::Charge;
 use crate::operator::Input;
 use crate::scan::bitmap::BitmapScan;
+use crate::scan::exclusion::ExclusionScan;
 use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
 use crate::scan::index::{Covering, IndexScan};
 use crate::scan::inverted::{IndexTest, InvertedScan};
@@ -80,6 +83,7 @@ impl Builder<'_> {
                     reads_all: false,
                 })
             }
+            Op::ExclusionScan(scan, access) => boxed(self.exclusion_scan(scan, access)?),
             Op::VirtualScan { scan, key } => {
                 let RelationKind::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
                 let key = match key {
@@ -96,6 +100,24 @@ impl Builder<'_> {
             Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),
             Op::SummaryScan(scan, access) => boxed(self.summary_scan(scan, access, None)?),
             _ => return Err(Error::internal("a plan node lacks its input")),
+        })
+    }
+
+    fn exclusion_scan(&mut self, scan: &Scan, access: &ExclusionAccess) -> Result<ExclusionScan> {
+        let (index, table) = (&access.index, &scan.source.table);
+        let (compute_operands, operands) = self.compiler.compile_each(access.values())?;
+        let shared = (0..index.keys.len()).filter(|&at| index.exclusion[at] == "=");
+        let overlapped = index.ordered_exclusion_key(table).zip(access.overlapped.as_ref());
+        let nothing = self.compiler.compile_into([])?;
+        Ok(ExclusionScan {
+            entry: IndexEntry::new(table, index, self.plan.tree(index.tree).clone(), (0..index.keys.len()).collect()),
+            values: vec![Value::Null; index.keys.len()],
+            compute_operands,
+            equal: access.equal.as_ref().map(|_| shared.zip(operands.iter().copied()).collect()),
+            overlapped: overlapped.map(|(at, &(how, _))| (at, how, operands[operands.len() - 1])),
+            cursor: Cursor::default(),
+            found: self.row_id_scan(scan, nothing),
+            charge: Charge::default(),
         })
     }
 

@@ -18,7 +18,7 @@ use types::{Env, Type, Value};
 use super::{ChildPlan, ChildPlans};
 use crate::build::{Builder, registers};
 use crate::keys::{KeyEncoder, key_column};
-use crate::operator::{Context, Input, Operator};
+use crate::operator::{Context, Input, Operator, skip_one_by_one};
 use crate::write::hooks::Host;
 
 /// Prunes partitions.
@@ -216,6 +216,25 @@ impl Operator for HierarchyScan {
             std::mem::swap(&mut cx.registers[output], &mut own[output]);
         }
         Ok(true)
+    }
+
+    fn skip(&mut self, most: u64, cx: &mut Context<'_>) -> Result<u64> {
+        if self.merge.is_some() {
+            return skip_one_by_one(self, most, cx);
+        }
+        let mut skipped = 0;
+        loop {
+            if let Some(slot) = self.current {
+                skipped += self.children.at(slot).run(cx, |root, cx| root.skip(most - skipped, cx))?;
+            }
+            if skipped == most {
+                return Ok(most);
+            }
+            self.current = self.open_next(cx)?;
+            if self.current.is_none() {
+                return Ok(skipped);
+            }
+        }
     }
 
     fn close(&mut self) {

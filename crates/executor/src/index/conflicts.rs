@@ -56,12 +56,12 @@ pub struct ConflictRule {
 }
 
 impl ConflictRule {
-    pub fn of(index: &Index, types: &[Type]) -> Option<ConflictRule> {
+    pub fn of(index: &Index, table: &Table, types: &[Type]) -> Option<ConflictRule> {
         let others = index.exclusion.iter().enumerate().filter(|(_, symbol)| *symbol != "=");
         let others: Vec<_> = others
             .map(|(at, symbol)| (at, if symbol == "<>" { None } else { exclusion_operator(symbol, types[at]) }))
             .collect();
-        let is_ordered = matches!(others[..], [(at, Some(it))] if index.exclusion[at] == "&&" && [Type::ANYRANGE, Type::INET].contains(&it.args[0]));
+        let is_ordered = index.ordered_exclusion_key(table).is_some();
         (index.deferrable || !index.exclusion.is_empty()).then_some(ConflictRule {
             others,
             is_ordered,
@@ -102,6 +102,48 @@ pub struct Conflict {
 }
 
 impl IndexEntry {
+    /// The position of the range or network in whose order the entries lie, and its `&&`.
+    pub fn ordered_key(&self) -> Option<(usize, &'static Function)> {
+        let &(at, operator) = self.conflict_rule.as_ref().filter(|rule| rule.is_ordered)?.others.first()?;
+        Some((at, operator?))
+    }
+
+    /// Where an entry with this range or network lies, among those that begin with `group`.
+    pub fn place_in(&self, group: &[u8], value: &Value) -> Vec<u8> {
+        let (at, _) = self.ordered_key().expect("the entries are in order");
+        let mut place = group.to_vec();
+        KeyColumn::ascending(self.types[at].def().order()).encode(value, &mut place);
+        place
+    }
+
+    /// The values at the end of a key, as a row. `None` if it has only their digest.
+    fn whole_values<'k>(&self, key: &'k [u8]) -> Result<Option<&'k [u8]>> {
+        if key.ends_with(&VALUES_LEFT_OUT) {
+            return Ok(None);
+        }
+        let whole = key
+            .split_last_chunk()
+            .and_then(|(rest, &len)| rest.get(rest.len().checked_sub(u16::from_le_bytes(len).into())?..));
+        whole.ok_or_else(|| self.tree.damaged("an entry lacks its values")).map(Some)
+    }
+
+    /// Decodes the values of a key, and says whether it has them. Those under `=` are NULL if they are very long.
+    pub fn read_values(&self, key: &[u8], values: &mut [Value]) -> Result<bool> {
+        let Some(whole) = self.whole_values(key)? else { return Ok(false) };
+        let mut reader = RowReader::new(whole)?;
+        self.types.iter().zip(values).try_for_each(|(ty, value)| reader.read_into(ty.def(), value)).map(|()| true)
+    }
+
+    /// The part of an ordered key that conflicting entries share, if the key has its values. Those are left in `values`.
+    pub fn group_of<'k>(&self, key: &'k [u8], values: &mut [Value]) -> Result<Option<&'k [u8]>> {
+        let (Some(whole), Some((at, _))) = (self.whole_values(key)?, self.ordered_key()) else { return Ok(None) };
+        self.read_values(key, values)?;
+        let mut rest = self.place_in(&[], &values[at]);
+        rest.put_counted(whole);
+        let group = key[..key.len() - size_of::<u16>()].strip_suffix(&rest[..]);
+        group.ok_or_else(|| self.tree.damaged("an entry does not lie where its values belong")).map(Some)
+    }
+
     /// The values of another entry's key, if they conflict with ours, or may yet.
     fn conflict(
         &self,
@@ -118,13 +160,8 @@ impl IndexEntry {
             let Some(found) = self.values_from_row(other, host)? else { return Ok(None) };
             values = found;
         } else if !conflict_rule.others.is_empty() {
-            let whole = other
-                .key
-                .split_last_chunk()
-                .and_then(|(rest, &len)| rest.get(rest.len().checked_sub(u16::from_le_bytes(len).into())?..));
-            let mut reader = RowReader::new(whole.ok_or_else(|| self.tree.damaged("an entry lacks its values"))?)?;
-            for (at, (ty, value)) in self.types.iter().zip(&mut values).enumerate() {
-                reader.read_into(ty.def(), value)?;
+            self.read_values(&other.key, &mut values)?;
+            for (at, value) in values.iter_mut().enumerate() {
                 if value.is_null() && self.index.exclusion[at] == "=" {
                     value.set(&own[at]);
                 }

@@ -56,7 +56,7 @@ impl IndexEntry {
             method,
             key: PackedKeys::default(),
             registers,
-            conflict_rule: ConflictRule::of(index, &types),
+            conflict_rule: ConflictRule::of(index, table, &types),
             types,
             has_stored_columns,
             is_complete: index.is_complete(),

@@ -14,7 +14,8 @@ use expr::{Program, Register};
 use planner::plan::JoinKind;
 use types::Value;
 
-use crate::keys::{ComputedKey, KeyTable};
+use crate::key_table::KeyTable;
+use crate::keys::ComputedKey;
 use crate::memory::{RowStore, recycle, reserve};
 use crate::operator::{Context, Input, Operator};
 use crate::sort::RowSorter;
@@ -77,16 +78,22 @@ impl JoinTable {
 
     #[inline]
     pub fn first(&self, key: &[u8]) -> Option<usize> {
-        // While each row has a key of its own, the two have the same number, and that saves a cache miss.
-        self.keys
-            .find(key)
-            .map(|key| if self.keys.len() == self.links.len() { key } else { self.chains[key].first as usize })
+        self.keys.find(key).map(|key| if self.is_unique() { key } else { self.chains[key].first as usize })
+    }
+
+    /// While each row has a key of its own, the two have the same number and there are no chains. That saves cache misses.
+    #[inline]
+    fn is_unique(&self) -> bool {
+        self.keys.len() == self.links.len()
     }
 
     /// Puts a stored row in the registers, and gives the next row with the same key.
     #[inline]
     pub fn restore(&self, row: usize, registers: &mut [Value]) -> Option<usize> {
         self.rows.restore(row, registers);
+        if self.is_unique() {
+            return None;
+        }
         Some(self.links[row].next).filter(|&next| next != NONE).map(|next| next as usize)
     }
 
@@ -182,6 +189,11 @@ impl HashJoin {
         }
     }
 
+    /// Whether it matters which of the stored rows have found a partner.
+    fn marks_matches(&self) -> bool {
+        !matches!(self.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Semi | JoinKind::Anti)
+    }
+
     /// Reads the build side into the table. False if it stopped for lack of memory.
     fn fill_table(&mut self, cx: &mut Context<'_>) -> Result<bool> {
         let limit_bytes = if self.merges { 0 } else { cx.hash_limit_bytes() };
@@ -254,7 +266,9 @@ impl HashJoin {
         let is_settled =
             matches!(self.kind, JoinKind::RightSemi | JoinKind::RightAnti) && self.table.links[row].matched;
         let matches = !is_settled && cx.holds(&self.condition)?;
-        self.table.links[row].matched |= matches;
+        if matches && self.marks_matches() {
+            self.table.links[row].matched = true;
+        }
         // With no further condition, all rows of one key are settled together.
         let is_over = (matches && matches!(self.kind, JoinKind::Semi | JoinKind::Anti))
             || (is_settled && self.condition.is_none());
@@ -267,7 +281,7 @@ impl Operator for HashJoin {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         if !(self.reusable && self.is_whole) {
             self.is_whole = self.fill_table(cx)?;
-        } else if !matches!(self.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Semi | JoinKind::Anti) {
+        } else if self.marks_matches() {
             for link in &mut self.table.links {
                 link.matched = false;
             }

@@ -10,7 +10,8 @@ use base::Result;
 use expr::Register;
 use types::TypeDef;
 
-use crate::keys::{KeyTable, encode_row};
+use crate::key_table::KeyTable;
+use crate::keys::encode_row;
 use crate::memory::{RowStore, recycle};
 use crate::operator::{Context, Input, Operator};
 

@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 
 use base::Result;
 
-use crate::keys::ComputedKey;
+use crate::keys::{ComputedKey, compare_keys};
 use crate::memory::spool::RegisterSpool;
 use crate::memory::{ParkedRow, recycle};
 use crate::operator::{Context, Input, Operator};
@@ -44,7 +44,7 @@ impl MergeSide {
     fn gather(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.rows.rows.clear();
         while self.has_more {
-            match self.own_key.encoder.key().cmp(&self.key) {
+            match compare_keys(self.own_key.encoder.key(), &self.key) {
                 Ordering::Less => {}
                 Ordering::Equal => self.rows.save(cx)?,
                 Ordering::Greater => break,
@@ -60,7 +60,7 @@ impl Operator for MergeSide {
     fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
         self.left = 0;
         let Some(sought) = self.sought_key.compute(cx)? else { return Ok(()) };
-        let order = if self.key.is_empty() { Ordering::Less } else { sought.cmp(&self.key) };
+        let order = if self.key.is_empty() { Ordering::Less } else { compare_keys(sought, &self.key) };
         if order.is_ne() {
             sought.clone_into(&mut self.key);
             if order.is_lt() {

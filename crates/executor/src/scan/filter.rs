@@ -111,6 +111,15 @@ impl ScanFilter {
         ScanFilter { tests, fallback, stages, rest }
     }
 
+    /// Whether some condition cannot be decided on the stored bytes.
+    pub fn has_stages(&self) -> bool {
+        !self.stages.is_empty()
+    }
+
+    pub fn admits_all(&self) -> bool {
+        self.tests.is_empty() && self.stages.is_empty()
+    }
+
     #[inline]
     pub fn admits(&self, id: RowId, writer: Xid, row: &[u8], cx: &mut Context<'_>) -> Result<bool> {
         match self.pretest(row, cx.registers) {

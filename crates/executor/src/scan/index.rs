@@ -16,7 +16,7 @@ use types::row::{self, ColumnToDecode};
 
 use crate::index::method::ordered::{cut_if_long, is_cut, split_stored_columns};
 use crate::memory::recycle;
-use crate::operator::{Context, Operator};
+use crate::operator::{Context, Operator, skip_in_strides, skip_one_by_one};
 use crate::scan::filter::ScanFilter;
 use crate::scan::long_keys::{self, SortedRun};
 use crate::scan::search::Search;
@@ -129,6 +129,12 @@ impl IndexScan {
     /// Moves to the next entry, and gives its row id. An index-only scan also decodes the entry into the registers.
     #[inline]
     fn next_entry(&mut self, cx: &mut Context<'_>) -> Result<Option<RowId>> {
+        self.entry_after(&mut 0, cx)
+    }
+
+    /// The same, but entries that surely belong to the scan are counted off `to_skip` first.
+    #[inline(always)]
+    fn entry_after(&mut self, to_skip: &mut u64, cx: &mut Context<'_>) -> Result<Option<RowId>> {
         while !self.is_done {
             runtime::yield_point()?;
             if let Some(run) = &mut self.run {
@@ -139,7 +145,15 @@ impl IndexScan {
                 }
                 self.run = None;
             }
-            let Some(Entry { id, bytes, .. }) = self.cursor.next(cx.host.txn(), &self.index_tree, cx.snapshot)? else {
+            let is_wanted = |bytes: &[u8]| {
+                if *to_skip == 0 || is_cut(bytes) {
+                    return true;
+                }
+                (*to_skip, self.entries_read) = (*to_skip - 1, self.entries_read + 1);
+                false
+            };
+            let next = self.cursor.next_where(cx.host.txn(), &self.index_tree, cx.snapshot, is_wanted)?;
+            let Some(Entry { id, bytes, .. }) = next else {
                 self.is_done = !self.search.advance();
                 if !self.is_done {
                     self.position(cx.registers);
@@ -279,6 +293,15 @@ impl Operator for IndexScan {
             }
         }
         Ok(false)
+    }
+
+    /// An index knows by itself which of its entries a snapshot sees, so an OFFSET reads no rows.
+    fn skip(&mut self, most: u64, cx: &mut Context<'_>) -> Result<u64> {
+        if self.by_row_id || !self.scan_filter.admits_all() {
+            return skip_one_by_one(self, most, cx);
+        }
+        (self.expected, self.streak.length) = (0, 0);
+        skip_in_strides(most, |to_skip| self.entry_after(to_skip, cx).map(|id| id.is_some()))
     }
 
     fn close(&mut self) {

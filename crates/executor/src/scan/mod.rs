@@ -3,6 +3,7 @@
 pub mod bitmap;
 mod decoder;
 pub mod distinct_values;
+pub mod exclusion;
 pub mod filter;
 pub mod index;
 pub mod inverted;

@@ -9,7 +9,7 @@ use types::Value;
 use super::RowDecoder;
 use super::filter::{Pretest, ScanFilter};
 use crate::memory::recycle;
-use crate::operator::{Context, Operator};
+use crate::operator::{Context, Operator, skip_in_strides, skip_one_by_one};
 use crate::write::large_values;
 
 pub struct SeqScan {
@@ -22,21 +22,20 @@ pub struct SeqScan {
     pub may_lose_rows: bool,
 }
 
-impl Operator for SeqScan {
-    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.may_lose_rows = cx.host.txn().losses().is_some();
-        self.tree.count_usage(storage::UsageCounter::Scans, 1);
-        self.cursor.open_table();
-        Ok(())
-    }
-
-    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+impl SeqScan {
+    /// Moves to the next row that passes. Those that pass as they are stored are counted off `to_skip` first.
+    #[inline(always)]
+    fn next_after(&mut self, to_skip: &mut u64, cx: &mut Context<'_>) -> Result<bool> {
         loop {
             runtime::yield_point()?;
             let mut pretest = Pretest::Passes;
             let may_pass = |row: &[u8]| {
                 self.rows_read += 1;
                 pretest = self.scan_filter.pretest(row, cx.registers);
+                if pretest == Pretest::Passes && *to_skip > 0 {
+                    *to_skip -= 1;
+                    return false;
+                }
                 pretest != Pretest::Fails
             };
             let Some(entry) = self.cursor.next_where(cx.host.txn(), &self.tree, cx.snapshot, may_pass)? else {
@@ -49,6 +48,26 @@ impl Operator for SeqScan {
                 return Ok(true);
             }
         }
+    }
+}
+
+impl Operator for SeqScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.may_lose_rows = cx.host.txn().losses().is_some();
+        self.tree.count_usage(storage::UsageCounter::Scans, 1);
+        self.cursor.open_table();
+        Ok(())
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        self.next_after(&mut 0, cx)
+    }
+
+    fn skip(&mut self, most: u64, cx: &mut Context<'_>) -> Result<u64> {
+        if self.may_lose_rows || self.scan_filter.has_stages() {
+            return skip_one_by_one(self, most, cx);
+        }
+        skip_in_strides(most, |to_skip| self.next_after(to_skip, cx))
     }
 
     fn close(&mut self) {

@@ -200,6 +200,10 @@ impl<'a> Describer<'a> {
             Op::VirtualScan { scan, .. } | Op::SeqScan(scan) => Step::new("Seq Scan").on_table(&scan.source),
             Op::RowIdScan(scan, _) => Step::new("Tid Scan").on_table(&scan.source),
             Op::RowIdRangeScan(scan, _) => Step::new("Tid Range Scan").on_table(&scan.source),
+            Op::ExclusionScan(scan, access) => {
+                let step = Step::new("Index Scan").titled(format!("Index Scan using {}", access.index.name));
+                step.with("Index Name", &access.index.name).on_table(&scan.source)
+            }
             Op::InvertedScan(scan, access) => {
                 let names = Vec::from_iter(access.iter().map(|it| &it.index.name[..])).join(", ");
                 let step = Step::new("Index Scan").titled(format!("Inverted Index Scan using {names}"));
@@ -268,6 +272,7 @@ impl<'a> Describer<'a> {
         Ok(match &node.op {
             Op::IndexScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::SummaryScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
+            Op::ExclusionScan(_, access) => vec![("Index Cond", self.conjunction(&access.conditions)?)],
             Op::InvertedScan(_, access) => {
                 vec![(
                     "Index Cond",

@@ -66,6 +66,7 @@ impl Planner<'_> {
             | Op::RowIdScan(scan, _)
             | Op::RowIdRangeScan(scan, _)
             | Op::InvertedScan(scan, _)
+            | Op::ExclusionScan(scan, _)
             | Op::BitmapScan(scan)
             | Op::SummaryScan(scan, _) => set_needed(scan, needed),
             Op::IndexScan(scan, access) => {

@@ -25,7 +25,7 @@ const INVARIANTS: [(&str, &str); 11] = [
 ];
 
 /// Each must give the same by any plan, and as often as one snapshot is asked.
-const READINGS: [&str; 10] = [
+const READINGS: [&str; 19] = [
     "SELECT id, name, balance, md5(note) FROM account WHERE id > 0 ORDER BY id",
     "SELECT name FROM account WHERE name > '' ORDER BY name",
     "SELECT id, balance, md5(note) FROM account WHERE name IS NOT NULL ORDER BY name DESC, id DESC",
@@ -36,12 +36,31 @@ const READINGS: [&str; 10] = [
     "SELECT id FROM account WHERE balance < 100 ORDER BY balance DESC, id",
     "SELECT id, account FROM entry WHERE region = 0 ORDER BY id",
     "SELECT id, balance FROM summary WHERE id > 0 ORDER BY id",
+    "SELECT id FROM account ORDER BY id DESC LIMIT 3 OFFSET 2",
+    "SELECT id FROM account WHERE id = 2 OR name > 'B' OR debits = 1 ORDER BY id",
+    "SELECT DISTINCT region FROM entry ORDER BY region",
+    "SELECT region, account FROM entry WHERE id = 3 ORDER BY region",
+    "SELECT a.id, count(e.id) FROM account a LEFT JOIN entry e ON e.account = a.id GROUP BY a.id ORDER BY a.id",
+    "SELECT region, id FROM entry e WHERE EXISTS (SELECT FROM account a WHERE a.id = e.account AND debits > 0) ORDER BY 1, 2",
+    "SELECT id, (SELECT max(during::text) FROM booking WHERE account = id) FROM account ORDER BY id",
+    "SELECT room, during FROM booking WHERE during && '[4,8)' ORDER BY 1, 2",
+    "SELECT during FROM booking WHERE room = 1 AND during @> 6 ORDER BY 1",
 ];
 
-const PLANS: [&str; 2] = [
-    "SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = on",
-    "SET LOCAL enable_seqscan = on; SET LOCAL enable_indexscan = off",
+/// Each turns some kinds of plan off, and the others on.
+const PLANS: [&[&str]; 5] = [
+    &["seqscan"],
+    &["indexscan"],
+    &["seqscan", "hashjoin", "nestloop", "hashagg"],
+    &["seqscan", "hashjoin", "mergejoin", "sort"],
+    &["nestloop", "mergejoin"],
 ];
+
+fn restrict_plans(connection: &mut Connection, disabled: &[&str]) -> Result<()> {
+    let kinds = BTreeSet::from_iter(PLANS.concat()).into_iter();
+    let settings = kinds.map(|kind| format!("SET LOCAL enable_{kind} = {};", !disabled.contains(&kind)));
+    connection.run(&String::from_iter(settings)).map(drop)
+}
 
 pub fn require(connection: &mut Connection, (query, answer): (&str, &str)) -> Result<()> {
     assert_eq!(connection.value(query)?, answer, "{query}");
@@ -55,7 +74,7 @@ pub fn read_slowly(world: &World, connection: &mut Connection, rng: &mut Rng) ->
     let (reading, mut first_answer) = (*rng.pick(&READINGS), None);
     for _ in 0..1 + rng.below(5) {
         runtime::pause(Duration::from_micros(rng.below(20_000)));
-        connection.run(rng.pick::<&str>(&PLANS))?;
+        restrict_plans(connection, rng.pick::<&[&str]>(&PLANS))?;
         match rng.below(6) {
             // A transaction's snapshot does not see what was inserted after a TRUNCATE.
             0 if !keeps_snapshot => require(connection, ("SELECT totals()", "600 600 3"))?,
@@ -106,11 +125,13 @@ pub fn at_rest(world: &World, connection: &mut Connection) -> Result<()> {
     connection.run("BEGIN")?;
     let mut answers = Vec::new();
     for plan in PLANS {
-        connection.run(plan)?;
+        restrict_plans(connection, plan)?;
         INVARIANTS.into_iter().try_for_each(|invariant| require(connection, invariant))?;
         answers.push(READINGS.iter().map(|reading| connection.run(reading)).collect::<Result<Vec<_>>>()?);
     }
-    assert_eq!(answers[0], answers[1], "an index has changed an answer");
+    for (answer, plan) in answers.iter().zip(PLANS) {
+        assert_eq!(answer, &answers[0], "an answer has changed with {plan:?} off");
+    }
     check_all_indexes(connection)?;
     let stored = BTreeSet::from_iter(connection.run("SELECT id FROM receipt")?);
     connection.run("COMMIT")?;

@@ -13,7 +13,7 @@ use types::Value;
 
 use super::AccessMethod;
 use crate::index::build::IndexBuild;
-use crate::keys::KeyTable;
+use crate::key_table::KeyTable;
 use crate::memory::{Budget, Charge};
 use crate::sort::external::Sorter;
 

@@ -1,6 +1,7 @@
 //! Access paths: the ways to read one table. Any column that is not the table's counts as a value known before the scan.
 
 mod bitmap;
+mod exclusion;
 pub mod index;
 mod inverted;
 pub mod restriction;
@@ -78,6 +79,7 @@ impl Planner<'_> {
         let mut paths = Vec::new();
         if uses_indexes {
             paths.extend(self.inverted_scan(&request)?.map(Path::unsorted));
+            paths.extend(self.exclusion_scans(&request, &usable)?.into_iter().map(Path::unsorted));
             paths.extend(self.bitmap_scans(&request, &candidates)?.into_iter().map(Path::unsorted));
             paths.extend(self.skip_scan(&request, &usable, goal)?.map(Path::unsorted));
         }

@@ -33,7 +33,7 @@ pub enum Restriction<'a> {
 pub struct Usable<'a> {
     pub subject: &'a Expr,
     /// Its position among the conditions.
-    condition: usize,
+    pub condition: usize,
     pub restriction: Restriction<'a>,
 }
 
