@@ -19,7 +19,7 @@ rules! {
     PushFilters "push_filters",
     /// `a = b AND a = 5` gives `b = 5`.
     TransferConstants "transfer_constants",
-    /// EXISTS and IN become semi- and anti-joins.
+    /// EXISTS, IN, INTERSECT and EXCEPT become semi- and anti-joins.
     SemiJoins "semi_joins",
     /// The correlated conditions of a join's input become the join's own.
     Decorrelate "decorrelate",
@@ -31,7 +31,7 @@ rules! {
     RemoveJoins "remove_joins",
     /// Unique keys shorten ORDER BY and GROUP BY, and make DISTINCT needless.
     UseKeys "use_keys",
-    /// Rows are aggregated before a join.
+    /// Rows are aggregated before a join, or before they are repeated for grouping sets.
     EagerAggregation "eager_aggregation",
     /// `count(DISTINCT x)` becomes two groupings.
     SplitDistinct "split_distinct",

@@ -120,7 +120,9 @@ impl InvertedOpClass {
             }
             InvertedOpClass::Lexemes => matches!(operator, "@@" | "@@@"),
             InvertedOpClass::Trigrams => matches!(operator, "~~" | "~~*" | "~" | "~*" | "=" | "%" | "%>" | "%>>"),
-            InvertedOpClass::Ranges(_) => matches!(operator, "&&" | "@>" | "<@" | "=" | "-|-"),
+            InvertedOpClass::Ranges(_) => {
+                matches!(operator, "&&" | "@>" | "<@" | "=" | "-|-" | "<<" | ">>" | "&<" | "&>")
+            }
             InvertedOpClass::Networks => matches!(operator, "&&" | "<<" | "<<=" | ">>" | ">>=" | "="),
             InvertedOpClass::Scalar(_) => matches!(operator, "=" | "<" | "<=" | ">" | ">="),
         }

@@ -28,6 +28,9 @@ use crate::{
     TypeKind, Value, string,
 };
 
+/// A longer array is not overwritten by the next, which might be short and then keep all its memory.
+const MAX_REUSED_ITEMS: usize = 64;
+
 mod tag {
     pub const NULL: u8 = 0;
     pub const FALSE: u8 = 1;
@@ -476,6 +479,13 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
         tag::BYTES => slot.set_bytes(payload),
         tag::LARGE => *slot = Value::Large(Arc::new(LargeValue { def, stored: LargeValueRef::decode(payload)? })),
         tag::NUMERIC => *slot = Numeric::from_stored(payload)?.into(),
+        // A scan reads row after row into one register, whose array and items then need no new memory.
+        tag::ARRAY
+            if let Value::Array(array) = slot
+                && let Some(array) = Arc::get_mut(array).filter(|it| it.items.len() <= MAX_REUSED_ITEMS) =>
+        {
+            offload_if_heavy(payload.len(), || read_array(bytes, def, array))?
+        }
         _ => *slot = offload_if_heavy(payload.len(), || read_compound(tag, bytes, def))?,
     }
     Ok(())
@@ -484,13 +494,8 @@ fn read_payload(tag: u8, payload: &[u8], def: &'static TypeDef, slot: &mut Value
 fn read_compound(tag: u8, mut bytes: Reader, def: &'static TypeDef) -> Result<Value> {
     Ok(match tag {
         tag::ARRAY => {
-            let mut array = Array::new(def.base().item().map_or_else(|| read_type(&mut bytes), Ok)?, Vec::new());
-            for _ in 0..bytes.varint()? {
-                array.dims.push(Dimension { len: bytes.u32()? as i32, lower: bytes.u32()? as i32 });
-            }
-            while !bytes.is_empty() {
-                array.items.push(read_nested(&mut bytes, array.element)?);
-            }
+            let mut array = Array::new(def, Vec::new());
+            read_array(bytes, def, &mut array)?;
             array.into()
         }
         tag::RECORD => {
@@ -515,6 +520,25 @@ fn read_compound(tag: u8, mut bytes: Reader, def: &'static TypeDef) -> Result<Va
     })
 }
 
+/// Overwrites all of `array`.
+fn read_array(mut bytes: Reader, def: &'static TypeDef, array: &mut Array) -> Result<()> {
+    array.element = def.base().item().map_or_else(|| read_type(&mut bytes), Ok)?;
+    array.dims.clear();
+    for _ in 0..bytes.varint()? {
+        array.dims.push(Dimension { len: bytes.u32()? as i32, lower: bytes.u32()? as i32 });
+    }
+    let mut count = 0;
+    while !bytes.is_empty() {
+        if count == array.items.len() {
+            array.items.push(Value::Null);
+        }
+        read_nested_into(&mut bytes, array.element, &mut array.items[count])?;
+        count += 1;
+    }
+    array.items.truncate(count);
+    Ok(())
+}
+
 /// Reads the type that a value of a pseudo-type, such as an anonymous record, is stored with. Only temporary files hold
 /// those.
 fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
@@ -526,11 +550,15 @@ fn read_type(bytes: &mut Reader) -> Result<&'static TypeDef> {
 }
 
 fn read_nested(bytes: &mut Reader, def: &'static TypeDef) -> Result<Value> {
-    base::stack::check()?;
     let mut value = Value::Null;
-    *bytes = Reader::new(read_column(bytes.rest(), def, &mut value)?);
-    if let Value::Large(_) = value {
+    read_nested_into(bytes, def, &mut value).map(|()| value)
+}
+
+fn read_nested_into(bytes: &mut Reader, def: &'static TypeDef, slot: &mut Value) -> Result<()> {
+    base::stack::check()?;
+    *bytes = Reader::new(read_column(bytes.rest(), def, slot)?);
+    if let Value::Large(_) = slot {
         return Err(Error::corrupted("a part of a stored value refers to a large one"));
     }
-    Ok(value)
+    Ok(())
 }

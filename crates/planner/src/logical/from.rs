@@ -14,6 +14,7 @@ use super::{Rel, RelOp};
 use crate::analyze::{conjuncts, is_volatile};
 use crate::plan::{JoinKind, Op, Recheck};
 use crate::rewrite::condition::normalize;
+use crate::rewrite::negation::simplify_filter;
 use crate::{Planner, Rule};
 
 /// Bounds the depth of a plan, and the time that ordering its joins takes.
@@ -64,7 +65,8 @@ impl Planner<'_> {
     }
 
     /// Applies a condition that has not been prepared. Its EXISTS and IN become joins where they can.
-    pub(super) fn restrict(&mut self, input: Rel, filter: Option<Expr>, rechecks: &mut Rechecks) -> Result<Rel> {
+    pub(super) fn restrict(&mut self, input: Rel, mut filter: Option<Expr>, rechecks: &mut Rechecks) -> Result<Rel> {
+        filter.iter_mut().try_for_each(simplify_filter)?;
         let mut plain = filter.map(conjuncts).unwrap_or_default();
         let tests: Vec<_> = plain.extract_if(.., |condition| SubqueryTest::of(condition).is_some()).collect();
         let conditions = self.conditions(Expr::conjunction(plain))?;

@@ -1,18 +1,50 @@
-//! Builds UNION, INTERSECT and EXCEPT. All are a `UnionAll`, and most a grouping above it.
+//! Builds UNION, INTERSECT and EXCEPT. Each is a `UnionAll`, most with a grouping above it, or else a semi- or anti-join.
 
 use base::Result;
 use ir::{AggregateCall, ColumnId, ComputedColumn, Expr, ExprKind, SetOperand, SetOperation, SetOperator};
 use types::{Type, Value};
 
+use super::properties::is_never_null;
 use super::{Rel, RelOp};
-use crate::{Planner, builtin, call};
+use crate::plan::JoinKind;
+use crate::rewrite::equality::is_equality_identity;
+use crate::{Planner, Rule, builtin, call};
+
+/// A branch before its row is put in the operation's columns.
+struct Branch {
+    rel: Rel,
+    values: Vec<Expr>,
+}
 
 impl Planner<'_> {
     /// Leaves the branch's row in `columns`.
     pub(super) fn build_branch(&mut self, branch: SetOperand, columns: &[ColumnId]) -> Result<Rel> {
-        let (rel, _) = self.build_query(branch.query, None)?;
-        let values = columns.iter().zip(self.prepare_all(branch.values)?);
-        self.project(rel, values.map(|(&id, expr)| ComputedColumn { id, expr }).collect())
+        let branch = self.branch(branch)?;
+        self.in_columns(branch, columns)
+    }
+
+    fn branch(&mut self, branch: SetOperand) -> Result<Branch> {
+        Ok(Branch { rel: self.build_query(branch.query, None)?.0, values: self.prepare_all(branch.values)? })
+    }
+
+    fn in_columns(&mut self, Branch { rel, values }: Branch, columns: &[ColumnId]) -> Result<Rel> {
+        self.project(rel, columns.iter().zip(values).map(|(&id, expr)| ComputedColumn { id, expr }).collect())
+    }
+
+    /// The equalities that pair the rows of two branches, if `=` agrees with a set operation. That takes NULL to equal NULL, so
+    /// one side of each must have none.
+    fn pairing(&self, branches: [&Branch; 2]) -> Option<Vec<Expr>> {
+        let [first, second] = branches;
+        let equality = |(a, b): (&Expr, &Expr)| {
+            let is_sure = |rel, value: &Expr| value.as_column().is_some_and(|column| is_never_null(rel, column));
+            let types = [a.ty.without_typmod(); 2];
+            let is_plain = a.as_column().is_some() && b.as_column().is_some() && a.ty == b.ty;
+            let function = functions::operators("=").iter().find(|function| function.args == types)?;
+            (is_plain && is_equality_identity(a.ty) && (is_sure(&first.rel, a) || is_sure(&second.rel, b)))
+                .then(|| Expr::new(ExprKind::Call { function, args: vec![a.clone(), b.clone()] }, Type::BOOL))
+        };
+        let is_allowed = self.settings.allows(Rule::SemiJoins) && branches.iter().all(|it| !it.rel.has_effects);
+        first.values.iter().zip(&second.values).map(equality).collect::<Option<_>>().filter(|_| is_allowed)
     }
 
     pub(super) fn build_union_all(&mut self, branches: Vec<SetOperand>, columns: &[ColumnId]) -> Result<Rel> {
@@ -28,10 +60,21 @@ impl Planner<'_> {
             return if all { Ok(union) } else { self.distinct(union, columns) };
         }
 
+        let mut branches = branches.into_iter().map(|branch| self.branch(branch)).collect::<Result<Vec<_>>>()?;
+        if let (false, [first, second]) = (all || columns.is_empty(), &mut branches[..])
+            && let Some(on) = self.pairing([first, second])
+        {
+            let kind = if operator == SetOperator::Except { JoinKind::Anti } else { JoinKind::Semi };
+            first.rel = self.join(kind, first.rel.clone(), second.rel.clone(), on)?;
+            let rows = self.in_columns(branches.swap_remove(0), &columns)?;
+            let result = self.distinct(rows, columns)?;
+            return if operator == SetOperator::Except { self.barrier(result) } else { Ok(result) };
+        }
+
         // Each group counts its rows from either side.
         let (is_first, mut inputs) = (self.columns.add("side", Type::BOOL), Vec::new());
         for (branch, side) in branches.into_iter().zip([true, false]) {
-            let branch = self.build_branch(branch, &columns)?;
+            let branch = self.in_columns(branch, &columns)?;
             inputs.push(self.project(branch, vec![ComputedColumn { id: is_first, expr: Expr::bool(side) }])?);
         }
         let counts = [self.columns.read(is_first), self.columns.read(is_first).negated()].map(|side| AggregateCall {

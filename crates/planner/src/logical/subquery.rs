@@ -16,6 +16,7 @@ use crate::column_set::ColumnSet;
 use crate::physical::Goal;
 use crate::plan::{Node, Subplan, SubplanKind};
 use crate::rewrite::condition::normalize;
+use crate::rewrite::negation::push_negations;
 use crate::variants::Fact;
 use crate::{Planner, cost};
 
@@ -35,6 +36,7 @@ impl Planner<'_> {
                 Ok(())
             })?;
         }
+        push_negations(&mut expr)?;
         crate::fold::fold(&mut expr, self.host)?;
         if self.occasion.is_custom {
             refuse_large_constants(&expr)?;

@@ -43,21 +43,30 @@ impl Planner<'_> {
     /// input of a join that the aggregates read grouped before the join. Whether that pays depends on how many rows it saves.
     ///
     /// `SELECT u.country, count(o.id) FROM u JOIN o ON o.u = u.id GROUP BY 1` counts the rows of `o` for each `o.u`, joins
-    /// those counts, and adds them up by country.
+    /// those counts, and adds them up by country. Likewise, grouping sets can all be made from the groups of all their keys.
     pub(crate) fn aggregated_early(&mut self, grouping: &Grouping, input: &Rel) -> Result<Option<Rel>> {
         let mut operands = ColumnSet::new();
         grouping.calls.iter().flat_map(call_operands).try_for_each(|operand| add_reads(operand, &mut operands))?;
-        if grouping.sets.is_some() || grouping.keys.is_empty() || grouping.calls.is_empty() || input.has_effects {
+        if grouping.keys.is_empty() || grouping.calls.is_empty() || input.has_effects {
             return Ok(None);
         }
-        let mut eager = Eager { operands: &operands & &input.defined, partials: Vec::new(), is_nullable: false };
-        let (mut finals, mut results) = (Vec::new(), Vec::new());
+        let (mut partials, mut finals, mut results) = (Vec::new(), Vec::new(), Vec::new());
         for call in &grouping.calls {
             let Some((partial, total, result)) = self.in_two_steps(call) else { return Ok(None) };
-            eager.partials.push(partial);
+            partials.push(partial);
             finals.push(total);
             results.push(result);
         }
+        if let Some(sets) = &grouping.sets {
+            let keys = Vec::from_iter(sets.keys.iter().map(|&[source, _]| source));
+            if keys.is_empty() {
+                return Ok(None);
+            }
+            let finest = input.clone().under(RelOp::Aggregate(Grouping { keys, calls: partials, sets: None }))?;
+            let grouped = finest.under(RelOp::Aggregate(Grouping { calls: finals, ..grouping.clone() }))?;
+            return Ok(Some(grouped.under(RelOp::Project(results))?));
+        }
+        let mut eager = Eager { operands: &operands & &input.defined, partials, is_nullable: false };
         let Some(joined) = self.group_source(input, &mut eager, grouping.keys.iter().collect(), true)? else {
             return Ok(None);
         };

@@ -12,9 +12,10 @@
 
 pub mod aggregate;
 pub mod condition;
-mod equality;
+pub mod equality;
 mod filter;
 mod join;
 pub mod leakproof;
+pub mod negation;
 pub mod project;
 mod prune;

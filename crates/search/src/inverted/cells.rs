@@ -4,7 +4,8 @@
 //! of level `n` is shorter than `4^n`, so one that overlaps `[a, b]` starts between `a - 4^n` and `b`. A search is therefore
 //! one range of keys for each level, and most levels are empty.
 //!
-//! Containment, equality and adjacency all imply overlap, if every bound is taken as inclusive.
+//! Containment, equality and adjacency all imply overlap, if every bound is taken as inclusive. To lie on one side of a
+//! range is to overlap the line on that side.
 
 use types::network::Inet;
 use types::{Order, Value};
@@ -77,7 +78,14 @@ impl Span {
 
 /// For `range operator operand`.
 pub(super) fn range_query(column: InvertedColumn, order: Order, operator: &str, operand: &Value) -> TokenQuery {
-    let overlapping = Span::of_range(order, operand).map(|span| span.overlapping(column));
+    let overlapped = |span: Span| match operator {
+        "<<" => Span { first: 0, last: span.first, ..span },
+        "&<" => Span { first: 0, ..span },
+        ">>" => Span { first: span.last, last: u64::MAX.into(), ..span },
+        "&>" => Span { last: u64::MAX.into(), ..span },
+        _ => span,
+    };
+    let overlapping = Span::of_range(order, operand).map(|span| overlapped(span).overlapping(column));
     match operator {
         // An empty range is within every other.
         "@>" => overlapping.unwrap_or(TokenQuery::FullScan),

@@ -15,6 +15,9 @@ const SETUP: &str = "
     CREATE INDEX ON posts (x); CREATE INDEX ON posts (state);
     CREATE TABLE blocks AS SELECT int4range(n * 10, n * 10 + n % 30) AS span, ('10.0.0.0'::inet + n * 256) AS host FROM generate_series(1, 5000) n;
     CREATE INDEX ON blocks USING gist (span); CREATE INDEX ON blocks USING gist (host inet_ops);
+    CREATE EXTENSION btree_gist;
+    CREATE TABLE bookings (room int, during int4range, EXCLUDE USING gist (room WITH =, during WITH &&));
+    INSERT INTO bookings SELECT n % 10, int4range(n, n + 7) FROM generate_series(1, 5000) n;
     CREATE VIEW authors AS SELECT p.id, p.city, count(*) AS posts FROM people p JOIN posts o ON o.author = p.id GROUP BY p.id;
     CREATE VIEW everything AS SELECT id, id + 1 AS next, 'person' AS kind FROM people UNION ALL SELECT id, id + 1, 'post' FROM posts;
     CREATE VIEW details AS SELECT o.id, o.x, p.name FROM posts o LEFT JOIN people p ON p.id = o.author";
@@ -52,6 +55,11 @@ const STATEMENTS: &[(&str, u64, &str)] = &[
     ("IS NOT DISTINCT FROM", 200, "SELECT * FROM posts WHERE x IS NOT DISTINCT FROM 3"),
     ("ranges that hold a point", 200, "SELECT * FROM generate_series(1, 10) n JOIN blocks ON span @> n * 4001"),
     ("the hosts of a network", 20, "SELECT * FROM blocks WHERE host << '10.0.16.0/20'"),
+    ("ranges on one side", 40, "SELECT * FROM blocks WHERE span << '[200,300)'"),
+    ("the bookings of a room", 2, "SELECT * FROM bookings WHERE room = 3 AND during && '[2000,2010)'"),
+    ("the bookings of a time", 10, "SELECT * FROM bookings WHERE during @> 2000"),
+    ("a negated comparison", 10, "SELECT * FROM posts WHERE NOT (id > 10 OR (kind = 1) = false)"),
+    ("INTERSECT with a small side", 30, "SELECT id FROM people WHERE id < 10 INTERSECT SELECT author FROM posts"),
     ("an optional filter", 10, "PREPARE o (int) AS SELECT * FROM posts WHERE $1 IS NULL OR author = $1; EXECUTE o (8)"),
     ("a built prefix", 1000, "PREPARE b (text) AS SELECT * FROM posts WHERE state LIKE $1 || '%'; EXECUTE b ('dr')"),
     // No estimate sees that the subquery keeps all its rows, and a look-up for each would read 200,000 entries.
