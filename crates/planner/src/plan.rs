@@ -567,6 +567,12 @@ pub enum Recheck {
 }
 
 impl Plan {
+    /// How many of its parts change rows.
+    pub fn writers(&self) -> usize {
+        self.commons.iter().filter(|common| common.changes_rows).count()
+            + usize::from(self.kind != StatementKind::Select)
+    }
+
     /// Whether a table has changed so much that the statement should be planned again.
     #[inline]
     pub fn is_stale(&self) -> bool {

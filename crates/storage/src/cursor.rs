@@ -2,6 +2,7 @@
 //! between calls, and can rest in a portal for as long as its snapshot lives.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use base::{Error, Result, RowId, SqlState, Xid};
 use pager::{Access, Page, PageNo};
@@ -9,6 +10,7 @@ use pager::{Access, Page, PageNo};
 use crate::SkippedRows;
 use crate::btree::node::{Node, Searchable};
 use crate::btree::{Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::mvcc::deletion_vector::DeletionVector;
 use crate::mvcc::version::Version;
 use crate::recovery::control_file::SYSTEM_TREE;
 use crate::ssi::Read;
@@ -57,6 +59,8 @@ pub struct Cursor {
     rebuilt_row: Vec<u8>,
     /// The leaves beneath a damaged inner page, which come before `lower`. The next is last.
     stray_leaves: Vec<PageNo>,
+    /// The rows whose entries are deleted for the snapshot, whatever their headers say.
+    deleted: Vec<Arc<DeletionVector>>,
 }
 
 /// An entry in the batch: its key lies from `start` to `middle`, and its value from there to `end`.
@@ -124,12 +128,13 @@ impl Cursor {
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.cells.clear();
         self.stray_leaves.clear();
+        self.deleted.clear();
     }
 
     /// Frees what a long scan has needed.
     #[inline]
     pub fn close(&mut self) {
-        if self.batch.capacity() > KEPT_BATCH_BYTES {
+        if self.batch.capacity() > KEPT_BATCH_BYTES || !self.deleted.is_empty() {
             *self = Cursor::default();
         }
     }
@@ -159,6 +164,9 @@ impl Cursor {
                 if self.batches == 0 {
                     txn.require_history(tree, snapshot)?;
                     txn.note_read(snapshot, tree, || self.as_read())?;
+                    if !tree.deletion_vectors().is_empty() {
+                        self.deleted = txn.visible_vectors(tree, snapshot)?;
+                    }
                 }
                 self.refill(tree, snapshot).or_else(|error| self.pass_over_page(error, txn, tree))?;
                 continue;
@@ -248,7 +256,9 @@ impl Cursor {
                 self.continue_at_next_bound();
             }
             (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.next_bound) => {
-                if forward && self.cells.is_empty() && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
+                // A vector may be this transaction's own, which says nothing of what others see.
+                let is_dead = forward && self.cells.is_empty() && self.deleted.is_empty();
+                if is_dead && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
                     tree.dead_ranges().skip(&self.lower, &mut self.next_bound, snapshot.floor);
                 }
                 self.continue_at_next_bound();
@@ -332,7 +342,9 @@ impl Cursor {
                 return Stop::Bound;
             }
             let (key, value) = page.cell(index);
-            if Version::of(value).0.is_dead(snapshot.floor) {
+            if Version::of(value).0.is_dead(snapshot.floor)
+                || self.deleted.iter().any(|vector| vector.rows.contains(split_row_id(key).1))
+            {
                 continue;
             }
             let start = if is_whole { page.key_offset(index) } else { self.batch.len() };

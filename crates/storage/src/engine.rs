@@ -16,6 +16,7 @@ use crate::config::Config;
 use crate::data_directory::{DataDirectory, TEMP};
 use crate::locks::Locks;
 use crate::mvcc::commit_log::CommitLog;
+use crate::mvcc::deletion_vector::DeletionVectors;
 use crate::mvcc::outcomes::Outcomes;
 use crate::mvcc::purge::Purge;
 use crate::mvcc::scratch::Scratch;
@@ -51,6 +52,7 @@ pub(crate) struct Core {
     /// Locks for the unique check of keys whose entries lie in several leaves, chosen by the key's hash.
     pub unique_key_locks: [TaskMutex<()>; 16],
     pub purge: Purge,
+    pub deletion_vectors: DeletionVectors,
     pub prepared: PreparedTxns,
     pub rollbacks: Rollbacks,
     pub holds: crate::backup::WalRetention,
@@ -99,8 +101,17 @@ impl Engine {
             directory.create_subdirectories()?;
             Control::new(identity, config.wal_segment_bytes).write(&directory)?;
         }
-        let Recovered { mut control, pool, scratch, tree_registry, end, next_xid, outcomes, unfinished } =
-            recovery::analyze_and_redo(&directory, &config)?;
+        let Recovered {
+            mut control,
+            pool,
+            scratch,
+            tree_registry,
+            end,
+            next_xid,
+            outcomes,
+            unfinished,
+            deletion_vectors,
+        } = recovery::analyze_and_redo(&directory, &config)?;
 
         let was_clean = std::mem::replace(&mut control.is_clean, false);
         control.generation = control.generation.wrapping_add(1);
@@ -125,6 +136,7 @@ impl Engine {
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
             control: TaskMutex::new(control),
             temp_files: AtomicU64::new(0),
+            deletion_vectors: DeletionVectors::default(),
             prepared: PreparedTxns::default(),
             rollbacks: Rollbacks::default(),
             holds: Default::default(),
@@ -139,6 +151,9 @@ impl Engine {
             tree_registry,
             purge,
         }));
+        for vector in &deletion_vectors {
+            engine.0.publish_vector(vector);
+        }
         let start = || {
             recovery::resume_open_txns(&engine, unfinished)?;
             engine.0.commit_log.advance_horizon(engine.0.commit_log.settled());

@@ -9,6 +9,7 @@
 //! | How a snapshot is taken | `txn/snapshot.rs`, `mvcc/slots.rs` | `procarray.c` |
 //! | What became of a transaction | `mvcc/commit_log.rs`, `mvcc/group_update.rs` | `clog.c` |
 //! | How dead versions go | `mvcc/purge.rs` | VACUUM |
+//! | How a large DELETE spares the indexes | `mvcc/deletion_vector.rs` | `ambulkdelete` |
 //! | How a row is written and locked | `txn/rows.rs`, `txn/write.rs` | `heapam.c` |
 //! | How a large value is stored | `txn/large_value.rs` | TOAST |
 //! | How a transaction is rolled back | `txn/rollback.rs` | |
@@ -54,6 +55,7 @@ pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
 pub use monitor::{BufferInfo, OldestSnapshot, Stats};
 pub use mvcc::commit_log::CommitLogStats;
+pub use mvcc::deletion_vector::RowSet;
 pub use mvcc::outcomes::TxnOutcome;
 pub use pager::{Cause as WriteCause, DeviceProgress, PAGE_BYTES, Warming};
 pub use recovery::checkpointer::CheckpointStats;

@@ -22,6 +22,8 @@ pub struct Stats<'a> {
     pub entries_purged: u64,
     /// Transactions that are being undone in the background.
     pub pending_rollbacks: usize,
+    /// Large deletes whose index entries have not been swept yet.
+    pub deletion_vectors: usize,
     /// Undo and spilled statuses, in the pool or on the disk.
     pub scratch_bytes: u64,
     /// Every transaction before this is seen as ended by every snapshot.
@@ -65,6 +67,7 @@ impl Engine {
             groups: core.commit_log.publishing.groups.load(Relaxed),
             entries_purged: core.purge.entries_removed.load(Relaxed),
             pending_rollbacks: core.rollbacks.len(),
+            deletion_vectors: core.deletion_vectors.all().len(),
             scratch_bytes: core.scratch.pages_in_use() * PAGE_BYTES as u64,
             horizon: core.commit_log.horizon(),
             next_xid: core.commit_log.next_xid(),

@@ -88,7 +88,7 @@ pub fn after_restore(world: &World, engine: &Engine, commits: Option<RangeInclus
 fn verify_after_purge(engine: &Engine) -> Result<()> {
     let is_settled = || engine.stats().horizon == engine.stats().next_xid && engine.locks().is_empty();
     // Rolling back an abandoned transaction may have given the background one page of its own.
-    while !is_settled() || engine.stats().scratch_bytes > PAGE_BYTES as u64 {
+    while !is_settled() || engine.stats().deletion_vectors > 0 || engine.stats().scratch_bytes > PAGE_BYTES as u64 {
         runtime::pause(Duration::from_millis(100));
     }
     runtime::pause(Duration::from_secs(2));

@@ -32,7 +32,9 @@ impl Table {
     pub fn open(engine: &Engine, description: &[u8]) -> Result<Table> {
         let mut reader = Reader::new(&description[1..]);
         let mut next = || engine.tree(TreeId(reader.varint()?));
-        Ok(Table { rows: next()?, by_key: next()?, by_tag: next()? })
+        let table = Table { rows: next()?, by_key: next()?, by_tag: next()? };
+        table.rows.keep_ids_clear_of(&table.by_key);
+        Ok(table)
     }
 }
 

@@ -6,8 +6,8 @@ use std::ops::RangeBounds;
 
 use base::{Oid, Result, Rng, RowId, TreeId, bail};
 use storage::{
-    Cursor, Direction, IndexLoader, Isolation, LockMode, LockTag, RowLockMode, Snapshot, Tree, TreeKind, TreeOptions,
-    Txn, TxnOutcome, WriteOutcome,
+    Cursor, Direction, IndexLoader, Isolation, LockMode, LockTag, RowLockMode, RowSet, Snapshot, Tree, TreeKind,
+    TreeOptions, Txn, TxnOutcome, WriteOutcome,
 };
 
 use crate::World;
@@ -122,6 +122,7 @@ impl<'a> Transaction<'a> {
             4..8 => Transaction::insert,
             8 => Transaction::load,
             9 => Transaction::lock_rows,
+            10 => Transaction::delete_by_vector,
             _ => Transaction::update_or_delete,
         };
         if self.on_table(name, LockMode::RowExclusive, work)? { Ok(()) } else { self.change_schema(name) }
@@ -379,6 +380,28 @@ impl<'a> Transaction<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Deletes rows, and leaves their entries in one index or both to a deletion vector.
+    fn delete_by_vector(&mut self, view: &View) -> Result<()> {
+        let Table { rows: table, by_key, by_tag, .. } = &view.table;
+        let swept = &[by_key, by_tag][..1 + self.rng.index(2)];
+        if !swept.iter().all(|index| self.txn.should_sweep(index, index.pages())) {
+            return self.update_or_delete(view);
+        }
+        let mut deleted = None;
+        for (id, old) in self.choose_rows(view) {
+            let verdict = self.txn.delete(table, id, Some(&view.snapshot))?;
+            self.judge(view, id, verdict)?;
+            if verdict == WriteOutcome::Done {
+                self.changes.insert((table.id(), id), None);
+                deleted.get_or_insert_with(RowSet::default).insert(id);
+                if swept.len() == 1 {
+                    self.txn.index_delete(by_tag, &schema::tag_key(&old), id)?;
+                }
+            }
+        }
+        deleted.map_or(Ok(()), |rows| self.txn.delete_entries_of(rows, table, swept))
     }
 
     fn changed_row(&mut self, view: &View, old: &[u8]) -> Row {

@@ -93,6 +93,7 @@ impl Builder<'_> {
             moves: router.map(|router| (Dispatcher::new(&write.new, RoutedWrite::MoveOut, true), router)),
             hooks: self.row_hooks(write, if store.is_some() { Event::Update } else { Event::Delete })?,
             is_sole_writer,
+            last: None,
         }))
     }
 }

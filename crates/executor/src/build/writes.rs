@@ -13,7 +13,6 @@ use crate::index::indexer::Indexer;
 use crate::keys::ByteStrings;
 use crate::operator::Input;
 use crate::scan::RowDecoder;
-use crate::write::bulk_delete::DeferredEntries;
 use crate::write::constraints::RowMaker;
 use crate::write::hooks::{Hook, RowHooks, StatementHooks, WithStatementTriggers};
 use crate::write::merge::{Action, Arm, Merge};
@@ -52,9 +51,8 @@ impl Builder<'_> {
             }
             Method::Always(action) => {
                 let mut change = self.change(write, action)?;
-                let is_alone = !self.plan.looks_back && !self.plan.commons.iter().any(|common| common.changes_rows);
-                if action.store.is_none() && !change.old.is_empty() && is_alone && !change.has_before_triggers {
-                    change.deferred_entries = Some(DeferredEntries::default());
+                if action.store.is_none() && !self.plan.looks_back && self.plan.writers() == 1 {
+                    change.defer_entries();
                 }
                 boxed(Modify { input, target, change, recheck })
             }
@@ -200,6 +198,9 @@ impl Builder<'_> {
     fn new_row(&mut self, write: &plan::Write, store: &Store, event: Event) -> Result<NewRow> {
         let maker = self.row_maker(store)?;
         let indexes = self.indexers(&store.stored, &store.indexes)?;
+        for index in &indexes {
+            self.tree(&store.stored).keep_ids_clear_of(&index.entry.tree);
+        }
         let terms = store.indexes.iter().flat_map(|used| used.terms.keys.iter().chain(&used.terms.predicate));
         Ok(NewRow {
             event,

@@ -73,22 +73,27 @@ pub struct Dispatcher {
     routed_write: RoutedWrite,
     /// Whether rows may wait to be written together. Nothing then looks at the rows that are stored.
     batches: bool,
+    /// Whether a child may put off deleting its index entries.
+    pub defers_entries: bool,
     children: ChildPlans<RoutedChild>,
 }
 
 impl Dispatcher {
     pub fn new(row: &TableRef, routed_write: RoutedWrite, batches: bool) -> Dispatcher {
-        Dispatcher { row: row.clone(), routed_write, batches, children: ChildPlans::default() }
+        Dispatcher { row: row.clone(), routed_write, batches, defers_entries: false, children: ChildPlans::default() }
     }
 
     /// Locks and plans the child if need be, copies the new row into its registers, and gives its slot.
     fn enter(&mut self, table: Oid, cx: &mut Context<'_>) -> Result<usize> {
-        let Dispatcher { row, routed_write, batches, children } = self;
+        let Dispatcher { row, routed_write, batches, defers_entries, children } = self;
         let make = |_: &_, table: &Arc<Table>, cx: &mut Context<'_>| {
             let plan = Arc::new(planner::plan_errand(cx.host, &row.table, table, routed_write)?);
             let Op::Write(write) = &plan.root.op else { unreachable!("an errand is a write") };
             let mut builder = Builder::new(&plan, None);
-            let (part, own) = builder.child_writer(write, *batches)?;
+            let (mut part, own) = builder.child_writer(write, *batches)?;
+            if let (ChildWriter::Change(_, change), true) = (&mut part, *defers_entries && !plan.looks_back) {
+                change.defer_entries();
+            }
             let given = row.columns.iter().zip(write.delegated.iter().flat_map(|it| &it.parent_columns));
             let pair = |parent: ir::ColumnId, child: ir::ColumnId| RegisterPair {
                 parent: parent.index(),
@@ -296,6 +301,8 @@ pub struct HierarchyChange {
     pub moves: Option<(Dispatcher, Router)>,
     pub hooks: Option<Box<RowHooks>>,
     pub is_sole_writer: bool,
+    /// The slot of the child that changed the last row. Only that one can have work left, so a trigger of another finds all in order.
+    pub last: Option<usize>,
 }
 
 impl HierarchyChange {
@@ -316,6 +323,10 @@ impl HierarchyChange {
             maker.compute.run(cx)?;
         }
         let slot = self.changes.enter(table, cx)?;
+        if self.last != Some(slot) {
+            self.finish(cx)?;
+            self.last = Some(slot);
+        }
         let (mut verdict, must_move) = self.changes.store(slot, self.maker.as_ref(), None, cx, change)?;
         if must_move {
             let Some(((leaves, router), maker)) = self.moves.as_mut().zip(self.maker.as_ref()) else {
@@ -340,7 +351,17 @@ impl HierarchyChange {
         Ok(verdict)
     }
 
+    /// Like [`Change::finish`](crate::write::Change::finish).
+    pub fn finish(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        let Some(slot) = self.last.take() else { return Ok(()) };
+        self.changes.children.at(slot).run(cx, |child, cx| match &mut child.part {
+            ChildWriter::Change(_, change) => change.finish(cx),
+            _ => Ok(()),
+        })
+    }
+
     pub fn close(&mut self) {
+        self.last = None;
         self.changes.close();
         if let Some((leaves, router)) = &mut self.moves {
             leaves.close();

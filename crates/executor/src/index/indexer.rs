@@ -30,6 +30,8 @@ pub struct Indexer {
     pub stored_keys: Option<Tree>,
     /// Whether the index has an entry for the row that it saw last.
     pub has_row: bool,
+    /// Whether the rows that are being deleted go in a deletion vector, so that their keys are not needed.
+    pub is_swept: bool,
 }
 
 impl Indexer {
@@ -50,7 +52,7 @@ impl Indexer {
             index.name
         );
         let stored_keys = index.stored_keys.map(tree_of).transpose()?;
-        Ok(Indexer { predicate, compute_key, entry, stored_keys, has_row: false })
+        Ok(Indexer { predicate, compute_key, entry, stored_keys, has_row: false, is_swept: false })
     }
 
     /// Computes the keys of the row in the registers.
@@ -68,7 +70,7 @@ impl Indexer {
     /// [`Indexer::load_recorded_keys`] instead.
     #[inline]
     pub fn compute_old_keys(&mut self, cx: &mut impl expr::EvalContext) -> Result<()> {
-        if self.stored_keys.is_none() { self.compute_keys(cx) } else { Ok(()) }
+        if self.stored_keys.is_none() && !self.is_swept { self.compute_keys(cx) } else { Ok(()) }
     }
 
     /// Reads a row's recorded keys, if the index records them. With no snapshot, the row must be locked: until then, a

@@ -244,7 +244,7 @@ impl Change {
                 old.load_recorded_keys(id, None, txn)?;
             }
             match &mut self.deferred_entries {
-                Some(deferred) => deferred.delete(&self.old, id, txn)?,
+                Some(deferred) => deferred.delete(tree, &mut self.old, id, txn)?,
                 None => self.old.iter().try_for_each(|old| old.delete(id, txn))?,
             }
             if let Some(hooks) = &mut self.hooks {
@@ -274,15 +274,27 @@ impl Change {
         self.new.is_some() || self.hierarchy.as_ref().is_some_and(|hierarchy| hierarchy.maker.is_some())
     }
 
+    /// Says that this is a DELETE, and that nothing of its plan looks at the indexes until it is [finished](Self::finish).
+    pub fn defer_entries(&mut self) {
+        if let Some(hierarchy) = &mut self.hierarchy {
+            hierarchy.changes.defers_entries = true;
+        } else if !self.old.is_empty() && !self.has_before_triggers {
+            self.deferred_entries = Some(DeferredEntries::default());
+        }
+    }
+
     /// Comes after the last row.
     #[inline]
     pub fn finish(&mut self, cx: &mut Context<'_>) -> Result<()> {
-        self.deferred_entries.as_mut().map_or(Ok(()), |deferred| deferred.finish(&self.old, cx.host.txn()))
+        if let Some(hierarchy) = &mut self.hierarchy {
+            hierarchy.finish(cx)?;
+        }
+        self.deferred_entries.as_mut().map_or(Ok(()), |deferred| deferred.finish(&mut self.old, cx.host.txn()))
     }
 
     pub fn close(&mut self) {
         if let Some(deferred) = &mut self.deferred_entries {
-            deferred.close();
+            deferred.close(&mut self.old);
         }
         for index in &mut self.old {
             index.entry.key.close();

@@ -43,6 +43,7 @@ use node::Searchable;
 use page_op::PageOp;
 pub use usage::UsageCounter;
 
+use crate::mvcc::deletion_vector::DeletionVectors;
 use crate::ssi::TreePredicateLocks;
 
 pub(crate) const META: PageNo = PageNo(0);
@@ -112,11 +113,14 @@ pub(crate) struct Shared {
     has_delete_marks: AtomicBool,
     reads: TreePredicateLocks,
     dead_ranges: DeadRanges,
+    deletion_vectors: DeletionVectors,
     changed_keys: ChangedKeys,
     usage: usage::UsageCounters,
     notes: Mutex<Option<Box<dyn Any + Send>>>,
     /// The next row id, and the next number for what is kept out of line. Zero until first needed.
     pub counters: Padded<[AtomicU64; 2]>,
+    /// The least id that a new row may get, whatever the tree holds.
+    pub least_row_id: AtomicU64,
     /// The current state, if the tree is a sequence that has been used.
     pub count: runtime::Mutex<crate::txn::CachedSequence>,
     /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
@@ -143,10 +147,12 @@ impl Tree {
             has_delete_marks,
             reads,
             dead_ranges,
+            deletion_vectors: DeletionVectors::default(),
             changed_keys: ChangedKeys::default(),
             usage: Default::default(),
             notes,
             counters: Padded::default(),
+            least_row_id: AtomicU64::new(0),
             count: runtime::Mutex::new(None),
             backdating: AtomicU64::new(0),
             remade_by: AtomicU64::new(0),
@@ -205,6 +211,11 @@ impl Tree {
     #[inline]
     pub(crate) fn dead_ranges(&self) -> &DeadRanges {
         &self.0.dead_ranges
+    }
+
+    #[inline]
+    pub(crate) fn deletion_vectors(&self) -> &DeletionVectors {
+        &self.0.deletion_vectors
     }
 
     #[inline]

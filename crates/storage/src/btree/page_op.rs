@@ -30,6 +30,10 @@ pub(crate) enum PageOp<'a> {
         index: usize,
         count: usize,
     },
+    /// Removes the entries whose bits are set, the first slot's being the lowest of the first byte.
+    RemoveSome {
+        slots: &'a [u8],
+    },
     /// Page pruning: removes the entries deleted before `horizon`. With `freeze`, it also strips the version header from
     /// the other entries written before it.
     Prune {
@@ -44,6 +48,16 @@ impl<'a> PageOp<'a> {
         PageOp::Image { low, high }
     }
 
+    /// Takes a verdict on each slot of a leaf. `None` if no entry is to go.
+    pub fn removing(verdicts: impl Iterator<Item = bool>, slots: &'a mut Vec<u8>) -> Option<PageOp<'a>> {
+        slots.clear();
+        for (index, _) in verdicts.enumerate().filter(|&(_, is_removed)| is_removed) {
+            slots.resize(index / 8 + 1, 0);
+            slots[index / 8] |= 1 << (index % 8);
+        }
+        (!slots.is_empty()).then_some(PageOp::RemoveSome { slots })
+    }
+
     /// How much more of the page is used afterwards.
     #[inline]
     pub fn growth(&self, page: &Page) -> usize {
@@ -54,7 +68,7 @@ impl<'a> PageOp<'a> {
             PageOp::Patch { index, version, splice } => {
                 (version.with_bytes(<[u8]>::len) + splice.result_len()).saturating_sub(page.value(index).len())
             }
-            PageOp::Image { .. } | PageOp::Remove { .. } | PageOp::Prune { .. } => 0,
+            PageOp::Image { .. } | PageOp::Remove { .. } | PageOp::RemoveSome { .. } | PageOp::Prune { .. } => 0,
         }
     }
 
@@ -67,6 +81,7 @@ impl<'a> PageOp<'a> {
                 index < page.count() && splice.fits(Version::of(page.value(index)).1)
             }
             PageOp::Remove { index, count } => index + count <= page.count(),
+            PageOp::RemoveSome { slots } => page.level() == 0 && slots.len() <= page.count().div_ceil(8),
             PageOp::Prune { .. } => page.level() == 0,
         };
         page.is(PageKind::Node) && is_placed && self.growth(page) <= page.room()
@@ -87,7 +102,10 @@ impl<'a> PageOp<'a> {
             }
             PageOp::Patch { index, version, splice } => version.with_bytes(|header| patch(page, index, header, splice)),
             PageOp::Remove { index, count } => page.remove(index..index + count),
-            PageOp::Prune { horizon, freeze } => prune(page, horizon, freeze),
+            PageOp::RemoveSome { slots } => rebuild(page, |index, value| {
+                slots.get(index / 8).is_none_or(|byte| byte >> (index % 8) & 1 == 0).then_some(value)
+            }),
+            PageOp::Prune { horizon, freeze } => rebuild(page, |_, value| pruned(value, horizon, freeze)),
         }
     }
 
@@ -123,6 +141,10 @@ impl<'a> PageOp<'a> {
                 out.put_varint(horizon.0);
                 out.put_u8(freeze.into());
             }
+            PageOp::RemoveSome { slots } => {
+                out.put_u8(6);
+                out.put_counted(slots);
+            }
         }
     }
 
@@ -144,6 +166,7 @@ impl<'a> PageOp<'a> {
             },
             4 => PageOp::Remove { index: small(reader)?, count: small(reader)? },
             5 => PageOp::Prune { horizon: Xid(reader.varint()?), freeze: reader.u8()? != 0 },
+            6 => PageOp::RemoveSome { slots: reader.counted()? },
             other => return Err(Error::corrupted(format!("unknown page operation {other} in the log"))),
         };
         Ok((page, op))
@@ -185,12 +208,14 @@ fn pruned(value: &[u8], horizon: Xid, freeze: bool) -> Option<&[u8]> {
     (!version.is_dead(horizon)).then_some(if freeze && version.writer < horizon { &[] } else { value })
 }
 
+/// Fills a leaf afresh, with the values that `keep` gives for its slots.
 #[inline(never)]
-fn prune(page: &mut Page, horizon: Xid, freeze: bool) {
+fn rebuild(page: &mut Page, keep: impl Fn(usize, &[u8]) -> Option<&[u8]>) {
     let old = *page;
     page.format(PageKind::Node, 0, PageNo(0));
-    for (key, value) in (0..old.count()).map(|index| old.cell(index)) {
-        if let Some(kept) = pruned(value, horizon, freeze) {
+    for index in 0..old.count() {
+        let (key, value) = old.cell(index);
+        if let Some(kept) = keep(index, value) {
             page.insert(page.count(), key, &[kept]);
         }
     }

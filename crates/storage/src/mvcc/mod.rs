@@ -12,10 +12,12 @@
 //! 5. Once the sessions' [`slots`] show no snapshot below 42, [`purge`] frees the undo, and the commit log forgets 108.
 
 pub(crate) mod commit_log;
+pub(crate) mod deletion_vector;
 pub(crate) mod group_update;
 pub(crate) mod outcomes;
 pub(crate) mod purge;
 pub(crate) mod scratch;
 pub(crate) mod slots;
+mod sweep;
 pub(crate) mod undo;
 pub(crate) mod version;

@@ -21,11 +21,12 @@ use runtime::{Alarm, Mutex, Padded};
 use wal::Purpose;
 
 use crate::btree::node::Node;
-use crate::btree::page_op::{self, PageOp};
+use crate::btree::page_op::PageOp;
 use crate::btree::{Seek, Tree};
 use crate::engine::Core;
 use crate::mvcc::commit_log::{Csn, Status};
 use crate::mvcc::slots::{ActiveSnapshots, SlotId};
+use crate::mvcc::sweep::{LeftoverSweep, VectorSweep};
 use crate::mvcc::undo::{Undo, UndoAddress};
 use crate::mvcc::version::Version;
 use crate::recovery::wal_record::Record;
@@ -35,7 +36,6 @@ const BUSY_ROUND: Duration = Duration::from_millis(10);
 const IDLE_ROUND: Duration = Duration::from_millis(100);
 /// Under an old snapshot, candidates for the horizon are kept only this many ids apart.
 const CANDIDATE_SPACING: u64 = 4096;
-const SWEPT_LEAVES_A_ROUND: usize = 128;
 
 /// What an ended transaction leaves for purge to do.
 #[derive(Default)]
@@ -130,22 +130,16 @@ struct Purger<'a> {
     page_count: usize,
     /// Future values of the commit log's horizon. Each id can become the horizon once every snapshot has reached its CSN.
     candidates: VecDeque<HorizonCandidate>,
-    /// Trees in which a crash may have left deleted entries, each with the key that the sweep has reached.
-    unswept: Vec<(Tree, Vec<u8>)>,
+    leftovers: LeftoverSweep,
+    vector_sweep: VectorSweep,
 }
 
 impl Core {
     pub(crate) fn run_purge(&self, orphans: Receiver<Txn>) {
-        let unswept = self
-            .tree_registry
-            .trees()
-            .into_iter()
-            .filter(Tree::has_delete_marks)
-            .map(|tree| (tree, Vec::new()))
-            .collect();
-        let (fresh, witnessed, pages, candidates) = Default::default();
+        let (fresh, retired, witnessed, pages, candidates, vector_sweep) = Default::default();
+        let leftovers = LeftoverSweep::new(self);
         let mut purger =
-            Purger { core: self, fresh, retired: Vec::new(), witnessed, pages, page_count: 0, candidates, unswept };
+            Purger { core: self, fresh, retired, witnessed, pages, page_count: 0, candidates, leftovers, vector_sweep };
         loop {
             let is_last = self.purge.stopping.load(SeqCst);
             for mut orphan in orphans.try_iter() {
@@ -160,14 +154,16 @@ impl Core {
                 self.wal.flush_to(self.wal.end());
             }
             let purged = purger.round().inspect_err(|error| tracing::warn!("purge is held up: {error}"));
-            let has_work = !purger.fresh.is_empty() || !purger.unswept.is_empty();
+            let has_work = !purger.fresh.is_empty() || !purger.leftovers.is_done();
             if is_last {
                 return self.purge.finished.store(!has_work && purger.witnessed.is_empty(), SeqCst);
             }
             self.purge.alarm.wait(match undone.and(purged) {
                 Err(_) => 10 * IDLE_ROUND,
                 Ok(()) if self.rollbacks.len() > 0 => continue,
-                Ok(()) if has_work || self.commit_log.settled() > before => BUSY_ROUND,
+                Ok(()) if has_work || !purger.vector_sweep.is_done() || self.commit_log.settled() > before => {
+                    BUSY_ROUND
+                }
                 Ok(()) => IDLE_ROUND,
             });
         }
@@ -228,8 +224,9 @@ impl Purger<'_> {
         drop(freeing);
         *core.purge.kept.lock() = (active_snapshots.oldest, self.page_count);
         core.scratch.shrink();
+        self.vector_sweep.advance(core, durable, active_snapshots.oldest)?;
         // An aborting transaction holds the horizon back, and the sweep would pass over what was deleted after it.
-        if core.rollbacks.len() > 0 { Ok(()) } else { self.sweep() }
+        if core.rollbacks.len() > 0 { Ok(()) } else { self.leftovers.advance(core.commit_log.horizon()) }
     }
 
     fn advance_horizon(&mut self, candidate: HorizonCandidate, active_snapshots: &ActiveSnapshots) {
@@ -323,36 +320,4 @@ impl Purger<'_> {
             }
         }
     }
-
-    /// Goes on looking for what an earlier run deleted and did not get to purge.
-    fn sweep(&mut self) -> Result<()> {
-        let (horizon, mut fence) = (self.core.commit_log.horizon(), Vec::new());
-        for _ in 0..SWEPT_LEAVES_A_ROUND {
-            let Some((tree, key)) = self.unswept.last_mut() else { break };
-            match (!tree.is_dropped()).then(|| sweep_leaf(tree, key, horizon, &mut fence)) {
-                Some(Ok(true)) => key.clone_from(&fence),
-                Some(Err(error)) if error.code != base::SqlState::DATA_CORRUPTED => return Err(error),
-                _ => drop(self.unswept.pop()),
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Prunes the leaf for `key`, and puts the key at which to go on in `next`. False after the last leaf.
-fn sweep_leaf(tree: &Tree, key: &[u8], horizon: Xid, next: &mut Vec<u8>) -> Result<bool> {
-    let leaf = tree.read_leaf(Seek::At(key), Access::Bulk)?;
-    let is_prunable = page_op::prunable_bytes(&leaf.page, horizon, false) > 0;
-    let has_next = leaf.upper.is_some();
-    if leaf.upper.is_some_and(|upper| !upper.copy_to(next)) {
-        key.clone_into(next);
-    }
-    drop(leaf);
-    if is_prunable {
-        let mut leaf = tree.write_leaf(key, Purpose::Change)?;
-        let (used, op) = (leaf.page.used(), PageOp::Prune { horizon, freeze: false });
-        tree.change(&mut Record::redo_only(tree.id()).to_vec(), leaf.number, &mut leaf.page, op);
-        tree.merge_if_thin(leaf, used, key);
-    }
-    Ok(has_next)
 }

@@ -1,11 +1,13 @@
 //! The analysis pass: which transactions the WAL leaves open, and which trees it leaves in being.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use base::{Error, Result, TreeId, Xid};
 
 use crate::backup::Marker;
 use crate::btree::TreeOptions;
+use crate::mvcc::deletion_vector::{DeletionVector, VectorId};
 use crate::mvcc::outcomes::Outcomes;
 use crate::mvcc::undo::{MAX_UNDO_BYTES, Undo, UndoAddress};
 use crate::recovery::control_file::{Control, ListedTree};
@@ -39,12 +41,21 @@ impl OpenTxn {
     }
 }
 
+/// A deletion vector in its encoded form.
+#[derive(Default)]
+struct FoundVector {
+    bytes: Vec<u8>,
+    /// Whether the checkpoint has all of it. If not, the WAL has.
+    is_saved: bool,
+}
+
 pub(super) struct Analysis {
     pub open: BTreeMap<Xid, OpenTxn>,
     /// The trees that were created from the redo point on.
     created: BTreeMap<TreeId, TreeOptions>,
     gone: BTreeSet<TreeId>,
     condemned: BTreeSet<TreeId>,
+    vectors: BTreeMap<VectorId, FoundVector>,
     pub next_xid: Xid,
     pub next_tree: TreeId,
     pub outcomes: Outcomes,
@@ -55,7 +66,9 @@ impl Analysis {
         let mut outcomes = control.outcomes.clone();
         outcomes.add_uncommitted(control.next_xid.0..u64::MAX);
         let Control { next_xid, next_tree, .. } = *control;
+        let saved = |(&id, bytes): (_, &Vec<u8>)| (id, FoundVector { bytes: bytes.clone(), is_saved: true });
         Analysis {
+            vectors: control.deletion_vectors.iter().map(saved).collect(),
             open: control.open_txns.iter().map(|(&xid, saved)| (xid, OpenTxn::saved_as(saved))).collect(),
             created: BTreeMap::new(),
             gone: BTreeSet::new(),
@@ -124,7 +137,18 @@ impl Analysis {
                 self.gone.extend(self.open.remove(&xid).unwrap_or_default().state.dropping);
                 self.outcomes.set_committed(xid);
             }
-            RecordKind::Abort => self.gone.extend(self.open.remove(&xid).unwrap_or_default().state.created),
+            RecordKind::Abort => {
+                self.gone.extend(self.open.remove(&xid).unwrap_or_default().state.created);
+                self.vectors.retain(|id, _| id.xid != xid);
+            }
+            RecordKind::VectorPiece => {
+                let (id, piece) = VectorId::of(&record)?;
+                let found = self.vectors.entry(id).or_default();
+                if !found.is_saved {
+                    found.bytes.extend(piece);
+                }
+            }
+            RecordKind::VectorWithdrawn => drop(self.vectors.remove(&VectorId::of(&record)?.0)),
         }
         Ok(())
     }
@@ -139,6 +163,13 @@ impl Analysis {
                 self.gone.append(&mut state.created);
             }
         }
+    }
+
+    /// Those of the committed and the prepared transactions.
+    pub fn live_vectors(&self) -> Result<Vec<Arc<DeletionVector>>> {
+        let is_live = |id: &VectorId| self.open.get(&id.xid).is_none_or(|open| open.state.is_prepared);
+        let live = self.vectors.iter().filter(|(id, _)| is_live(id));
+        live.map(|(&id, found)| DeletionVector::decode(id, &found.bytes)).collect()
     }
 
     pub fn live_trees(&self, control: &Control) -> Vec<ListedTree> {

@@ -222,6 +222,7 @@ impl Core {
             tracing::info!("checkpoint starting");
         }
         let open_txns = self.capture_open_txns()?;
+        let deletion_vectors = self.deletion_vectors.all().iter().map(|it| (it.id, it.encode())).collect();
         let (trees, next_tree) = self.tree_registry.list(!(is_clean && self.purge.has_finished()));
         let next_xid = self.commit_log.next_xid();
         let outcomes = self.outcomes_before(next_xid)?;
@@ -248,6 +249,7 @@ impl Core {
             redo,
             undo_start: redo,
             open_txns,
+            deletion_vectors,
             image_epoch,
             next_xid,
             next_tree,

@@ -12,6 +12,7 @@ use pager::PageNo;
 
 use crate::btree::TreeOptions;
 use crate::data_directory::{self, CONTROL, DataDirectory, WAL};
+use crate::mvcc::deletion_vector::VectorId;
 use crate::mvcc::outcomes::Outcomes;
 use crate::recovery::txn_table::SavedTxn;
 
@@ -50,6 +51,8 @@ pub(crate) struct Control {
     pub last_backup_micros: Option<u64>,
     pub has_archive_gap: bool,
     pub open_txns: BTreeMap<Xid, SavedTxn>,
+    /// Each as it is encoded.
+    pub deletion_vectors: BTreeMap<VectorId, Vec<u8>>,
 }
 
 /// A timeline's WAL is that of its parent up to `at`.
@@ -105,6 +108,7 @@ impl Control {
             last_backup_micros: None,
             has_archive_gap: false,
             open_txns: BTreeMap::new(),
+            deletion_vectors: BTreeMap::new(),
         }
     }
 
@@ -159,6 +163,12 @@ impl Control {
             out.put_varint(xid.0);
             txn.encode(&mut out);
         }
+        out.put_varint(self.deletion_vectors.len() as u64);
+        for (id, vector) in &self.deletion_vectors {
+            out.put_varint(id.xid.0);
+            out.put_varint(id.undo);
+            out.put_counted(vector);
+        }
         data_directory::seal(out)
     }
 
@@ -198,6 +208,7 @@ impl Control {
             last_backup_micros: None,
             has_archive_gap: false,
             open_txns: BTreeMap::new(),
+            deletion_vectors: BTreeMap::new(),
         };
         if reader.rest().len() > data_directory::SEAL_BYTES {
             control.branch =
@@ -208,6 +219,10 @@ impl Control {
             control.has_archive_gap = reader.u8()? != 0;
             for _ in 0..reader.varint()? {
                 control.open_txns.insert(Xid(reader.varint()?), SavedTxn::decode(reader)?);
+            }
+            for _ in 0..reader.varint()? {
+                let id = VectorId { xid: Xid(reader.varint()?), undo: reader.varint()? };
+                control.deletion_vectors.insert(id, reader.counted()?.to_vec());
             }
         }
         Ok(control)

@@ -41,6 +41,7 @@ use crate::btree::registry::{self, TreeRegistry};
 use crate::config::Config;
 use crate::data_directory::{DOUBLE_WRITE, DataDirectory, TEMP, UNDO};
 use crate::engine::Engine;
+use crate::mvcc::deletion_vector::DeletionVector;
 use crate::mvcc::outcomes::Outcomes;
 use crate::mvcc::scratch::Scratch;
 use crate::recovery::control_file::{Control, ListedTree};
@@ -60,6 +61,7 @@ pub(crate) struct Recovered {
     pub next_xid: Xid,
     pub outcomes: Outcomes,
     pub unfinished: BTreeMap<Xid, OpenTxn>,
+    pub deletion_vectors: Vec<Arc<DeletionVector>>,
 }
 
 /// Calls `visit` on each record that recovery needs, with its range of LSNs and its page operations.
@@ -95,7 +97,7 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
         let path = wal.path_of(wal.segment_of(end.lsn));
         return Err(Error::corrupted(format!("the log is damaged at {}, in file \"{}\"", end.lsn, path.display())));
     }
-    let mut trees = analysis.live_trees(&control);
+    let (mut trees, deletion_vectors) = (analysis.live_trees(&control), analysis.live_vectors()?);
     for lost in trees.iter_mut().filter(|tree| tree.pages > 0 && !files.contains(&tree.file())) {
         if config.is_inspection {
             continue;
@@ -171,6 +173,7 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
         next_xid,
         outcomes: analysis.outcomes,
         unfinished,
+        deletion_vectors,
     })
 }
 

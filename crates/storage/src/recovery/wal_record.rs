@@ -29,6 +29,10 @@ pub(crate) enum RecordKind {
     Marker = 8,
     /// The rollback of a prepared transaction has begun.
     Rollback = 9,
+    /// Its undo part names a deletion vector, and goes on with a piece of it.
+    VectorPiece = 10,
+    /// Its undo part names a deletion vector that has been rolled back or swept.
+    VectorWithdrawn = 11,
 }
 
 /// Added to the kind of a record that has an undo address.
@@ -75,12 +79,26 @@ impl<'a> Record<'a> {
 
     /// Returns a reader at the page operations too.
     pub fn decode(payload: &'a [u8]) -> Result<(Record<'a>, Reader<'a>)> {
-        use RecordKind::{Abort, Commit, Compensation, Marker, Note, Prepare, RedoOnly, Rollback, Write};
+        use RecordKind::{
+            Abort, Commit, Compensation, Marker, Note, Prepare, RedoOnly, Rollback, VectorPiece, VectorWithdrawn, Write,
+        };
         let mut reader = Reader::new(payload);
         let tag = reader.u8()?;
-        let kind = [RedoOnly, Write, Compensation, Commit, Abort, Note, Prepare, Marker, Rollback]
-            .into_iter()
-            .find(|&kind| kind as u8 == tag & !HAS_ADDRESS);
+        let kind = [
+            RedoOnly,
+            Write,
+            Compensation,
+            Commit,
+            Abort,
+            Note,
+            Prepare,
+            Marker,
+            Rollback,
+            VectorPiece,
+            VectorWithdrawn,
+        ]
+        .into_iter()
+        .find(|&kind| kind as u8 == tag & !HAS_ADDRESS);
         let kind = kind.ok_or_else(|| Error::corrupted(format!("unknown kind of record {tag} in the log")))?;
         let address = UndoAddress(if tag & HAS_ADDRESS == 0 { 0 } else { reader.varint()? });
         let (xid, tree) = (Xid(reader.varint()?), TreeId(reader.varint()?));

@@ -7,7 +7,7 @@ use super::Txn;
 use super::index::entry_key;
 use super::toast::{IdCounter, MAX_INLINE_BYTES};
 use crate::btree::node::{CAPACITY, Node, PageKind, Searchable, TABLE_LEAF_BYTES, cell_bytes};
-use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key};
+use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key, split_row_id};
 use crate::mvcc::undo::{Undo, UndoAddress};
 use crate::mvcc::version::Version;
 use crate::recovery::wal_record::Record;
@@ -56,7 +56,11 @@ impl Txn {
     /// Fills a new tree with what another holds now. Rows keep their ids, so a table's indexes can be copied too.
     pub fn copy_tree(&mut self, source: &Tree, target: &Tree) -> Result<()> {
         let (snapshot, mut loader, mut body) = (self.latest_snapshot(), IndexLoader::new(target), Vec::new());
+        let vectors = self.visible_vectors(source, &snapshot)?;
         source.for_each_entry(|key, value| {
+            if vectors.iter().any(|vector| vector.rows.contains(split_row_id(key).1)) {
+                return Ok(());
+            }
             let (newest, newest_body) = Version::of(value);
             newest_body.clone_into(&mut body);
             let seen = self.seen_version(newest, Some(&mut body), &snapshot)?;

@@ -50,6 +50,7 @@ impl Txn {
 
     /// Undoes the changes, and releases the locks, that came after the savepoint.
     pub fn rollback_to(&mut self, savepoint: Savepoint) {
+        self.withdraw_vectors_after(savepoint.undo);
         self.undo_trees_to(savepoint);
         self.undo_to(savepoint.undo);
         self.release_after(savepoint);
@@ -62,6 +63,7 @@ impl Txn {
                 self.slot.txn_entry.state.lock().is_prepared = false;
                 self.log_for_rollback(Record::ending(RecordKind::Rollback, xid));
             }
+            self.withdraw_vectors_after(UndoAddress::NONE);
             self.undo_trees_to(Savepoint::START);
             if self.role == Role::Prepared || (is_large && self.core().rollbacks.len() < MAX_BACKGROUND_ROLLBACKS) {
                 self.leave_to_background(xid);

@@ -60,6 +60,7 @@ pub fn index_entry(key: &[u8], id: RowId) -> Result<Vec<u8>> {
 impl Txn {
     /// Adds an entry. No key may be a prefix of another, and a row is written before its index entries.
     pub fn index_insert(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<()> {
+        index.require_undeleted(id)?;
         self.with_entry_key(key, id, |txn, entry| txn.put_unchecked(index, entry, 0, Some(&[])))
     }
 
@@ -69,6 +70,9 @@ impl Txn {
 
     /// Whether the newest version of the index has the entry. The row must be locked.
     pub fn index_has(&mut self, index: &Tree, key: &[u8], id: RowId) -> Result<bool> {
+        if index.deletion_vectors().of_row(id).is_some() {
+            return Ok(false);
+        }
         self.with_entry_key(key, id, |txn, entry| {
             Ok(txn.latch_leaf(index, entry)?.value().is_some_and(|value| !Version::of(value).0.has(Version::DELETED)))
         })
@@ -88,6 +92,7 @@ impl Txn {
         unique_bytes: usize,
         id: RowId,
     ) -> Result<Option<RowId>> {
+        index.require_undeleted(id)?;
         self.with_entry_key(key, id, |txn, entry| {
             loop {
                 match txn.try_unique(index, entry, &key[..unique_bytes])? {
@@ -133,7 +138,7 @@ impl Txn {
     fn try_unique(&mut self, index: &Tree, entry: &[u8], key: &[u8]) -> Result<Option<Conflict>> {
         loop {
             let leaf = self.latch_leaf(index, entry)?;
-            if let Some(conflict) = self.conflict_in_leaf(&leaf.page, leaf.index, entry, key) {
+            if let Some(conflict) = self.conflict_in_leaf(index, &leaf.page, leaf.index, entry, key) {
                 return Ok(Some(conflict));
             }
             if self.may_reach_beyond(&leaf, key) {
@@ -187,7 +192,7 @@ impl Txn {
         let (mut from, mut fence) = (key.to_vec(), Vec::new());
         loop {
             let leaf = index.read_leaf(Seek::At(&from), Access::Normal)?;
-            match (self.conflict_in_leaf(&leaf.page, leaf.index, entry, key), leaf.upper) {
+            match (self.conflict_in_leaf(index, &leaf.page, leaf.index, entry, key), leaf.upper) {
                 (None, Some(upper)) if !upper.copy_to(&mut fence) => {}
                 (None, Some(_)) if fence.starts_with(key) => from.clone_from(&fence),
                 (conflict, _) => return Ok(conflict),
@@ -196,15 +201,22 @@ impl Txn {
     }
 
     /// Looks at the entries around `index` that have the unique `key` of `entry`, and another row.
-    fn conflict_in_leaf(&mut self, page: &Page, index: usize, entry: &[u8], key: &[u8]) -> Option<Conflict> {
+    fn conflict_in_leaf(
+        &mut self,
+        tree: &Tree,
+        page: &Page,
+        index: usize,
+        entry: &[u8],
+        key: &[u8],
+    ) -> Option<Conflict> {
         let same_key = |&index: &usize| page.key(index).starts_with(key);
         let run = (0..index).rev().take_while(same_key).chain((index..page.count()).take_while(same_key));
-        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(cell))
+        run.map(|index| page.cell(index)).filter(|cell| cell.0 != entry).find_map(|cell| self.as_conflict(tree, cell))
     }
 
     /// The conflict that another row's entry stands for. `None` if the entry is deleted for good.
     #[inline]
-    fn as_conflict(&mut self, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
+    fn as_conflict(&mut self, index: &Tree, (entry, value): (&[u8], &[u8])) -> Option<Conflict> {
         let version = Version::of(value).0;
         match self.writer_of(version) {
             Err(spilled) => return Some(Conflict::Unknown(Obstacle::Spilled(spilled))),
@@ -213,7 +225,18 @@ impl Txn {
             Ok(LastWriter::Committed(status)) => self.depend_on(status),
             Ok(LastWriter::Me) => {}
         }
-        (!version.has(Version::DELETED)).then(|| Conflict::Live(split_row_id(entry).1))
+        if version.has(Version::DELETED) {
+            return None;
+        }
+        let id = split_row_id(entry).1;
+        match self.deleter_of(index, id) {
+            Err(spilled) => return Some(Conflict::Unknown(Obstacle::Spilled(spilled))),
+            Ok(None | Some(LastWriter::Aborting(_))) => return Some(Conflict::Live(id)),
+            Ok(Some(LastWriter::Running(holder))) => return Some(Conflict::Undecided(holder)),
+            Ok(Some(LastWriter::Committed(status))) => self.depend_on(status),
+            Ok(Some(LastWriter::Me)) => {}
+        }
+        None
     }
 
     #[cold]
@@ -249,7 +272,7 @@ impl Txn {
                 (0..count).map(|step| leaf.page.cell(if forward { leaf.index + step } else { leaf.index - 1 - step }));
             let found = cells
                 .take_while(|cell| cell.0.starts_with(prefix))
-                .find_map(|cell| Some((cell.0, self.as_conflict(cell)?)));
+                .find_map(|cell| Some((cell.0, self.as_conflict(index, cell)?)));
             match (found, if forward { leaf.upper } else { leaf.lower }) {
                 (Some((_, Conflict::Unknown(obstacle))), _) => {
                     drop(leaf);

@@ -4,6 +4,7 @@
 //! by itself. The caller follows any error with [`Txn::rollback_to`] or [`Txn::rollback`].
 
 mod bulk;
+mod bulk_delete;
 mod commit;
 mod index;
 mod large_value;

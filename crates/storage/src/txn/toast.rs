@@ -141,6 +141,9 @@ impl Tree {
         if next.load(Acquire) == 0 {
             let _ = next.compare_exchange(0, self.greatest_id(counter)? + 1, AcqRel, Acquire);
         }
+        if let (IdCounter::Rows, least @ 1..) = (counter, self.0.least_row_id.load(Acquire)) {
+            next.fetch_max(least, AcqRel);
+        }
         let mut first = next.fetch_add(count, Relaxed);
         // A row id's low 16 bits are shown as the item of a `ctid`, which clients take never to be zero.
         while matches!(counter, IdCounter::Rows) && first.next_multiple_of(1 << 16) < first + count {
@@ -150,6 +153,10 @@ impl Tree {
             bail!(PROGRAM_LIMIT_EXCEEDED, "the table has used up its row ids");
         }
         Ok(first)
+    }
+
+    pub(super) fn skip_row_ids_to(&self, least: u64) {
+        self.0.least_row_id.fetch_max(least, AcqRel);
     }
 
     /// The highest id of a row that any snapshot might see, or zero.

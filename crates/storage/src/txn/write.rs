@@ -200,8 +200,15 @@ impl Txn {
     /// Finds out what became of the writer of a version in a latched leaf. It never parks.
     #[inline]
     pub(super) fn writer_of(&self, version: Version) -> Result<LastWriter, SpilledStatus> {
+        let writer = self.fate_of_writer(version)?;
+        Ok(writer.unwrap_or_else(|| unreachable!("an entry names {}, which has been rolled back", version.writer)))
+    }
+
+    /// The same for any version. `None` if its writer has been rolled back.
+    #[inline]
+    pub(super) fn fate_of_writer(&self, version: Version) -> Result<Option<LastWriter>, SpilledStatus> {
         if Some(version.writer) == self.xid {
-            return Ok(LastWriter::Me);
+            return Ok(Some(LastWriter::Me));
         }
         let Self { engine, .. } = self;
         let commit_log = &engine.0.commit_log;
@@ -213,21 +220,19 @@ impl Txn {
             let releases = engine.0.slots.get(slot).releases.load(Acquire);
             seen = status()?;
             if seen == Status::Running(slot) {
-                return Ok(LastWriter::Running(Holder { slot, releases }));
+                return Ok(Some(LastWriter::Running(Holder { slot, releases })));
             }
         }
         if seen == Status::Aborting {
-            return Ok(LastWriter::Aborting(version.writer));
+            return Ok(Some(LastWriter::Aborting(version.writer)));
         }
-        let Status::Committed { csn, .. } = seen else {
-            unreachable!("an entry names {}, which is {seen:?}", version.writer)
-        };
+        let Status::Committed { csn, .. } = seen else { return Ok(None) };
         if csn.0 != 0 && csn > commit_log.visible() {
             // We are about to build on this commit, so our next snapshot must include it. Its group is just finishing:
             // taking the latch waits for that.
             drop(commit_log.publishing.latch.shared());
         }
-        Ok(LastWriter::Committed(seen))
+        Ok(Some(LastWriter::Committed(seen)))
     }
 
     #[cold]
