@@ -10,7 +10,8 @@
 use base::{Error, Result};
 use expr::Register;
 
-use crate::keys::{KeyEncoder, KeyTable};
+use crate::keys::KeyEncoder;
+use crate::memory::key_set::KeySet;
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Context, Input, Operator};
 
@@ -140,7 +141,7 @@ pub struct Recursion {
     /// Counts the rounds of the whole execution, so that what is remembered of one is not taken for another's.
     pub round: (Register, i64),
     /// The rows that have been given so far, for a UNION without ALL.
-    pub distinct: Option<(KeyEncoder, KeyTable)>,
+    pub distinct: Option<(KeyEncoder, KeySet)>,
 }
 
 impl Operator for Recursion {
@@ -157,9 +158,11 @@ impl Operator for Recursion {
         loop {
             let term = if self.is_first_round { &mut self.non_recursive } else { &mut self.recursive };
             while term.next(cx)? {
-                let insert =
-                    |(key, seen): &mut (KeyEncoder, KeyTable)| seen.insert(key.encode(cx.registers), cx.memory);
-                if self.distinct.as_mut().map(insert).transpose()?.is_none_or(|(_, is_new)| is_new) {
+                let is_new = match &mut self.distinct {
+                    Some((key, seen)) => seen.insert(key.encode(cx.registers), cx)?,
+                    None => true,
+                };
+                if is_new {
                     return self.this_round.save(cx).map(|()| true);
                 }
             }

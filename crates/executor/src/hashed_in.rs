@@ -1,4 +1,4 @@
-//! `(values) IN (subquery)`, answered from a hash table of the subquery's keys.
+//! `(values) IN (subquery)`, answered from a set of the subquery's keys.
 //!
 //! If no row equals the values, the answer is still NULL if one would but for NULLs: `(1, NULL)` against `(1, 2)`, but not
 //! against `(2, 2)`. For that, rows are hashed by the columns that are NULL on neither side, once for each pattern of NULLs
@@ -11,7 +11,7 @@ use expr::{Program, Register};
 use types::Value;
 use types::key::KeyColumn;
 
-use crate::keys::KeyTable;
+use crate::memory::key_set::KeySet;
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Context, Input};
 
@@ -42,13 +42,13 @@ pub struct HashedIn {
     keys: Operands,
     key: Vec<u8>,
     /// The rows with no NULL.
-    whole: KeyTable,
+    whole: KeySet,
     /// The patterns of the subquery's rows. `None` until they have been read.
     patterns: Option<BTreeSet<u64>>,
     /// With several columns, all the rows, in what the keys are computed from.
     rows: RegisterSpool,
     /// By the pattern of the rows, and the columns that are ignored.
-    partial: BTreeMap<(u64, u64), KeyTable>,
+    partial: BTreeMap<(u64, u64), KeySet>,
 }
 
 impl HashedIn {
@@ -75,13 +75,13 @@ impl HashedIn {
             let nulls = self.keys.nulls(cx.registers);
             patterns.insert(nulls);
             if nulls == 0 {
-                self.whole.insert(self.keys.encode(0, cx.registers, &mut self.key), cx.memory)?;
+                self.whole.add(self.keys.encode(0, cx.registers, &mut self.key), cx)?;
             }
             if self.keys.columns.len() > 1 {
                 self.rows.save(cx)?;
             }
         }
-        Ok(patterns)
+        self.whole.compact(cx).map(|()| patterns)
     }
 
     fn look_up(&mut self, patterns: &BTreeSet<u64>, cx: &mut Context<'_>) -> Result<Value> {
@@ -90,7 +90,7 @@ impl HashedIn {
         }
         self.values.compute.run(cx)?;
         let nulls = self.values.nulls(cx.registers);
-        if nulls == 0 && self.whole.find(self.values.encode(0, cx.registers, &mut self.key)).is_some() {
+        if nulls == 0 && self.whole.contains(self.values.encode(0, cx.registers, &mut self.key))? {
             return Ok(Value::Bool(true));
         }
         for &pattern in patterns.iter().filter(|&pattern| pattern | nulls != 0) {
@@ -98,30 +98,28 @@ impl HashedIn {
             if ignored.count_ones() as usize == self.keys.columns.len() {
                 return Ok(Value::Null);
             } else if !self.partial.contains_key(&(pattern, ignored)) {
-                let table = self.hash_without(pattern, ignored, cx)?;
-                self.partial.insert((pattern, ignored), table);
+                let set = self.hash_without(pattern, ignored, cx)?;
+                self.partial.insert((pattern, ignored), set);
             }
-            if self.partial[&(pattern, ignored)]
-                .find(self.values.encode(ignored, cx.registers, &mut self.key))
-                .is_some()
-            {
+            let set = self.partial.get_mut(&(pattern, ignored)).expect("it has been made");
+            if set.contains(self.values.encode(ignored, cx.registers, &mut self.key))? {
                 return Ok(Value::Null);
             }
         }
         Ok(Value::Bool(false))
     }
 
-    fn hash_without(&mut self, pattern: u64, ignored: u64, cx: &mut Context<'_>) -> Result<KeyTable> {
-        let mut table = KeyTable::default();
+    fn hash_without(&mut self, pattern: u64, ignored: u64, cx: &mut Context<'_>) -> Result<KeySet> {
+        let mut set = KeySet::default();
         for position in 0..self.rows.rows.len() {
             runtime::yield_point()?;
             self.rows.restore(position, cx.registers)?;
             self.keys.compute.run(cx)?;
             if self.keys.nulls(cx.registers) == pattern {
-                table.insert(self.keys.encode(ignored, cx.registers, &mut self.key), cx.memory)?;
+                set.add(self.keys.encode(ignored, cx.registers, &mut self.key), cx)?;
             }
         }
-        Ok(table)
+        set.compact(cx).map(|()| set)
     }
 
     pub fn close(&mut self) {

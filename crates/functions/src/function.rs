@@ -153,6 +153,14 @@ pub struct Call<'a, C: ?Sized = dyn Env> {
 pub trait Accumulator: Send {
     fn add(&mut self, call: &mut Call, args: &[&Value]) -> Result<()>;
 
+    /// Where the input is sorted, each row is shown here beforehand, in no order. Only here are direct arguments valid.
+    fn preview(&mut self, _args: &[&Value]) {}
+
+    /// For an aggregate that collects its input, the memory that adding this row will take.
+    fn bytes_kept_of(&self, args: &[&Value]) -> usize {
+        args.iter().map(|arg| arg.memory_bytes()).sum()
+    }
+
     /// The inverse transition: removes a row that has left a window's frame. False if that cannot be done exactly, and the
     /// frame must then be aggregated afresh.
     fn remove(&mut self, _args: &[&Value]) -> bool {

@@ -1,6 +1,5 @@
-//! Ordered-set and hypothetical-set aggregates, which are called WITHIN GROUP. Their rows arrive sorted, and each row's
-//! values
-//! come after the direct arguments.
+//! Ordered-set and hypothetical-set aggregates, which are called WITHIN GROUP. Each row's values come after the direct
+//! arguments. The rows arrive sorted, after a preview that counts them, so none of these has to keep its input.
 
 use std::cmp::Ordering;
 
@@ -28,12 +27,12 @@ macro_rules! hypothetical {
 
 pub(crate) static TABLES: &[&[Function]] = &[
     ordered_sets! {
-        "percentile_disc" (FLOAT8, ANYELEMENT) -> ANYELEMENT = |_| Percentile::start(discrete);
-        "percentile_disc" (FLOAT8_ARRAY, ANYELEMENT) -> ANYARRAY = |_| Percentile::start(discrete);
-        "percentile_cont" (FLOAT8, FLOAT8) -> FLOAT8 = |_| Percentile::start(continuous);
-        "percentile_cont" (FLOAT8, INTERVAL) -> INTERVAL = |_| Percentile::start(continuous);
-        "percentile_cont" (FLOAT8_ARRAY, FLOAT8) -> FLOAT8_ARRAY = |_| Percentile::start(continuous);
-        "percentile_cont" (FLOAT8_ARRAY, INTERVAL) -> INTERVAL_ARRAY = |_| Percentile::start(continuous);
+        "percentile_disc" (FLOAT8, ANYELEMENT) -> ANYELEMENT = |_| Percentile::start(Place::discrete);
+        "percentile_disc" (FLOAT8_ARRAY, ANYELEMENT) -> ANYARRAY = |_| Percentile::start(Place::discrete);
+        "percentile_cont" (FLOAT8, FLOAT8) -> FLOAT8 = |_| Percentile::start(Place::continuous);
+        "percentile_cont" (FLOAT8, INTERVAL) -> INTERVAL = |_| Percentile::start(Place::continuous);
+        "percentile_cont" (FLOAT8_ARRAY, FLOAT8) -> FLOAT8_ARRAY = |_| Percentile::start(Place::continuous);
+        "percentile_cont" (FLOAT8_ARRAY, INTERVAL) -> INTERVAL_ARRAY = |_| Percentile::start(Place::continuous);
         "mode" (ANYELEMENT) -> ANYELEMENT = |keys| Box::new(Mode { order: keys[0].order, run: Run::default(), best: Run::default() });
     },
     hypothetical! {
@@ -44,38 +43,107 @@ pub(crate) static TABLES: &[&[Function]] = &[
     },
 ];
 
-type Pick = fn(&[Value], f64) -> Result<Value>;
+/// Where a percentile lies among the sorted rows: at a position, or a `share` of the way from there to the next.
+struct Place {
+    position: usize,
+    share: f64,
+}
+
+impl Place {
+    fn discrete(rows: usize, fraction: f64) -> Place {
+        Place { position: ((fraction * rows as f64).ceil() as usize).saturating_sub(1), share: 0.0 }
+    }
+
+    fn continuous(rows: usize, fraction: f64) -> Place {
+        let position = fraction * (rows - 1) as f64;
+        Place { position: position as usize, share: position.fract() }
+    }
+}
 
 struct Percentile {
-    pick: Pick,
+    place_of: fn(usize, f64) -> Place,
+    /// One, or an array of them.
     fractions: Value,
-    sorted: Vec<Value>,
-    bytes: usize,
+    rows: usize,
+    added: usize,
+    /// The positions that the result needs, in order, and the values at those that have been passed.
+    positions: Vec<usize>,
+    values: Vec<Value>,
 }
 
 impl Percentile {
-    fn start(pick: Pick) -> Box<dyn Accumulator> {
-        Box::new(Percentile { pick, fractions: Value::Null, sorted: Vec::new(), bytes: 0 })
+    fn start(place_of: fn(usize, f64) -> Place) -> Box<dyn Accumulator> {
+        let (fractions, positions, values) = Default::default();
+        Box::new(Percentile { place_of, fractions, rows: 0, added: 0, positions, values })
     }
 
-    fn at(&self, fraction: &Value) -> Result<Value> {
+    /// `None` for NULL.
+    fn place(&self, fraction: &Value) -> Result<Option<Place>> {
         match *fraction {
-            Value::Float(fraction) if (0.0..=1.0).contains(&fraction) => (self.pick)(&self.sorted, fraction),
+            Value::Float(fraction) if (0.0..=1.0).contains(&fraction) => Ok(Some((self.place_of)(self.rows, fraction))),
             Value::Float(fraction) => {
                 bail!(NUMERIC_VALUE_OUT_OF_RANGE, "percentile value {fraction} is not between 0 and 1")
             }
-            _ => Ok(Value::Null),
+            _ => Ok(None),
         }
+    }
+
+    fn needed_positions(&self) -> Result<Vec<usize>> {
+        let fractions = match &self.fractions {
+            Value::Array(fractions) => &fractions.items[..],
+            fraction => std::slice::from_ref(fraction),
+        };
+        let mut positions = Vec::new();
+        for fraction in fractions {
+            if let Some(Place { position, share }) = self.place(fraction)? {
+                positions.extend([position, position + usize::from(share > 0.0)]);
+            }
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        positions.shrink_to_fit();
+        Ok(positions)
+    }
+
+    fn needs_next(&self) -> bool {
+        self.positions.get(self.values.len()) == Some(&self.added)
+    }
+
+    fn at(&self, fraction: &Value) -> Result<Value> {
+        let Some(Place { position, share }) = self.place(fraction)? else { return Ok(Value::Null) };
+        Ok(match &self.values[self.positions.partition_point(|&other| other < position)..] {
+            [value, ..] if share == 0.0 => value.clone(),
+            [Value::Interval(low), high, ..] => {
+                low.plus(high.as_interval().minus(*low)?.scaled(|x| x * share)?)?.into()
+            }
+            [low, high, ..] => (low.as_float() + share * (high.as_float() - low.as_float())).into(),
+            _ => unreachable!("every row of the preview has been added"),
+        })
     }
 }
 
 impl Accumulator for Percentile {
-    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        if self.sorted.is_empty() {
+    fn preview(&mut self, args: &[&Value]) {
+        if self.rows == 0 {
             self.fractions = args[0].clone();
         }
-        self.bytes += args[1].memory_bytes();
-        types::check_size(self.bytes).map(|()| self.sorted.push(args[1].clone()))
+        self.rows += 1;
+    }
+
+    fn bytes_kept_of(&self, args: &[&Value]) -> usize {
+        if self.added == 0 || self.needs_next() { args[1].memory_bytes() } else { 0 }
+    }
+
+    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+        assert!(self.added < self.rows, "a row is previewed before it is added");
+        if self.added == 0 {
+            self.positions = self.needed_positions()?;
+        }
+        if self.needs_next() {
+            self.values.push(args[1].clone());
+        }
+        self.added += 1;
+        Ok(())
     }
 
     fn cost(&self) -> usize {
@@ -87,19 +155,6 @@ impl Accumulator for Percentile {
         let items = fractions.items.iter().map(|fraction| self.at(fraction)).collect::<Result<_>>()?;
         Ok(Array { element: call.arg_types[1].def(), dims: fractions.dims.clone(), items }.into())
     }
-}
-
-fn discrete(sorted: &[Value], fraction: f64) -> Result<Value> {
-    Ok(sorted[((fraction * sorted.len() as f64).ceil() as usize).saturating_sub(1)].clone())
-}
-
-fn continuous(sorted: &[Value], fraction: f64) -> Result<Value> {
-    let position = fraction * (sorted.len() - 1) as f64;
-    Ok(match (&sorted[position as usize], &sorted[position.ceil() as usize], position.fract()) {
-        (low, _, 0.0) => low.clone(),
-        (&Value::Interval(low), high, share) => low.plus(high.as_interval().minus(low)?.scaled(|x| x * share)?)?.into(),
-        (low, high, share) => (low.as_float() + share * (high.as_float() - low.as_float())).into(),
-    })
 }
 
 #[derive(Clone, Default)]
@@ -142,6 +197,8 @@ struct Counts {
 
 struct HypotheticalRank {
     keys: Vec<KeyColumn>,
+    /// The key of the direct arguments.
+    hypothetical: Vec<u8>,
     counts: Counts,
     previous: Vec<u8>,
     finish: fn(&Counts) -> Value,
@@ -149,7 +206,8 @@ struct HypotheticalRank {
 
 impl HypotheticalRank {
     fn start(keys: &[KeyColumn], finish: fn(&Counts) -> Value) -> Box<dyn Accumulator> {
-        Box::new(HypotheticalRank { keys: keys.to_vec(), counts: Counts::default(), previous: Vec::new(), finish })
+        let (hypothetical, counts, previous) = Default::default();
+        Box::new(HypotheticalRank { keys: keys.to_vec(), hypothetical, counts, previous, finish })
     }
 
     fn key(&self, values: &[&Value]) -> Vec<u8> {
@@ -162,11 +220,16 @@ impl HypotheticalRank {
 }
 
 impl Accumulator for HypotheticalRank {
-    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let (direct, row) = args.split_at(args.len() - self.keys.len());
-        let row = self.key(row);
+    fn preview(&mut self, args: &[&Value]) {
+        if self.counts.all == 0 {
+            self.hypothetical = self.key(&args[..args.len() - self.keys.len()]);
+        }
         self.counts.all += 1;
-        match row.cmp(&self.key(direct)) {
+    }
+
+    fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
+        let row = self.key(&args[args.len() - self.keys.len()..]);
+        match row.cmp(&self.hypothetical) {
             Ordering::Less => {
                 self.counts.before += 1;
                 self.counts.groups_before += i64::from(row != self.previous);

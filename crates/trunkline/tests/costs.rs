@@ -163,22 +163,45 @@ fn a_prepared_statement_keeps_the_plans_of_its_partitions() {
     });
 }
 
+/// They are unlinked at once, so only the process's own list shows them.
+fn temporary_files(folder: &Path) -> usize {
+    let open = Path::new("/proc/self/fd").read_dir().unwrap().filter_map(|it| it.ok()?.path().read_link().ok());
+    open.filter(|path| path.starts_with(folder.join("temp"))).count()
+}
+
 #[test]
 fn a_limit_that_stops_a_sort_early_leaves_no_temporary_file() {
     let folder = tempfile::tempdir().unwrap();
     with_server(folder.path(), |server| {
-        // They are unlinked at once, so only the process's own list shows them.
-        let temporary_files = || {
-            let open = Path::new("/proc/self/fd").read_dir().unwrap().filter_map(|it| it.ok()?.path().read_link().ok());
-            open.filter(|path| path.starts_with(folder.path().join("temp"))).count()
-        };
-        let at_rest = temporary_files();
+        let at_rest = temporary_files(folder.path());
         let query = "SELECT n FROM generate_series(1, 20000) n ORDER BY -n OFFSET 10000 LIMIT 5";
         server.require(&format!("SET work_mem = '64kB'; BEGIN; DECLARE c CURSOR FOR {query}; FETCH c")).unwrap();
-        assert!(temporary_files() > at_rest);
+        assert!(temporary_files(folder.path()) > at_rest);
         server.require("COMMIT").unwrap();
         server.prepare("page", &query.replace("LIMIT 5", "LIMIT $1")).unwrap();
         run(server, "page", 5);
-        assert_eq!(temporary_files(), at_rest);
+        assert_eq!(temporary_files(folder.path()), at_rest);
+    });
+}
+
+#[test]
+fn sets_of_keys_and_row_ids_spill_to_a_few_files() {
+    let folder = tempfile::tempdir().unwrap();
+    with_server(folder.path(), |server| {
+        let schema = "CREATE TABLE t AS SELECT n AS a, -n AS b FROM generate_series(1, 100000) n;
+            CREATE INDEX ON t (a); CREATE INDEX ON t (b); SET work_mem = '64kB'; SET enable_seqscan = off";
+        server.require(schema).unwrap();
+        let at_rest = temporary_files(folder.path());
+        // A recursion also spools its rows, which takes one file.
+        for (files, query) in [
+            (2..=5, "WITH RECURSIVE r(n) AS (SELECT 1 UNION SELECT n + 1 FROM r) SELECT n FROM r OFFSET 100000"),
+            (1..=1, "SELECT n FROM generate_series(-1, 1) n WHERE n NOT IN (SELECT a FROM t)"),
+            (1..=1, "SELECT * FROM t WHERE a < 30000 OR b < -70000"),
+        ] {
+            server.require(&format!("BEGIN; DECLARE c NO SCROLL CURSOR FOR {query}; FETCH c")).unwrap();
+            assert!(files.contains(&(temporary_files(folder.path()) - at_rest)), "{query}");
+            server.require("COMMIT").unwrap();
+            assert_eq!(temporary_files(folder.path()), at_rest, "{query}");
+        }
     });
 }

@@ -21,6 +21,7 @@ const RULES: &[&str] = &[
 
 /// Each forbids some methods, so that the others are used even where they are dear.
 const METHODS: &[&str] = &[
+    "SET work_mem = '64kB'",
     "SET enable_indexscan = off; SET work_mem = '64kB'",
     "SET enable_seqscan = off; SET enable_sort = off",
     "SET enable_seqscan = off; SET enable_hashagg = off; SET enable_bitmapscan = off",
@@ -30,6 +31,9 @@ const METHODS: &[&str] = &[
     "SET enable_hashagg = off; SET enable_incremental_sort = off; SET work_mem = '64kB'",
     "SET enable_memoize = off; SET enable_self_join_elimination = off",
 ];
+
+/// The variation that forbids nothing, and only spills as early as it can.
+pub const LEAST_MEMORY: usize = 0;
 
 /// SQL for each variation: the methods, each rule by itself, and all rules at once.
 pub fn variations() -> Vec<String> {

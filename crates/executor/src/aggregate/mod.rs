@@ -62,7 +62,7 @@ pub struct AggregateCall {
     pub sorter: Option<RowSorter>,
     pub distinct: bool,
     pub groups: Vec<Box<dyn Accumulator>>,
-    /// The memory of an aggregate that keeps all its input, as `array_agg` does.
+    /// The memory of an aggregate that keeps its input, as `array_agg` does.
     pub kept: Option<Charge>,
 }
 
@@ -106,7 +106,10 @@ impl AggregateCall {
         self.operands.run(cx)?;
         match &mut self.sorter {
             _ if self.signature.function.strict && any_null(cx.registers, &self.args) => Ok(()),
-            Some(sorter) => sorter.push(cx, &group.to_be_bytes()),
+            Some(sorter) => {
+                with_args(cx.registers, &self.args, |args| self.groups[group].preview(args));
+                sorter.push(cx, &group.to_be_bytes())
+            }
             None => self.accumulate(cx, group),
         }
     }
@@ -114,7 +117,7 @@ impl AggregateCall {
     #[inline]
     fn accumulate(&mut self, cx: &mut Context<'_>, group: usize) -> Result<()> {
         if let Some(kept) = &mut self.kept {
-            kept.add(cx.memory, self.args.iter().map(|&arg| cx.registers[arg].memory_bytes()).sum())?;
+            kept.add(cx.memory, with_args(cx.registers, &self.args, |args| self.groups[group].bytes_kept_of(args)))?;
         }
         let mut call = self.signature.call(cx.host);
         with_args(cx.registers, &self.args, |args| call.accumulate(&mut *self.groups[group], args))

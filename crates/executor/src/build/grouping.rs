@@ -51,6 +51,7 @@ impl Builder<'_> {
         let order_registers = args.split_off(call.args.len());
         let arg_types: Vec<Type> = call.args.iter().map(|arg| arg.ty).collect();
         let order: Vec<_> = call.order_by.iter().map(|(key, order)| key_column(key.ty, *order)).collect();
+        let is_ordered_set = matches!(call.aggregate.body, functions::Body::OrderedSet(_));
         let sorter = (call.distinct || !order.is_empty()).then(|| {
             let typed_args = || args.iter().copied().zip(arg_types.iter().copied());
             let mut key_columns: Vec<_> = order_registers.into_iter().zip(order.iter().copied()).collect();
@@ -58,11 +59,12 @@ impl Builder<'_> {
                 key_columns.extend(typed_args().map(|(register, ty)| (register, ascending(ty))));
             }
             let key = KeyEncoder::new(key_columns);
-            RowSorter::new(key, typed_args().map(|(at, ty)| (at, ty.def())).collect())
+            // Direct arguments are the same in every row, and the accumulator has them from its preview.
+            let direct = if is_ordered_set { args.len() - order.len() } else { 0 };
+            RowSorter::new(key, typed_args().skip(direct).map(|(at, ty)| (at, ty.def())).collect())
         });
-        // SQL names every other aggregate that collects its input this way.
-        let collects =
-            call.aggregate.name.contains("_agg") || matches!(call.aggregate.body, functions::Body::OrderedSet(_));
+        // SQL names the aggregates that collect their input this way.
+        let collects = call.aggregate.name.contains("_agg") || call.aggregate.name.starts_with("percentile_");
         Ok(AggregateCall {
             signature: Signature { function: call.aggregate, arg_types, result_type: self.type_of(call.id) },
             order,

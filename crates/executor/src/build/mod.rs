@@ -24,7 +24,8 @@ use crate::join::memoize::Memoize;
 use crate::join::merge::MergeSide;
 use crate::join::nested_loop::NestedLoop;
 use crate::join::probe::{Probe, Source};
-use crate::keys::{ComputedKey, KeyEncoder, KeyRuns, KeyTable, key_column};
+use crate::keys::{ComputedKey, KeyEncoder, KeyRuns, key_column};
+use crate::memory::key_set::KeySet;
 use crate::memory::spool::RegisterSpool;
 use crate::memory::{Charge, ParkedRow};
 use crate::operator::{Input, Operator};
@@ -114,6 +115,7 @@ impl<'a> Builder<'a> {
                 row_id: row_id.index(),
                 ids: Vec::new(),
                 charge: Charge::default(),
+                overflow: None,
             }),
             // A scan tests its rows itself, unless those that fail must be counted.
             (Op::RowIdRangeScan(scan, bounds), _) if self.measures.is_none() => {
@@ -249,7 +251,7 @@ impl<'a> Builder<'a> {
                 is_first_round: true,
                 work: *work,
                 this_round: self.saved(columns),
-                distinct: distinct.then(|| (self.columns_key(columns), KeyTable::default())),
+                distinct: distinct.then(|| (self.columns_key(columns), KeySet::default())),
             }),
             _ => return Err(Error::internal("a plan node has the wrong number of inputs")),
         })

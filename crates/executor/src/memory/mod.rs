@@ -1,5 +1,6 @@
 //! Counts the memory of what cannot spill, and keeps rows within that count.
 
+pub mod key_set;
 pub mod server_limit;
 pub mod spool;
 
@@ -26,6 +27,11 @@ pub struct Budget {
 impl Budget {
     pub fn new(work_mem_bytes: usize) -> Budget {
         Budget { used_bytes: 0, limit_bytes: work_mem_bytes.max(STATEMENT_LIMIT_BYTES), claim: Claim::default() }
+    }
+
+    /// Caps the size at which something spills. However large `work_mem` is, it then does so well before the statement fails.
+    pub fn spill_threshold(&self, wanted_bytes: usize) -> usize {
+        wanted_bytes.min(self.limit_bytes / 4)
     }
 }
 

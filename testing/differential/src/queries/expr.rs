@@ -1,6 +1,6 @@
 //! Random expressions. None can fail, or depend on the order of rows.
 
-use super::query::{Column, Generator};
+use super::query::{Column, Generator, ballast};
 use super::schema::{Kind, pick};
 use super::text::{Sql, sql};
 
@@ -79,6 +79,11 @@ impl Generator<'_> {
             ],
             9..=10 => sql![part(self), " AND ", part(self)],
             11..=12 => sql![part(self), " OR ", part(self)],
+            13 if self.one_in(3) && self.may_nest() => {
+                let kinds = &[Kind::Int, kind][..1 + self.rng.index(2)];
+                let values = Sql::list(kinds.iter().map(|&kind| self.column(kind, scope)).collect::<Vec<_>>());
+                sql!["(", values, ")", not, " IN ((", self.query(kinds, &[]), ")", ballast(kinds), ")"]
+            }
             13 if self.may_nest() => sql![operand(self), not, " IN (", self.query(&[kind], scope), ")"],
             14 if self.may_nest() => {
                 sql![operand(self), self.word(&[" < ANY (", " >= ALL (", " = ANY ("]), self.query(&[kind], scope), ")"]
@@ -112,6 +117,9 @@ impl Generator<'_> {
     pub fn aggregate(&mut self, kind: Kind, own: &[Column], is_window: bool) -> Sql {
         let Some((anchor, _)) = own.first() else { return kind.null().into() };
         let value = sql!["CASE WHEN ", anchor, " IS NULL OR true THEN ", self.expr(kind, own, 0), " END"];
+        if !is_window && kind != Kind::Bool && self.one_in(6) {
+            return self.ordered_set(kind, value);
+        }
         let distinct = if is_window { "" } else { self.word(&["", "", "DISTINCT "]) };
         let call = match (kind, self.rng.below(4)) {
             (Kind::Bool, _) => sql![self.word(&["bool_and(", "bool_or("]), value, ")"],
@@ -130,6 +138,18 @@ impl Generator<'_> {
             sql![call, sql![" FILTER (WHERE ", anchor, " IS NULL OR ", self.column(Kind::Bool, own), ")"].or("")]
         } else {
             call
+        }
+    }
+
+    fn ordered_set(&mut self, kind: Kind, value: Sql) -> Sql {
+        let group = sql![" WITHIN GROUP (ORDER BY ", value, self.direction(), ")"];
+        let fraction = self.word(&["0", "0.25", "0.5", "0.75", "1"]);
+        match (kind, self.rng.below(5)) {
+            (Kind::Int, 0) => sql!["(4 * percentile_cont(", fraction, ")", group, ")::int8"],
+            (Kind::Int, 1) => sql![self.word(&["rank(", "dense_rank("]), self.literal(kind), ")", group],
+            (_, 2) => sql!["mode()", group],
+            (_, 3) => sql!["(percentile_disc(ARRAY[0.9, ", fraction, ", 0.1])", group, ")[2]"],
+            _ => sql!["percentile_disc(", fraction, ")", group],
         }
     }
 

@@ -13,7 +13,7 @@ use schema::Schema;
 use sqltest::{Address, Connection};
 use text::Sql;
 
-use crate::switches::variations;
+use crate::switches::{LEAST_MEMORY, variations};
 
 pub const STATEMENTS_PER_SEED: u64 = 100;
 /// Some random joins are huge. Their answers are not compared.
@@ -91,7 +91,10 @@ impl Tester {
         for _ in 0..STATEMENTS_PER_SEED {
             let statement = query::statement(rng, &schema);
             let rivals = self.postgres.is_some().then_some(Reference::Postgres);
-            let varied = [(); 2].map(|()| Reference::Settings(1 + rng.index(self.ours.len() - 1)));
+            let mut varied = [(); 2].map(|()| Reference::Settings(1 + rng.index(self.ours.len() - 1)));
+            if statement.to_string().contains(query::BALLAST) {
+                varied[0] = Reference::Settings(1 + LEAST_MEMORY);
+            }
             for (number, reference) in rivals.into_iter().chain(varied).enumerate() {
                 let Some([ours, theirs]) = self.answers(&statement, reference)? else { break };
                 if ours != theirs {

@@ -26,6 +26,15 @@ fn outputs(alias: &str, kinds: &[Kind]) -> Vec<Column> {
     kinds.iter().enumerate().map(|(at, kind)| (format!("{alias}.o{at}"), *kind)).collect()
 }
 
+pub const BALLAST: &str = "generate_series(100000, 130000)";
+
+/// Adds to a query so many rows, unlike any of the tables', that a set of them spills under the least `work_mem`. The first
+/// column must be an integer.
+pub fn ballast(kinds: &[Kind]) -> Sql {
+    let rest: String = kinds[1..].iter().map(|kind| format!(", {}", kind.literal(&mut Rng::new(0), 1))).collect();
+    Sql::from(format!(" UNION ALL SELECT n{rest} FROM {BALLAST} n")).or("")
+}
+
 /// A query, or a write in a transaction that shows the table and is rolled back.
 pub fn statement(rng: &mut Rng, schema: &Schema) -> Sql {
     let mut generator = Generator { budget: rng.below(5) as u32, rng, schema, names: 0, common: Vec::new() };
@@ -83,7 +92,13 @@ impl Generator<'_> {
     fn with(&mut self, outer: &[Column]) -> Sql {
         let (name, kinds) = (self.name(), self.kinds());
         let mut query = sql!["(", self.query(&kinds, outer), ")"];
-        if self.one_in(3) {
+        if self.one_in(12) {
+            // The walk goes round in a circle, and so comes back to rows that have been spilled.
+            let rest: String = (1..kinds.len()).map(|at| format!(", o{at}")).collect();
+            let first = sql![format!("SELECT (o0 % 5)::int AS o0{rest} FROM "), query, " first", ballast(&kinds)];
+            let step = format!("SELECT (o0 + 1) % 7{rest} FROM walk WHERE o0 < 7");
+            query = sql!["(WITH RECURSIVE walk AS (", first, " UNION ", step, ") SELECT * FROM walk WHERE o0 < 7)"];
+        } else if self.one_in(3) {
             let rest: String = (1..kinds.len()).map(|at| format!(", o{at}")).collect();
             let first = format!("SELECT (o0 % 5)::int AS o0{rest} FROM ");
             let step = format!(" SELECT o0 + 1{rest} FROM {name} WHERE o0 < 4");
