@@ -39,7 +39,8 @@ pub use objects::index::{
 pub use objects::operator_class::OperatorClass;
 pub use objects::policy::{Policy, PolicyScope, RowSecurity};
 pub use objects::relation::{
-    Column, Generated, Materialized, OnCommit, Persistence, RelationKind, ReplicaIdentity, Sequence, Table, Tuning,
+    Column, DistinctCount, DistinctCounts, Generated, Materialized, OnCommit, Persistence, RelationKind,
+    ReplicaIdentity, Sequence, Table, Tuning,
 };
 pub use objects::role::{Membership, PUBLIC, Role};
 pub use objects::routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};

@@ -16,8 +16,9 @@ pub const INDEX_ENTRY: f64 = 0.012;
 /// The row of an entry, if it lies near the last one, and if it does not.
 pub const NEARBY_ROW: f64 = 0.018;
 pub const SCATTERED_ROW: f64 = 0.08;
-/// Reading a page that is not in the buffer pool.
+/// Reading a page that is not in the buffer pool, by itself and in the course of a scan.
 pub const PAGE_MISS: f64 = 4.0;
+pub const SEQUENTIAL_MISS: f64 = 1.0;
 /// Looking a row's key up in a hash table, and putting a row into one.
 pub const PROBED_ROW: f64 = 0.012;
 pub const HASHED_ROW: f64 = 0.03;

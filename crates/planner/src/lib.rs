@@ -36,7 +36,8 @@ pub use analyze::reads;
 use base::{Oid, Result, TreeId};
 use catalog::{Catalog, Index, Table, TransactionAccess};
 pub use column_set::ColumnSet;
-pub use estimate::sample::forget_statistics;
+pub use estimate::sketch::analyze_table;
+pub use estimate::summary::{ColumnSummary, VisibleSample};
 pub use explain::{
     Format, Markup, Measure, Measures, MemberMeasures, Options as ExplainOptions, Serialization, explain,
 };

@@ -35,6 +35,9 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
         tablespace_size(host, tablespace)
     }
     stable "pg_stat_get_live_tuples" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), Tree::estimate_live_entries)? }
+    // A dump may bring statistics along. Those here always come from the rows themselves.
+    volatile "pg_restore_relation_stats" (_names_and_values: ANY?) variadic -> BOOL { true }
+    volatile "pg_restore_attribute_stats" (_names_and_values: ANY?) variadic -> BOOL { true }
     stable "trunkline_block_count" [call] (table: OID) -> INT8 { measure(call.env, Oid(table as u32), blocks)? }
     stable "pg_tablespace_location" [call] (oid: OID) -> TEXT {
         let (host, oid) = (&mut *call.env, Oid(oid as u32));

@@ -5,6 +5,7 @@ mod plan_work;
 mod program;
 mod protocol;
 mod sessions;
+mod statistics;
 mod tablespaces;
 
 use std::path::Path;

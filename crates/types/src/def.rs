@@ -369,7 +369,8 @@ impl TypeDef {
             }
             passed.push(def.handle);
         }
-        test(def) && parts.all(|part| part.holds_recursively(test, passed))
+        // The values of an `anyarray` column differ in type, and so cannot be compared.
+        def.oid != crate::oid::ANYARRAY && test(def) && parts.all(|part| part.holds_recursively(test, passed))
     }
 
     /// Whether SQL may sort and index it.

@@ -183,8 +183,8 @@ pub trait Upcalls {
 
     fn finish_aggregate(&mut self, call: Upcall, state: Option<&Value>) -> Result<Value>;
 
-    /// Appends the rows of a system view such as `pg_cursors`, one after another.
-    fn scan_view(&mut self, view: Oid, values: &mut Vec<Value>) -> Result<()>;
+    /// Appends the rows of a system view such as `pg_cursors`, one after another. Those without the `key` may be left out.
+    fn scan_view(&mut self, view: Oid, key: Option<&Value>, values: &mut Vec<Value>) -> Result<()>;
 }
 
 /// The types are the actual ones, with polymorphism resolved.

@@ -260,14 +260,8 @@ impl StoredColumn<'_> {
 
 /// Splits a row into its columns.
 pub fn columns(row: &[u8]) -> Result<Vec<StoredColumn<'_>>> {
-    let RowReader { mut bytes, remaining } = RowReader::new(row)?;
-    let mut columns = Vec::new();
-    for _ in 0..remaining {
-        let rest = bytes.rest();
-        let payload = payload(bytes.u8()?, &mut bytes)?;
-        columns.push(StoredColumn { bytes: &rest[..rest.len() - bytes.rest().len()], payload });
-    }
-    Ok(columns)
+    let mut reader = RowReader::new(row)?;
+    (0..reader.remaining).map(|_| reader.read_stored()).collect()
 }
 
 pub(crate) fn is_flat(tag: u8) -> bool {
@@ -364,6 +358,15 @@ impl<'a> RowReader<'a> {
         self.remaining -= 1;
         self.bytes = Reader::new(read_column(self.bytes.rest(), def, slot)?);
         Ok(())
+    }
+
+    /// The next column, which the row must have, without decoding it.
+    #[inline]
+    pub fn read_stored(&mut self) -> Result<StoredColumn<'a>> {
+        self.remaining -= 1;
+        let rest = self.bytes.rest();
+        let payload = payload(self.bytes.u8()?, &mut self.bytes)?;
+        Ok(StoredColumn { bytes: &rest[..rest.len() - self.bytes.rest().len()], payload })
     }
 
     #[inline(always)]

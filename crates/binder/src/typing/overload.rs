@@ -84,7 +84,26 @@ impl Candidate {
     }
 
     fn lined_up<'a>(&'a self, args: &'a [Type]) -> impl Iterator<Item = (Type, Type)> + Clone + 'a {
-        args.iter().enumerate().map(|(position, &arg)| (self.declared(position), arg))
+        args.iter().enumerate().map(|(position, &arg)| match self.declared(position) {
+            declared if (declared, arg) == (Type::ANYARRAY, Type::ANYARRAY) && self.ignores_element_type() => {
+                (Type::ANY, arg)
+            }
+            declared => (declared, arg),
+        })
+    }
+
+    /// Whether it can take a catalog's `anyarray` column, whose type of element is known only from each value.
+    fn ignores_element_type(&self) -> bool {
+        const NAMES: &[&str] = &[
+            "array_dims",
+            "array_length",
+            "array_lower",
+            "array_ndims",
+            "array_to_string",
+            "array_upper",
+            "cardinality",
+        ];
+        self.function.is_builtin() && NAMES.contains(&self.function.name)
     }
 
     fn is_exact(&self, args: &[Type]) -> bool {

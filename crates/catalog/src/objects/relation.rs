@@ -70,6 +70,24 @@ pub struct Table {
     pub partition_key: Option<PartitionKey>,
     pub security: RowSecurity,
     pub acl: Acl,
+    pub distinct_counts: Option<Arc<DistinctCounts>>,
+}
+
+/// What ANALYZE has counted.
+#[derive(Debug, PartialEq)]
+pub struct DistinctCounts {
+    /// They hold only while the table's rows are in this tree.
+    pub tree: TreeId,
+    pub rows: usize,
+    /// By the column's position.
+    pub columns: Vec<Option<DistinctCount>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct DistinctCount {
+    pub counted: usize,
+    /// What the table's sample suggested at the time.
+    pub sampled: usize,
 }
 
 /// What makes a stored table a materialized view.
@@ -145,6 +163,7 @@ impl Table {
             conversions: 0,
             partition_key: None,
             security: RowSecurity::default(),
+            distinct_counts: None,
             acl: None,
         }
     }

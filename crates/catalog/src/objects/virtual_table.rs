@@ -41,7 +41,9 @@ pub struct VirtualScan<'a> {
 impl VirtualTable {
     /// A view whose rows only the session knows. It gives them in an [upcall](types::Upcalls::scan_view).
     pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
-        let scan = |scan: &mut VirtualScan| scan.env.upcalls()?.scan_view(scan.table, scan.values);
+        let scan = |scan: &mut VirtualScan| {
+            scan.env.upcalls()?.scan_view(scan.table, scan.key.map(|(_, key)| key), scan.values)
+        };
         VirtualTable { oid, name, is_view: true, columns, keys: &[], scan }
     }
 

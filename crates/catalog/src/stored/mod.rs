@@ -125,9 +125,11 @@ structs! {
         1 oid, 2 schema, 3 name, 4 owner, 5 row_type, 6 array_type, 7 tablespace, 8 persistence, 9 columns,
         10 constraints, 11 triggers, 12 suspended, 13 replica_identity, 14 clustered_on, 15 options, 16 rows,
         17 materialized, 18 acl, 19 parents, 20 bound, 21 is_detaching, 22 partition_key, 23 security;
-        added 24 conversions;
+        added 24 conversions, 25 distinct_counts;
         transient detached_at: 0, constrained_at: 0
     }
+    DistinctCounts { 1 tree, 2 rows, 3 columns }
+    DistinctCount { 1 counted, 2 sampled }
     PartitionKey { 1 strategy, 2 keys; added 3 hash_version }
     RowSecurity { 1 is_enabled, 2 is_forced, 3 policies }
     Policy { 1 oid, 2 name, 3 scope, 4 is_permissive, 5 roles, 6 using, 7 check }

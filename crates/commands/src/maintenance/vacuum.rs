@@ -3,7 +3,7 @@
 use base::{Result, bail, error};
 use catalog::{Object, Table};
 use std::sync::Arc;
-use storage::LockMode;
+use storage::{LockMode, LockTag};
 use syntax::ast::{Ident, NamedOption, QualifiedName};
 
 use crate::Host;
@@ -24,8 +24,7 @@ const VACUUM_OPTIONS: &[&str] = &[
     "truncate",
 ];
 
-/// Purge removes dead rows in the background. So VACUUM only has the planner sample the tables afresh, or with FULL compacts
-/// them.
+/// Purge removes dead rows in the background. So VACUUM only analyzes the tables, or with FULL compacts them.
 pub fn run(
     host: &mut dyn Host,
     is_vacuum: bool,
@@ -77,15 +76,38 @@ pub fn run(
         };
         chosen.extend(host.catalog().tables().filter(may).cloned());
     }
-    for (table, tree) in chosen.iter().filter_map(|table| Some((table, table.tree()?))) {
-        if is_full && !table.is_partitioned() {
+    let stored = Vec::from_iter(chosen.iter().filter(|table| table.tree().is_some() && !table.is_partitioned()));
+    for table in stored {
+        if is_full {
             compact(host, table.oid)?;
         }
-        // A table that is not locked may have been dropped.
-        else if let (true, Ok(tree)) = (analyzes, host.txn().engine().tree(tree)) {
-            planner::forget_statistics(&tree);
+        if analyzes {
+            analyze(host, table.oid)?;
         }
     }
+    Ok(())
+}
+
+/// Passes over a table that is being altered or analyzed by someone else. It keeps its lock only if it has something to store.
+fn analyze(host: &mut dyn Host, oid: base::Oid) -> Result<()> {
+    let tag = LockTag::Table { database: host.catalog().current_database(), table: oid };
+    let (catalog, txn) = host.catalog_txn();
+    let before = txn.savepoint();
+    if !txn.try_lock(tag, LockMode::ShareUpdateExclusive) {
+        return Ok(());
+    }
+    // This does not wait, and brings the catalog up to date. The table may have been dropped.
+    catalog.lock_object(txn, oid, LockMode::ShareUpdateExclusive)?;
+    if let Some(table) = catalog.current().table(oid).cloned()
+        && let Some(tree) = table.tree()
+    {
+        let tree = txn.engine().tree(tree)?;
+        let distinct_counts = planner::analyze_table(txn, &tree, &table)?.map(Arc::new);
+        if distinct_counts != table.distinct_counts {
+            return catalog.put(txn, Table { distinct_counts, ..Table::clone(&table) });
+        }
+    }
+    txn.rollback_to(before);
     Ok(())
 }
 

@@ -1,7 +1,5 @@
 //! The operators that make rows without reading a tree.
 
-use std::collections::BTreeSet;
-
 use base::Result;
 use catalog::VirtualTable;
 use expr::{Program, Register};
@@ -89,15 +87,17 @@ impl VirtualScan {
 
     /// Reads the rows for each of several keys. A look-up may give more rows than those of its key, so they are filtered, or
     /// another key would give them again.
-    fn read_each(&mut self, column: &'static str, oids: &[Value], cx: &mut Context<'_>) -> Result<()> {
+    fn read_each(&mut self, column: &'static str, keys: &[Value], cx: &mut Context<'_>) -> Result<()> {
         let (columns, mut kept) = (self.table.columns, Vec::new());
         let position = columns.iter().position(|it| it.0 == column).expect("a key is a column");
-        for oid in
-            BTreeSet::from_iter(oids.iter().filter(|it| !it.is_null()).map(Value::as_int)).into_iter().map(Value::Int)
-        {
-            self.read(Some((column, &oid)), cx)?;
+        let (mut keys, order) =
+            (Vec::from_iter(keys.iter().filter(|it| !it.is_null())), columns[position].1.def().order());
+        keys.sort_unstable_by(|a, b| order.compare(a, b));
+        keys.dedup();
+        for key in keys {
+            self.read(Some((column, key)), cx)?;
             kept.extend(
-                self.values.chunks_mut(columns.len()).filter(|row| row[position] == oid).flatten().map(std::mem::take),
+                self.values.chunks_mut(columns.len()).filter(|row| row[position] == *key).flatten().map(std::mem::take),
             );
             self.values.clear();
         }

@@ -2,12 +2,15 @@
 //!
 //! All estimates come from one uniform `sample` of each table. A comparison with a value is judged by the sorted
 //! `statistics` of its column. Anything else is simply computed on the sampled rows (a `trial`), which needs no knowledge of
-//! the operator, and sees that the city decides the country.
+//! the operator, and sees that the city decides the country. Only counts of distinct values gain from reading more, which
+//! ANALYZE does with a `sketch`.
 
 mod distinct;
 pub mod sample;
 pub mod selectivity;
+pub mod sketch;
 mod statistics;
+pub mod summary;
 pub mod trial;
 
 use std::sync::Arc;

@@ -1,9 +1,18 @@
 //! What is known of a column or an expression: its sampled values in order, and what follows from them.
 
+use catalog::Table;
 use types::{Order, Pins, Type, Value};
 
 /// Larger values are counted, and not kept.
 const MAX_VALUE_BYTES: usize = 256;
+/// A column with more distinct values than this share of its rows is taken to gain more as the table grows.
+pub const PROPORTIONAL_SHARE: f64 = 0.1;
+/// ANALYZE's count is outdated once the sample's own estimate has moved by this factor.
+const MAX_DRIFT: f64 = 3.0;
+
+pub fn is_kept(value: &Value) -> bool {
+    !matches!(value, Value::Null | Value::Large(_)) && value.memory_bytes() <= MAX_VALUE_BYTES
+}
 
 pub struct Statistics {
     /// The values outlive the statement, so they pin the types that they point at.
@@ -13,8 +22,9 @@ pub struct Statistics {
     sorted: Vec<Value>,
     pub null_share: f64,
     pub distinct: f64,
-    /// The share of the rows that a value has if the sample does not hold it twice.
-    rare_share: f64,
+    /// How many values the sample holds more than once, and the share of the rows that all others have together.
+    repeated: f64,
+    rest_share: f64,
     /// The share of the rows whose neighbour in the table is also near them in this order.
     pub clustering: f64,
     pub table_rows: f64,
@@ -29,15 +39,13 @@ impl Statistics {
         table_rows: f64,
     ) -> Statistics {
         let order = ty.def().order();
-        let is_kept =
-            |value: &&Value| !matches!(value, Value::Null | Value::Large(_)) && value.memory_bytes() <= MAX_VALUE_BYTES;
-        let mut sorted = Vec::from_iter(values.iter().filter(is_kept).cloned());
+        let mut sorted = Vec::from_iter(values.iter().filter(|value| is_kept(value)).cloned());
         sorted.sort_unstable_by(|a, b| order.compare(a, b));
         let (mut pairs, mut changes, mut near) = (1.0, 1.0, 0.0);
         for (value, next) in values.iter().zip(neighbours).filter(|(value, _)| !value.is_null()) {
             let Some(next) = next else { continue };
             pairs += 1.0;
-            if is_kept(&value) && is_kept(&next) {
+            if is_kept(value) && is_kept(next) {
                 let (low, high) = if order.compare(value, next).is_lt() { (value, next) } else { (next, value) };
                 let above = sorted.get(sorted.partition_point(|item| order.compare(item, low).is_le()));
                 changes += f64::from(order.compare(low, high).is_ne());
@@ -57,8 +65,22 @@ impl Statistics {
         // are, and there are no more values than stretches of equal ones.
         let by_repeats = sampled * seen / (sampled - once + once * sampled / present);
         let distinct = by_repeats.min(present * changes / pairs).max(seen).clamp(1.0, present);
-        let rare_share = (1.0 - null_share) * once.max(0.5) / sampled / (distinct - (seen - once)).max(1.0);
-        Statistics { _pins, order, sorted, null_share, distinct, rare_share, clustering: near / pairs, table_rows }
+        let (repeated, rest_share) = (seen - once, (1.0 - null_share) * once.max(0.5) / sampled);
+        let clustering = near / pairs;
+        Statistics { _pins, order, sorted, null_share, distinct, repeated, rest_share, clustering, table_rows }
+    }
+
+    /// Takes ANALYZE's count of the column's values, if the sample still looks as it did then.
+    pub fn refine(&mut self, table: &Table, position: usize) {
+        let Some(counts) = table.distinct_counts.as_ref().filter(|it| Some(it.tree) == table.tree()) else { return };
+        let Some(Some(count)) = counts.columns.get(position) else { return };
+        let (counted, rows) = (count.counted as f64, counts.rows as f64);
+        let growth = if counted > PROPORTIONAL_SHARE * rows { self.table_rows / rows } else { 1.0 };
+        let drift = self.distinct / (count.sampled as f64 * growth);
+        // A sample that holds every value twice needs no help.
+        if (1.0 / MAX_DRIFT..MAX_DRIFT).contains(&drift) && self.distinct > self.repeated {
+            self.distinct = (counted * growth).min(self.table_rows * (1.0 - self.null_share)).max(self.repeated + 1.0);
+        }
     }
 
     fn share_of(&self, count: f64) -> f64 {
@@ -75,7 +97,7 @@ impl Statistics {
     pub fn share_equal(&self, value: &Value) -> f64 {
         match self.count_below(value, true) - self.count_below(value, false) {
             _ if value.is_null() => 0.0,
-            0 | 1 => self.rare_share,
+            0 | 1 => self.rest_share / (self.distinct - self.repeated).max(1.0),
             count => self.share_of(count as f64),
         }
     }

@@ -5,6 +5,7 @@ pub mod env;
 pub mod identity;
 pub mod logging;
 pub mod notices;
+mod pg_stats;
 pub mod upcalls;
 pub mod views;
 

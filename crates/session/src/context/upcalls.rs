@@ -80,9 +80,9 @@ impl Upcalls for Context {
         aggregates::finish(self, call, state)
     }
 
-    fn scan_view(&mut self, view: Oid, values: &mut Vec<Value>) -> Result<()> {
+    fn scan_view(&mut self, view: Oid, key: Option<&Value>, values: &mut Vec<Value>) -> Result<()> {
         let view = views::ALL.iter().find(|known| known.table.oid == view).expect("only these make the upcall");
-        (view.rows)(self, values)
+        (view.rows)(self, key, values)
     }
 }
 

@@ -5,23 +5,26 @@ use catalog::VirtualTable;
 use types::{Array, Type, Value};
 
 use crate::cluster::metrics;
-use crate::context::Context;
+use crate::context::{Context, pg_stats};
 use crate::transaction::two_phase;
+
+/// Appends a view's rows one after another. It may be given the value that the view's key must have.
+type Rows = fn(&mut Context, Option<&Value>, &mut Vec<Value>) -> Result<()>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct View {
     pub table: &'static VirtualTable,
-    /// Appends them one after another.
-    pub rows: fn(&mut Context, &mut Vec<Value>) -> Result<()>,
+    pub rows: Rows,
 }
 
-pub(crate) static ALL: [View; 6] = [
-    View { table: &PG_CURSORS, rows: pg_cursors },
-    View { table: &PG_PREPARED_STATEMENTS, rows: pg_prepared_statements },
-    View { table: &PG_SETTINGS, rows: pg_settings },
-    View { table: &monitoring::PG_STAT_ACTIVITY, rows: |cx, values| monitoring::pg_stat_activity(cx, values) },
-    View { table: &two_phase::PG_PREPARED_XACTS, rows: two_phase::pg_prepared_xacts },
-    View { table: &metrics::TRUNKLINE_STATS, rows: metrics::trunkline_stats },
+pub(crate) static ALL: [View; 7] = [
+    View { table: &pg_stats::PG_STATS, rows: pg_stats::rows },
+    View { table: &PG_CURSORS, rows: |cx, _, values| pg_cursors(cx, values) },
+    View { table: &PG_PREPARED_STATEMENTS, rows: |cx, _, values| pg_prepared_statements(cx, values) },
+    View { table: &PG_SETTINGS, rows: |cx, _, values| pg_settings(cx, values) },
+    View { table: &monitoring::PG_STAT_ACTIVITY, rows: |cx, _, values| monitoring::pg_stat_activity(cx, values) },
+    View { table: &two_phase::PG_PREPARED_XACTS, rows: |cx, _, values| two_phase::pg_prepared_xacts(cx, values) },
+    View { table: &metrics::TRUNKLINE_STATS, rows: |cx, _, values| metrics::trunkline_stats(cx, values) },
 ];
 
 static PG_CURSORS: VirtualTable = VirtualTable::of_session(

@@ -12,6 +12,7 @@
 mod changed_keys;
 mod dead_ranges;
 mod descent;
+mod estimate;
 mod leaf_hints;
 pub(crate) mod node;
 pub(crate) mod page_op;

@@ -1,149 +1,130 @@
-//! Estimates of what a tree holds. They read the newest versions, committed or not, and are never exact.
+//! A uniform sample of a table that is the same whenever it is drawn, and so need not be stored.
+//!
+//! Row ids play a knockout tournament. Ids 0 and 1 meet in the first round, as do 2 and 3, their winners meet in the second,
+//! and a hash of the match decides it. After k rounds, each aligned stretch of 2^k ids has one winner, which can be computed
+//! and looked up. The sample is the rows whose ids have gone furthest. So it is spread evenly over the table, it depends only
+//! on which rows exist, and a change to a few rows changes it by a few at most. This is Owen's nested scrambling (1995).
+//!
+//! Where most ids have lost their rows, most winners would be looked up in vain. Rows are then picked by their place in the
+//! tree, which gives the same ones only for as long as the tree keeps its shape.
 
 use std::collections::BTreeSet;
 
-use base::{Result, Rng, RowId};
-use pager::{Access, Page, PageNo, SharedPage};
+use base::{Result, Rng, RowId, SqlState};
+use pager::{Access, Page};
 
-use super::descent::MAX_DEPTH;
 use super::node::{Node, Searchable};
-use super::{ROOT, Seek, Tree, TreeKind, row_key};
+use super::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
 use crate::mvcc::version::Version;
+
+const ID_BITS: u32 = 8 * ROW_ID_BYTES as u32;
+/// How many look-ups there may be for each row that is wanted.
+const EFFORT: usize = 4;
+
+/// Makes something of an entry of a leaf, or passes over it.
+type Take<'a, T> = &'a dyn Fn(&Page, usize) -> Option<T>;
 
 /// A row, and the next if its leaf has one.
 type Neighbours = (Vec<u8>, Option<Vec<u8>>);
 
+/// Which half wins, 0 or 1, in the match of a round that decides the stretch with this number.
+fn winning_half(round: u32, stretch: u64) -> u64 {
+    Rng::new(stretch << 6 | u64::from(round)).next_u64() >> 63
+}
+
+fn winner(rounds: u32, stretch: u64) -> u64 {
+    (0..rounds).rev().fold(stretch, |stretch, round| stretch << 1 | winning_half(round, stretch))
+}
+
+/// Has a bit for each round, from the highest down, that is set if the id's half has lost. The least has gone furthest.
+fn rank(id: u64) -> u64 {
+    let has_lost = |round: u32| (id >> round & 1) ^ winning_half(round, id >> (round + 1));
+    (0..ID_BITS).fold(0, |rank, round| rank << 1 | has_lost(round))
+}
+
 impl Tree {
-    /// Knuth's estimator: the mean, over a few random descents, of the product of the fan-outs met. It counts deleted
-    /// entries too.
-    pub fn estimate_entries(&self) -> Result<u64> {
-        const DESCENTS: u64 = 8;
-        let (mut rng, mut total) = (Rng::new(self.pages()), 0u64);
-        for _ in 0..DESCENTS {
-            if let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? {
-                total = total.saturating_add(leaves.saturating_mul((leaf.count() - self.first_counted(&leaf)) as u64));
-            }
-        }
-        Ok(total / DESCENTS)
-    }
-
-    /// How many entries are not marked as deleted. A few descents tell, if they agree. If they do not, as after a large
-    /// DELETE, a small tree is counted and a large one is sampled further.
-    pub fn estimate_live_entries(&self) -> Result<u64> {
-        const FIRST_DESCENTS: u64 = 8;
-        const MOST_DESCENTS: u64 = 64;
-        const PROBES_A_LEAF: usize = 4;
-        const MOST_COUNTED_PAGES: u64 = 128;
-        let mut rng = Rng::new(self.pages());
-        let (mut total, mut least, mut most) = (0u64, u64::MAX, 0);
-        for descents in 1..=MOST_DESCENTS {
-            let Some((_, leaf, leaves)) = self.random_leaf(&mut rng)? else { continue };
-            if leaves == 1 {
-                return Ok(self.live_entries_of(&leaf, usize::MAX));
-            }
-            let estimate = leaves.saturating_mul(self.live_entries_of(&leaf, PROBES_A_LEAF));
-            drop(leaf);
-            (total, least, most) = (total.saturating_add(estimate), least.min(estimate), most.max(estimate));
-            let is_due = descents == FIRST_DESCENTS;
-            if is_due && leaves > FIRST_DESCENTS && least > most / 2 {
-                return Ok(total / descents);
-            } else if is_due && self.pages() <= MOST_COUNTED_PAGES {
-                return self.count_live_entries();
-            }
-        }
-        Ok(total / MOST_DESCENTS)
-    }
-
-    /// It holds one latch at a time, so a page that splits or merges meanwhile may be missed or met twice.
-    fn count_live_entries(&self) -> Result<u64> {
-        let (mut pending, mut total) = (vec![ROOT], 0);
-        for _ in 0..self.pages() {
-            let Some(page) = pending.pop() else { break };
-            runtime::yield_point()?;
-            match self.read_if_sound(page, Access::Normal)?.filter(|node| node.is(super::node::PageKind::Node)) {
-                Some(leaf) if leaf.level() == 0 => total += self.live_entries_of(&leaf, usize::MAX),
-                Some(node) => pending.extend((self.first_counted(&node)..=node.count()).map(|at| node.child(at))),
-                None => {}
-            }
-        }
-        Ok(total)
-    }
-
-    /// Judges by up to `probes` entries, evenly spaced.
-    fn live_entries_of(&self, leaf: &Page, probes: usize) -> u64 {
-        let first = self.first_counted(leaf);
-        let entries = leaf.count() - first;
-        let probes = probes.min(entries);
-        let is_live = |&probe: &usize| {
-            let (version, _) = Version::of(leaf.cell(first + probe * entries / probes).1);
-            !version.has(Version::DELETED)
-        };
-        ((0..probes).filter(is_live).count() * entries / probes.max(1)) as u64
-    }
-
-    /// Copies of up to `count` different rows of a table. Rows that are compressed whole are left out.
+    /// Copies of up to `count` rows of a table in their newest versions, committed or not. Any first few of them are a uniform
+    /// sample too. Rows that are compressed whole are left out.
     pub fn sample(&self, count: usize) -> Result<Vec<Neighbours>> {
-        let mut rng = Rng::new(self.pages());
-        let mut taken = BTreeSet::new();
-        let mut rows = Vec::new();
-        // A tree of one leaf is simply read.
-        let is_one_leaf = self.read_if_sound(ROOT, Access::Normal)?.is_some_and(|root| root.level() == 0);
-        let (mut accepted, mut most_leaves) = (0, 1);
-        for draw in 0..2 * count {
-            runtime::yield_point()?;
-            let Some((page, leaf, leaves)) = self.random_leaf(&mut rng)? else { continue };
-            // A leaf beneath thin pages is met too often, and so is rejected as often (Olken and Rotem, 1989).
-            most_leaves = most_leaves.max(leaves);
-            if rng.below(most_leaves) >= leaves {
-                continue;
-            }
-            accepted += 1;
-            let first = self.first_counted(&leaf);
-            let index = first + if is_one_leaf { draw } else { rng.index((leaf.count() - first).max(1)) };
-            if index < leaf.count() && taken.insert((page.0, index)) {
-                rows.extend(row_at(&leaf, index).map(|row| (row, row_at(&leaf, index + 1))));
-            } else if is_one_leaf {
-                break;
-            }
-            if accepted == count {
-                break;
-            }
-        }
-        Ok(rows)
+        self.draw(count, &|leaf, index| Some((row_at(leaf, index)?, row_at(leaf, index + 1))))
     }
 
-    /// A leaf, and how many there would be if every page had the fan-out met on the way. None if the tree changed,
-    /// or is damaged there: that is for a scan to report, or to pass over.
-    fn random_leaf(&self, rng: &mut Rng) -> Result<Option<(PageNo, SharedPage<'_>, u64)>> {
-        let (mut page, mut leaves) = (ROOT, 1u64);
-        for _ in 0..MAX_DEPTH {
-            let Some(node) = self.read_if_sound(page, Access::Normal)? else { break };
-            if !node.is(super::node::PageKind::Node) {
-                break;
-            } else if node.level() == 0 {
-                return Ok(Some((page, node, leaves)));
+    /// The same, for a reader with a snapshot: only the ids, of deleted rows too.
+    pub fn sample_ids(&self, count: usize) -> Result<Vec<RowId>> {
+        self.draw(count, &|leaf, index| Some(split_row_id(leaf.key(index)).1))
+    }
+
+    /// The table's estimated size only says where to start: fewer rounds leave more winners, and the best are the same.
+    fn draw<T>(&self, count: usize, take: Take<'_, T>) -> Result<Vec<T>> {
+        let mut rounds = (self.estimate_entries()? / count.max(1) as u64).max(1).ilog2().min(ID_BITS);
+        while let Some(mut winners) = self.winners(rounds, EFFORT * count, take)? {
+            if winners.len() >= count || rounds == 0 {
+                winners.sort_unstable_by_key(|&(rank, _)| rank);
+                return Ok(winners.into_iter().filter_map(|(_, taken)| taken).take(count).collect());
             }
-            let first = self.first_counted(&node);
-            let children = node.count() + 1 - first;
-            leaves = leaves.saturating_mul(children as u64);
-            page = node.child(first + rng.index(children));
+            rounds -= 1;
+        }
+        self.draw_by_place(count, take)
+    }
+
+    /// The entries whose ids win so many rounds, with their ranks. `None` if that takes too many look-ups, or meets damage.
+    #[expect(clippy::type_complexity)]
+    fn winners<T>(&self, rounds: u32, most_lookups: usize, take: Take<'_, T>) -> Result<Option<Vec<(u64, Option<T>)>>> {
+        let first_winner_from = |id: u64| match winner(rounds, id >> rounds) {
+            own if own >= id => own,
+            _ => winner(rounds, (id >> rounds) + 1),
+        };
+        let (mut winners, mut sought, mut fence) = (Vec::new(), first_winner_from(1), Vec::new());
+        for _ in 0..most_lookups {
+            if sought >> ID_BITS != 0 {
+                return Ok(Some(winners));
+            }
+            runtime::yield_point()?;
+            let leaf = match self.read_leaf(Seek::At(&row_key(RowId(sought))), Access::Normal) {
+                Err(error) if error.code == SqlState::DATA_CORRUPTED => break,
+                leaf => leaf?,
+            };
+            if leaf.found {
+                winners.push((rank(sought), take(&leaf.page, leaf.index)));
+            }
+            // Stretches that have no rows are passed over at once.
+            let following = leaf.index + usize::from(leaf.found);
+            let next_id = match leaf.upper {
+                _ if following < leaf.page.count() => split_row_id(leaf.page.key(following)).1.0,
+                None => return Ok(Some(winners)),
+                Some(upper) if upper.copy_to(&mut fence) => {
+                    fence.resize(ROW_ID_BYTES, 0);
+                    split_row_id(&fence).1.0
+                }
+                Some(_) => sought,
+            };
+            sought = first_winner_from(next_id.max(sought + 1));
         }
         Ok(None)
     }
 
-    /// The first entry or child of a page that is not only chunks, which come before a table's rows.
-    fn first_counted(&self, node: &Page) -> usize {
-        let first_row = row_key(RowId(1));
-        match self.options().kind {
-            TreeKind::Index => 0,
-            TreeKind::Table if node.level() > 0 => Seek::At(&first_row).child_index(node),
-            TreeKind::Table => node.search(&first_row).unwrap_or_else(|index| index),
+    fn draw_by_place<T>(&self, count: usize, take: Take<'_, T>) -> Result<Vec<T>> {
+        let (mut rng, mut met, mut taken, mut most_leaves) = (Rng::new(0), BTreeSet::new(), Vec::new(), 1);
+        for descent in 1..=(EFFORT * count) as u64 {
+            runtime::yield_point()?;
+            let Some((leaf, leaves)) = self.probed_leaf(descent)? else { continue };
+            // A leaf beneath thin pages is met too often, and so is rejected as often (Olken and Rotem, 1989).
+            most_leaves = most_leaves.max(leaves);
+            let first = self.first_counted(&leaf);
+            let index = first + rng.index(leaf.count() - first);
+            if rng.below(most_leaves) < leaves && index < leaf.count() && met.insert(leaf.key(index).to_vec()) {
+                taken.extend(take(&leaf, index));
+            }
+            if met.len() == count {
+                break;
+            }
         }
+        Ok(taken)
     }
 }
 
 fn row_at(leaf: &Page, index: usize) -> Option<Vec<u8>> {
     let (key, value) = (index < leaf.count()).then(|| leaf.cell(index))?;
     let (version, body) = Version::of(value);
-    (key.len() == super::ROW_ID_BYTES && !version.has(Version::DELETED | Version::TOASTED)).then(|| body.to_vec())
+    (key.len() == ROW_ID_BYTES && !version.has(Version::DELETED | Version::TOASTED)).then(|| body.to_vec())
 }

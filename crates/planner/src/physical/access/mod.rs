@@ -103,7 +103,7 @@ impl Planner<'_> {
         is_searched: bool,
     ) -> Result<Node> {
         let &Request { table, table_rows, conditions, mut rows, .. } = request;
-        let reading = Cost::running(table_rows * cost::SCANNED_ROW);
+        let reading = Cost::running(table_rows * cost::SCANNED_ROW + self.scan_misses_cost(table));
         let scan = match table.table.rows {
             RelationKind::Virtual(_) => {
                 rows = if goal.loops > 1.0 { rows } else { rows.max(table_rows * cost::VIRTUAL_TABLE_SHARE) };
@@ -167,14 +167,25 @@ impl Planner<'_> {
         let is_in_row_order = access.by_row_id || access.search.prefix.len() == access.keys.len();
         let density = if is_in_row_order { (10.0 * candidate.entries / request.table_rows).min(1.0) } else { 0.0 };
         let nearby = clustering.max(density);
-        Ok(nearby * cost::NEARBY_ROW + (1.0 - nearby) * self.scattered_row_cost(request.table))
+        let nearby_cost = cost::NEARBY_ROW + self.scan_misses_cost(request.table) / request.table_rows;
+        Ok(nearby * nearby_cost + (1.0 - nearby) * self.scattered_row_cost(request.table))
     }
 
-    /// A table that is larger than the buffer pool cannot all be in it.
+    /// The table's pages, and the share of them that cannot stay in the buffer pool. What the pool happens to hold just now
+    /// does not count: a plan outlasts that, and would flip with it.
+    fn pages_and_miss_share(&mut self, table: &TableRef) -> (f64, f64) {
+        let pages = table.table.tree().map_or(0, |tree| self.parts.trees[&tree].pages()) as f64;
+        (pages, 1.0 - (self.host.txn().engine().buffers().len() as f64 / pages.max(1.0)).min(1.0))
+    }
+
     fn scattered_row_cost(&mut self, table: &TableRef) -> f64 {
-        let pages = table.table.tree().map_or(0, |tree| self.parts.trees[&tree].pages());
-        let cached = (self.host.txn().engine().buffers().len() as f64 / pages.max(1) as f64).min(1.0);
-        cost::SCATTERED_ROW + (1.0 - cached) * cost::PAGE_MISS
+        cost::SCATTERED_ROW + self.pages_and_miss_share(table).1 * cost::PAGE_MISS
+    }
+
+    /// What a scan of the whole table spends on pages that are not in the pool.
+    fn scan_misses_cost(&mut self, table: &TableRef) -> f64 {
+        let (pages, miss_share) = self.pages_and_miss_share(table);
+        pages * miss_share * cost::SEQUENTIAL_MISS
     }
 
     /// Searches an index whose first key has no condition once for each value of that key, if the second has one.

@@ -40,7 +40,7 @@ fn virtual_search(
         _ => None,
     });
     let listed = found().filter_map(|(key, ty, found)| match found {
-        KeyMatch::AnyOf(oids) if ty == Type::OID => Some((key, oids.clone())),
+        KeyMatch::AnyOf(list) if [Type::OID, Type::NAME].contains(&ty) => Some((key, list.clone())),
         _ => None,
     });
     let spelled = keys().filter_map(|(key, column, _)| {
