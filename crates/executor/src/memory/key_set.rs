@@ -209,7 +209,9 @@ impl Run {
                 runtime::yield_point()?;
                 fences.push(entry);
             }
-            buffer.extend_from_slice(entry.0.map(u128::to_be_bytes).as_flattened());
+            for half in entry.0 {
+                buffer.extend_from_slice(&half.to_be_bytes());
+            }
             len += 1;
             if len % BUFFER_ENTRIES == 0 {
                 file.append(&buffer)?;
