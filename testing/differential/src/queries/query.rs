@@ -92,7 +92,7 @@ impl Generator<'_> {
     fn with(&mut self, outer: &[Column]) -> Sql {
         let (name, kinds) = (self.name(), self.kinds());
         let mut query = sql!["(", self.query(&kinds, outer), ")"];
-        if self.one_in(12) {
+        if outer.is_empty() && self.one_in(10) {
             // The walk goes round in a circle, and so comes back to rows that have been spilled.
             let rest: String = (1..kinds.len()).map(|at| format!(", o{at}")).collect();
             let first = sql![format!("SELECT (o0 % 5)::int AS o0{rest} FROM "), query, " first", ballast(&kinds)];
