@@ -15,6 +15,7 @@
 mod capabilities;
 mod dependency;
 mod objects;
+mod oid_map;
 pub mod oids;
 mod pins;
 mod prepared;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
 
+use crate::oid_map::OidMap;
 use crate::{
     Address, AvailableExtension, Comment, Database, Index, NameSpace, Object, Role, Routine, Schema, Table, Tablespace,
 };
@@ -24,18 +25,18 @@ pub(crate) enum Change {
 /// The objects of one database, or the shared ones.
 #[derive(Clone, Default)]
 struct Scope {
-    objects: OrdMap<Oid, Object>,
+    objects: OidMap<Object>,
     /// Where each object is in the system table. Builtin ones are not there.
-    rows: OrdMap<Oid, RowId>,
+    rows: OidMap<RowId>,
     names: OrdMap<NameSpace, OrdMap<String, Oid>>,
-    /// Pairs of an OID and an object that depends on it.
-    users: OrdSet<(Oid, Oid)>,
+    /// The objects that depend on each OID.
+    users: OidMap<OrdSet<Oid>>,
     /// The object that has each inner OID.
-    owners: OrdMap<Oid, Oid>,
+    owners: OidMap<Oid>,
     /// The schema and the name of each constraint, and its table or domain.
     constraint_names: OrdSet<(Oid, String, Oid)>,
     /// For each object that points at definitions that were made at run time, what keeps them alive.
-    pins: OrdMap<Oid, Arc<types::Pins>>,
+    pins: OidMap<Arc<types::Pins>>,
 }
 
 fn constraint_names(object: &Object) -> impl Iterator<Item = (Oid, String, Oid)> {
@@ -47,13 +48,29 @@ fn constraint_names(object: &Object) -> impl Iterator<Item = (Oid, String, Oid)>
     constraints.iter().map(move |constraint| (schema, constraint.name.clone(), object.oid()))
 }
 
+/// Each OID that an object depends on, once.
+fn used_oids(object: &Object) -> Vec<Oid> {
+    let mut used = Vec::from_iter(object.dependencies().iter().map(|dependency| dependency.on.object));
+    used.sort_unstable();
+    used.dedup();
+    used
+}
+
 impl Scope {
+    fn users_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
+        self.users.get(oid).into_iter().flatten().copied()
+    }
+
     fn put(&mut self, object: Object) {
         let oid = object.oid();
         self.remove(oid);
         self.names.entry(object.name_space()).or_default().insert(object.key().into_owned(), oid);
-        self.users.extend(object.dependencies().iter().map(|dependency| (dependency.on.object, oid)));
-        self.owners.extend(object.inner_oids().into_iter().map(|inner| (inner, oid)));
+        for used in used_oids(&object) {
+            self.users.or_default(used).insert(oid);
+        }
+        for inner in object.inner_oids() {
+            self.owners.insert(inner, oid);
+        }
         self.constraint_names.extend(constraint_names(&object));
         self.insert(object);
         self.resolve_types(oid);
@@ -62,7 +79,7 @@ impl Scope {
     fn insert(&mut self, object: Object) {
         let pins = object.pins();
         if pins.is_empty() {
-            self.pins.remove(&object.oid());
+            self.pins.remove(object.oid());
         } else {
             self.pins.insert(object.oid(), Arc::new(pins));
         }
@@ -73,7 +90,7 @@ impl Scope {
     fn resolve_types(&mut self, changed: Oid) {
         let mut pending = vec![changed];
         while let Some(oid) = pending.pop() {
-            let Some(mut object) = self.objects.get(&oid).cloned() else { continue };
+            let Some(mut object) = self.objects.get(oid).cloned() else { continue };
             let is_stale = object.types().into_iter().any(|ty| !std::ptr::eq(ty.def(), self.newest(ty).def()));
             if is_stale {
                 object.retype(&mut |ty| self.newest(ty));
@@ -83,8 +100,7 @@ impl Scope {
                 continue;
             }
             for defined in object.type_oids().into_iter().flatten() {
-                let users = self.users.range((defined, Oid(0))..=(defined, Oid(u32::MAX))).map(|&(_, user)| user);
-                pending.extend(users.filter(|&user| user != changed));
+                pending.extend(self.users_of(defined).filter(|&user| user != changed));
             }
         }
     }
@@ -94,7 +110,7 @@ impl Scope {
         if ty.oid < oids::FIRST_USER {
             return ty;
         }
-        let owner = self.objects.get(self.owners.get(&ty.oid).unwrap_or(&ty.oid));
+        let owner = self.objects.get(self.owners.get(ty.oid).copied().unwrap_or(ty.oid));
         let ready = owner.filter(|owner| owner.types().iter().all(|part| part.is_resolved()));
         let Some(newest) = ready.and_then(|owner| owner.defined_type(ty.oid)) else { return ty };
         let newest = newest.with_typmod(ty.typmod);
@@ -102,19 +118,23 @@ impl Scope {
     }
 
     fn remove(&mut self, oid: Oid) {
-        let Some(object) = self.objects.remove(&oid) else { return };
-        self.rows.remove(&oid);
-        self.pins.remove(&oid);
+        let Some(object) = self.objects.remove(oid) else { return };
+        self.rows.remove(oid);
+        self.pins.remove(oid);
         if let Some(names) = self.names.get_mut(&object.name_space()) {
             names.remove(&*object.key());
             if names.is_empty() {
                 self.names.remove(&object.name_space());
             }
         }
-        for dependency in object.dependencies().iter() {
-            self.users.remove(&(dependency.on.object, oid));
+        for used in used_oids(&object) {
+            let users = self.users.or_default(used);
+            users.remove(&oid);
+            if users.is_empty() {
+                self.users.remove(used);
+            }
         }
-        for inner in object.inner_oids().iter() {
+        for inner in object.inner_oids() {
             self.owners.remove(inner);
         }
         for name in constraint_names(&object) {
@@ -123,14 +143,14 @@ impl Scope {
     }
 
     fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
-        self.objects.get(self.names.get(&space)?.get(name)?)
+        self.objects.get(*self.names.get(&space)?.get(name)?)
     }
 }
 
 /// The whole cluster's schema at one moment, as seen from one database. Cloning is cheap.
 #[derive(Clone)]
 pub struct Catalog {
-    scopes: Arc<OrdMap<Oid, Scope>>,
+    scopes: Arc<OidMap<Arc<Scope>>>,
     database: Oid,
 }
 
@@ -174,28 +194,30 @@ impl Catalog {
             }
             .into(),
         );
-        Catalog { scopes: Arc::new(OrdMap::unit(SHARED, shared)), database: SHARED }
+        let mut scopes = OidMap::default();
+        scopes.insert(SHARED, Arc::new(shared));
+        Catalog { scopes: Arc::new(scopes), database: SHARED }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
         let scopes = Arc::make_mut(&mut self.scopes);
         match change {
             Change::Put { scope, object, row } => {
-                let scope = scopes.entry(*scope).or_default();
+                let scope = Arc::make_mut(scopes.or_default(*scope));
                 scope.put(object.clone());
                 scope.rows.insert(object.oid(), *row);
             }
             Change::Remove { scope, oid } => {
-                scopes.entry(*scope).or_default().remove(*oid);
+                Arc::make_mut(scopes.or_default(*scope)).remove(*oid);
                 if *scope == SHARED {
-                    scopes.remove(oid);
+                    scopes.remove(*oid);
                 }
             }
         }
     }
 
     pub(crate) fn row_of(&self, scope: Oid, oid: Oid) -> Option<RowId> {
-        self.scopes.get(&scope)?.rows.get(&oid).copied()
+        self.scopes.get(scope)?.rows.get(oid).copied()
     }
 
     /// The same catalog, as seen from another database.
@@ -214,13 +236,19 @@ impl Catalog {
         self.database
     }
 
+    #[inline]
+    fn scope(&self, scope: Oid) -> Option<&Scope> {
+        self.scopes.get(scope).map(Arc::as_ref)
+    }
+
     fn visible_scopes(&self) -> impl Iterator<Item = &Scope> {
         let own = (self.database != SHARED).then_some(self.database);
-        [SHARED].into_iter().chain(own).filter_map(|scope| self.scopes.get(&scope))
+        [SHARED].into_iter().chain(own).filter_map(|scope| self.scope(scope))
     }
 
     pub fn object(&self, oid: Oid) -> Option<&Object> {
-        self.visible_scopes().find_map(|scope| scope.objects.get(&oid))
+        let within = |scope| self.scope(scope)?.objects.get(oid);
+        within(SHARED).or_else(|| within(self.database))
     }
 
     /// The shared objects, then this database's, each in order of OID.
@@ -301,7 +329,7 @@ impl Catalog {
     pub fn relations_named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Object> {
         self.visible_scopes().flat_map(move |scope| {
             let by_schema = scope.names.range(NameSpace::Relations(Oid(0))..=NameSpace::Relations(Oid(u32::MAX)));
-            by_schema.filter_map(move |(_, names)| scope.objects.get(names.get(name)?))
+            by_schema.filter_map(move |(_, names)| scope.objects.get(*names.get(name)?))
         })
     }
 
@@ -321,7 +349,7 @@ impl Catalog {
 
     /// The object with this OID, or with it among its [`Object::inner_oids`].
     pub fn containing_object(&self, oid: Oid) -> Option<&Object> {
-        self.object(oid).or_else(|| self.visible_scopes().find_map(|scope| scope.objects.get(scope.owners.get(&oid)?)))
+        self.object(oid).or_else(|| self.visible_scopes().find_map(|scope| scope.objects.get(*scope.owners.get(oid)?)))
     }
 
     /// This database's objects, without the shared ones.
@@ -345,12 +373,12 @@ impl Catalog {
     /// A quick test. If it is false, no user's routine has this name, and a call needs no look at the search path.
     pub fn may_have_routine(&self, name: &str) -> bool {
         let all = NameSpace::Routines(Oid(0))..=NameSpace::Routines(Oid(u32::MAX));
-        self.scopes.get(&self.database).is_some_and(|scope| scope.names.range(all).next().is_some())
+        self.scopes.get(self.database).is_some_and(|scope| scope.names.range(all).next().is_some())
             || self.routines_named(oids::PG_CATALOG, name).next().is_some()
     }
 
     pub fn cast(&self, source: Oid, target: Oid) -> Option<&Arc<crate::Cast>> {
-        let casts = self.scopes.get(&self.database).filter(|scope| scope.names.contains_key(&NameSpace::Casts))?;
+        let casts = self.scopes.get(self.database).filter(|scope| scope.names.contains_key(&NameSpace::Casts))?;
         if let Object::Cast(cast) = casts.named(NameSpace::Casts, &crate::Cast::name_for(source, target))? {
             Some(cast)
         } else {
@@ -376,9 +404,7 @@ impl Catalog {
 
     /// The objects that have a dependency on this OID, oldest first.
     pub fn dependents_of(&self, oid: Oid) -> impl Iterator<Item = Oid> {
-        let pairs =
-            self.visible_scopes().flat_map(move |scope| scope.users.range((oid, Oid(0))..=(oid, Oid(u32::MAX))));
-        pairs.map(|&(_, user)| user)
+        self.visible_scopes().flat_map(move |scope| scope.users_of(oid))
     }
 
     /// A table's indexes, oldest first.

@@ -31,7 +31,7 @@ pub use host::{Compiler, Host, Security, Settings, TransactionControl, Usage, Wo
 use index::{concurrently, reindex};
 use maintenance::{lock, truncate, vacuum};
 pub use maintenance::{rehash, upgrade};
-pub use nested::{CallFrame, CursorOptions, Description, NestedStatement, Spi};
+pub use nested::{BindingVersion, CallFrame, CursorOptions, Description, NestedStatement, Spi};
 pub use object::describe::describe;
 use object::{alter, cast, collation, comment, drop, extension, schema};
 use routine::aggregate;

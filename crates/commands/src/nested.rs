@@ -6,11 +6,18 @@ use std::sync::Arc;
 use base::Result;
 use binder::Variables;
 use executor::Sink;
-use expr::Formula;
 use syntax::ast::FetchDirection;
 use types::{Append, Type, Value};
 
 use crate::Host;
+
+/// Changes whenever a name may have come to mean something else.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct BindingVersion {
+    pub catalog: u64,
+    /// Of the role and the settings.
+    pub scope: u64,
+}
 
 /// A statement that runs within another, and its plan.
 pub struct NestedStatement {
@@ -24,6 +31,8 @@ pub struct NestedStatement {
     pub is_for_cursor: bool,
     /// Whether the server has written it, as for a foreign key. It then needs no privileges.
     pub is_trusted: bool,
+    /// Whether its text was made at run time, as for EXECUTE. It may then share a plan as a simple query does.
+    pub is_dynamic: bool,
     /// The variables that stand for the one to which its value is assigned: see [`Description::append`].
     pub targets: Vec<usize>,
     /// The session's plan for it, which is opaque here.
@@ -39,6 +48,7 @@ impl NestedStatement {
             is_read_only: false,
             is_for_cursor: false,
             is_trusted: false,
+            is_dynamic: false,
             targets: Vec::new(),
             prepared: None,
         }
@@ -93,9 +103,11 @@ pub trait Spi: Host {
         max_rows: Option<u64>,
     ) -> Result<u64>;
 
-    /// A quicker way to the value of a SELECT that reads no table and calls no routine. `None` for any other statement, and
-    /// for one that must be prepared first.
-    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<&'a mut Formula>;
+    fn binding_version(&self) -> BindingVersion;
+
+    /// The expression of a SELECT that reads no table and calls no routine, and the number of columns that it defines. It
+    /// serves while the binding version stays the same. `None` for any other statement, or one that must be prepared first.
+    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<(&'a ir::Expr, usize)>;
 
     /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.
     fn allow_commit(&mut self);

@@ -20,7 +20,7 @@ const MAX_RETAINED_BYTES: usize = 512;
 
 pub struct Registers {
     pub values: Vec<Value>,
-    is_constant: Vec<bool>,
+    pub(crate) is_constant: Vec<bool>,
     parameters: Range<Register>,
     /// The [`CacheTag::is_filled`] of each invariant.
     cache_flags: Vec<Register>,
@@ -68,7 +68,7 @@ impl Registers {
 }
 
 pub struct Compiler {
-    registers: Registers,
+    pub(crate) registers: Registers,
     /// The program that is being compiled.
     instructions: Vec<Instruction>,
     /// For each array cast that encloses the current expression, its item column and the register that holds the item.

@@ -1,4 +1,4 @@
-//! Expressions that are computed outside any plan, such as those of a PL/pgSQL function.
+//! Expressions that are computed outside any plan, such as the body of a simple SQL function.
 
 use base::Result;
 use ir::Expr;
@@ -29,17 +29,6 @@ impl Formula {
     /// Afterwards it shares nothing large with the parameters, so their owner can change them in place.
     #[inline]
     pub fn compute<'a>(&mut self, env: &mut dyn Env, parameters: impl Iterator<Item = &'a Value>) -> Result<Value> {
-        self.with_result(env, parameters, Value::clone)
-    }
-
-    /// Like [`compute`](Self::compute), but only lends the result.
-    #[inline(always)]
-    pub fn with_result<'a, T>(
-        &mut self,
-        env: &mut dyn Env,
-        parameters: impl Iterator<Item = &'a Value>,
-        read: impl FnOnce(&Value) -> T,
-    ) -> Result<T> {
         let mut needs_trim = self.needs_trim;
         for (register, value) in self.registers.parameters_mut().iter_mut().zip(parameters) {
             if let &Value::Int(n) = value {
@@ -50,7 +39,7 @@ impl Formula {
             }
         }
         let outcome = self.program.run(&mut StandaloneContext { registers: &mut self.registers, env });
-        let result = read(&self.registers.values[self.program.result()]);
+        let result = self.registers.values[self.program.result()].clone();
         if needs_trim {
             self.registers.trim();
         }

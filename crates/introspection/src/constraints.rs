@@ -59,7 +59,7 @@ fn equalities(catalog: &Catalog, table: Option<&Table>, key: Option<&ForeignKey>
 }
 
 virtual_table! {
-    PG_CONSTRAINT = table "pg_constraint" 2606, keys [oid, conrelid, contypid, confrelid];
+    PG_CONSTRAINT = table "pg_constraint" 2606, keys [oid, conrelid, contypid, confrelid], about 2000 rows;
     |catalog, key| for (owner, table, it) in constraints(catalog, key) => {
         oid: OID = it.oid,
         conname: NAME = &*it.name,

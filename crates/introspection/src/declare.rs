@@ -6,7 +6,7 @@ use types::{Array, Dimension, Type, Value};
 
 /// ```text
 /// virtual_table! {
-///     PG_NAMESPACE = table "pg_namespace" 2615, keys [oid];
+///     PG_NAMESPACE = table "pg_namespace" 2615, keys [oid], about 10 rows;
 ///     |catalog, key| for schema in schemas(catalog, key) => {
 ///         oid: OID = schema.oid,
 ///         nspname: NAME = &*schema.name,
@@ -18,7 +18,7 @@ use types::{Array, Dimension, Type, Value};
 /// fourth the session.
 macro_rules! virtual_table {
     (
-        $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*];
+        $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*] $(, about $typical:literal rows)?;
         |$catalog:pat_param, $key:pat_param $(, $engine:pat_param $(, $env:ident)?)?| for $row:pat in $rows:expr => {
             $($column:ident: $type:ident = $value:expr,)*
         }
@@ -29,18 +29,16 @@ macro_rules! virtual_table {
             is_view: $crate::declare::virtual_table!(@is_view $kind),
             columns: &[$((stringify!($column), types::Type::$type)),*],
             keys: &[$(stringify!($key_column)),*],
+            typical_rows: [$($typical,)? catalog::VirtualTable::DEFAULT_ROWS][0],
             scan: |scan| {
                 let ($catalog, $key) = (scan.catalog, $crate::declare::Key::from(scan.key));
                 $(let $engine = scan.engine;)?
                 for $row in $rows {
                     scan.env.yield_point()?;
                     $($(let $env = &mut *scan.env;)?)?
-                    // Most columns are not read, so a row starts as NULLs and only the wanted places are written.
-                    let start = scan.values.len();
-                    scan.values.resize_with(start + scan.wanted.len(), || types::Value::Null);
-                    let mut places = scan.values[start..].iter_mut().zip(scan.wanted);
-                    $(if let Some((place, true)) = places.next() {
-                        *place = types::Value::from($value);
+                    let mut wanted = scan.wanted.iter();
+                    $(if let Some(true) = wanted.next() {
+                        scan.cells.push(types::Value::from($value));
                     })*
                 }
                 Ok(())

@@ -158,7 +158,12 @@ fn internal_dependencies(object: &Object) -> Vec<DependRow> {
 /// The dependencies of the functions, types and classes that come with an extension on that extension.
 fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     let narrowed = if let Key::Oid("objid", _) = key { key } else { Key::All };
-    if matches!(key, Key::Oid("refobjid", oid) if catalog.extension(oid).is_none()) {
+    let has_none = match key {
+        Key::Oid("objid", oid) => oid >= oids::FIRST_USER && catalog.containing_object(oid).is_some(),
+        Key::Oid(_, oid) => catalog.extension(oid).is_none(),
+        _ => false,
+    };
+    if has_none {
         return Vec::new();
     }
     let mut all = Vec::new();
@@ -205,24 +210,24 @@ fn depend_rows(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         _ => catalog.own_objects().collect(),
     };
     objects.retain(|object| object.oid() >= oids::FIRST_USER);
-    let own = |object: &Object| {
-        Vec::from_iter(
-            object
-                .dependencies()
-                .into_iter()
-                .filter_map(|it| translate(catalog, object, it))
-                .chain(internal_dependencies(object)),
-        )
+    let is_selected = |(from, to, _): &DependRow| match key {
+        Key::Oid("objid", oid) => from.oid == oid,
+        Key::Oid(_, oid) => to.oid == oid,
+        _ => true,
     };
-    let mut depend_rows: Vec<_> = objects.into_iter().flat_map(own).collect();
-    depend_rows.extend(extension_members(catalog, key));
-    depend_rows.sort_unstable_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
+    let mut depend_rows = extension_members(catalog, key);
+    for object in objects {
+        let translated = object.dependencies().into_iter().filter_map(|it| translate(catalog, object, it));
+        depend_rows.extend(translated.chain(internal_dependencies(object)).filter(is_selected));
+    }
+    // The rows are nearly in order already, and a merge sort makes use of that.
+    depend_rows.sort_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
     depend_rows.dedup();
     depend_rows
 }
 
 virtual_table! {
-    PG_DEPEND = table "pg_depend" 2608, keys [objid, refobjid];
+    PG_DEPEND = table "pg_depend" 2608, keys [objid, refobjid], about 10000 rows;
     |catalog, key| for (from, to, kind) in depend_rows(catalog, key) => {
         classid: OID = from.class,
         objid: OID = from.oid,

@@ -1,5 +1,8 @@
 //! Tables, indexes and their columns.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
 use base::Oid;
 use catalog::{
     Catalog, Column, ConstraintKind, Generated, Index, IndexKey, IndexState, KeyValue, NameSpace, Object, Persistence,
@@ -15,14 +18,17 @@ use crate::node_tree::NodeTree;
 use crate::pg_type::{alignment, collation, is_by_value, storage};
 
 /// In the order of their `attnum`s, from -1 down.
-const SYSTEM_COLUMNS: [(&str, Type); 6] = [
-    ("ctid", Type::TID),
-    ("xmin", Type::XID),
-    ("cmin", Type::CID),
-    ("xmax", Type::XID),
-    ("cmax", Type::CID),
-    ("tableoid", Type::OID),
-];
+static SYSTEM_COLUMNS: LazyLock<[Column; 6]> = LazyLock::new(|| {
+    [
+        ("ctid", Type::TID),
+        ("xmin", Type::XID),
+        ("cmin", Type::CID),
+        ("xmax", Type::XID),
+        ("cmax", Type::CID),
+        ("tableoid", Type::OID),
+    ]
+    .map(|(name, ty)| Column { not_null: true, ..Column::new(name, ty) })
+});
 
 /// A table, or one of its indexes.
 #[derive(Clone, Copy)]
@@ -93,13 +99,14 @@ impl<'a> Relation<'a> {
     }
 
     /// The columns of the relation, system columns included, with their `attnum`s.
-    fn attributes(self) -> Vec<(i16, Column)> {
-        let Some(index) = self.index else {
-            let system = if matches!(self.kind(), b'v' | b'c') { &[][..] } else { &SYSTEM_COLUMNS }.iter().zip(1..);
-            let system = system.map(|(&(name, ty), n)| (-n, Column { not_null: true, ..Column::new(name, ty) }));
-            return (1..).zip(self.table.columns.iter().cloned()).chain(system).collect();
+    fn attributes(self) -> impl Iterator<Item = (i16, Cow<'a, Column>)> {
+        let (own, indexed) = match self.index {
+            Some(index) => (&[][..], index.columns(self.table)),
+            None => (&self.table.columns[..], Vec::new()),
         };
-        (1..).zip(index.columns(self.table)).collect()
+        let system = if matches!(self.kind(), b'v' | b'c' | b'i' | b'I') { &[][..] } else { &*SYSTEM_COLUMNS };
+        let columns = own.iter().map(Cow::Borrowed).chain(indexed.into_iter().map(Cow::Owned));
+        (1..).zip(columns).chain((1..).zip(system).map(|(n, column): (i16, _)| (-n, Cow::Borrowed(column))))
     }
 }
 
@@ -141,7 +148,7 @@ fn key_options(key: &IndexKey) -> i16 {
 }
 
 virtual_table! {
-    PG_CLASS = table "pg_class" 1259, keys [oid, relname];
+    PG_CLASS = table "pg_class" 1259, keys [oid, relname], about 2000 rows;
     |catalog, key, engine, env| for relation @ Relation { object, table, index } in relations(catalog, key) => {
         oid: OID = object.oid(),
         relname: NAME = object.name(),
@@ -199,9 +206,9 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_ATTRIBUTE = table "pg_attribute" 1249, keys [attrelid];
+    PG_ATTRIBUTE = table "pg_attribute" 1249, keys [attrelid], about 10000 rows;
     |catalog, key| for (relation, (number, column)) in relations(catalog, key).flat_map(|relation| {
-        relation.attributes().into_iter().map(move |attribute| (relation, attribute))
+        relation.attributes().map(move |attribute| (relation, attribute))
     }) => {
         attrelid: OID = relation.object.oid(),
         attname: NAME = &*column.name,

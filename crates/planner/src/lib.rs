@@ -292,6 +292,9 @@ impl<'a> Planner<'a> {
     }
 
     fn table_rows(&mut self, table: &Table) -> Result<f64> {
+        if let catalog::RelationKind::Virtual(definition) = table.rows {
+            return Ok(definition.typical_rows.into());
+        }
         let Some(tree) = table.tree() else { return Ok(cost::VIRTUAL_TABLE_ROWS) };
         let Parts { sizes, trees, .. } = &mut self.parts;
         Ok(*match sizes.entry(tree) {

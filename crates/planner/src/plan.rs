@@ -118,7 +118,8 @@ pub enum Op {
     Functions(TableFunctions),
     VirtualScan {
         scan: Scan,
-        key: Option<(&'static str, Expr)>,
+        /// Key columns and their values. A row must match one of them, if there are any.
+        keys: Vec<(&'static str, Expr)>,
     },
     SeqScan(Scan),
     IndexScan(Scan, IndexAccess),

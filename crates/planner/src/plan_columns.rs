@@ -116,7 +116,7 @@ impl Op {
             | Op::Sort { .. } => Vec::new(),
             Op::Values(values) => values.rows.iter().flatten().collect(),
             Op::Functions(functions) => functions.calls.iter().map(|function| &function.call).collect(),
-            Op::VirtualScan { key, .. } => key.iter().map(|(_, value)| value).collect(),
+            Op::VirtualScan { keys, .. } => keys.iter().map(|(_, value)| value).collect(),
             Op::IndexScan(_, access) => access.search.values().collect(),
             Op::InvertedScan(_, access) => access.iter().flat_map(|it| &it.tests).map(|test| &test.operand).collect(),
             Op::SummaryScan(_, access) => access.searches.iter().flat_map(|(_, search)| search.values()).collect(),

@@ -7,11 +7,12 @@ use crate::interpreter::{Interpreter, Position};
 use crate::tree::{AssignTarget, Block, Handler, Label, LoopKind, Slot, SnippetId, Statement, StatementKind};
 
 /// What comes after a statement.
+#[derive(Clone, Copy)]
 pub enum Flow {
     Next,
     Exit(Label),
     Continue(Label),
-    Return(Option<Value>),
+    Return,
 }
 
 /// The body of a loop, and whether it has run.
@@ -30,7 +31,7 @@ impl Handler {
 }
 
 impl Interpreter<'_, '_> {
-    fn statements(&mut self, list: &[Statement]) -> Result<Flow> {
+    pub fn statements(&mut self, list: &[Statement]) -> Result<Flow> {
         base::stack::check()?;
         for statement in list {
             match self.statement(statement)? {
@@ -41,11 +42,12 @@ impl Interpreter<'_, '_> {
         Ok(Flow::Next)
     }
 
-    pub fn statement(&mut self, Statement { kind, line }: &Statement) -> Result<Flow> {
+    /// The statements that tight loops are made of are run here, and the others out of line.
+    #[inline(always)]
+    fn statement(&mut self, Statement { kind, line }: &Statement) -> Result<Flow> {
         self.position = Position { line: *line, activity: kind.activity() };
         match *kind {
             StatementKind::Assign(ref target, value) => self.run_assignment(target, value).map(|()| Flow::Next),
-            StatementKind::Block(ref block) => self.block(block),
             StatementKind::If { subject, is_case, ref arms, ref otherwise } => {
                 if let Some((slot, value)) = subject {
                     (self.state.values[slot], self.state.types[slot]) = self.evaluate(value)?;
@@ -63,6 +65,18 @@ impl Interpreter<'_, '_> {
                     Some(body) => self.statements(body),
                 }
             }
+            StatementKind::Exit { condition: Some(condition), .. } if !self.holds(condition)? => Ok(Flow::Next),
+            StatementKind::Exit { label, continues, .. } => {
+                Ok(if continues { Flow::Continue(label) } else { Flow::Exit(label) })
+            }
+            _ => self.other_statement(kind),
+        }
+    }
+
+    #[inline(never)]
+    fn other_statement(&mut self, kind: &StatementKind) -> Result<Flow> {
+        match *kind {
+            StatementKind::Block(ref block) => self.block(block),
             StatementKind::Loop { label, ref driver, ref body } => {
                 let mut loop_body = LoopBody { label, body, has_run: false };
                 let flow = self.run_loop(driver, &mut loop_body)?;
@@ -71,14 +85,11 @@ impl Interpreter<'_, '_> {
                 }
                 Ok(flow.unwrap_or(Flow::Next))
             }
-            StatementKind::Exit { condition: Some(condition), .. } if !self.holds(condition)? => Ok(Flow::Next),
-            StatementKind::Exit { label, continues, .. } => {
-                Ok(if continues { Flow::Continue(label) } else { Flow::Exit(label) })
-            }
-            StatementKind::Return(None) => Ok(Flow::Return(None)),
+            StatementKind::Return(None) => Ok(Flow::Return),
             StatementKind::Return(Some(value)) => {
                 let (value, ty) = self.evaluate(value)?;
-                self.result_of(value, ty).map(|value| Flow::Return(Some(value)))
+                self.returned = Some(self.result_of(value, ty)?);
+                Ok(Flow::Return)
             }
             _ => self.simple_statement(kind).map(|()| Flow::Next),
         }
@@ -117,6 +128,7 @@ impl Interpreter<'_, '_> {
     }
 
     /// Runs the body once. `None` if the loop goes on.
+    #[inline(always)]
     pub fn run_iteration(&mut self, loop_body: &mut LoopBody) -> Result<Option<Flow>> {
         runtime::yield_point()?;
         let position = self.position;
@@ -131,6 +143,7 @@ impl Interpreter<'_, '_> {
         })
     }
 
+    #[inline(never)]
     fn run_loop(&mut self, driver: &LoopKind, loop_body: &mut LoopBody) -> Result<Option<Flow>> {
         match *driver {
             LoopKind::Endless => self.repeat(loop_body, |_| Ok(true)),

@@ -1,14 +1,15 @@
 //! The interpreter: the state of one call, and how it runs a piece of SQL.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base::{Error, Result, bail};
 use binder::{Variable, Variables};
 use commands::{CallFrame, Description, NestedStatement, Spi};
 use executor::Sink;
-use types::{Append, Derivation, Type, Value, oid};
+use types::{Append, Derivation, Type, Value};
 
-use crate::control::Flow;
+use crate::formulas::Formulas;
 use crate::function::Definition;
 use crate::tree::{self, Program, Source};
 
@@ -17,7 +18,8 @@ pub type Receiver<'a> = &'a mut dyn FnMut(Value, &mut dyn executor::Host) -> Res
 /// What a function keeps from one call to the next.
 pub(crate) struct FunctionState {
     /// The value of each variable. All are NULL between calls.
-    pub values: Vec<Value>,
+    pub values: expr::Frame,
+    pub formulas: Formulas,
     /// The declared type of each variable, and the version of the catalog that those were found in.
     pub types: Vec<Type>,
     pub catalog_version: Option<u64>,
@@ -29,20 +31,22 @@ pub(crate) struct FunctionState {
     pub conversions: Vec<(Type, Type, expr::UnaryExpr)>,
     /// One for each snippet that has run. It is taken out while it does.
     statements: Vec<Option<Box<PreparedSnippet>>>,
+    /// What each EXECUTE ran last, by the snippet that gives its text.
+    pub last_executed: BTreeMap<tree::SnippetId, NestedStatement>,
 }
 
 impl FunctionState {
     pub fn new(program: &Program) -> FunctionState {
-        let (values, statements) =
-            (vec![Value::Null; program.variables.len()], program.snippets.iter().map(|_| None).collect());
         FunctionState {
-            values,
+            values: expr::Frame::new(program.variables.len()),
+            formulas: Formulas::new(program.snippets.len()),
             types: Vec::new(),
             catalog_version: None,
             layout_version: None,
             collation: Derivation::Default,
             conversions: Vec::new(),
-            statements,
+            statements: program.snippets.iter().map(|_| None).collect(),
+            last_executed: BTreeMap::new(),
         }
     }
 }
@@ -51,8 +55,6 @@ impl FunctionState {
 pub(crate) struct PreparedSnippet {
     pub nested: NestedStatement,
     pub values: Vec<Value>,
-    /// What it gives, if it was a formula when it was last prepared.
-    yields: Option<Yield>,
 }
 
 /// What the value of an expression is.
@@ -82,6 +84,8 @@ pub(crate) struct Interpreter<'a, 'r> {
     /// The errors that handlers are running for, innermost last.
     pub caught: Vec<Error>,
     pub position: Position,
+    /// The value of the RETURN that is ending the function.
+    pub returned: Option<Value>,
 }
 
 impl<'a, 'r> Interpreter<'a, 'r> {
@@ -101,13 +105,14 @@ impl<'a, 'r> Interpreter<'a, 'r> {
             row_count: 0,
             caught: Vec::new(),
             position: Position::default(),
+            returned: None,
         }
     }
 
     /// Runs the function. The arguments must be in their slots.
     pub fn run(mut self) -> Result<()> {
         let outcome = self.run_body();
-        self.state.values.fill(Value::Null);
+        self.state.values.variables_mut().fill_with(Value::default);
         outcome.map_err(|error| self.locate(error))
     }
 
@@ -115,9 +120,10 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         let Definition { program, outputs, result, returns_set, .. } = self.definition;
         self.state.resolve_types(self.host, program)?;
         self.set_found(false);
-        let value = match self.statement(&program.body)? {
+        self.statements(std::slice::from_ref(&program.body))?;
+        let value = match self.returned.take() {
             _ if *returns_set => return Ok(()),
-            Flow::Return(Some(value)) => value,
+            Some(value) => value,
             _ if !outputs.is_empty() || *result == Type::VOID => self.outputs()?,
             _ => {
                 self.position.line = 0;
@@ -188,7 +194,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
                     .collect(),
                 ..NestedStatement::new(&snippet.text, variables.into())
             };
-            Box::new(PreparedSnippet { nested, values: Vec::new(), yields: None })
+            Box::new(PreparedSnippet { nested, values: Vec::new() })
         });
         debug_assert!(statement.values.is_empty(), "a snippet keeps no values between its runs");
         statement.values.extend(snippet.names.iter().map(|name| self.state.values[name.slot].clone()));
@@ -198,40 +204,16 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         outcome
     }
 
-    /// Lends `work` the statement of a source. All but the last of several dynamic ones are run first.
+    /// Lends `work` the statement of a source.
     pub fn with_source<T>(
         &mut self,
         source: &Source,
         work: impl FnOnce(&mut Self, &mut PreparedSnippet) -> Result<T>,
     ) -> Result<T> {
-        let (text, using) = match source {
-            Source::Static(sql) => return self.with_snippet(*sql, work),
-            Source::Dynamic { text, using } => (self.text(*text)?, using),
-        };
-        let Some(text) = text else { bail!(NULL_VALUE_NOT_ALLOWED, "query string argument of EXECUTE is null") };
-        let (values, types): (Vec<_>, Vec<_>) = using.iter().map(|&sql| self.evaluate(sql)).collect::<Result<_>>()?;
-        let variables =
-            Arc::new(Variables { transitions: self.definition.transitions.clone(), ..Variables::numbered(types) });
-        let (arena, is_read_only) = (syntax::Arena::new(), self.definition.is_read_only);
-        let script = syntax::parse(&arena, &text).map_err(Error::without_offset)?;
-        let statement = |text: &str| PreparedSnippet {
-            nested: NestedStatement { is_read_only, ..NestedStatement::new(text, Arc::clone(&variables)) },
-            values: values.clone(),
-            yields: None,
-        };
-        if script.statements.iter().any(
-            |it| matches!(it.statement, syntax::ast::Statement::Command(command) if command.tag() == "SELECT INTO"),
-        ) {
-            bail!(FEATURE_NOT_SUPPORTED, "EXECUTE of SELECT ... INTO is not implemented");
+        match source {
+            Source::Static(sql) => self.with_snippet(*sql, work),
+            Source::Dynamic { text, using } => self.with_dynamic(*text, using, work),
         }
-        let Some((last, others)) = script.statements.split_last() else {
-            return work(self, &mut statement("DO 'BEGIN END'"));
-        };
-        for mut other in others.iter().map(|parsed| statement(parsed.text)) {
-            self.prepare(&mut other)?;
-            self.execute(&mut other, &mut executor::Discard, None)?;
-        }
-        work(self, &mut statement(last.text))
     }
 
     pub fn prepare<'s>(&mut self, statement: &'s mut PreparedSnippet) -> Result<&'s mut Description> {
@@ -270,62 +252,17 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         Ok((value, ty))
     }
 
-    /// Like [`evaluate`](Self::evaluate), for the value of an assignment.
-    #[inline]
-    pub fn evaluate_piece(&mut self, sql: tree::SnippetId) -> Result<(Value, Yield)> {
-        match self.compute(sql, |_| true, |value, yields| (value.clone(), yields))? {
-            Some(result) => Ok(result),
-            None => self.evaluate_as_query(sql),
-        }
-    }
-
-    /// The quick way to the value of an expression: a formula that has run before reads the variables where they are, and
-    /// lends its result. `None`, with nothing computed, for any other expression, or if what it yields is not wanted.
-    #[inline(always)]
-    fn compute<T>(
-        &mut self,
-        sql: tree::SnippetId,
-        is_wanted: impl FnOnce(Yield) -> bool,
-        read: impl FnOnce(&Value, Yield) -> T,
-    ) -> Result<Option<T>> {
-        self.follow_layouts()?;
-        let snippet = &self.definition.program.snippets[sql];
-        if let Some(known) = &self.state.statements[sql]
-            && let Some(yields) = known.yields
-            && is_wanted(yields)
-            && self.fits(known, snippet)
-            && let Some(known) = &mut self.state.statements[sql]
-            && let Some(formula) = self.host.formula(&mut known.nested)
-        {
-            let variables = snippet.names.iter().map(|name| &self.state.values[name.slot]);
-            return formula.with_result(self.host, variables, |value| Some(read(value, yields)));
-        }
-        Ok(None)
-    }
-
-    /// The value of an expression as an integer of some type, or `None` for NULL.
-    #[inline(always)]
-    pub fn evaluate_integer(&mut self, sql: tree::SnippetId, ty: Type) -> Result<Option<i64>> {
-        let read = |value: &Value| if let Value::Int(n) = *value { Some(n) } else { None };
-        match self.compute(sql, |yields| yields.ty.oid == ty.oid, |value, _| read(value))? {
-            Some(result) => Ok(result),
-            None => Ok(read(&self.evaluate_as(sql, ty)?)),
-        }
-    }
-
     #[inline(never)]
-    fn evaluate_as_query(&mut self, sql: tree::SnippetId) -> Result<(Value, Yield)> {
+    pub fn evaluate_as_query(&mut self, sql: tree::SnippetId) -> Result<(Value, Yield)> {
         self.with_snippet(sql, |interpreter, statement| {
-            statement.yields = None;
             let outline = interpreter.prepare(statement)?;
             let yields = match outline.columns.as_deref() {
                 Some(&[(_, ty)]) => Yield { ty, append: outline.append },
                 Some(columns) => bail!(SYNTAX_ERROR, "query returned {} columns", columns.len()),
                 None => bail!(WRONG_OBJECT_TYPE, "query did not return data"),
             };
-            if let Some(formula) = interpreter.host.formula(&mut statement.nested) {
-                statement.yields = Some(yields);
-                return Ok((formula.compute(interpreter.host, statement.values.iter())?, yields));
+            if interpreter.compile_formula(sql, statement, yields)? {
+                return Ok((interpreter.compute_formula(sql)?, yields));
             }
             let mut rows = Vec::<Vec<Value>>::new();
             if interpreter.execute(statement, &mut rows, Some(2))? > 1 {
@@ -335,16 +272,10 @@ impl<'a, 'r> Interpreter<'a, 'r> {
         })
     }
 
+    #[inline(never)]
     pub fn evaluate_as(&mut self, sql: tree::SnippetId, to: Type) -> Result<Value> {
         let (value, from) = self.evaluate(sql)?;
         self.convert(value, from, to)
-    }
-
-    pub fn holds(&mut self, condition: tree::SnippetId) -> Result<bool> {
-        match self.compute(condition, |yields| yields.ty.oid == oid::BOOL, |value, _| value.is_true())? {
-            Some(holds) => Ok(holds),
-            None => Ok(self.evaluate_as(condition, Type::BOOL)?.is_true()),
-        }
     }
 
     /// The value of an expression as text, or `None` for NULL.
@@ -354,6 +285,7 @@ impl<'a, 'r> Interpreter<'a, 'r> {
     }
 
     /// The value of an expression as an integer. `what` names it in the error for NULL.
+    #[inline]
     pub fn integer(&mut self, sql: tree::SnippetId, what: &str) -> Result<i64> {
         match self.evaluate_integer(sql, Type::INT4)? {
             Some(number) => Ok(number),

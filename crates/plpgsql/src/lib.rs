@@ -7,6 +7,8 @@
 
 mod control;
 mod cursors;
+mod dynamic;
+mod formulas;
 mod function;
 mod interpreter;
 mod parser;

@@ -26,7 +26,7 @@ impl Interpreter<'_, '_> {
     /// Does nothing unless the catalog has changed since the last call.
     #[inline]
     pub fn follow_layouts(&mut self) -> Result<()> {
-        let version = Some(self.host.catalog_txn().0.version());
+        let version = Some(self.host.binding_version().catalog);
         if self.state.layout_version == version { Ok(()) } else { self.adopt_layouts(version) }
     }
 

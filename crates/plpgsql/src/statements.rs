@@ -89,7 +89,7 @@ impl Interpreter<'_, '_> {
             | StatementKind::Loop { .. }
             | StatementKind::Exit { .. }
             | StatementKind::Return(_) => {
-                unreachable!("`statement` runs those itself")
+                unreachable!("those are in `control`")
             }
         }
     }

@@ -22,7 +22,7 @@ fn is_integer(ty: Type) -> bool {
     matches!(ty.oid, oid::INT4 | oid::INT8)
 }
 
-fn is_row(ty: Type) -> bool {
+pub(crate) fn is_row(ty: Type) -> bool {
     ty == Type::RECORD || ty.base().fields().is_some()
 }
 
@@ -33,11 +33,14 @@ fn field_of(ty: Type, variable: &str, name: &str) -> Result<(usize, Type)> {
 
 impl FunctionState {
     /// Looks the types up, unless the catalog is as it was.
+    #[inline]
     pub fn resolve_types(&mut self, host: &mut dyn Spi, program: &Program) -> Result<()> {
-        let version = Some(host.catalog_txn().0.version());
-        if self.catalog_version == version {
-            return Ok(());
-        }
+        let version = Some(host.binding_version().catalog);
+        if self.catalog_version == version { Ok(()) } else { self.look_up_types(host, program, version) }
+    }
+
+    fn look_up_types(&mut self, host: &mut dyn Spi, program: &Program, version: Option<u64>) -> Result<()> {
+        self.forget_formulas();
         (self.types, self.conversions, self.catalog_version) = Default::default();
         for variable in &program.variables {
             let mut ty = self.resolve(host, program, &variable.ty).map_err(base::Error::without_offset)?;
@@ -152,6 +155,7 @@ impl Interpreter<'_, '_> {
     }
 
     /// `target := sql`
+    #[inline(always)]
     pub fn run_assignment(&mut self, target: &AssignTarget, sql: tree::SnippetId) -> Result<()> {
         let declared = self.state.types[target.slot];
         if target.field.is_none() && is_integer(declared) {
@@ -161,6 +165,11 @@ impl Interpreter<'_, '_> {
             }
             return Ok(());
         }
+        self.assign_or_append(target, sql)
+    }
+
+    #[inline(never)]
+    fn assign_or_append(&mut self, target: &AssignTarget, sql: tree::SnippetId) -> Result<()> {
         let (value, Yield { ty, append }) = self.evaluate_piece(sql)?;
         let (declared, held) = (self.state.types[target.slot], &mut self.state.values[target.slot]);
         match (append, &value) {

@@ -21,6 +21,8 @@ pub struct VirtualTable {
     pub columns: &'static [(&'static str, Type)],
     /// The columns that `scan` can look rows up by, best first.
     pub keys: &'static [&'static str],
+    /// About how many rows it has in a database of a few hundred tables. Virtual tables have no statistics.
+    pub typical_rows: u32,
     pub scan: fn(&mut VirtualScan<'_>) -> Result<()>,
 }
 
@@ -32,17 +34,32 @@ pub struct VirtualScan<'a> {
     pub env: &'a mut dyn Env,
     /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
     pub key: Option<(&'static str, &'a Value)>,
-    /// For each column, whether anything reads it.
+    /// For each column, whether it is wanted. At least one is.
     pub wanted: &'a [bool],
-    /// The rows so far, one after another.
-    pub values: &'a mut Vec<Value>,
+    /// The wanted columns of the rows so far, one row after another.
+    pub cells: &'a mut Vec<Value>,
+}
+
+impl VirtualScan<'_> {
+    /// Adds rows that have all the columns, one after another.
+    pub fn add_whole_rows(&mut self, values: Vec<Value>) {
+        let cells = values.into_iter().zip(self.wanted.iter().cycle());
+        self.cells.extend(cells.filter(|(_, is_wanted)| **is_wanted).map(|(value, _)| value));
+    }
 }
 
 impl VirtualTable {
+    pub const DEFAULT_ROWS: u32 = 1000;
+
     /// A view whose rows only the session knows. It gives them in an [upcall](types::Upcalls::scan_view).
     pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
-        let scan = |scan: &mut VirtualScan| scan.env.upcalls()?.scan_view(scan.table, scan.values);
-        VirtualTable { oid, name, is_view: true, columns, keys: &[], scan }
+        let scan = |scan: &mut VirtualScan| {
+            let mut values = Vec::new();
+            scan.env.upcalls()?.scan_view(scan.table, &mut values)?;
+            scan.add_whole_rows(values);
+            Ok(())
+        };
+        VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: Self::DEFAULT_ROWS, scan }
     }
 
     pub fn table(&'static self) -> Table {

@@ -15,7 +15,6 @@ use super::{Builder, boxed, registers};
 use crate::aggregate::Signature;
 use crate::cte::CteScan;
 use crate::index::method::key_columns;
-use crate::memory::Charge;
 use crate::operator::Input;
 use crate::scan::bitmap::BitmapScan;
 use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
@@ -80,17 +79,10 @@ impl Builder<'_> {
                     reads_all: false,
                 })
             }
-            Op::VirtualScan { scan, key } => {
+            Op::VirtualScan { scan, keys } => {
                 let RelationKind::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
-                let key = match key {
-                    Some((column, value)) => Some((*column, self.compiler.compile(value)?)),
-                    None => None,
-                };
-                let wanted = wanted(scan);
-                let row_id = scan.source.row_id.index();
-                let charge = Charge::default();
-                let is_wanted = (0..table.columns.len()).map(|position| scan.needed.contains(&position)).collect();
-                boxed(VirtualScan { table, key, wanted, is_wanted, row_id, values: Vec::new(), position: 0, charge })
+                let keys = keys.iter().map(|(column, value)| Ok((*column, self.compiler.compile(value)?)));
+                boxed(VirtualScan::new(table, keys.collect::<Result<_>>()?, wanted(scan), scan.source.row_id.index()))
             }
             Op::SeqScan(scan) => boxed(self.seq_scan(scan, None)?),
             Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),

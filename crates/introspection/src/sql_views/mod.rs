@@ -55,6 +55,7 @@ fn read(block: &'static str, earlier: &[Table]) -> Table {
                 is_view: head[0] == "view",
                 columns: columns.leak(),
                 keys: &[],
+                typical_rows: 1,
                 scan: |_| Ok(()),
             };
             return Box::leak(Box::new(empty)).table();

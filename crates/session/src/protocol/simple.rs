@@ -108,7 +108,7 @@ impl Session {
     }
 }
 
-fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
+pub(crate) fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
     cx.find_or_make_plan(PlanKey::Fingerprint(fingerprint.key()), |cx| {
         let arena = Arena::new();
         let script = syntax::parse(&arena, text)?;
@@ -125,6 +125,6 @@ fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -
 }
 
 /// Whether an error may be due to the literals having become parameters, unlike a lock time-out or a cancel request.
-fn depends_on_text(error: &Error) -> bool {
+pub(crate) fn depends_on_text(error: &Error) -> bool {
     ["0A", "22", "42"].iter().any(|class| error.code.as_str().starts_with(class))
 }

@@ -8,8 +8,8 @@ use ir::{Expr, ExprKind};
 use types::{Append, Type, Upcall, Value};
 
 use crate::context::Context;
-use crate::routines::nested::BindingVersion;
 use crate::routines::{Code, CompiledExpr, with_routine};
+use commands::BindingVersion;
 
 /// An aggregate, for one set of actual types.
 pub(crate) struct CompiledAggregate {

@@ -11,7 +11,7 @@ use base::{Oid, Result, bail, error};
 use binder::Callee;
 use catalog::CatalogAccess;
 use catalog::{Event, Routine, RoutineBody, Table, Trigger};
-use commands::{NestedStatement, Spi};
+use commands::{BindingVersion, NestedStatement, Spi};
 use executor::{Discard, Row, Sink, Spool};
 use expr::Formula;
 use foldhash::HashMap;
@@ -19,7 +19,6 @@ use functions::Body;
 use types::{Env, Rows, Type, Upcall, Value, oid};
 
 use crate::context::Context;
-use nested::BindingVersion;
 
 /// How many made-up bodies a session keeps for one routine: one for each set of types, and each level of recursion.
 const KEPT_PER_ROUTINE: usize = 32;
@@ -28,7 +27,8 @@ const KEPT_ROUTINES: usize = 1024;
 /// The routines that a session has called, ready to be called again, by their own OID or that of their trigger. One is taken
 /// out while it runs.
 #[derive(Default)]
-pub(crate) struct Routines(HashMap<Oid, Vec<CompiledRoutine>>);
+#[expect(clippy::vec_box, reason = "taking one out moves only a pointer")]
+pub(crate) struct Routines(HashMap<Oid, Vec<Box<CompiledRoutine>>>);
 
 /// A routine, for one set of actual types.
 pub(crate) struct CompiledRoutine {
@@ -123,16 +123,16 @@ impl Context {
             Type::is_same(it.result_type, used.result_type)
                 && it.arg_types.iter().zip(used.arg_types).all(|(&a, &b)| Type::is_same(a, b))
         };
-        let mut ready = match kept.iter().rposition(fits) {
+        let mut ready = match kept.iter().rposition(|it| fits(it)) {
             Some(position) => kept.swap_remove(position),
-            None => CompiledRoutine {
+            None => Box::new(CompiledRoutine {
                 routine: Arc::clone(routine),
                 arg_types: used.arg_types.to_vec(),
                 result_type: used.result_type,
                 table: table.cloned(),
                 permitted: None,
                 code: Code::None,
-            },
+            }),
         };
         let stamp = Some(self.binding_version());
         if ready.permitted != stamp && used.trigger.is_none() {

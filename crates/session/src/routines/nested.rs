@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use base::{Error, Oid, Result, bail};
 use binder::Callee;
-use commands::{CallFrame, CursorOptions, Description, NestedStatement};
+use commands::{BindingVersion, CallFrame, CursorOptions, Description, NestedStatement};
 use executor::{Row, Sink};
 use expr::Formula;
 use storage::LockTag;
@@ -14,16 +14,10 @@ use types::{Append, Type, Value};
 
 use crate::Completion;
 use crate::context::Context;
-use crate::plans::PlanHandle;
+use crate::plans::{ExecutionState, MAX_CACHED_TEXT_BYTES, PlanHandle};
 use crate::protocol::outcome::StartedStatement;
+use crate::protocol::simple::{depends_on_text, plan_shape};
 use crate::protocol::statement::require_same_types;
-
-/// Changes whenever a name may have come to mean something else.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct BindingVersion {
-    catalog: u64,
-    scope: u64,
-}
 
 struct Prepared {
     /// `None` if it serves only once.
@@ -36,11 +30,28 @@ enum Method {
     /// It is parsed each time that it runs.
     Utility,
     /// It reads no table and calls no routine, so it needs no snapshot.
-    Formula(Box<Formula>),
+    Formula(Box<BoundFormula>),
     /// With the tables whose row ids follow its columns.
     Plan(Box<PlanHandle>, Vec<Oid>),
     /// The plan gives the arguments.
     Call(Box<PlanHandle>, Callee),
+}
+
+struct BoundFormula {
+    expr: ir::Expr,
+    columns: usize,
+    /// Made when it first runs here. PL/pgSQL compiles most of its own.
+    compiled: Option<Formula>,
+}
+
+impl BoundFormula {
+    fn compute(&mut self, cx: &mut Context, values: &[Value]) -> Result<Value> {
+        let formula = match &mut self.compiled {
+            Some(formula) => formula,
+            None => self.compiled.insert(Formula::new(&self.expr, self.columns, values.len())?),
+        };
+        formula.compute(cx, values.iter())
+    }
 }
 
 fn prepared(statement: &mut NestedStatement) -> Option<&mut Prepared> {
@@ -92,6 +103,16 @@ fn split_append(statement: &mut ir::Statement, nested: &NestedStatement) -> Opti
     only.id = statement.columns.add(name, ty);
     (query.output[0], statement.output[0].ty) = (only.id, ty);
     Some(how)
+}
+
+fn parse<'a>(arena: &'a Arena, nested: &'a NestedStatement) -> Result<ast::Statement<'a>> {
+    if !nested.is_dynamic {
+        return syntax::parse_routine_statement(arena, &nested.text);
+    }
+    match syntax::parse(arena, &nested.text)?.statements {
+        [only] => Ok(only.statement),
+        _ => Err(Error::internal("a dynamic statement was not split")),
+    }
 }
 
 fn send(rows: impl Iterator<Item = Vec<Value>>, sink: &mut dyn Sink, cx: &mut Context) -> Result<u64> {
@@ -156,7 +177,8 @@ impl Context {
             && !nested.is_for_cursor
             && let Some(expr) = formula_of(&bound)
         {
-            let formula = Formula::new(expr, bound.columns.len(), bound.parameters.len())?;
+            let mut formula = BoundFormula { expr: expr.clone(), columns: bound.columns.len(), compiled: None };
+            planner::fold(&mut formula.expr, self)?;
             let mut outline = Description::returning(Some(columns));
             outline.append = append;
             return Ok((outline, Method::Formula(formula.into())));
@@ -169,24 +191,52 @@ impl Context {
         Ok((outline, Method::Plan(handle, tables)))
     }
 
+    /// The plan of all the statements that differ from this one only in their literals, with those as its arguments.
+    fn shared_plan(&mut self, nested: &NestedStatement) -> Result<Option<Prepared>> {
+        let (text, variables, mut fingerprint) = (&nested.text, &nested.variables, syntax::Fingerprint::default());
+        let stands_alone = variables.list.is_empty() && variables.transitions.is_empty() && !nested.is_for_cursor;
+        if !nested.is_dynamic || !stands_alone || text.len() > MAX_CACHED_TEXT_BYTES || !fingerprint.scan(text) {
+            return Ok(None);
+        }
+        let mut handle = match self.bind_nested(|cx| plan_shape(cx, text, &fingerprint)) {
+            Ok((handle, _)) => handle,
+            Err(error) if depends_on_text(&error) => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let (planned, state) = handle.state()?;
+        let (plan, lifted) = (&planned.plan, planned.auto_parameters.as_ref().expect("its literals were lifted"));
+        if (nested.is_read_only && plan.writes) || !lifted.arguments(text, &fingerprint, self, &mut state.arguments) {
+            handle.finish(self);
+            return Ok(None);
+        }
+        let columns = plan.columns.iter().map(|column| (column.name.clone(), column.ty));
+        let mut outline = Description::returning(plan.returns_rows.then(|| columns.collect()));
+        outline.is_write = plan.kind != ir::StatementKind::Select;
+        Ok(Some(Prepared { stamp: None, outline, method: Method::Plan(handle, Vec::new()) }))
+    }
+
     fn prepare_afresh(&mut self, nested: &NestedStatement) -> Result<Prepared> {
+        if let Some(shared) = self.shared_plan(nested)? {
+            return Ok(shared);
+        }
         let (arena, stamp) = (Arena::new(), self.binding_version());
-        let ((outline, method), is_for_now) =
-            self.bind_nested(|cx| match syntax::parse_routine_statement(&arena, &nested.text)? {
-                statement if statement.is_plannable() || matches!(statement, ast::Statement::Call(_)) => {
-                    cx.plan_nested(nested, &statement)
-                }
-                ast::Statement::Transaction(_) | ast::Statement::Copy(_) => {
-                    Err(Error::unsupported("transaction control or COPY as a statement of a function"))
-                }
-                statement => {
-                    let columns = cx.utility_columns(&statement)?;
-                    let columns = columns.map(|all| {
-                        all.iter().map(|it| (it.name.clone(), it.def.ty().with_typmod(it.typmod))).collect()
-                    });
-                    Ok((Description::returning(columns), Method::Utility))
-                }
-            })?;
+        let ((outline, method), is_for_now) = self.bind_nested(|cx| match parse(&arena, nested)? {
+            statement if statement.is_plannable() || matches!(statement, ast::Statement::Call(_)) => {
+                cx.plan_nested(nested, &statement)
+            }
+            ast::Statement::Command(command) if nested.is_dynamic && command.tag() == "SELECT INTO" => {
+                bail!(FEATURE_NOT_SUPPORTED, "EXECUTE of SELECT ... INTO is not implemented")
+            }
+            ast::Statement::Transaction(_) | ast::Statement::Copy(_) => {
+                Err(Error::unsupported("transaction control or COPY as a statement of a function"))
+            }
+            statement => {
+                let columns = cx.utility_columns(&statement)?;
+                let columns = columns
+                    .map(|all| all.iter().map(|it| (it.name.clone(), it.def.ty().with_typmod(it.typmod))).collect());
+                Ok((Description::returning(columns), Method::Utility))
+            }
+        })?;
         let is_harmless = match &method {
             Method::Utility => outline.columns.is_some(),
             Method::Formula(_) => true,
@@ -207,7 +257,7 @@ impl Context {
         sink: &mut dyn Sink,
     ) -> Result<u64> {
         let arena = Arena::new();
-        let parsed = syntax::parse_routine_statement(&arena, &statement.text)?;
+        let parsed = parse(&arena, statement)?;
         if let ast::Statement::Do { body, language } = parsed {
             return self.run_block(body, language, may_commit).map(|()| 0);
         }
@@ -243,7 +293,9 @@ impl Context {
         self.check_may_run(&handle.planned.plan)?;
         loop {
             let mark = handle.mark;
-            if handle.state()?.1.execution.start(self, outer, values, mark)? {
+            let (planned, ExecutionState { execution, arguments }) = handle.state()?;
+            let values = if planned.auto_parameters.is_some() { arguments } else { values };
+            if execution.start(self, outer, values, mark)? {
                 return Ok(());
             }
             let Method::Plan(new, _) = self.prepare_afresh(statement)?.method else { unreachable!("it reads a table") };
@@ -338,12 +390,15 @@ impl commands::Spi for Context {
         let outcome = match known.downcast_mut::<Prepared>().map(|known| &mut known.method) {
             Some(Method::Plan(handle, _)) => {
                 let started = self.start_nested(statement, handle, values);
-                self.run_plan(handle, started, sink, max_rows)
+                let outcome = self.run_plan(handle, started, sink, max_rows);
+                if handle.planned.auto_parameters.is_some() {
+                    handle.finish(self);
+                }
+                outcome
             }
-            Some(Method::Formula(formula)) => formula
-                .compute(self, values.iter())
-                .and_then(|value| sink.row(Row::new(&[value], &[0]), self))
-                .map(|()| 1),
+            Some(Method::Formula(formula)) => {
+                formula.compute(self, values).and_then(|value| sink.row(Row::new(&[value], &[0]), self)).map(|()| 1)
+            }
             Some(Method::Call(handle, callee)) => {
                 self.run_call(handle, callee, values, may_commit).and_then(|row| send(row.into_iter(), sink, self))
             }
@@ -353,10 +408,14 @@ impl commands::Spi for Context {
         outcome
     }
 
-    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<&'a mut Formula> {
+    fn binding_version(&self) -> BindingVersion {
+        Context::binding_version(self)
+    }
+
+    fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<(&'a ir::Expr, usize)> {
         match prepared(statement)? {
             Prepared { method: Method::Formula(formula), stamp, .. } if *stamp == Some(self.binding_version()) => {
-                Some(formula)
+                Some((&formula.expr, formula.columns))
             }
             _ => None,
         }
@@ -377,9 +436,13 @@ impl commands::Spi for Context {
         let Some(columns) = known.outline.columns.clone() else {
             bail!(INVALID_CURSOR_DEFINITION, "cannot open a statement that returns no rows as a cursor");
         };
-        let mut cursor = match &known.method {
-            Method::Plan(handle, tables) => {
-                let (mut handle, tables) = (handle.duplicate(), tables.clone());
+        let mut cursor = match &mut known.method {
+            Method::Plan(own, tables) => {
+                let (mut handle, tables) = (own.duplicate(), tables.clone());
+                if own.planned.auto_parameters.is_some() {
+                    // The cursor takes the state that has the arguments.
+                    std::mem::swap(own, &mut handle);
+                }
                 self.start_nested(statement, &mut handle, values)?;
                 crate::utility::cursors::Cursor::running(handle, tables)
             }

@@ -49,7 +49,7 @@ impl Planner<'_> {
             return self.scan_family(get, conditions, goal);
         }
         let usable = restrictions(table, conditions, self.occasion.facts)?;
-        if let Some(node) = special::search(table, &usable, conditions) {
+        if let Some(node) = special::search(table, &usable, conditions)? {
             let rows = node.rows;
             return self.filtered(node, conditions.to_vec(), rows).map(Path::unsorted);
         }
@@ -107,7 +107,7 @@ impl Planner<'_> {
         let scan = match table.table.rows {
             RelationKind::Virtual(_) => {
                 rows = if goal.loops > 1.0 { rows } else { rows.max(table_rows * cost::VIRTUAL_TABLE_SHARE) };
-                let op = Op::VirtualScan { scan: request.scan(), key: None };
+                let op = Op::VirtualScan { scan: request.scan(), keys: Vec::new() };
                 Node::leaf(op, table_rows, Cost::running(table_rows * cost::DESCENT).blocked(0.0))
             }
             _ if let Some(bounds) = special::row_id_range(table, usable) => {

@@ -1,27 +1,62 @@
 //! Searches that need no index: of a catalog by one of its keys, and of a table by `ctid`.
 
+use base::Result;
 use catalog::{RelationKind, VirtualTable};
 use ir::{Expr, ExprKind, TableRef};
 use types::Type;
 
-use super::restriction::{Restriction, Usable};
+use super::restriction::{Restriction, Usable, restrictions};
+use crate::analyze::conjuncts;
 use crate::cost::{self, Cost};
 use crate::plan::{KeyMatch, Node, Op, Scan};
 
 /// The conditions must still be tested.
-pub fn search(table: &TableRef, usable: &[Usable<'_>], conditions: &[Expr]) -> Option<Node> {
+pub fn search(table: &TableRef, usable: &[Usable<'_>], conditions: &[Expr]) -> Result<Option<Node>> {
     match table.table.rows {
         RelationKind::Virtual(definition) => virtual_search(table, definition, usable, conditions),
-        _ => row_id_search(table, usable),
+        _ => Ok(row_id_search(table, usable)),
     }
 }
+
+/// The rows that one key of a catalog is taken to select.
+const ROWS_PER_KEY: f64 = 5.0;
+
+type Key = (&'static str, Expr);
 
 fn virtual_search(
     table: &TableRef,
     definition: &VirtualTable,
     usable: &[Usable<'_>],
     conditions: &[Expr],
-) -> Option<Node> {
+) -> Result<Option<Node>> {
+    let mut keys = Vec::from_iter(best_key(table, definition, usable, conditions));
+    for condition in conditions {
+        if let (ExprKind::Or(arms), []) = (&condition.kind, &keys[..]) {
+            keys = key_of_each(table, definition, arms)?;
+        }
+    }
+    if keys.is_empty() {
+        return Ok(None);
+    }
+    let rows = ROWS_PER_KEY * keys.len() as f64;
+    let op = Op::VirtualScan { scan: Scan::new(table.clone()), keys };
+    Ok(Some(Node::leaf(op, rows, Cost::running(rows * cost::DESCENT))))
+}
+
+/// A key of type `oid` for each arm of an OR, or else none at all.
+fn key_of_each(table: &TableRef, definition: &VirtualTable, arms: &[Expr]) -> Result<Vec<Key>> {
+    let mut keys = Vec::new();
+    for arm in arms {
+        let conditions = conjuncts(arm.clone());
+        match best_key(table, definition, &restrictions(table, &conditions, &[])?, &[]) {
+            Some(key) if definition.columns.contains(&(key.0, Type::OID)) => keys.push(key),
+            _ => return Ok(Vec::new()),
+        }
+    }
+    Ok(keys)
+}
+
+fn best_key(table: &TableRef, definition: &VirtualTable, usable: &[Usable<'_>], conditions: &[Expr]) -> Option<Key> {
     let keys = || {
         definition.keys.iter().filter_map(|&key| {
             let position = definition.columns.iter().position(|column| column.0 == key)?;
@@ -46,12 +81,7 @@ fn virtual_search(
     let spelled = keys().filter_map(|(key, column, _)| {
         Some((key, conditions.iter().find_map(|it| crate::implied::only_match(it, column))?))
     });
-    let key = equal.chain(listed).chain(spelled).next()?;
-    Some(Node::leaf(
-        Op::VirtualScan { scan: Scan::new(table.clone()), key: Some(key) },
-        5.0,
-        Cost::running(5.0 * cost::DESCENT),
-    ))
+    equal.chain(listed).chain(spelled).next()
 }
 
 fn row_id_search(table: &TableRef, usable: &[Usable<'_>]) -> Option<Node> {
