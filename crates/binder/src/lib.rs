@@ -54,8 +54,9 @@ pub use stored::routine::{
     bind_trusted, resolve_polymorphic, result_mismatch, stored_argument, stored_formula, stored_statement, take_callee,
 };
 pub use stored::table::{
-    NewValue, RowValue, bind_rewrite, bind_row_values, collated_column, index_terms, is_null_default, stored_condition,
-    stored_default, stored_generation, stored_key, stored_predicate, stored_statistics_key,
+    NewValue, RowValue, bind_column_default, bind_rewrite, bind_row_values, collated_column, index_terms,
+    is_null_default, stored_condition, stored_default, stored_generation, stored_key, stored_predicate,
+    stored_statistics_key,
 };
 use syntax::{Fingerprint, ast};
 use types::{Type, oid};

@@ -24,6 +24,7 @@ enum Node<V> {
     Leaf(Arc<[Option<V>; FANOUT]>),
 }
 
+#[inline]
 fn digit(oid: Oid, shift: u32) -> usize {
     (oid.0 >> shift) as usize % FANOUT
 }
@@ -35,6 +36,7 @@ impl<V> Default for OidMap<V> {
 }
 
 impl<V: Clone> OidMap<V> {
+    #[inline]
     fn covers(&self, oid: Oid) -> bool {
         oid.0 >> self.shift < FANOUT as u32
     }

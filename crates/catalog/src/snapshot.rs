@@ -1,7 +1,7 @@
 //! A snapshot of the catalog. It is made of persistent (copy-on-write) maps, so a change copies only a path, and readers need
 //! no lock and no cache to invalidate.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base::{Oid, RowId};
 use imbl::{OrdMap, OrdSet};
@@ -37,6 +37,22 @@ struct Scope {
     constraint_names: OrdSet<(Oid, String, Oid)>,
     /// For each object that points at definitions that were made at run time, what keeps them alive.
     pins: OidMap<Arc<types::Pins>>,
+    /// For each object that defines a type. Making one takes time, so it is done once, when it is first needed.
+    defined_types: OidMap<Arc<OnceLock<DefinedTypes>>>,
+}
+
+/// The type that an object defines, and the array of that.
+struct DefinedTypes {
+    both: [Option<types::Type>; 2],
+    _pins: types::Pins,
+}
+
+impl DefinedTypes {
+    fn of(object: &Object) -> Option<DefinedTypes> {
+        let own = object.defined_type(object.type_oids()?[0])?;
+        let both = [Some(own), own.array()];
+        Some(DefinedTypes { both, _pins: types::Pins::new(both.into_iter().flatten().map(types::Type::handle)) })
+    }
 }
 
 fn constraint_names(object: &Object) -> impl Iterator<Item = (Oid, String, Oid)> {
@@ -83,6 +99,9 @@ impl Scope {
         } else {
             self.pins.insert(object.oid(), Arc::new(pins));
         }
+        if object.type_oids().is_some() {
+            self.defined_types.insert(object.oid(), Arc::default());
+        }
         self.objects.insert(object.oid(), object);
     }
 
@@ -121,6 +140,7 @@ impl Scope {
         let Some(object) = self.objects.remove(oid) else { return };
         self.rows.remove(oid);
         self.pins.remove(oid);
+        self.defined_types.remove(oid);
         if let Some(names) = self.names.get_mut(&object.name_space()) {
             names.remove(&*object.key());
             if names.is_empty() {
@@ -345,6 +365,19 @@ impl Catalog {
             .into_iter()
             .filter_map(|space| self.named(space, name));
         named.find(|object| object.type_oids().is_some())
+    }
+
+    /// The type that the object with this OID defines, and then the array of that.
+    pub fn types_defined_by(&self, oid: Oid) -> impl Iterator<Item = types::Type> + use<> {
+        let defined = self.visible_scopes().find_map(|scope| {
+            let known = scope.defined_types.get(oid)?;
+            if known.get().is_none() {
+                // Another session may get there first, with the same types.
+                _ = known.set(DefinedTypes::of(scope.objects.get(oid)?)?);
+            }
+            known.get()
+        });
+        defined.map_or([None; 2], |defined| defined.both).into_iter().flatten()
     }
 
     /// The object with this OID, or with it among its [`Object::inner_oids`].

@@ -108,6 +108,7 @@ impl CatalogTxn {
     }
 
     /// Changes whenever [`current`](Self::current) does, but for other sessions' temporary objects.
+    #[inline]
     pub fn version(&self) -> u64 {
         self.version
     }

@@ -106,7 +106,8 @@ pub trait Spi: Host {
     fn binding_version(&self) -> BindingVersion;
 
     /// The expression of a SELECT that reads no table and calls no routine, and the number of columns that it defines. It
-    /// serves while the binding version stays the same. `None` for any other statement, or one that must be prepared first.
+    /// serves while the binding version stays the same. `None` for any other statement, for one that must be prepared first,
+    /// and for a volatile one in a routine that is not.
     fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<(&'a ir::Expr, usize)>;
 
     /// Lets the statement that runs next end the transaction, if it is a CALL or a DO.

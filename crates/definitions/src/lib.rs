@@ -88,6 +88,11 @@ impl<'h> Definitions<'h> {
         self.writer(&bound.columns).with_row(&bound.row, None).expression(&bound.values[0])
     }
 
+    fn column_default(&mut self, column: &Column) -> Result<String> {
+        let bound = binder::bind_column_default(self.host, column)?;
+        self.closed(bound)
+    }
+
     fn closed(&self, (bound, columns): (Expr, Columns)) -> Result<String> {
         self.writer(&columns).expression(&bound)
     }
@@ -119,19 +124,17 @@ impl<'h> Definitions<'h> {
             (NodeTree::Default, Object::Table(table)) => {
                 let found =
                     table.live_columns().find(|(_, column)| column.default.as_ref().is_some_and(|it| it.oid == oid));
-                found
-                    .map(|(at, column)| {
-                        self.over_row(
-                            table,
-                            if column.is_generated() { RowValue::Generated(at) } else { RowValue::Default(column) },
-                        )
-                    })
-                    .transpose()
+                match found {
+                    Some((at, column)) if column.is_generated() => {
+                        self.over_row(table, RowValue::Generated(at)).map(Some)
+                    }
+                    Some((_, column)) => self.column_default(column).map(Some),
+                    None => Ok(None),
+                }
             }
             (NodeTree::DomainDefault, Object::UserType(defined)) if let Some(domain) = defined.domain() => {
                 let column = Column { default: domain.default.clone(), ..Column::new("", domain.base) };
-                let nothing = Table::new(Oid(0), Oid(0), "", Oid(0), Vec::new(), catalog::RelationKind::Composite);
-                self.over_row(&nothing, RowValue::Default(&column)).map(Some)
+                self.column_default(&column).map(Some)
             }
             (NodeTree::Check, _) => self.check(&owner, oid),
             (NodeTree::When, Object::Table(table)) => {

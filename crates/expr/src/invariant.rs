@@ -5,6 +5,7 @@
 //!
 //! A stable function may read a setting or the catalog, and those can change between two rows: by `set_config`, or between
 //! two fetches from a cursor. So the result is tagged with [`Env::stable_version`], and serves only while that is the same.
+//! A user's stable function may even call a volatile one. The session then gives no version for the rest of the statement.
 
 use std::collections::BTreeSet;
 
@@ -68,8 +69,6 @@ fn classify(expr: &Expr, found: &mut Vec<usize>) -> Result<Variability> {
 fn of_call(function: &Function) -> Variability {
     match function.name {
         _ if function.volatility == Volatility::Volatile => Variability::PerRow,
-        // A user's stable function may call a volatile one, which PostgreSQL then calls for each row.
-        _ if function.volatility == Volatility::Stable && !function.is_builtin() => Variability::PerRow,
         // PostgreSQL declares these stable, yet the statement's first write changes their result.
         "pg_current_xact_id_if_assigned" | "txid_current_if_assigned" => Variability::PerRow,
         _ if matches!(function.intrinsic, Some(Intrinsic::Compare(..) | Intrinsic::Integer(..))) => {

@@ -73,7 +73,7 @@ pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<AclEntry>> {
 }
 
 virtual_table! {
-    PG_AUTHID = table "pg_authid" 1260, keys [oid, rolname];
+    PG_AUTHID = table "pg_authid" 1260, keys [oid, rolname], about 50 rows;
     |catalog, key| for role in match key {
         Key::All => catalog.roles().collect(),
         Key::Oid(_, oid) => Vec::from_iter(catalog.role(oid)),

@@ -13,7 +13,7 @@ pub const SQL: Oid = Oid(14);
 pub const PLPGSQL: Oid = Oid(13600);
 
 virtual_table! {
-    PG_AM = table "pg_am" 2601, keys [];
+    PG_AM = table "pg_am" 2601, keys [], about 10 rows;
     |_, _| for (oid, name) in [(HEAP, "heap")].into_iter().chain(IndexMethod::ALL.map(|it| (it.2, it.1))) => {
         oid: OID = oid,
         amname: NAME = name,
@@ -54,7 +54,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_LANGUAGE = table "pg_language" 2612, keys [];
+    PG_LANGUAGE = table "pg_language" 2612, keys [], about 10 rows;
     |_, _| for (oid, name) in [(INTERNAL, "internal"), (Oid(13), "c"), (SQL, "sql"), (PLPGSQL, "plpgsql")] => {
         oid: OID = oid,
         lanname: NAME = name,
@@ -69,7 +69,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_EXTENSION = table "pg_extension" 3079, keys [];
+    PG_EXTENSION = table "pg_extension" 3079, keys [], about 10 rows;
     |catalog, _| for (it, version) in AvailableExtension::ALL.iter().filter_map(|it| Some((catalog.extension(it.oid)?, it.version))) => {
         oid: OID = it.oid,
         extname: NAME = &*it.name,

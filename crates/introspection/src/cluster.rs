@@ -8,7 +8,7 @@ use crate::declare::{Key, NULL, letter, virtual_table};
 pub const UTF8: i32 = 6;
 
 virtual_table! {
-    PG_DATABASE = table "pg_database" 1262, keys [];
+    PG_DATABASE = table "pg_database" 1262, keys [], about 10 rows;
     |catalog, _| for database in catalog.databases() => {
         oid: OID = database.oid,
         datname: NAME = &*database.name,
@@ -39,7 +39,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_NAMESPACE = table "pg_namespace" 2615, keys [oid, nspname];
+    PG_NAMESPACE = table "pg_namespace" 2615, keys [oid, nspname], about 50 rows;
     |catalog, key| for schema in match key {
         Key::All => catalog.schemas().collect(),
         Key::Oid(_, oid) => Vec::from_iter(catalog.schema(oid)),
@@ -53,7 +53,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_TABLESPACE = table "pg_tablespace" 1213, keys [];
+    PG_TABLESPACE = table "pg_tablespace" 1213, keys [], about 10 rows;
     |catalog, _| for tablespace in catalog.tablespaces() => {
         oid: OID = tablespace.oid,
         spcname: NAME = &*tablespace.name,

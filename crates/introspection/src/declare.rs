@@ -33,13 +33,14 @@ macro_rules! virtual_table {
             scan: |scan| {
                 let ($catalog, $key) = (scan.catalog, $crate::declare::Key::from(scan.key));
                 $(let $engine = scan.engine;)?
+                #[allow(non_camel_case_types)]
+                enum Named { $($column),* }
+                const COLUMNS: &[Named] = &[$(Named::$column),*];
                 for $row in $rows {
-                    scan.env.yield_point()?;
-                    $($(let $env = &mut *scan.env;)?)?
-                    let mut wanted = scan.wanted.iter();
-                    $(if let Some(true) = wanted.next() {
-                        scan.cells.push(types::Value::from($value));
-                    })*
+                    scan.add_row(|position, _env| {
+                        $($(let $env = _env;)?)?
+                        Ok(match COLUMNS[position] { $(Named::$column => types::Value::from($value)),* })
+                    })?;
                 }
                 Ok(())
             },

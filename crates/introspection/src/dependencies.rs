@@ -1,7 +1,9 @@
 //! What refers to objects of any kind: dependencies and comments. Both name an object by its catalog, its OID and a column.
 
 use base::Oid;
-use catalog::{Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, RelationKind, oids};
+use catalog::{
+    Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, OperatorClass, RelationKind, oids,
+};
 
 use crate::declare::{Key, NO_OID, letter, virtual_table};
 use crate::{access, builtin_objects, cluster, constraints, pg_type, relations, routines};
@@ -180,10 +182,13 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     all.extend(
         AvailableExtension::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))),
     );
-    all.extend(builtin_objects::classes(catalog).flat_map(|(it, _)| {
+    all.extend(OperatorClass::all().iter().filter(|it| it.extension.is_some()).flat_map(|it| {
         [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
     }));
     all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
+    if let Key::Oid("objid", wanted) = key {
+        all.retain(|&(_, oid, _)| oid == wanted);
+    }
     let row = |(table, oid, extension): (_, _, Option<Oid>)| {
         Some((
             ObjectAddress::whole(table, oid),

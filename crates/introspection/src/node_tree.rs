@@ -3,7 +3,7 @@
 use base::Oid;
 
 /// What a `pg_node_tree` value stands for. PostgreSQL stores a whole tree there. Ours is only a reference, such as `{Check
-/// 16502}`, which `pg_get_expr` follows. The variants' names are part of that text.
+/// 16502}`, which `pg_get_expr` follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NodeTree {
     Default,
@@ -20,19 +20,31 @@ pub enum NodeTree {
     Opaque,
 }
 
+const NAMES: [(NodeTree, &str); 11] = [
+    (NodeTree::Default, "Default"),
+    (NodeTree::DomainDefault, "DomainDefault"),
+    (NodeTree::Check, "Check"),
+    (NodeTree::When, "When"),
+    (NodeTree::Keys, "Keys"),
+    (NodeTree::Predicate, "Predicate"),
+    (NodeTree::Arguments, "Arguments"),
+    (NodeTree::Bound, "Bound"),
+    (NodeTree::Using, "Using"),
+    (NodeTree::WithCheck, "WithCheck"),
+    (NodeTree::Opaque, "Opaque"),
+];
+
 impl NodeTree {
     /// The value of a column that refers to this tree of the object `oid`.
     pub fn of(self, oid: Oid) -> String {
-        format!("{{{self:?} {oid}}}")
+        let (_, name) = NAMES.iter().find(|(tree, _)| *tree == self).expect("each has a name");
+        ["{", name, " ", &oid.0.to_string(), "}"].concat()
     }
 
-    /// The inverse of [`of`](Self::of).
+    /// The inverse of [`of`](Self::of), for the trees that can be shown.
     pub fn read(text: &str) -> Option<(NodeTree, Oid)> {
-        use NodeTree::*;
         let (kind, oid) = text.strip_prefix('{')?.strip_suffix('}')?.split_once(' ')?;
-        let tree = [Default, DomainDefault, Check, When, Keys, Predicate, Arguments, Bound, Using, WithCheck]
-            .into_iter()
-            .find(|tree| format!("{tree:?}") == kind);
-        Some((tree?, Oid(oid.parse().ok()?)))
+        let &(tree, _) = NAMES.iter().find(|&&(tree, name)| name == kind && tree != NodeTree::Opaque)?;
+        Some((tree, Oid(oid.parse().ok()?)))
     }
 }

@@ -8,9 +8,7 @@ use crate::pg_type::collation;
 
 /// The types that the key selects, each with the object that defines it, unless it is built in.
 pub fn types_by<'a>(catalog: &'a Catalog, key: Key) -> Vec<(Type, Option<&'a Object>)> {
-    let defined = |object: &'a Object| {
-        object.type_oids().into_iter().flatten().filter_map(move |oid| Some((object.defined_type(oid)?, Some(object))))
-    };
+    let defined = |object: &'a Object| catalog.types_defined_by(object.oid()).map(move |ty| (ty, Some(object)));
     let exists = |ty: &Type| catalog.extension_schema(AvailableExtension::of_type(ty.oid)).is_some();
     let builtin = types::all().iter().map(|def| def.ty()).filter(exists).map(|ty| (ty, None));
     match key {

@@ -44,9 +44,8 @@ pub fn enqueue(host: &mut impl Host, trigger_event: TriggerEvent, deferral: Defe
 }
 
 fn add_to_transition_tables(host: &mut impl Host, trigger_event: TriggerEvent, arguments: &[u8]) -> Result<()> {
-    let table =
-        host.catalog().table(trigger_event.table).cloned().ok_or_else(|| Error::internal("the table is gone"))?;
-    let (Rows { old, new }, row_type) = (decode_rows(&table, arguments)?, table.ty()?);
+    let row_type = row_type(host, trigger_event)?;
+    let Rows { old, new } = decode_rows(row_type, arguments)?;
     for (row, is_new) in [(old, false), (new, true)] {
         if !row.is_null()
             && let Some((_, batch)) = host.trigger_queue().state().batch(trigger_event)
@@ -59,8 +58,12 @@ fn add_to_transition_tables(host: &mut impl Host, trigger_event: TriggerEvent, a
     Ok(())
 }
 
-fn decode_rows(table: &Table, arguments: &[u8]) -> Result<Rows> {
-    let [old, new] = decode(arguments, [table.ty()?; 2])?.try_into().expect("two types give two values");
+fn row_type(host: &impl Host, trigger_event: TriggerEvent) -> Result<Type> {
+    host.catalog().types_defined_by(trigger_event.table).next().ok_or_else(|| Error::internal("the table is gone"))
+}
+
+fn decode_rows(row_type: Type, arguments: &[u8]) -> Result<Rows> {
+    let [old, new] = decode(arguments, [row_type; 2])?.try_into().expect("two types give two values");
     Ok(Rows { old, new })
 }
 
@@ -178,7 +181,11 @@ fn fire_after_trigger(host: &mut impl Host, table: &Table, event: &Queued, posit
             batch.is_closed = true;
         }
     }
-    let rows = if trigger.for_each_row { decode_rows(table, &event.arguments)? } else { Rows::default() };
+    let rows = if trigger.for_each_row {
+        decode_rows(row_type(host, event.trigger_event)?, &event.arguments)?
+    } else {
+        Rows::default()
+    };
     as_writer(host, event.role, |host| run_trigger(host, event.trigger_event, rows, transitions).map(drop))
 }
 

@@ -160,6 +160,12 @@ pub fn bind_row_values(host: &mut dyn Host, table: &Table, wanted: &[RowValue]) 
     Ok(RowExprs { columns: binder.columns, row, values })
 }
 
+/// A column's default, which reads no row.
+pub fn bind_column_default(host: &mut dyn Host, column: &Column) -> Result<(Expr, ir::Columns)> {
+    let mut binder = Binder::new(host);
+    Ok((binder.default_of(column)?, binder.columns))
+}
+
 /// What a column gets when its table is rewritten, in place of the value that it has.
 #[derive(Clone, Copy)]
 pub enum NewValue<'a> {
@@ -218,8 +224,9 @@ pub fn bind_rewrite(host: &mut dyn Host, old: &Table, new: &Table, changes: &[(u
 
 impl<'h> Binder<'h> {
     pub(crate) fn with_row(host: &'h mut dyn Host, table: &Table) -> (Self, TableRef) {
+        let in_catalog = host.catalog().table(table.oid).filter(|it| std::ptr::eq(&***it, table)).cloned();
         let mut binder = Binder::new(host);
-        let row = binder.columns.add_table(Arc::new(table.clone()), &table.name);
+        let row = binder.columns.add_table(in_catalog.unwrap_or_else(|| Arc::new(table.clone())), &table.name);
         (binder, row)
     }
 

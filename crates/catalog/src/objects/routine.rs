@@ -1,6 +1,6 @@
 //! Functions and aggregates that users define.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use base::Oid;
@@ -101,7 +101,7 @@ impl Routine {
     /// Tells versions of a PL/pgSQL function apart. It is never zero.
     pub fn source_hash(&self) -> u64 {
         let RoutineBody::Procedural(source) = &self.body else { return 1 };
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(source) | 1
+        foldhash::quality::FixedState::default().hash_one(source) | 1
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = &Parameter> {

@@ -243,7 +243,8 @@ impl Column {
 impl Catalog {
     /// The type with this OID, built in or not.
     pub fn type_of(&self, oid: Oid) -> Option<Type> {
-        types::lookup(oid).map(|def| def.ty()).or_else(|| self.containing_object(oid)?.defined_type(oid))
+        let defined = || self.types_defined_by(self.containing_object(oid)?.oid()).find(|ty| ty.oid == oid);
+        types::lookup(oid).map(|def| def.ty()).or_else(defined)
     }
 
     /// Whether the values of the type that `object` defines would have to hold values of that type.

@@ -28,23 +28,34 @@ pub struct VirtualTable {
 
 /// One reading of a virtual table.
 pub struct VirtualScan<'a> {
-    pub table: Oid,
+    pub table: &'static VirtualTable,
     pub catalog: &'a Catalog,
     pub engine: &'a Engine,
     pub env: &'a mut dyn Env,
     /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
     pub key: Option<(&'static str, &'a Value)>,
-    /// For each column, whether it is wanted. At least one is.
-    pub wanted: &'a [bool],
+    /// Columns by position, each with the integers that it may hold. Another hint, which saves computing the rest of a row.
+    pub allowed: &'a [(usize, Vec<i64>)],
+    /// The positions of the columns that are wanted. There is at least one.
+    pub wanted: &'a [usize],
     /// The wanted columns of the rows so far, one row after another.
     pub cells: &'a mut Vec<Value>,
 }
 
 impl VirtualScan<'_> {
-    /// Adds rows that have all the columns, one after another.
-    pub fn add_whole_rows(&mut self, values: Vec<Value>) {
-        let cells = values.into_iter().zip(self.wanted.iter().cycle());
-        self.cells.extend(cells.filter(|(_, is_wanted)| **is_wanted).map(|(value, _)| value));
+    /// Adds a row, unless a hint rules it out. `column` computes the value at a position.
+    #[inline]
+    pub fn add_row(&mut self, mut column: impl FnMut(usize, &mut dyn Env) -> Result<Value>) -> Result<()> {
+        self.env.yield_point()?;
+        for (position, allowed) in self.allowed {
+            if !matches!(column(*position, self.env)?, Value::Int(n) if allowed.contains(&n)) {
+                return Ok(());
+            }
+        }
+        for &position in self.wanted {
+            self.cells.push(column(position, self.env)?);
+        }
+        Ok(())
     }
 }
 
@@ -55,9 +66,8 @@ impl VirtualTable {
     pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
         let scan = |scan: &mut VirtualScan| {
             let mut values = Vec::new();
-            scan.env.upcalls()?.scan_view(scan.table, &mut values)?;
-            scan.add_whole_rows(values);
-            Ok(())
+            scan.env.upcalls()?.scan_view(scan.table.oid, &mut values)?;
+            values.chunks(scan.table.columns.len()).try_for_each(|row| scan.add_row(|at, _| Ok(row[at].clone())))
         };
         VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: Self::DEFAULT_ROWS, scan }
     }

@@ -3,6 +3,7 @@
 mod grouping;
 mod hierarchy;
 mod scans;
+mod virtual_table;
 mod writes;
 
 use std::collections::BTreeSet;
@@ -136,6 +137,7 @@ impl<'a> Builder<'a> {
                 let measures = self.measures.as_mut().map(|measures| measures.members(node));
                 boxed(HierarchyScan::new(scan, self.plan, &mut self.compiler, measures)?)
             }
+            (Op::VirtualScan { scan, keys }, _) => self.virtual_scan(scan, keys, node.filter.as_ref())?,
             (op, []) => self.leaf(op)?,
             (op, [input]) => self.unary(op, input)?,
             (op, inputs) => self.binary(op, &inputs[0], &inputs[1])?,

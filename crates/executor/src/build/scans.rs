@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
-use catalog::{Index, IndexLayout, RelationKind};
+use catalog::{Index, IndexLayout};
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
 use planner::plan::{IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess, TokenTest};
@@ -22,12 +22,12 @@ use crate::scan::index::{Covering, IndexScan};
 use crate::scan::inverted::{IndexTest, InvertedScan};
 use crate::scan::search::{InList, Match, PrefixColumn, Range, Search};
 use crate::scan::set_functions::{FunctionCall, SetFunctions};
-use crate::scan::source::{Values, VirtualScan};
+use crate::scan::source::Values;
 use crate::scan::summary::{KeyTest, SummaryScan};
 use crate::scan::{RowDecoder, RowIdRangeScan, RowIdScan, SeqScan};
 use crate::write::recheck::TargetTable;
 
-fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
+pub(super) fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
 }
 
@@ -78,11 +78,6 @@ impl Builder<'_> {
                     all: self.seq_scan(scan, None)?,
                     reads_all: false,
                 })
-            }
-            Op::VirtualScan { scan, keys } => {
-                let RelationKind::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
-                let keys = keys.iter().map(|(column, value)| Ok((*column, self.compiler.compile(value)?)));
-                boxed(VirtualScan::new(table, keys.collect::<Result<_>>()?, wanted(scan), scan.source.row_id.index()))
             }
             Op::SeqScan(scan) => boxed(self.seq_scan(scan, None)?),
             Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),

@@ -12,6 +12,7 @@ pub mod set_functions;
 pub mod source;
 pub mod summary;
 mod table;
+pub mod virtual_table;
 
 pub use decoder::{RowDecoder, xmin};
 pub use table::{RowIdRangeScan, RowIdScan, SeqScan};

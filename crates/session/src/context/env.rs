@@ -50,7 +50,9 @@ impl Env for Context {
     }
 
     fn stable_version(&self) -> Option<[i64; 3]> {
-        Some([self.derived.version as i64, self.catalog.version() as i64, self.transaction.statement_timestamp])
+        let version =
+            [self.derived.version as i64, self.catalog.version() as i64, self.transaction.statement_timestamp];
+        (!self.stack.stable_had_effect).then_some(version)
     }
 
     fn setting(&self, name: &str) -> Option<String> {
@@ -85,6 +87,7 @@ impl Env for Context {
         if self.planning.is_quiet {
             return;
         }
+        self.stack.effects += 1;
         self.log_message(&notice, None);
         if self.settings.current.is_sent_to_client(notice.severity) {
             self.notices.push(notice.without_offset());

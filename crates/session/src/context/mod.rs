@@ -107,6 +107,10 @@ pub(crate) struct CallStack {
     /// Whether the statement that a routine runs next may end the transaction.
     pub may_commit: bool,
     pub callers: Vec<commands::CallFrame>,
+    /// Grows with each notice, and each nested statement that calls something volatile.
+    pub effects: u64,
+    /// Whether a STABLE routine has had such an effect in this statement. No result is then reused.
+    pub stable_had_effect: bool,
     /// What a query within a routine's utility statement can name, with their values.
     pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
 }

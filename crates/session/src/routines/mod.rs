@@ -10,7 +10,7 @@ use std::sync::Arc;
 use base::{Oid, Result, bail, error};
 use binder::Callee;
 use catalog::CatalogAccess;
-use catalog::{Event, Routine, RoutineBody, Table, Trigger};
+use catalog::{Event, Routine, RoutineBody, Table, Trigger, Volatility};
 use commands::{BindingVersion, NestedStatement, Spi};
 use executor::{Discard, Row, Sink, Spool};
 use expr::Formula;
@@ -245,7 +245,12 @@ impl Sink for Results<'_, '_> {
 }
 
 fn run_function(cx: &mut Context, call: Upcall, args: &[&Value], receive: Receiver) -> Result<()> {
-    with_routine(cx, call, |cx, ready| ready.run(cx, args, false, receive))
+    with_routine(cx, call, |cx, ready| {
+        let effects = cx.stack.effects;
+        let outcome = ready.run(cx, args, false, receive);
+        cx.stack.stable_had_effect |= cx.stack.effects != effects && ready.routine.volatility == Volatility::Stable;
+        outcome
+    })
 }
 
 impl CompiledRoutine {

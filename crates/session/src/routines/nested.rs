@@ -24,6 +24,8 @@ struct Prepared {
     stamp: Option<BindingVersion>,
     outline: Description,
     method: Method,
+    /// Whether it is in a routine that is not volatile, and yet may call a volatile function.
+    has_effects: bool,
 }
 
 enum Method {
@@ -84,6 +86,21 @@ fn formula_of(statement: &ir::Statement) -> Option<&ir::Expr> {
         Ok(())
     });
     (is_bare(query) && walked.is_ok() && !has_subquery).then_some(&only.expr)
+}
+
+fn calls_volatile(expr: &mut ir::Expr) -> Result<bool> {
+    let mut found = false;
+    expr.walk_mut(&mut |node| {
+        match &mut node.kind {
+            ir::ExprKind::Call { function, .. } => found |= function.volatility == functions::Volatility::Volatile,
+            ir::ExprKind::Subquery(it) => {
+                it.query.for_each_expr_mut(&mut |inner| calls_volatile(inner).map(|it| found |= it))?
+            }
+            _ => {}
+        }
+        Ok(())
+    })?;
+    Ok(found)
 }
 
 /// If a bare SELECT appends to its target variable, makes it select only the piece to append.
@@ -155,11 +172,20 @@ impl Context {
         Ok(prepared.stamp == Some(self.binding_version()))
     }
 
-    fn plan_nested(&mut self, nested: &NestedStatement, statement: &ast::Statement) -> Result<(Description, Method)> {
+    fn plan_nested(
+        &mut self,
+        nested: &NestedStatement,
+        statement: &ast::Statement,
+        has_effects: &mut bool,
+    ) -> Result<(Description, Method)> {
         let mut bound = match nested.is_trusted {
             true => binder::bind_trusted(self, statement, &nested.variables)?,
             false => binder::bind_nested(self, statement, nested.stored.as_ref(), &nested.variables)?,
         };
+        *has_effects = false;
+        if nested.is_read_only {
+            bound.command.for_each_expr_mut(&mut |expr| calls_volatile(expr).map(|found| *has_effects |= found))?;
+        }
         let append = split_append(&mut bound, nested);
         let columns: Vec<_> = bound.output.iter().map(|column| (column.name.clone(), column.ty)).collect();
         if let ast::Statement::Call(_) = statement {
@@ -212,17 +238,22 @@ impl Context {
         let columns = plan.columns.iter().map(|column| (column.name.clone(), column.ty));
         let mut outline = Description::returning(plan.returns_rows.then(|| columns.collect()));
         outline.is_write = plan.kind != ir::StatementKind::Select;
-        Ok(Some(Prepared { stamp: None, outline, method: Method::Plan(handle, Vec::new()) }))
+        Ok(Some(Prepared {
+            stamp: None,
+            outline,
+            method: Method::Plan(handle, Vec::new()),
+            has_effects: nested.is_read_only,
+        }))
     }
 
     fn prepare_afresh(&mut self, nested: &NestedStatement) -> Result<Prepared> {
         if let Some(shared) = self.shared_plan(nested)? {
             return Ok(shared);
         }
-        let (arena, stamp) = (Arena::new(), self.binding_version());
+        let (arena, stamp, mut has_effects) = (Arena::new(), self.binding_version(), nested.is_read_only);
         let ((outline, method), is_for_now) = self.bind_nested(|cx| match parse(&arena, nested)? {
             statement if statement.is_plannable() || matches!(statement, ast::Statement::Call(_)) => {
-                cx.plan_nested(nested, &statement)
+                cx.plan_nested(nested, &statement, &mut has_effects)
             }
             ast::Statement::Command(command) if nested.is_dynamic && command.tag() == "SELECT INTO" => {
                 bail!(FEATURE_NOT_SUPPORTED, "EXECUTE of SELECT ... INTO is not implemented")
@@ -246,7 +277,12 @@ impl Context {
         if nested.is_read_only && !is_harmless {
             bail!(FEATURE_NOT_SUPPORTED, "only a plain SELECT is allowed in a non-volatile function");
         }
-        Ok(Prepared { stamp: (!is_for_now && !matches!(method, Method::Utility)).then_some(stamp), outline, method })
+        Ok(Prepared {
+            stamp: (!is_for_now && !matches!(method, Method::Utility)).then_some(stamp),
+            outline,
+            method,
+            has_effects,
+        })
     }
 
     fn run_utility(
@@ -374,7 +410,9 @@ impl commands::Spi for Context {
         if !prepared(statement).map_or(Ok(false), |known| self.revalidate(known))? {
             statement.prepared = Some(Box::new(self.prepare_afresh(statement)?));
         }
-        Ok(&mut prepared(statement).expect("it was just prepared").outline)
+        let known = prepared(statement).expect("it was just prepared");
+        self.stack.effects += u64::from(known.has_effects);
+        Ok(&mut known.outline)
     }
 
     fn run_nested(
@@ -414,7 +452,9 @@ impl commands::Spi for Context {
 
     fn formula<'a>(&self, statement: &'a mut NestedStatement) -> Option<(&'a ir::Expr, usize)> {
         match prepared(statement)? {
-            Prepared { method: Method::Formula(formula), stamp, .. } if *stamp == Some(self.binding_version()) => {
+            Prepared { method: Method::Formula(formula), stamp, has_effects: false, .. }
+                if *stamp == Some(self.binding_version()) =>
+            {
                 Some((&formula.expr, formula.columns))
             }
             _ => None,

@@ -126,6 +126,7 @@ impl Context {
     pub fn begin_statement(&mut self) {
         if !std::mem::replace(&mut self.transaction.statement_is_open, true) {
             self.transaction.statement_timestamp = types::datetime::clock();
+            self.stack.stable_had_effect = false;
             if self.transaction.state == State::None {
                 self.follow_reload();
                 self.begin_transaction(self.settings.default_modes());

@@ -174,6 +174,22 @@ impl Cursor {
         Ok(exists && target > 0)
     }
 
+    /// Takes rows straight from the plan. `None` unless a loop is reading the cursor and nothing can return to its rows.
+    fn fetch_for_loop(&mut self, cx: &mut Context, count: u64, rows: &mut Vec<Vec<Value>>) -> Result<Option<u64>> {
+        let needs_rows = !self.is_pinned || self.scrolls || !self.tables.is_empty() || self.position < self.rows_read();
+        let (false, Some(handle)) = (needs_rows, &mut self.handle) else { return Ok(None) };
+        self.has_failed = true;
+        let progress = handle.run(cx, rows, Some(count))?;
+        self.has_failed = false;
+        self.rows.clear();
+        self.position += progress.rows as usize;
+        self.forgotten = self.position;
+        if progress.done {
+            self.stop(cx);
+        }
+        Ok(Some(progress.rows))
+    }
+
     /// Calls `visit` at each row that the motion fetches, and counts them.
     fn fetch(
         &mut self,
@@ -319,6 +335,11 @@ impl Context {
         self.with_cursor(name, |cursor, cx| {
             let (width, columns) = (cursor.columns.len(), cursor.columns.iter().map(|it| (&*it.name, it.ty)));
             let row_type = *cursor.row_type.insert(cursor.row_type.map_or_else(|| types::record_of(columns), Ok)?);
+            if let FetchDirection::Count(count @ 2..) = motion
+                && let Some(fetched) = cursor.fetch_for_loop(cx, count as u64, rows)?
+            {
+                return Ok((fetched, row_type));
+            }
             let mut keep = |cursor: &mut Cursor, _: &mut Context| {
                 cursor.current().map(|row| rows.extend(row.map(|row| row[..width].to_vec())))
             };

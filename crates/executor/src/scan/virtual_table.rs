@@ -1,0 +1,157 @@
+//! Reads a table of `pg_catalog`, whose rows are computed when the scan opens.
+
+use std::collections::BTreeSet;
+
+use base::Result;
+use catalog::VirtualTable;
+use expr::{Program, Register};
+use types::Value;
+
+use crate::memory::{Charge, recycle};
+use crate::operator::{Context, Operator};
+
+/// A longer list of allowed values is left to the filter, which sorts it.
+const MAX_ALLOWED_VALUES: usize = 32;
+
+pub struct VirtualScan {
+    table: &'static VirtualTable,
+    /// A row must match one of them, if there are any. Unless there is only one, all are OIDs or arrays of them.
+    keys: Vec<(&'static str, Program)>,
+    /// Columns by position, each with an integer or an array of integers that the filter will require.
+    tests: Vec<(usize, Program)>,
+    /// For each cell of a row, its column's position in the table.
+    positions: Vec<usize>,
+    allowed: Vec<(usize, Vec<i64>)>,
+    /// For each cell of a row, the register that reads it, if any does.
+    registers: Vec<Option<Register>>,
+    row_id: Register,
+    cells: Vec<Value>,
+    position: usize,
+    charge: Charge,
+}
+
+/// An integer, or those of an array, less any NULL.
+fn integers(value: &Value) -> impl Iterator<Item = i64> {
+    let all = if let Value::Array(array) = value { &array.items } else { std::slice::from_ref(value) };
+    all.iter().filter(|it| !it.is_null()).map(Value::as_int)
+}
+
+impl VirtualScan {
+    /// `wanted` has pairs of a position in the table and a register.
+    pub fn new(
+        table: &'static VirtualTable,
+        keys: Vec<(&'static str, Program)>,
+        tests: Vec<(usize, Program)>,
+        wanted: Vec<(usize, Register)>,
+        row_id: Register,
+    ) -> VirtualScan {
+        let (mut positions, mut registers) = (Vec::new(), Vec::new());
+        for (position, (name, _)) in table.columns.iter().enumerate() {
+            let register = wanted.iter().find(|it| it.0 == position).map(|it| it.1);
+            // A row needs a cell even to be counted.
+            if register.is_some() || keys.iter().any(|key| key.0 == *name) || (position == 0 && wanted.is_empty()) {
+                positions.push(position);
+                registers.push(register);
+            }
+        }
+        let charge = Charge::default();
+        VirtualScan {
+            table,
+            keys,
+            tests,
+            positions,
+            allowed: Vec::new(),
+            registers,
+            row_id,
+            cells: Vec::new(),
+            position: 0,
+            charge,
+        }
+    }
+
+    fn read(&mut self, key: Option<(&'static str, &Value)>, cx: &mut Context<'_>) -> Result<()> {
+        let (catalog, engine) = (&cx.host.catalog().clone(), &cx.host.txn().engine().clone());
+        let (allowed, wanted, cells) = (&self.allowed, &self.positions, &mut self.cells);
+        (self.table.scan)(&mut catalog::VirtualScan {
+            table: self.table,
+            catalog,
+            engine,
+            env: cx.host,
+            key,
+            allowed,
+            wanted,
+            cells,
+        })
+    }
+
+    /// Reads the rows of several keys. A look-up may give more rows than those of its key, and a row may match several keys.
+    /// So a row is kept only by the first key that it matches.
+    fn read_each(&mut self, keys: &[(&'static str, Value)], cx: &mut Context<'_>) -> Result<()> {
+        let mut searches = BTreeSet::new();
+        for (column, value) in keys {
+            let cell =
+                self.positions.iter().position(|&at| self.table.columns[at].0 == *column).expect("a key is a cell");
+            searches.extend(integers(value).map(|oid| (cell, oid, *column)));
+        }
+        let key_cells = BTreeSet::from_iter(searches.iter().map(|&(cell, _, column)| (cell, column)));
+        let first_match = |row: &[Value]| {
+            key_cells.iter().find_map(|&(cell, column)| match row[cell] {
+                Value::Int(oid) => searches.get(&(cell, oid, column)),
+                _ => None,
+            })
+        };
+        let mut kept = Vec::new();
+        for search @ &(_, oid, column) in &searches {
+            self.read(Some((column, &Value::Int(oid))), cx)?;
+            let rows = self.cells.chunks_mut(self.registers.len());
+            kept.extend(rows.filter(|row| first_match(row) == Some(search)).flatten().map(std::mem::take));
+            self.cells.clear();
+        }
+        self.cells = kept;
+        Ok(())
+    }
+}
+
+impl Operator for VirtualScan {
+    fn open(&mut self, cx: &mut Context<'_>) -> Result<()> {
+        self.position = 0;
+        self.cells.clear();
+        self.charge.release(cx.memory);
+        self.allowed.clear();
+        for (position, value) in &self.tests {
+            let allowed = Vec::from_iter(integers(value.value(cx)?));
+            if allowed.len() <= MAX_ALLOWED_VALUES {
+                self.allowed.push((*position, allowed));
+            }
+        }
+        let keys = self.keys.iter().map(|(column, value)| Ok((*column, value.value(cx)?.clone())));
+        match &keys.collect::<Result<Vec<_>>>()?[..] {
+            [] => self.read(None, cx)?,
+            [(_, Value::Null)] => {}
+            [(column, value)] if !matches!(value, Value::Array(_)) => self.read(Some((column, value)), cx)?,
+            keys => self.read_each(keys, cx)?,
+        }
+        self.charge.add(cx.memory, size_of_val(&self.cells[..]))
+    }
+
+    fn next(&mut self, cx: &mut Context<'_>) -> Result<bool> {
+        runtime::yield_point()?;
+        let end = self.position + self.registers.len();
+        let Some(row) = self.cells.get_mut(self.position..end) else { return Ok(false) };
+        for (cell, register) in row.iter_mut().zip(&self.registers) {
+            match (*register, &*cell) {
+                (None, _) => {}
+                (Some(register), &Value::Int(n)) => cx.registers[register].set_int(n),
+                (Some(register), _) => cx.registers[register] = std::mem::take(cell),
+            }
+        }
+        self.position = end;
+        cx.registers[self.row_id].set_int(end as i64);
+        Ok(true)
+    }
+
+    fn close(&mut self) {
+        recycle(&mut self.cells);
+        self.charge = Charge::default();
+    }
+}
