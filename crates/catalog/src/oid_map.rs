@@ -15,6 +15,7 @@ pub(crate) struct OidMap<V> {
     root: Node<V>,
     /// The lowest bit that indexes the root. The tree is only as tall as its largest OID needs.
     shift: u32,
+    len: usize,
 }
 
 #[derive(Clone)]
@@ -31,11 +32,15 @@ fn digit(oid: Oid, shift: u32) -> usize {
 
 impl<V> Default for OidMap<V> {
     fn default() -> Self {
-        OidMap { root: Node::Empty, shift: 0 }
+        OidMap { root: Node::Empty, shift: 0, len: 0 }
     }
 }
 
 impl<V: Clone> OidMap<V> {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     #[inline]
     fn covers(&self, oid: Oid) -> bool {
         oid.0 >> self.shift < FANOUT as u32
@@ -68,6 +73,7 @@ impl<V: Clone> OidMap<V> {
         *self.place(oid) = Some(value);
     }
 
+    /// The caller must fill it.
     fn place(&mut self, oid: Oid) -> &mut Option<V> {
         while !self.covers(oid) {
             if !matches!(self.root, Node::Empty) {
@@ -77,11 +83,14 @@ impl<V: Clone> OidMap<V> {
             }
             self.shift += BITS;
         }
-        self.root.place(oid, self.shift)
+        let place = self.root.place(oid, self.shift);
+        self.len += usize::from(place.is_none());
+        place
     }
 
     pub fn remove(&mut self, oid: Oid) -> Option<V> {
         self.get(oid)?;
+        self.len -= 1;
         self.root.remove(oid, self.shift)
     }
 
@@ -145,7 +154,7 @@ mod tests {
         for step in 0..20_000u32 {
             // The OIDs grow to the full 32 bits, and the small ones repeat.
             let oid = Oid(step.wrapping_mul(0x9E37_79B9) >> (31 - step % 32.min(1 + step / 100)));
-            assert_eq!(map.get(oid), model.get(&oid));
+            assert_eq!((map.get(oid), map.len()), (model.get(&oid), model.len()));
             if step % 3 == 0 {
                 assert_eq!(map.remove(oid), model.remove(&oid));
             } else {

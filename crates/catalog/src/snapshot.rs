@@ -385,6 +385,10 @@ impl Catalog {
         self.object(oid).or_else(|| self.visible_scopes().find_map(|scope| scope.objects.get(*scope.owners.get(oid)?)))
     }
 
+    pub fn object_count(&self) -> usize {
+        self.visible_scopes().map(|scope| scope.objects.len()).sum()
+    }
+
     /// This database's objects, without the shared ones.
     pub fn own_objects(&self) -> impl Iterator<Item = &Object> {
         self.visible_scopes().skip(1).flat_map(|scope| scope.objects.values())

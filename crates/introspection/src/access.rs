@@ -95,7 +95,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_AUTH_MEMBERS = table "pg_auth_members" 1261, keys [];
+    PG_AUTH_MEMBERS = table "pg_auth_members" 1261, keys [], about 50 rows;
     |catalog, _| for (member, it) in catalog.roles().flat_map(|role| role.memberships.iter().map(|it| (role.oid, it))) => {
         oid: OID = it.oid,
         roleid: OID = it.role,
@@ -118,7 +118,7 @@ fn stored_settings(catalog: &Catalog) -> impl Iterator<Item = (Oid, Oid, &Vec<(S
 }
 
 virtual_table! {
-    PG_DB_ROLE_SETTING = table "pg_db_role_setting" 2964, keys [];
+    PG_DB_ROLE_SETTING = table "pg_db_role_setting" 2964, keys [], about 10 rows;
     |catalog, _| for (database, role, list) in stored_settings(catalog) => {
         setdatabase: OID = database,
         setrole: OID = role,
@@ -127,7 +127,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_DEFAULT_ACL = table "pg_default_acl" 826, keys [];
+    PG_DEFAULT_ACL = table "pg_default_acl" 826, keys [], about 10 rows;
     |catalog, _| for defaults in catalog.objects_in(catalog::NameSpace::DefaultGrants).filter_map(|object| {
         if let Object::DefaultGrants(defaults) = object { Some(defaults) } else { None }
     }) => {
@@ -147,7 +147,7 @@ virtual_table! {
 
 virtual_table! {
     // pg_dump leaves out the privileges of built-in objects only where it finds them here.
-    PG_INIT_PRIVS = table "pg_init_privs" 3394, keys [];
+    PG_INIT_PRIVS = table "pg_init_privs" 3394, keys [], about 200 rows;
     |catalog, _| for (oid, class, grants) in initial_grants(catalog) => {
         objoid: OID = oid,
         classoid: OID = class,

@@ -27,7 +27,7 @@ pub fn classes(catalog: &Catalog) -> impl Iterator<Item = (&'static OperatorClas
 }
 
 virtual_table! {
-    PG_OPCLASS = table "pg_opclass" 2616, keys [];
+    PG_OPCLASS = table "pg_opclass" 2616, keys [], about 200 rows;
     |catalog, _| for (class, schema) in classes(catalog) => {
         oid: OID = class.oid,
         opcmethod: OID = class.method.oid(),
@@ -43,7 +43,7 @@ virtual_table! {
 
 // Each class is a family of its own.
 virtual_table! {
-    PG_OPFAMILY = table "pg_opfamily" 2753, keys [];
+    PG_OPFAMILY = table "pg_opfamily" 2753, keys [], about 200 rows;
     |catalog, _| for (class, schema) in classes(catalog) => {
         oid: OID = class.oid,
         opfmethod: OID = class.method.oid(),
@@ -143,7 +143,7 @@ fn provider(spec: &CollationSpec) -> u8 {
 }
 
 virtual_table! {
-    PG_COLLATION = table "pg_collation" 3456, keys [];
+    PG_COLLATION = table "pg_collation" 3456, keys [], about 50 rows;
     |catalog, _| for ListedCollation { spec, schema, owner } in collations(catalog) => {
         oid: OID = spec.oid,
         collname: NAME = &*spec.name,

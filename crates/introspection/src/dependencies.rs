@@ -300,7 +300,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid];
+    PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid], about 10 rows;
     |catalog, key| for (address, comment) in comments(catalog, key, true) => {
         objoid: OID = address.oid,
         classoid: OID = address.class,

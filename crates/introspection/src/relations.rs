@@ -319,7 +319,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_STATISTIC_EXT = table "pg_statistic_ext" 3381, keys [];
+    PG_STATISTIC_EXT = table "pg_statistic_ext" 3381, keys [], about 10 rows;
     |catalog, _| for it in catalog.schemas().flat_map(|it| catalog.objects_in(NameSpace::Statistics(it.oid))).filter_map(|it| {
         if let Object::Statistics(statistics) = it { Some(statistics) } else { None }
     }) => {

@@ -254,7 +254,7 @@ fn called(catalog: &Catalog, call: &catalog::Sql, first: Type) -> Oid {
 }
 
 virtual_table! {
-    PG_AGGREGATE = table "pg_aggregate" 2600, keys [aggfnoid];
+    PG_AGGREGATE = table "pg_aggregate" 2600, keys [aggfnoid], about 200 rows;
     |catalog, key| for (it, own) in routines(catalog, key).into_iter().filter(|it| kind(it) == b'a').map(|it| {
         (it, if let RoutineBody::Aggregate(aggregate) = &it.body { Some(aggregate) } else { None })
     }) => {
@@ -287,7 +287,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_OPERATOR = table "pg_operator" 2617, keys [];
+    PG_OPERATOR = table "pg_operator" 2617, keys [], about 800 rows;
     |catalog, _| for (oid, symbol, function) in operators(catalog) => {
         oid: OID = oid,
         oprname: NAME = symbol,
@@ -361,7 +361,7 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = CastRow> {
 }
 
 virtual_table! {
-    PG_CAST = table "pg_cast" 2605, keys [];
+    PG_CAST = table "pg_cast" 2605, keys [], about 200 rows;
     |catalog, _| for CastRow { oid, source, target, function, context, method } in casts(catalog) => {
         oid: OID = oid,
         castsource: OID = source,

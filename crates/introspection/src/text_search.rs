@@ -28,7 +28,7 @@ pub fn objects(catalog: &Catalog, kind: ObjectKind) -> Vec<Named> {
 }
 
 virtual_table! {
-    PG_TS_CONFIG = table "pg_ts_config" 3602, keys [];
+    PG_TS_CONFIG = table "pg_ts_config" 3602, keys [], about 30 rows;
     |catalog, _| for it in objects(catalog, ObjectKind::SearchConfiguration) => {
         oid: OID = it.oid,
         cfgname: NAME = &*it.name,
@@ -55,7 +55,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_TS_DICT = table "pg_ts_dict" 3600, keys [];
+    PG_TS_DICT = table "pg_ts_dict" 3600, keys [], about 30 rows;
     |catalog, _| for it in objects(catalog, ObjectKind::SearchDictionary) => {
         oid: OID = it.oid,
         dictname: NAME = &*it.name,

@@ -50,7 +50,7 @@ fn ranges(catalog: &Catalog) -> impl Iterator<Item = (Type, Type)> {
 }
 
 virtual_table! {
-    PG_RANGE = table "pg_range" 3541, keys [];
+    PG_RANGE = table "pg_range" 3541, keys [], about 10 rows;
     |catalog, _| for (range, subtype) in ranges(catalog) => {
         rngtypid: OID = range.oid,
         rngsubtype: OID = subtype.oid,

@@ -293,7 +293,7 @@ impl<'a> Planner<'a> {
 
     fn table_rows(&mut self, table: &Table) -> Result<f64> {
         if let catalog::RelationKind::Virtual(definition) = table.rows {
-            return Ok(definition.typical_rows.into());
+            return Ok(definition.estimate_rows(self.catalog));
         }
         let Some(tree) = table.tree() else { return Ok(cost::VIRTUAL_TABLE_ROWS) };
         let Parts { sizes, trees, .. } = &mut self.parts;

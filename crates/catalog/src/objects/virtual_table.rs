@@ -21,7 +21,7 @@ pub struct VirtualTable {
     pub columns: &'static [(&'static str, Type)],
     /// The columns that `scan` can look rows up by, best first.
     pub keys: &'static [&'static str],
-    /// About how many rows it has in a database of a few hundred tables. Virtual tables have no statistics.
+    /// About how many rows it has in a database of a few hundred tables.
     pub typical_rows: u32,
     pub scan: fn(&mut VirtualScan<'_>) -> Result<()>,
 }
@@ -69,7 +69,15 @@ impl VirtualTable {
             scan.env.upcalls()?.scan_view(scan.table.oid, &mut values)?;
             values.chunks(scan.table.columns.len()).try_for_each(|row| scan.add_row(|at, _| Ok(row[at].clone())))
         };
-        VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: Self::DEFAULT_ROWS, scan }
+        VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: 500, scan }
+    }
+
+    /// A guess, since virtual tables have no statistics. Those that are not small are taken to grow with the catalog.
+    pub fn estimate_rows(&self, catalog: &Catalog) -> f64 {
+        const TYPICAL_OBJECTS: f64 = 2000.0;
+        let growth =
+            if self.typical_rows < Self::DEFAULT_ROWS { 1.0 } else { catalog.object_count() as f64 / TYPICAL_OBJECTS };
+        f64::from(self.typical_rows) * growth.max(1.0)
     }
 
     pub fn table(&'static self) -> Table {

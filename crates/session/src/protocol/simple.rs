@@ -54,6 +54,14 @@ impl Session {
                 self.cx.transaction.widen();
             }
             PreparedKind::of(&parsed.statement).admit(&self.cx)?;
+            // A statement that stands alone has tried this already.
+            if script.statements.len() > 1
+                && let Some(completion) =
+                    self.run_by_shape(parsed.text, client).map_err(|error| shifted(error, parsed.offset))?
+            {
+                last = Some(completion);
+                continue;
+            }
             let mut outcome = self.start(&parsed.statement, text, client)?;
             let binary = &outcome.binary();
             if let Some(columns) = outcome.columns() {
@@ -106,6 +114,12 @@ impl Session {
         }
         completion.unwrap_or(Ok(None))
     }
+}
+
+/// Makes an error's offset in a statement one in its script, where the statement begins at `start`.
+fn shifted(mut error: Error, start: u32) -> Error {
+    error.offset = error.offset.map(|offset| start + offset);
+    error
 }
 
 pub(crate) fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
