@@ -1,7 +1,9 @@
 //! What refers to objects of any kind: dependencies and comments. Both name an object by its catalog, its OID and a column.
 
 use base::Oid;
-use catalog::{Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, RelationKind, oids};
+use catalog::{
+    Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, OperatorClass, RelationKind, oids,
+};
 
 use crate::declare::{Key, NO_OID, letter, virtual_table};
 use crate::{access, builtin_objects, cluster, constraints, pg_type, relations, routines};
@@ -158,7 +160,12 @@ fn internal_dependencies(object: &Object) -> Vec<DependRow> {
 /// The dependencies of the functions, types and classes that come with an extension on that extension.
 fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     let narrowed = if let Key::Oid("objid", _) = key { key } else { Key::All };
-    if matches!(key, Key::Oid("refobjid", oid) if catalog.extension(oid).is_none()) {
+    let has_none = match key {
+        Key::Oid("objid", oid) => oid >= oids::FIRST_USER && catalog.containing_object(oid).is_some(),
+        Key::Oid(_, oid) => catalog.extension(oid).is_none(),
+        _ => false,
+    };
+    if has_none {
         return Vec::new();
     }
     let mut all = Vec::new();
@@ -175,10 +182,13 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     all.extend(
         AvailableExtension::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))),
     );
-    all.extend(builtin_objects::classes(catalog).flat_map(|(it, _)| {
+    all.extend(OperatorClass::all().iter().filter(|it| it.extension.is_some()).flat_map(|it| {
         [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
     }));
     all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
+    if let Key::Oid("objid", wanted) = key {
+        all.retain(|&(_, oid, _)| oid == wanted);
+    }
     let row = |(table, oid, extension): (_, _, Option<Oid>)| {
         Some((
             ObjectAddress::whole(table, oid),
@@ -205,24 +215,24 @@ fn depend_rows(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         _ => catalog.own_objects().collect(),
     };
     objects.retain(|object| object.oid() >= oids::FIRST_USER);
-    let own = |object: &Object| {
-        Vec::from_iter(
-            object
-                .dependencies()
-                .into_iter()
-                .filter_map(|it| translate(catalog, object, it))
-                .chain(internal_dependencies(object)),
-        )
+    let is_selected = |(from, to, _): &DependRow| match key {
+        Key::Oid("objid", oid) => from.oid == oid,
+        Key::Oid(_, oid) => to.oid == oid,
+        _ => true,
     };
-    let mut depend_rows: Vec<_> = objects.into_iter().flat_map(own).collect();
-    depend_rows.extend(extension_members(catalog, key));
-    depend_rows.sort_unstable_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
+    let mut depend_rows = extension_members(catalog, key);
+    for object in objects {
+        let translated = object.dependencies().into_iter().filter_map(|it| translate(catalog, object, it));
+        depend_rows.extend(translated.chain(internal_dependencies(object)).filter(is_selected));
+    }
+    // The rows are nearly in order already, and a merge sort makes use of that.
+    depend_rows.sort_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
     depend_rows.dedup();
     depend_rows
 }
 
 virtual_table! {
-    PG_DEPEND = table "pg_depend" 2608, keys [objid, refobjid];
+    PG_DEPEND = table "pg_depend" 2608, keys [objid, refobjid], about 10000 rows;
     |catalog, key| for (from, to, kind) in depend_rows(catalog, key) => {
         classid: OID = from.class,
         objid: OID = from.oid,
@@ -290,7 +300,7 @@ virtual_table! {
 }
 
 virtual_table! {
-    PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid];
+    PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid], about 10 rows;
     |catalog, key| for (address, comment) in comments(catalog, key, true) => {
         objoid: OID = address.oid,
         classoid: OID = address.class,

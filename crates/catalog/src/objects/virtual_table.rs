@@ -21,30 +21,63 @@ pub struct VirtualTable {
     pub columns: &'static [(&'static str, Type)],
     /// The columns that `scan` can look rows up by, best first.
     pub keys: &'static [&'static str],
+    /// About how many rows it has in a database of a few hundred tables.
+    pub typical_rows: u32,
     pub scan: fn(&mut VirtualScan<'_>) -> Result<()>,
 }
 
 /// One reading of a virtual table.
 pub struct VirtualScan<'a> {
-    pub table: Oid,
+    pub table: &'static VirtualTable,
     pub catalog: &'a Catalog,
     pub engine: &'a Engine,
     pub env: &'a mut dyn Env,
     /// One of the table's `keys`, and the value that it must have. Only a hint: the rows are filtered again.
     pub key: Option<(&'static str, &'a Value)>,
-    /// For each column, whether anything reads it.
-    pub wanted: &'a [bool],
-    /// The rows so far, one after another.
-    pub values: &'a mut Vec<Value>,
+    /// Columns by position, each with the integers that it may hold. Another hint, which saves computing the rest of a row.
+    pub allowed: &'a [(usize, Vec<i64>)],
+    /// The positions of the columns that are wanted. There is at least one.
+    pub wanted: &'a [usize],
+    /// The wanted columns of the rows so far, one row after another.
+    pub cells: &'a mut Vec<Value>,
+}
+
+impl VirtualScan<'_> {
+    /// Adds a row, unless a hint rules it out. `column` computes the value at a position.
+    #[inline]
+    pub fn add_row(&mut self, mut column: impl FnMut(usize, &mut dyn Env) -> Result<Value>) -> Result<()> {
+        self.env.yield_point()?;
+        for (position, allowed) in self.allowed {
+            if !matches!(column(*position, self.env)?, Value::Int(n) if allowed.contains(&n)) {
+                return Ok(());
+            }
+        }
+        for &position in self.wanted {
+            self.cells.push(column(position, self.env)?);
+        }
+        Ok(())
+    }
 }
 
 impl VirtualTable {
+    pub const DEFAULT_ROWS: u32 = 1000;
+
     /// A view whose rows only the session knows. It gives them in an [upcall](types::Upcalls::scan_view).
     pub const fn of_session(oid: Oid, name: &'static str, columns: &'static [(&'static str, Type)]) -> VirtualTable {
         let scan = |scan: &mut VirtualScan| {
-            scan.env.upcalls()?.scan_view(scan.table, scan.key.map(|(_, key)| key), scan.values)
+            let mut values = Vec::new();
+            scan.env.upcalls()?.scan_view(scan.table.oid, scan.key.map(|(_, key)| key), &mut values)?;
+            values.chunks(scan.table.columns.len()).try_for_each(|row| scan.add_row(|at, _| Ok(row[at].clone())))
         };
-        VirtualTable { oid, name, is_view: true, columns, keys: &[], scan }
+        VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: 500, scan }
+    }
+
+    /// A guess, since virtual tables have no statistics. Those that are not small are taken to grow with the catalog.
+    pub fn estimate_rows(&self, catalog: &Catalog) -> f64 {
+        const TYPICAL_OBJECTS: f64 = 2000.0;
+        let growth =
+            if self.typical_rows < Self::DEFAULT_ROWS { 1.0 } else { catalog.object_count() as f64 / TYPICAL_OBJECTS };
+        f64::from(self.typical_rows) * growth.max(1.0)
     }
 
     pub fn table(&'static self) -> Table {

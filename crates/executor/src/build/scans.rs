@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::{Error, Result};
-use catalog::{Index, IndexLayout, RelationKind};
+use catalog::{Index, IndexLayout};
 use expr::Register;
 use ir::{ColumnId, Expr, ExprKind, TableFunction, TableFunctions, TableRef};
 use planner::plan::{ExclusionAccess, IndexAccess, KeyBound, KeyMatch, KeySearch, Op, Scan, SummaryAccess, TokenTest};
@@ -17,7 +17,6 @@ use crate::aggregate::Signature;
 use crate::cte::CteScan;
 use crate::index::entry::IndexEntry;
 use crate::index::method::key_columns;
-use crate::memory::Charge;
 use crate::operator::Input;
 use crate::scan::bitmap::BitmapScan;
 use crate::scan::exclusion::ExclusionScan;
@@ -26,12 +25,12 @@ use crate::scan::index::{Covering, IndexScan};
 use crate::scan::inverted::{IndexTest, InvertedScan};
 use crate::scan::search::{InList, Match, PrefixColumn, Range, Search};
 use crate::scan::set_functions::{FunctionCall, SetFunctions};
-use crate::scan::source::{Values, VirtualScan};
+use crate::scan::source::Values;
 use crate::scan::summary::{KeyTest, SummaryScan};
 use crate::scan::{RowDecoder, RowIdRangeScan, RowIdScan, SeqScan};
 use crate::write::recheck::TargetTable;
 
-fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
+pub(super) fn wanted(scan: &Scan) -> Vec<(usize, Register)> {
     scan.needed.iter().map(|&position| (position, scan.source.columns[position].index())).collect()
 }
 
@@ -84,18 +83,6 @@ impl Builder<'_> {
                 })
             }
             Op::ExclusionScan(scan, access) => boxed(self.exclusion_scan(scan, access)?),
-            Op::VirtualScan { scan, key } => {
-                let RelationKind::Virtual(table) = scan.source.table.rows else { unreachable!("the table is virtual") };
-                let key = match key {
-                    Some((column, value)) => Some((*column, self.compiler.compile(value)?)),
-                    None => None,
-                };
-                let wanted = wanted(scan);
-                let row_id = scan.source.row_id.index();
-                let charge = Charge::default();
-                let is_wanted = (0..table.columns.len()).map(|position| scan.needed.contains(&position)).collect();
-                boxed(VirtualScan { table, key, wanted, is_wanted, row_id, values: Vec::new(), position: 0, charge })
-            }
             Op::SeqScan(scan) => boxed(self.seq_scan(scan, None)?),
             Op::IndexScan(scan, access) => boxed(self.index_scan(scan, access, None)?),
             Op::SummaryScan(scan, access) => boxed(self.summary_scan(scan, access, None)?),

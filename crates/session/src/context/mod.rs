@@ -24,10 +24,10 @@ use crate::cluster::ConnectionSlot;
 use crate::cluster::maintenance::INTERNAL_PID;
 use crate::protocol::statement::NamedStatement;
 use crate::routines::Routines;
-use crate::routines::nested::BindingVersion;
 use crate::transaction::Transaction;
 use crate::utility::cursors::Cursors;
 use crate::{Client, Cluster, Login};
+use commands::BindingVersion;
 use identity::Identity;
 use monitoring::Activity;
 use notices::Notices;
@@ -108,6 +108,10 @@ pub(crate) struct CallStack {
     /// Whether the statement that a routine runs next may end the transaction.
     pub may_commit: bool,
     pub callers: Vec<commands::CallFrame>,
+    /// Grows with each notice, and each nested statement that calls something volatile.
+    pub effects: u64,
+    /// Whether a STABLE routine has had such an effect in this statement. No result is then reused.
+    pub stable_had_effect: bool,
     /// What a query within a routine's utility statement can name, with their values.
     pub variables: Option<(Arc<binder::Variables>, Vec<types::Value>)>,
 }

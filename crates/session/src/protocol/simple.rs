@@ -54,6 +54,14 @@ impl Session {
                 self.cx.transaction.widen();
             }
             PreparedKind::of(&parsed.statement).admit(&self.cx)?;
+            // A statement that stands alone has tried this already.
+            if script.statements.len() > 1
+                && let Some(completion) =
+                    self.run_by_shape(parsed.text, client).map_err(|error| shifted(error, parsed.offset))?
+            {
+                last = Some(completion);
+                continue;
+            }
             let mut outcome = self.start(&parsed.statement, text, client)?;
             let binary = &outcome.binary();
             if let Some(columns) = outcome.columns() {
@@ -108,7 +116,13 @@ impl Session {
     }
 }
 
-fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
+/// Makes an error's offset in a statement one in its script, where the statement begins at `start`.
+fn shifted(mut error: Error, start: u32) -> Error {
+    error.offset = error.offset.map(|offset| start + offset);
+    error
+}
+
+pub(crate) fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -> Result<Box<PlanHandle>> {
     cx.find_or_make_plan(PlanKey::Fingerprint(fingerprint.key()), |cx| {
         let arena = Arena::new();
         let script = syntax::parse(&arena, text)?;
@@ -125,6 +139,6 @@ fn plan_shape(cx: &mut Context, text: &str, fingerprint: &syntax::Fingerprint) -
 }
 
 /// Whether an error may be due to the literals having become parameters, unlike a lock time-out or a cancel request.
-fn depends_on_text(error: &Error) -> bool {
+pub(crate) fn depends_on_text(error: &Error) -> bool {
     ["0A", "22", "42"].iter().any(|class| error.code.as_str().starts_with(class))
 }
