@@ -17,6 +17,7 @@ use crate::aggregate::Signature;
 use crate::cte::CteScan;
 use crate::index::entry::IndexEntry;
 use crate::index::method::key_columns;
+use crate::memory::Charge;
 use crate::operator::Input;
 use crate::scan::bitmap::BitmapScan;
 use crate::scan::exclusion::ExclusionScan;

@@ -57,19 +57,28 @@ impl Txn {
     pub fn copy_tree(&mut self, source: &Tree, target: &Tree) -> Result<()> {
         let (snapshot, mut loader, mut body) = (self.latest_snapshot(), IndexLoader::new(target), Vec::new());
         let vectors = self.visible_vectors(source, &snapshot)?;
-        source.for_each_entry(|key, value| {
-            if vectors.iter().any(|vector| vector.rows.contains(split_row_id(key).1)) {
-                return Ok(());
-            }
-            let (newest, newest_body) = Version::of(value);
-            newest_body.clone_into(&mut body);
-            let seen = self.seen_version(newest, Some(&mut body), &snapshot)?;
-            let Some(seen) = seen.filter(|seen| !seen.has(Version::DELETED)) else { return Ok(()) };
-            let version = match source.options().kind {
-                TreeKind::Index if body.is_empty() => Version::FROZEN,
-                _ => Version { undo: UndoAddress::NONE, flags: seen.flags & Version::TOASTED, ..seen },
+        let horizon = self.core().commit_log.horizon();
+        source.for_each_leaf(|leaf, first| {
+            let is_settled = |index| {
+                let version = Version::of(leaf.value(index)).0;
+                version.writer < horizon && !version.has(Version::DELETED)
             };
-            version.with_bytes(|header| loader.push_parts(self, key, &[header, &body]))
+            if first == 0 && vectors.is_empty() && leaf.used() > CAPACITY / 2 && (0..leaf.count()).all(is_settled) {
+                return loader.push_leaf(self, leaf);
+            }
+            for (key, value) in (first..leaf.count()).map(|index| leaf.cell(index)) {
+                let (newest, newest_body) = Version::of(value);
+                newest_body.clone_into(&mut body);
+                let seen = self.seen_version(newest, Some(&mut body), &snapshot)?;
+                let is_in_vector = vectors.iter().any(|vector| vector.rows.contains(split_row_id(key).1));
+                let Some(seen) = seen.filter(|seen| !seen.has(Version::DELETED) && !is_in_vector) else { continue };
+                let version = match source.options().kind {
+                    TreeKind::Index if body.is_empty() => Version::FROZEN,
+                    _ => Version { undo: UndoAddress::NONE, flags: seen.flags & Version::TOASTED, ..seen },
+                };
+                version.with_bytes(|header| loader.push_parts(self, key, &[header, &body]))?;
+            }
+            Ok(())
         })?;
         self.release(snapshot);
         loader.finish(self)
@@ -144,17 +153,28 @@ impl IndexLoader {
         Ok(())
     }
 
+    /// Takes a whole leaf as it is.
+    fn push_leaf(&mut self, txn: &mut Txn, leaf: &Page) -> Result<()> {
+        self.flush(txn)?;
+        self.attach(txn, leaf)
+    }
+
     pub fn finish(mut self, txn: &mut Txn) -> Result<()> {
-        if self.leaf.count() > 0 { self.flush(txn) } else { Ok(()) }
+        self.flush(txn)
     }
 
     fn flush(&mut self, txn: &mut Txn) -> Result<()> {
-        txn.prepare_to_write(self.index.options().logged)?;
-        if !self.index.attach_leaf(&self.leaf, &Record::redo_only(self.index.id()).to_vec())? {
-            return Err(out_of_order());
+        if self.leaf.count() > 0 {
+            self.attach(txn, &self.leaf)?;
+            self.leaf.format(PageKind::Node, 0, PageNo(0));
         }
-        self.leaf.format(PageKind::Node, 0, PageNo(0));
         Ok(())
+    }
+
+    fn attach(&self, txn: &mut Txn, leaf: &Page) -> Result<()> {
+        txn.prepare_to_write(self.index.options().logged)?;
+        let is_attached = self.index.attach_leaf(leaf, &Record::redo_only(self.index.id()).to_vec())?;
+        if is_attached { Ok(()) } else { Err(out_of_order()) }
     }
 }
 

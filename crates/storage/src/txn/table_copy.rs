@@ -14,7 +14,7 @@
 use std::sync::atomic::Ordering::{Release, SeqCst};
 
 use base::{Result, RowId, SqlState, Xid};
-use pager::Access;
+use pager::{Access, Page};
 use wal::Purpose;
 
 use super::rewrite::Rewrite;
@@ -267,6 +267,13 @@ fn oldest_snapshot(txn: &Txn) -> Csn {
 impl Tree {
     /// Calls `visit` on the key and the value of every entry, deleted or not, with no latch held.
     pub(super) fn for_each_entry(&self, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+        self.for_each_leaf(|leaf, first| {
+            (first..leaf.count()).map(|index| leaf.cell(index)).try_for_each(|(key, value)| visit(key, value))
+        })
+    }
+
+    /// Calls `visit` on a copy of each leaf, with the first of its slots that an earlier leaf has not had.
+    pub(super) fn for_each_leaf(&self, mut visit: impl FnMut(&Page, usize) -> Result<()>) -> Result<()> {
         let (mut from, mut fence) = (Vec::new(), Vec::new());
         loop {
             runtime::interleave();
@@ -279,9 +286,7 @@ impl Tree {
             let first = leaf.index;
             let is_last = leaf.upper.is_none();
             drop(leaf);
-            for (key, value) in (first..page.count()).map(|index| page.cell(index)) {
-                visit(key, value)?;
-            }
+            visit(&page, first)?;
             if is_last {
                 return Ok(());
             }
