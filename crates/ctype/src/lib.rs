@@ -125,6 +125,14 @@ impl Ctype {
 
     /// Each run of letters and digits starts with a capital.
     pub fn capitalize(self, text: &str) -> String {
+        if text.is_ascii() {
+            let (mut bytes, mut is_in_word) = (text.as_bytes().to_vec(), false);
+            for byte in &mut bytes {
+                *byte = if is_in_word { byte.to_ascii_lowercase() } else { byte.to_ascii_uppercase() };
+                is_in_word = byte.is_ascii_alphanumeric();
+            }
+            return String::from_utf8(bytes).expect("it is still ASCII");
+        }
         let mut out = String::with_capacity(text.len());
         for word in text.split_inclusive(|c| !self.is(CharClass::Alnum, c)) {
             let Some(first) = word.chars().next() else { continue };
@@ -142,9 +150,7 @@ impl Ctype {
             }
             // The whole word is lowered, since a sigma's form depends on what precedes it.
             let skipped = if self == Ctype::Full { first.to_lowercase().len() } else { 1 };
-            if word.is_ascii() {
-                out.extend(word[1..].chars().map(|c| c.to_ascii_lowercase()));
-            } else if word.len() > first.len_utf8() {
+            if word.len() > first.len_utf8() {
                 out.extend(self.lower(word).chars().skip(skipped));
             }
         }

@@ -1,7 +1,9 @@
 //! Searches arrays, and takes items and slices out of them.
 
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 
+use foldhash::quality::RandomState;
 use smallvec::SmallVec;
 use types::{Array, Dimension, Order, Value};
 
@@ -12,53 +14,79 @@ pub(crate) enum Subscript {
     Slice(Option<Register>, Option<Register>),
 }
 
-/// A sort cannot stop to yield, so a longer array is sorted on another thread.
+/// A sort cannot stop to yield, so a longer array is sorted, or hashed, on another thread.
 pub const MAX_WORKER_SORT_ITEMS: usize = 8192;
-/// For a longer array, binary search is quicker than a linear one.
+/// For a longer array, binary search or hashing is quicker than a linear search.
 pub const MAX_UNSORTED_ITEMS: usize = 8;
 
-/// `value = ANY (array)`, for an array that rarely changes. A long array is sorted once, and then binary-searched.
+/// `value = ANY (array)`, for an array that rarely changes. A long array gets a hash table, once.
 pub(crate) struct Membership {
     pub order: Order,
     pub value: Register,
     pub array: Register,
-    /// The array that `sorted` is a copy of.
+    /// The array that `table` was built for.
     pub source: Register,
-    pub sorted: Register,
+    /// A hash table with linear probing, as bytes: its [`Slot`]s, and then whether the array holds a NULL.
+    pub table: Register,
+    pub hasher: RandomState,
     pub out: Register,
-    /// A longer array is sorted.
-    pub max_unsorted_items: usize,
+    /// A longer array is hashed.
+    pub max_scanned_items: usize,
 }
 
+/// The position of an item, counted from 1. Zero in an empty slot.
+type Slot = [u8; 4];
+
 impl Membership {
-    pub fn test(&self, registers: &mut [Value]) {
-        if let Value::Array(array) = &registers[self.array]
-            && array.items.len() > self.max_unsorted_items
-            && !matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
-        {
-            let sort = || {
-                let mut sorted = Array::new(array.element, array.items.clone());
-                sorted.items.sort_unstable_by(|a, b| self.order.compare(a, b));
-                sorted
-            };
-            let sorted = if array.items.len() > MAX_WORKER_SORT_ITEMS { runtime::offload(sort) } else { sort() };
-            (registers[self.source], registers[self.sorted]) = (registers[self.array].clone(), sorted.into());
-        }
+    /// `None` stands for NULL.
+    pub fn test(&self, registers: &mut [Value]) -> Option<bool> {
+        let Value::Array(array) = &registers[self.array] else { return None };
         let value = &registers[self.value];
-        let compare = |item: &Value| self.order.compare(item, value);
-        let (found, has_null) = match &registers[self.array] {
-            Value::Array(array) if array.items.is_empty() => (false, false),
-            Value::Array(_) if value.is_null() => (false, true),
-            Value::Array(array) if array.items.len() <= self.max_unsorted_items => {
-                (array.items.iter().any(|item| compare(item).is_eq()), array.items.iter().any(Value::is_null))
-            }
-            Value::Array(_) => {
-                let sorted = &registers[self.sorted].as_array().items;
-                (sorted.binary_search_by(compare).is_ok(), sorted.last().is_some_and(Value::is_null))
-            }
-            _ => (false, true),
+        let (found, has_null) = if value.is_null() {
+            (false, !array.items.is_empty())
+        } else if array.items.len() <= self.max_scanned_items {
+            (array.items.iter().any(|item| self.order.equals(item, value)), array.items.iter().any(Value::is_null))
+        } else if matches!(&registers[self.source], Value::Array(source) if Arc::ptr_eq(source, array))
+            && let Value::Bytes(table) = &registers[self.table]
+        {
+            let (slots, has_null) = table.as_chunks();
+            (slots[self.probe(slots, &array.items, value)] != Slot::default(), has_null[0] != 0)
+        } else {
+            let build = || self.build_table(&array.items);
+            let table = if array.items.len() > MAX_WORKER_SORT_ITEMS { runtime::offload(build) } else { build() };
+            (registers[self.source], registers[self.table]) = (registers[self.array].clone(), table.into());
+            return self.test(registers);
         };
-        registers[self.out] = (found || !has_null).then_some(found).into();
+        (found || !has_null).then_some(found)
+    }
+
+    fn build_table(&self, items: &[Value]) -> Vec<u8> {
+        let mut table = vec![0; (3 * items.len()).next_power_of_two() * size_of::<Slot>() + 1];
+        let (slots, has_null) = table.as_chunks_mut();
+        for (position, item) in (1u32..).zip(items) {
+            if item.is_null() {
+                has_null[0] = 1;
+            } else {
+                slots[self.probe(slots, items, item)] = position.to_ne_bytes();
+            }
+        }
+        table
+    }
+
+    /// The slot that holds a value, or else the empty one where it belongs.
+    #[inline]
+    fn probe(&self, slots: &[Slot], items: &[Value], value: &Value) -> usize {
+        let mut state = self.hasher.build_hasher();
+        self.order.hash(value, &mut state);
+        let mut at = state.finish() as usize;
+        loop {
+            at &= slots.len() - 1;
+            match u32::from_ne_bytes(slots[at]) as usize {
+                0 => return at,
+                position if self.order.equals(&items[position - 1], value) => return at,
+                _ => at += 1,
+            }
+        }
     }
 }
 

@@ -13,10 +13,10 @@ use types::{Type, TypeDef, Value};
 use crate::array::{MAX_UNSORTED_ITEMS, MAX_WORKER_SORT_ITEMS, Membership, Subscript};
 use crate::invariant::{CacheTag, Invariants};
 use crate::partial::{BLOCK_BYTES, PartialRead};
-use crate::program::{Instruction, Operation, Program, Register};
+use crate::program::{FunctionCall, Instruction, Operation, Program, Register};
 
 /// A register keeps a buffer up to this size between executions, for the next to reuse.
-const MAX_RETAINED_BYTES: usize = 512;
+pub(crate) const MAX_RETAINED_BYTES: usize = 512;
 
 pub struct Registers {
     pub values: Vec<Value>,
@@ -169,6 +169,13 @@ impl Compiler {
         self.registers.values.len() - 1
     }
 
+    /// A register that is not cleared between executions.
+    fn constant(&mut self, value: Value) -> Register {
+        self.registers.values.push(value);
+        self.registers.is_constant.push(true);
+        self.registers.values.len() - 1
+    }
+
     /// Returns the register that holds an expression's value. Columns, parameters and constants need no instructions.
     fn operand(&mut self, expr: &Expr) -> Result<Register> {
         let register = self.unloaded_operand(expr)?;
@@ -183,11 +190,7 @@ impl Compiler {
         Ok(match &expr.strip_relabel().kind {
             ExprKind::Column(id) => self.items.iter().find(|(item, _)| item == id).map_or(id.index(), |found| found.1),
             ExprKind::Param(number) => self.registers.parameters.start + number,
-            ExprKind::Const(value) => {
-                self.registers.values.push(value.clone());
-                self.registers.is_constant.push(true);
-                self.registers.values.len() - 1
-            }
+            ExprKind::Const(value) => self.constant(value.clone()),
             _ if self.invariants.remove(expr.strip_relabel()) => self.emit_invariant(expr)?,
             _ => {
                 let out = self.temporary();
@@ -230,15 +233,21 @@ impl Compiler {
                     }
                     let registers = [column].into_iter().chain(self.operands(others)?).collect();
                     let call = call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?;
-                    compute(Operation::PartialCall { how, call: Box::new(call) })
+                    compute(Operation::PartialCall { how, call })
                 }
                 _ => {
                     let registers = self.operands(args)?;
-                    compute(call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?)
+                    let call = call(function, registers, args.iter().map(|arg| arg.ty).collect(), expr.ty)?;
+                    Instruction::Call { call: Box::new(call), out }
                 }
             },
             ExprKind::CastViaText(arg) => {
-                compute(Operation::ViaText { from: arg.ty.def(), to: expr.ty.def(), arg: self.operand(arg)? })
+                let (from, to, mut arg) = (arg.ty.def(), expr.ty.def(), self.operand(arg)?);
+                if arg == out {
+                    arg = self.temporary();
+                    self.instructions.push(Instruction::Copy { from: out, out: arg });
+                }
+                Instruction::ViaText { from, to, arg, buffer: self.constant(Value::Bytes(Default::default())), out }
             }
             ExprKind::ApplyTypmod { value, explicit } => {
                 self.emit(value, out)?;
@@ -330,8 +339,8 @@ impl Compiler {
             Some(Intrinsic::Integer(arithmetic, width)) => Instruction::Integer { arithmetic, width, args, out },
             Some(Intrinsic::Decimal(arithmetic)) => Instruction::Decimal { arithmetic, args, out },
             None => {
-                let operation = call(function, args.into(), operands.map(|arg| arg.ty).into(), ty)?;
-                Instruction::Compute { operation: Box::new(operation), out }
+                let call = call(function, args.into(), operands.map(|arg| arg.ty).into(), ty)?;
+                Instruction::Call { call: Box::new(call), out }
             }
         };
         self.instructions.push(step);
@@ -392,16 +401,17 @@ impl Compiler {
         match (&array.strip_relabel().kind, operator.intrinsic) {
             (_, Some(Intrinsic::Compare(comparison, order))) if comparison == membership && self.is_fixed(array) => {
                 let array = self.operand(array)?;
-                let (source, sorted) = (self.temporary(), self.temporary());
+                let (source, table) = (self.temporary(), self.temporary());
                 self.instructions.push(Instruction::IsIn(Box::new(Membership {
                     order,
                     value: left.register,
                     array,
                     source,
-                    sorted,
+                    table,
+                    hasher: Default::default(),
                     out,
-                    // A sort does not pay for a single search, but it takes that of a vast array off the worker.
-                    max_unsorted_items: if self.runs_once { 16 * MAX_WORKER_SORT_ITEMS } else { MAX_UNSORTED_ITEMS },
+                    // A table does not pay for a single search, but it takes that of a vast array off the worker.
+                    max_scanned_items: if self.runs_once { 16 * MAX_WORKER_SORT_ITEMS } else { MAX_UNSORTED_ITEMS },
                 })));
                 if quantifier == Quantifier::All {
                     self.instructions.push(Instruction::Not { arg: out, out });
@@ -505,11 +515,11 @@ fn call(
     args: Vec<Register>,
     arg_types: Vec<Type>,
     result_type: Type,
-) -> Result<Operation> {
+) -> Result<FunctionCall> {
     match function.body {
         Body::Scalar(body) => {
             let is_paced = function.needs_pacing(&arg_types);
-            Ok(Operation::Call { function, body, args, arg_types, result_type, is_paced })
+            Ok(FunctionCall { function, body, args, arg_types, result_type, is_paced })
         }
         _ => Err(Error::internal(format!("function {} is called out of its place", function.name))),
     }

@@ -7,9 +7,10 @@ use base::Result;
 use functions::{Arithmetic, Call, Comparison, Function, IntWidth, ScalarFn};
 use smallvec::SmallVec;
 use types::cost::{self, LIGHT_COST};
-use types::{Array, Env, Order, Record, Type, TypeDef, Value};
+use types::{Array, Bytes, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
+use crate::compile::MAX_RETAINED_BYTES;
 use crate::invariant::CacheTag;
 use crate::partial::{Narrowed, PartialRead};
 
@@ -128,6 +129,18 @@ pub(crate) enum Instruction {
         out: Register,
     },
     IsIn(Box<Membership>),
+    Call {
+        call: Box<FunctionCall>,
+        out: Register,
+    },
+    /// A cast by way of the text form, which is printed into `buffer`.
+    ViaText {
+        from: &'static TypeDef,
+        to: &'static TypeDef,
+        arg: Register,
+        buffer: Register,
+        out: Register,
+    },
     Subplan {
         index: usize,
         out: Register,
@@ -138,28 +151,24 @@ pub(crate) enum Instruction {
     },
 }
 
+pub(crate) struct FunctionCall {
+    pub function: &'static Function,
+    pub body: ScalarFn,
+    pub args: Vec<Register>,
+    pub arg_types: Vec<Type>,
+    pub result_type: Type,
+    /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
+    pub is_paced: bool,
+}
+
 /// An operation that is too rare or too costly to gain from an instruction of its own. It is boxed, which keeps instructions
 /// small and the interpreter loop tight.
 pub(crate) enum Operation {
     Null,
-    Call {
-        function: &'static Function,
-        body: ScalarFn,
-        args: Vec<Register>,
-        arg_types: Vec<Type>,
-        result_type: Type,
-        /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
-        is_paced: bool,
-    },
-    /// A `Call` whose first argument may be a reference to a large value.
+    /// A call whose first argument may be a reference to a large value.
     PartialCall {
         how: PartialRead,
-        call: Box<Operation>,
-    },
-    ViaText {
-        from: &'static TypeDef,
-        to: &'static TypeDef,
-        arg: Register,
+        call: FunctionCall,
     },
     /// `equal` holds the result of comparing the two.
     IsDistinct {
@@ -245,7 +254,7 @@ impl Program {
         if let [Instruction::Compare { comparison, order, args: [a, b], .. }] = *self.instructions {
             let registers = cx.parts().0;
             let (a, b) = (&registers[a], &registers[b]);
-            return Ok(!a.is_null() && !b.is_null() && comparison.holds(compare(order, a, b)?));
+            return Ok(!a.is_null() && !b.is_null() && holds(comparison, order, a, b)?);
         }
         Ok(self.value(cx)?.is_true())
     }
@@ -274,7 +283,7 @@ impl Program {
                 Instruction::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
                     (a, b) => {
-                        let holds = comparison.holds(compare(order, a, b)?);
+                        let holds = holds(comparison, order, a, b)?;
                         set_bool(&mut registers[out], holds);
                     }
                 },
@@ -293,7 +302,8 @@ impl Program {
                                 Some(result) => registers[out].set_decimal(result),
                                 None => {
                                     let cost = registers[left].cost() + registers[right].cost();
-                                    registers[out] = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?.into();
+                                    let result = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?;
+                                    registers[out].put(result.into());
                                 }
                             }
                         }
@@ -361,7 +371,14 @@ impl Program {
                     def.apply_typmod(&mut registers[out], typmod, explicit)?
                 }
                 Instruction::Compute { ref operation, out } => registers[out] = operation.compute(registers, env)?,
-                Instruction::IsIn(ref membership) => membership.test(registers),
+                Instruction::IsIn(ref membership) => match membership.test(registers) {
+                    Some(found) => set_bool(&mut registers[membership.out], found),
+                    None => registers[membership.out] = Value::Null,
+                },
+                Instruction::Call { ref call, out } => call.run(registers, env, out)?,
+                Instruction::ViaText { from, to, arg, buffer, out } => {
+                    cast_via_text([from, to], [arg, buffer, out], registers, env)?
+                }
                 Instruction::Subplan { index, out } => {
                     let value = cx.subplan(index)?;
                     cx.parts().0[out] = value;
@@ -373,11 +390,37 @@ impl Program {
 }
 
 #[inline(always)]
-fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
+fn holds(comparison: Comparison, order: Order, a: &Value, b: &Value) -> Result<bool> {
     if let Value::Int(_) = a {
-        return Ok(order.compare(a, b));
+        return Ok(comparison.holds(order.compare(a, b)));
     }
-    cost::run_by_cost(a.cost() + b.cost(), || Ok(order.compare(a, b)))
+    cost::run_by_cost(a.cost() + b.cost(), || match comparison {
+        Comparison::Eq | Comparison::Ne => Ok(order.equals(a, b) == (comparison == Comparison::Eq)),
+        _ => Ok(comparison.holds(order.compare(a, b))),
+    })
+}
+
+fn cast_via_text(
+    [from, to]: [&'static TypeDef; 2],
+    [arg, buffer, out]: [Register; 3],
+    registers: &mut [Value],
+    env: &dyn Env,
+) -> Result<()> {
+    let Ok([value, Value::Bytes(bytes), slot]) = registers.get_disjoint_mut([arg, buffer, out]) else {
+        unreachable!("the compiler gives it three registers, and a buffer in the second")
+    };
+    match value {
+        Value::Null => *slot = Value::Null,
+        Value::Text(text) if from.oid == types::oid::TEXT => to.parse_into(text, env, slot)?,
+        _ => {
+            let parsed = from.to_text_in(value, env, bytes).and_then(|text| to.parse_into(text, env, slot));
+            if bytes.len() > MAX_RETAINED_BYTES {
+                *bytes = Bytes::default();
+            }
+            parsed?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes an array or a record of some registers, within the limits on values.
@@ -404,6 +447,7 @@ pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[
         [] => call(&[]),
         [a] => call(&[&registers[a]]),
         [a, b] => call(&[&registers[a], &registers[b]]),
+        [a, b, c] => call(&[&registers[a], &registers[b], &registers[c]]),
         _ => call(&args.iter().map(|&arg| &registers[arg]).collect::<SmallVec<[_; 8]>>()),
     }
 }
@@ -416,29 +460,41 @@ fn set_bool(slot: &mut Value, value: bool) {
     }
 }
 
-impl Operation {
-    /// Makes a `Call`, with the arguments at these positions among `values`.
-    #[inline]
-    fn call(&self, values: &[Value], args: &[Register], env: &mut dyn Env) -> Result<Value> {
-        let &Operation::Call { function, body, ref arg_types, result_type, is_paced, .. } = self else {
-            unreachable!("it is a call")
+impl FunctionCall {
+    fn run(&self, registers: &mut [Value], env: &mut dyn Env, out: Register) -> Result<()> {
+        let result = match self.args[..] {
+            [a] => self.apply(&[&registers[a]], env),
+            [a, b] => self.apply(&[&registers[a], &registers[b]], env),
+            _ => with_args(registers, &self.args, |args| self.apply(args, env)),
         };
-        if function.strict && any_null(values, args) {
+        // Unlike `?`, matching leaves the value where the function wrote it.
+        match result {
+            Ok(value) => registers[out].put(value),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn apply(&self, args: &[&Value], env: &mut dyn Env) -> Result<Value> {
+        let &FunctionCall { function, body, ref arg_types, result_type, is_paced, .. } = self;
+        if function.strict && args.iter().any(|arg| arg.is_null()) {
             return Ok(Value::Null);
         }
         let mut call = Call { env, function, arg_types, result_type };
-        with_args(values, args, |args| if is_paced { call.scalar(body, args) } else { body(&mut call, args) })
+        if is_paced { call.scalar(body, args) } else { body(&mut call, args) }
     }
+}
 
+impl Operation {
     fn compute(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
             Operation::Null => Value::Null,
-            Operation::Call { args, .. } => return self.call(registers, args, env),
             Operation::PartialCall { how, call } => {
-                let Operation::Call { function, args, .. } = &**call else { unreachable!("it is a call") };
+                let FunctionCall { function, args, .. } = call;
                 let (Value::Large(large), false) = (&registers[args[0]], any_null(registers, args)) else {
-                    return call.call(registers, args, env);
+                    return with_args(registers, args, |args| call.apply(args, env));
                 };
                 let is_text = function.args[0] == Type::TEXT;
                 let values =
@@ -447,15 +503,9 @@ impl Operation {
                         Narrowed::Arguments(values) => values,
                         Narrowed::Not => [large.load(env)?].into_iter().chain(args[1..].iter().map(copy)).collect(),
                     };
-                return call.call(&values, &Vec::from_iter(0..values.len()), env);
+                return call.apply(&Vec::from_iter(&values), env);
             }
-            Operation::ViaText { arg, .. } | Operation::Retype { array: arg, .. } if registers[*arg].is_null() => {
-                Value::Null
-            }
-            Operation::ViaText { from, to, arg } => match &registers[*arg] {
-                Value::Text(text) if from.oid == types::oid::TEXT => to.parse(text, env)?,
-                value => to.parse(&from.to_text(value, env)?, env)?,
-            },
+            Operation::Retype { array, .. } if registers[*array].is_null() => Value::Null,
             Operation::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
                 [false, false] => (!registers[*equal].is_true()).into(),
                 [a, b] => (a != b).into(),

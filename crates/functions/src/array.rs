@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use base::{Result, bail};
-use types::{Append, Array, Dimension, Env, Order, Value};
+use types::{Append, Array, Dimension, Order, Value};
 
 use crate::number::series;
 use crate::{Call, Function, IntWidth, builtins, require_comparable};
@@ -69,7 +69,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             bail!(FEATURE_NOT_SUPPORTED, "removing elements from multidimensional arrays is not supported");
         }
         let order = item_order(call, array, false)?;
-        assemble(array, array.items.chunks(1).filter(|slab| order.compare(&slab[0], args[1]).is_ne()))
+        assemble(array, array.items.chunks(1).filter(|slab| !order.equals(&slab[0], args[1])))
     }
     immutable "array_replace" [call, args] (array: ANYCOMPATIBLEARRAY?, _old: ANYCOMPATIBLE?, _new: ANYCOMPATIBLE?)
         -> ANYCOMPATIBLEARRAY
@@ -77,7 +77,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let Some(mut array) = array.cloned() else { return Ok(Value::Null) };
         let order = item_order(call, &array, false)?;
         for item in &mut array.items {
-            if order.compare(item, args[1]).is_eq() {
+            if order.equals(item, args[1]) {
                 *item = args[2].clone();
             }
         }
@@ -133,12 +133,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let shown = |item| if Value::is_null(item) { (types::Type::TEXT.def(), args[2]) } else { (array.element, item) };
         crate::string::join(array.items.iter().map(shown), delimiter, call.env)?
     }
-    immutable "string_to_array" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT_ARRAY {
-        let items = split(text.unwrap_or_default(), delimiter, null_string, call.env)?;
+    immutable "string_to_array" (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT_ARRAY {
+        let items = split(text.unwrap_or_default(), delimiter, null_string)?;
         text.map(|_| Array::new(types::Type::TEXT.def(), items))
     }
-    immutable "string_to_table" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT rows {
-        split(text.unwrap_or_default(), delimiter, null_string, call.env)?.into_iter().map(Ok)
+    immutable "string_to_table" (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT rows {
+        split(text.unwrap_or_default(), delimiter, null_string)?.into_iter().map(Ok)
     }
     immutable "unnest" [_call, args] (array: ANYARRAY) -> ANYELEMENT rows {
         let shared = args[0].clone();
@@ -198,18 +198,17 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
 }
 
 /// Splits a text at a delimiter, or into characters if there is none.
-fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>, env: &dyn Env) -> Result<Vec<Value>> {
-    let mut items = Vec::new();
-    let mut add = |item: &str| {
-        env.yield_point()?;
-        items.push(Some(item).filter(|&item| Some(item) != null_string).into());
+fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>) -> Result<Vec<Value>> {
+    let mut items = Vec::with_capacity((text.len() / 6).min(1024));
+    let add = |item: &str| {
+        runtime::yield_point()?;
+        items.push(if Some(item) == null_string { Value::Null } else { item.into() });
         types::check_size(size_of_val(&items[..]))
     };
     match delimiter {
         _ if text.is_empty() => {}
         None => text.split_inclusive(|_| true).try_for_each(add)?,
-        Some("") => add(text)?,
-        Some(delimiter) => text.split(delimiter).try_for_each(add)?,
+        Some(delimiter) => crate::string::Fields::new(text, delimiter).try_for_each(add)?,
     }
     Ok(items)
 }
@@ -226,7 +225,7 @@ fn positions<'a>(
     let order = array.map_or(Ok(Order::None), |array| item_order(call, array, false))?;
     Ok(array.into_iter().flat_map(move |array| {
         let subscripts = array.dims.first().map_or(1, |dim| i64::from(dim.lower))..;
-        subscripts.zip(&array.items).filter(move |(_, own)| order.compare(own, item).is_eq()).map(|found| found.0)
+        subscripts.zip(&array.items).filter(move |(_, own)| order.equals(own, item)).map(|found| found.0)
     }))
 }
 
@@ -238,10 +237,15 @@ fn slabs(array: &Array) -> Vec<&[Value]> {
 /// Builds an array with the element type and inner dimensions of `model` from some of its slabs.
 fn assemble<'a>(model: &Array, slabs: impl IntoIterator<Item = &'a [Value]>) -> Array {
     let (mut array, mut len) = (Array::new(model.element, Vec::new()), 0);
+    array.items.reserve_exact(model.items.len());
     for slab in slabs {
-        array.items.extend_from_slice(slab);
+        match slab {
+            [item] => array.items.push(item.clone()),
+            _ => array.items.extend_from_slice(slab),
+        }
         len += 1;
     }
+    array.items.shrink_to_fit();
     if len > 0 {
         array.dims.clone_from(&model.dims);
         array.dims[0].len = len;

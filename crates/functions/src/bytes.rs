@@ -6,8 +6,8 @@ use base::{Error, Result, bail, error};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use crc_fast::CrcAlgorithm;
-use md5::Digest;
-use types::string::{parse_escaped, parse_hex, put_hex};
+use sha2::Digest;
+use types::string::{keyword, parse_escaped, parse_hex, put_hex};
 use types::{Encoding, Env, Value, check_size};
 
 use crate::like::{like, with_escape};
@@ -78,8 +78,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "int4" cast Explicit (bytes: BYTEA) -> INT4 { to_int(bytes, IntWidth::Int4)? as i32 }
     immutable "int8" cast Explicit (bytes: BYTEA) -> INT8 { to_int(bytes, IntWidth::Int8)? }
 
-    immutable "md5" [call] (text: TEXT) -> TEXT { hex(&digest::<md5::Md5>(text.as_bytes(), call.env)?)? }
-    immutable "md5" [call] (bytes: BYTEA) -> TEXT { hex(&digest::<md5::Md5>(bytes, call.env)?)? }
+    immutable "md5" [call] (text: TEXT) -> TEXT { md5(text.as_bytes(), call.env)? }
+    immutable "md5" [call] (bytes: BYTEA) -> TEXT { md5(bytes, call.env)? }
     immutable "sha224" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha224>(bytes, call.env)? }
     immutable "sha256" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha256>(bytes, call.env)? }
     immutable "sha384" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha384>(bytes, call.env)? }
@@ -88,12 +88,14 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "crc32c" (bytes: BYTEA) -> INT8 { crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as i64 }
 
     immutable "encode" [call] (bytes: BYTEA, format: TEXT) -> TEXT {
-        match format.to_ascii_lowercase().as_str() {
+        match &*keyword(format) {
             "hex" => hex(bytes)?,
             "base64" => in_pieces(bytes, BASE64_LINE_BYTES, call.env, |line, out| {
-                STANDARD.encode_string(line, out);
+                let mut encoded = [0; BASE64_LINE_BYTES / 3 * 4];
+                let len = STANDARD.encode_slice(line, &mut encoded).expect("a line fits");
+                out.extend_from_slice(&encoded[..len]);
                 if line.len() == BASE64_LINE_BYTES {
-                    out.push('\n');
+                    out.push(b'\n');
                 }
             })?,
             "escape" => in_pieces(bytes, PIECE_BYTES, call.env, escape)?,
@@ -101,7 +103,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
     }
     immutable "decode" (text: TEXT, format: TEXT) -> BYTEA {
-        match format.to_ascii_lowercase().as_str() {
+        match &*keyword(format) {
             "hex" => parse_hex(text)?,
             "base64" => parse_base64(text)?,
             "escape" => parse_escaped(text.as_bytes())?,
@@ -181,13 +183,25 @@ fn to_int(bytes: &[u8], width: IntWidth) -> Result<i64> {
     Ok(bytes.iter().fold(0, |n, &byte| n << 8 | i64::from(byte)))
 }
 
+/// Passes the bytes to `update`, and yields between pieces.
+fn feed(bytes: &[u8], env: &dyn Env, mut update: impl FnMut(&[u8])) -> Result<()> {
+    for piece in bytes.chunks(PIECE_BYTES) {
+        env.yield_point()?;
+        update(piece);
+    }
+    Ok(())
+}
+
 fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
     let mut state = D::new();
-    for chunk in bytes.chunks(PIECE_BYTES) {
-        env.yield_point()?;
-        state.update(chunk);
-    }
+    feed(bytes, env, |piece| state.update(piece))?;
     Ok(state.finalize().to_vec())
+}
+
+fn md5(bytes: &[u8], env: &dyn Env) -> Result<Value> {
+    let mut state = fast_md5::Md5::new();
+    feed(bytes, env, |piece| state.update(piece))?;
+    hex(&state.finalize())
 }
 
 fn hex(bytes: &[u8]) -> Result<Value> {
@@ -200,22 +214,22 @@ fn hex(bytes: &[u8]) -> Result<Value> {
     types::Text::from_utf8(text).map(Value::Text)
 }
 
-fn in_pieces(bytes: &[u8], size: usize, env: &dyn Env, put: fn(&[u8], &mut String)) -> Result<Value> {
-    let mut out = String::new();
+fn in_pieces(bytes: &[u8], size: usize, env: &dyn Env, put: fn(&[u8], &mut Vec<u8>)) -> Result<Value> {
+    let mut out = Vec::with_capacity(bytes.len().min(PIECE_BYTES) * 3 / 2);
     for piece in bytes.chunks(size) {
         env.yield_point()?;
         put(piece, &mut out);
         check_size(out.len())?;
     }
-    Ok(out.into())
+    types::Text::from_utf8(out).map(Value::Text)
 }
 
-fn escape(bytes: &[u8], out: &mut String) {
+fn escape(bytes: &[u8], out: &mut Vec<u8>) {
     for &byte in bytes {
         match byte {
-            b'\\' => out.push_str("\\\\"),
-            1..128 => out.push(byte.into()),
-            _ => out.push_str(&format!("\\{byte:03o}")),
+            b'\\' => out.extend_from_slice(b"\\\\"),
+            1..128 => out.push(byte),
+            _ => out.extend([b'\\', b'0' + (byte >> 6), b'0' + (byte >> 3 & 7), b'0' + (byte & 7)]),
         }
     }
 }

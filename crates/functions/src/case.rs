@@ -82,13 +82,18 @@ fn convert_by_runs(text: &str, case: Case) -> String {
     }
     let half_done = std::mem::replace(&mut out, String::with_capacity(text.len()));
     let mut rest = half_done.as_str();
-    while let Some(run) = rest.bytes().position(|byte| !byte.is_ascii()) {
+    while let Some(run) = first_non_ascii(rest.as_bytes()) {
         let mut chars = rest[run..].chars();
         out.push_str(&rest[..run]);
         out.extend(chars.next().map(|c| convert_char(Ctype::Simple, c)));
         rest = chars.as_str();
     }
     out + rest
+}
+
+fn first_non_ascii(bytes: &[u8]) -> Option<usize> {
+    let start = 16 * bytes.as_chunks::<16>().0.iter().take_while(|block| block.is_ascii()).count();
+    bytes[start..].iter().position(|byte| !byte.is_ascii()).map(|at| start + at)
 }
 
 /// The length of the next piece to convert. It ends where no letter's case depends on what is across the cut.

@@ -36,7 +36,7 @@ impl Function {
 }
 
 impl Call<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn scalar(&mut self, body: ScalarFn, args: &[&Value]) -> Result<Value> {
         match cost::of_all(args) {
             ..LIGHT_COST => body(self, args),

@@ -1,5 +1,7 @@
 //! Puts values into SQL text, and takes names out of it.
 
+use std::borrow::Cow;
+
 use base::{Result, bail, error};
 use types::{Array, Type, Value, check_size};
 
@@ -70,16 +72,17 @@ fn split_name(text: &str, strict: bool) -> Option<Vec<Value>> {
 /// SQL's `format`. `args[0]` is the template itself, so `%1$s` is `args[1]`.
 fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
     let mut specifiers = SpecifierParser { rest: template, next: 1 };
-    let mut out = String::new();
+    let mut out = String::with_capacity(template.len() + 16 * args.len());
     let text_of = |position: usize| match args.get(position) {
         None => bail!(INVALID_PARAMETER_VALUE, "too few arguments for format()"),
         Some(Value::Null) => Ok(None),
-        Some(value) => call.arg_types[position].def().to_text(value, call.env).map(Some),
+        Some(Value::Text(text)) if call.arg_types[position] == Type::TEXT => Ok(Some(Cow::from(&**text))),
+        Some(value) => call.arg_types[position].def().to_text(value, call.env).map(|text| Some(text.into())),
     };
-    while let Some((plain, rest)) = specifiers.rest.split_once('%') {
+    while let Some(plain) = memchr::memchr(b'%', specifiers.rest.as_bytes()) {
         call.env.yield_point()?;
-        out.push_str(plain);
-        specifiers.rest = rest;
+        out.push_str(&specifiers.rest[..plain]);
+        specifiers.rest = &specifiers.rest[plain + 1..];
         if specifiers.eat('%') {
             out.push('%');
             continue;
@@ -93,11 +96,12 @@ fn format(call: &Call, template: &str, args: &[&Value]) -> Result<String> {
         };
         let text = match (kind, text_of(position)?) {
             ('s', text) => text.unwrap_or_default(),
-            ('L', text) => literal(text.as_deref())?,
-            (_, Some(name)) => syntax::quote_identifier(&name).into(),
+            ('L', text) => literal(text.as_deref())?.into(),
+            (_, Some(name)) => syntax::quote_identifier(&name).into_owned().into(),
             (_, None) => bail!(NULL_VALUE_NOT_ALLOWED, "null values cannot be formatted as an SQL identifier"),
         };
-        let padding = (crate::IntWidth::Int4.check(width.abs())? as usize).saturating_sub(text.chars().count());
+        let least = crate::IntWidth::Int4.check(width.abs())? as usize;
+        let padding = least - text.chars().take(least).count();
         check_size(out.len() + text.len() + padding)?;
         let (before, after) = if on_left || width < 0 { (0, padding) } else { (padding, 0) };
         types::cost::offload_if_heavy(text.len() + padding, || {

@@ -82,8 +82,14 @@ fn with_square(value: &Value) -> Result<[Value; 2]> {
 
 impl Accumulator for ExactVariance {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
-        let [n, square] = with_square(args[0])?;
         self.count += 1;
+        if let Value::Numeric(n) = args[0]
+            && let Some(square) = n.as_decimal().and_then(|n| n.times(n))
+        {
+            self.sum.add(args[0])?;
+            return self.squares.add(&Value::Numeric(square.into()));
+        }
+        let [n, square] = with_square(args[0])?;
         self.sum.add(&n)?;
         self.squares.add(&square)
     }

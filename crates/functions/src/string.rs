@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use base::{Result, bail};
+use memchr::memmem;
 use types::string::{char_offset, clip_name, unpadded};
 use types::{Env, Text, Type, TypeDef, Value, check_size};
 
@@ -55,14 +56,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "bit_length" (text: TEXT) -> INT4 { IntWidth::Int4.check(text.len() as i64 * 8)? }
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4) -> TEXT { overlay(text, new, start, length(new))? }
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4, count: INT4) -> TEXT { overlay(text, new, start, count)? }
-    immutable "translate" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT {
-        let mut replacements = BTreeMap::new();
-        for (old, new) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {
-            call.env.yield_point()?;
-            replacements.entry(old).or_insert(new);
-        }
-        collect(text.chars().filter_map(|c| replacements.get(&c).copied().unwrap_or(Some(c))), call.env)?
-    }
+    immutable "translate" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT { translate(text, from, to, call.env)? }
     immutable "text_pattern_lt" operator "~<~" (a: TEXT, b: TEXT) -> BOOL { a < b }
     immutable "text_pattern_le" operator "~<=~" (a: TEXT, b: TEXT) -> BOOL { a <= b }
     immutable "text_pattern_ge" operator "~>=~" (a: TEXT, b: TEXT) -> BOOL { a >= b }
@@ -99,13 +93,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "lpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, true, call.env)? }
     immutable "rpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, false, call.env)? }
     immutable "split_part" (text: TEXT, separator: TEXT, n: INT4) -> TEXT {
-        let parts = || text.splitn(if separator.is_empty() { 1 } else { usize::MAX }, separator);
+        let mut parts = Fields::new(text, separator);
         let index = match n {
             0 => bail!(INVALID_PARAMETER_VALUE, "field position must not be zero"),
             1.. => n - 1,
-            _ => parts().count() as i64 + n,
+            _ => Fields::new(text, separator).count() as i64 + n,
         };
-        parts().nth(index as usize).unwrap_or("")
+        parts.nth(index as usize).unwrap_or("")
     }
     immutable "to_bin" (n: INT4) -> TEXT { format!("{:b}", n as i32) }
     immutable "to_bin" (n: INT8) -> TEXT { format!("{n:b}") }
@@ -132,7 +126,82 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
 };
 
 fn length(text: &str) -> i64 {
-    text.chars().count() as i64
+    (if text.is_ascii() { text.len() } else { text.chars().count() }) as i64
+}
+
+/// Like [`str::split`], but with vectorized searches. An empty separator does not split.
+pub(crate) struct Fields<'a> {
+    rest: Option<&'a str>,
+    separator: &'a [u8],
+    /// For a separator of several bytes, if the text is long enough to repay preparing the search.
+    finder: Option<Box<memmem::Finder<'a>>>,
+}
+
+impl<'a> Fields<'a> {
+    const BLOCK_BYTES: usize = 128;
+
+    pub fn new(text: &'a str, separator: &'a str) -> Fields<'a> {
+        let finder = (separator.len() > 1 && text.len() >= 64).then(|| memmem::Finder::new(separator).into());
+        Fields { rest: Some(text), separator: separator.as_bytes(), finder }
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = &'a str;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a str> {
+        let rest = self.rest?;
+        let end = match (self.separator, &self.finder) {
+            ([], _) => None,
+            (&[byte], _) => memchr::memchr(byte, rest.as_bytes()),
+            (_, Some(finder)) => finder.find(rest.as_bytes()),
+            (_, None) => memmem::find(rest.as_bytes(), self.separator),
+        };
+        self.rest = end.map(|end| &rest[end + self.separator.len()..]);
+        Some(&rest[..end.unwrap_or(rest.len())])
+    }
+
+    fn nth(&mut self, mut skipped: usize) -> Option<&'a str> {
+        // Counting the separators in a block is quicker than finding each.
+        if let (&[separator], Some(rest)) = (self.separator, self.rest) {
+            let mut start = 0;
+            for block in rest.as_bytes().as_chunks::<{ Fields::BLOCK_BYTES }>().0 {
+                let count = usize::from(block.iter().map(|&byte| u8::from(byte == separator)).sum::<u8>());
+                if count >= skipped {
+                    break;
+                }
+                (start, skipped) = (start + block.len(), skipped - count);
+            }
+            self.rest = Some(&rest[rest.ceil_char_boundary(start)..]);
+        }
+        for _ in 0..skipped {
+            self.next()?;
+        }
+        self.next()
+    }
+}
+
+/// If `from` repeats a character, the first counts.
+fn translate(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<Value> {
+    if from.is_ascii() && to.is_ascii() {
+        // No text holds a zero byte, so that can stand for a deletion.
+        let mut table: [u8; 256] = std::array::from_fn(|byte| byte as u8);
+        for (position, old) in from.bytes().enumerate().rev() {
+            table[usize::from(old)] = to.as_bytes().get(position).copied().unwrap_or(0);
+        }
+        let mut translated = Vec::from_iter(text.bytes().map(|byte| table[usize::from(byte)]));
+        if to.len() < from.len() {
+            translated.retain(|&byte| byte != 0);
+        }
+        return Text::from_utf8(translated).map(Value::Text);
+    }
+    let mut replacements = BTreeMap::new();
+    for (old, new) in from.chars().zip(to.chars().map(Some).chain(std::iter::repeat(None))) {
+        env.yield_point()?;
+        replacements.entry(old).or_insert(new);
+    }
+    collect(text.chars().filter_map(|c| replacements.get(&c).copied().unwrap_or(Some(c))), env).map(Value::from)
 }
 
 fn offset(text: &str, chars: i64) -> usize {
@@ -165,28 +234,36 @@ fn repeat(text: &str, times: usize, env: &dyn Env) -> Result<String> {
 }
 
 fn replace(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<String> {
-    if from.is_empty() {
-        return Ok(text.to_owned());
-    }
+    let mut len = text.len();
     // A result that is too large is refused before any of it is made.
-    let count = text.matches(from).try_fold(0, |count, _| env.yield_point().map(|()| count + 1))?;
-    let len = text.len() - count * from.len() + count * to.len();
-    check_size(len)?;
-    let mut replaced = String::with_capacity(len);
-    for (i, kept) in text.split(from).enumerate() {
-        env.yield_point()?;
-        replaced.extend([if i == 0 { "" } else { to }, kept]);
+    if check_size(text.len().saturating_mul(to.len())).is_err() {
+        let count = Fields::new(text, from).skip(1).try_fold(0, |count, _| env.yield_point().map(|()| count + 1))?;
+        len = len - count * from.len() + count * to.len();
+        check_size(len)?;
+    }
+    let mut replaced = String::with_capacity(len + 2 * to.len().min(16));
+    let mut kept = Fields::new(text, from);
+    replaced.extend(kept.next());
+    for field in kept {
+        runtime::yield_point()?;
+        replaced.push_str(to);
+        replaced.push_str(field);
     }
     Ok(replaced)
 }
 
 fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env) -> Result<&'a str> {
     let mut members = BTreeSet::new();
+    let mut ascii_members = 0u128;
     for c in set.chars() {
-        env.yield_point()?;
-        members.insert(c);
+        runtime::yield_point()?;
+        if c.is_ascii() {
+            ascii_members |= 1 << c as u32;
+        } else {
+            members.insert(c);
+        }
     }
-    let is_member = |c| members.contains(&c);
+    let is_member = |c: char| if c.is_ascii() { ascii_members >> c as u32 & 1 == 1 } else { members.contains(&c) };
     while start && let Some(rest) = text.strip_prefix(is_member) {
         env.yield_point()?;
         text = rest;
@@ -199,7 +276,7 @@ fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env)
 }
 
 fn position(text: &str, part: &str) -> i64 {
-    text.find(part).map_or(0, |at| length(&text[..at]) + 1)
+    memmem::find(text.as_bytes(), part.as_bytes()).map_or(0, |at| length(&text[..at]) + 1)
 }
 
 fn substring(text: &str, start: i64, count: i64) -> Result<&str> {
@@ -224,7 +301,10 @@ fn ilike(text: &str, pattern: &str, call: &Call) -> Result<bool> {
 
 fn concat(a: &str, b: &str) -> Result<String> {
     check_size(a.len() + b.len())?;
-    Ok([a, b].concat())
+    let mut joined = String::with_capacity(a.len() + b.len());
+    joined.push_str(a);
+    joined.push_str(b);
+    Ok(joined)
 }
 
 pub(crate) fn cast_to_text(call: &mut Call, index: usize, value: &Value) -> Result<Option<String>> {
@@ -248,7 +328,7 @@ pub(crate) fn join<'a>(
     separator: &str,
     env: &dyn Env,
 ) -> Result<Value> {
-    let mut joined = Vec::new();
+    let mut joined = Vec::with_capacity(64);
     for (i, (def, item)) in items.filter(|(_, item)| !item.is_null()).enumerate() {
         env.yield_point()?;
         let separator = if i == 0 { "" } else { separator };
@@ -267,6 +347,18 @@ pub(crate) fn join<'a>(
 fn pad(text: &str, width: i64, fill: &str, on_left: bool, env: &dyn Env) -> Result<String> {
     check_size(width.max(0) as usize * char::MAX.len_utf8())?;
     let kept = &text[..offset(text, width)];
-    let padding = fill.chars().cycle().take((width - length(kept)).max(0) as usize);
-    if on_left { collect(padding.chain(kept.chars()), env) } else { collect(kept.chars().chain(padding), env) }
+    let mut missing = if fill.is_empty() { 0 } else { (width - length(kept)).max(0) as usize };
+    let mut padded = String::with_capacity(kept.len() + missing);
+    padded.push_str(if on_left { "" } else { kept });
+    for c in fill.chars().cycle() {
+        if missing == 0 {
+            break;
+        } else if missing.is_multiple_of(PIECE_BYTES) {
+            env.yield_point()?;
+        }
+        padded.push(c);
+        missing -= 1;
+    }
+    padded.push_str(if on_left { kept } else { "" });
+    Ok(padded)
 }

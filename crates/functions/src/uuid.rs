@@ -1,5 +1,6 @@
 //! Makes UUIDs, and reads their parts.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use base::{Error, Result, bail};
@@ -43,10 +44,24 @@ fn version(uuid: &[u8]) -> Option<i64> {
     (uuid[8] >> 6 == 0b10).then_some((uuid[6] >> 4).into())
 }
 
+/// Bytes from the operating system's secure generator. One system call fetches those for many UUIDs.
+fn random_bytes() -> Result<[u8; 16]> {
+    const BATCH: usize = 64;
+    thread_local!(static UNUSED: RefCell<Vec<[u8; 16]>> = const { RefCell::new(Vec::new()) });
+    UNUSED.with_borrow_mut(|unused| {
+        if unused.is_empty() {
+            let mut batch = [[0; 16]; BATCH];
+            getrandom::fill(batch.as_flattened_mut())
+                .map_err(|_| Error::internal("could not generate random values"))?;
+            unused.extend(batch);
+        }
+        Ok(unused.pop().expect("it has been refilled"))
+    })
+}
+
 /// Random, but for the version, the variant, and perhaps the first half.
 fn assemble(version: u8, high: Option<u64>) -> Result<Value> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|_| Error::internal("could not generate random values"))?;
+    let mut bytes = random_bytes()?;
     if let Some(high) = high {
         bytes[..8].copy_from_slice(&high.to_be_bytes());
     }

@@ -1,6 +1,7 @@
 //! [`Json`]: a value or a part of one, whether `json` or `jsonb`, so that a function can be written once for both types.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use base::{Result, bail};
 use types::Value;
@@ -13,11 +14,13 @@ pub(crate) enum Json<'a> {
 }
 
 impl<'a> Json<'a> {
+    #[inline]
     pub fn of(value: &'a Value) -> Self {
         if let Value::Text(text) = value { Json::Text(JsonText::new(text)) } else { Json::Binary(Jsonb::of(value)) }
     }
 
     /// Like [`Json::of`], for a function that decodes strings. It refuses escapes that no text can hold.
+    #[inline]
     pub fn decodable(value: &'a Value) -> Result<Self> {
         if let Value::Text(text) = value {
             json::check_escapes(text)?;
@@ -25,6 +28,7 @@ impl<'a> Json<'a> {
         Ok(Json::of(value))
     }
 
+    #[inline]
     pub fn shape(self) -> JsonType {
         match self {
             Json::Text(json) => json.json_type(),
@@ -33,7 +37,7 @@ impl<'a> Json<'a> {
     }
 
     /// Fails unless the value is of this JSON type. `action` completes the message "cannot ...".
-    pub fn require(self, shape: JsonType, action: &str) -> Result<Self> {
+    pub fn require(self, shape: JsonType, action: impl Display) -> Result<Self> {
         match self.shape() {
             found if found == shape => Ok(self),
             JsonType::Array => bail!(INVALID_PARAMETER_VALUE, "cannot {action} an array"),
@@ -66,10 +70,15 @@ impl<'a> Json<'a> {
     }
 
     /// The value of an object's member. If `json` repeats the key, the last one counts.
+    #[inline]
     pub fn member(self, key: &str) -> Result<Option<Json<'a>>> {
-        if let Json::Binary(json) = self {
-            return Ok(json.member(key).map(Json::Binary));
+        match self {
+            Json::Text(_) => self.last_member(key),
+            Json::Binary(json) => Ok(json.member(key).map(Json::Binary)),
         }
+    }
+
+    fn last_member(self, key: &str) -> Result<Option<Json<'a>>> {
         let mut found = None;
         for member in self.members() {
             runtime::yield_point()?;
@@ -110,7 +119,11 @@ impl<'a> Json<'a> {
 
     /// As `->>` gives it.
     pub fn to_text(self) -> Result<Value> {
-        if self.shape() == JsonType::Null {
+        if let Json::Binary(json) = self
+            && let Some(text) = json.as_str()
+        {
+            Ok(text.into())
+        } else if self.shape() == JsonType::Null {
             Ok(Value::Null)
         } else {
             Ok(match self.unquoted()? {
@@ -131,7 +144,7 @@ impl From<Json<'_>> for Value {
 }
 
 pub(crate) fn printed(json: Jsonb, pretty: bool) -> Result<String> {
-    let mut out = Vec::new();
+    let mut out = Vec::with_capacity(32);
     json::print(json, pretty, &mut out)?;
     Ok(String::from_utf8(out).expect("JSON is printed from strings"))
 }

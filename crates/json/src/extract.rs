@@ -103,7 +103,7 @@ fn follow<'a>(document: &'a Value, path: &Array) -> Result<Option<Json<'a>>> {
 }
 
 fn each(call: &Call, object: &Value, convert: fn(Json) -> Result<Value>) -> Result<Vec<Value>> {
-    let object = Json::decodable(object)?.require(JsonType::Object, &format!("call {} on", call.function.name))?;
+    let object = Json::decodable(object)?.require(JsonType::Object, format_args!("call {} on", call.function.name))?;
     let def = call.result_type.def();
     collect_values(object.members().map(|member| {
         let (key, value) = member?;

@@ -13,6 +13,7 @@ mod path;
 mod populate;
 pub mod sql_json;
 pub mod table;
+mod writer;
 
 use functions::Function;
 pub use modify::ASSIGN;

@@ -78,11 +78,13 @@ fn flat(array: &Array) -> Result<&Array> {
 
 fn concatenate(sides: [Jsonb; 2]) -> Result<Value> {
     JsonbBuilder::build(|out| {
-        if sides.iter().all(|side| side.json_type() == JsonType::Object) {
-            return object_of(sides.into_iter().flat_map(Jsonb::members), out);
+        let are_objects = sides.iter().all(|side| side.json_type() == JsonType::Object);
+        let shape = if are_objects { JsonType::Object } else { JsonType::Array };
+        out.begin();
+        for side in sides {
+            if side.json_type() == shape { out.entries(side.entries()) } else { out.value(side) }
         }
-        let lone = |side: Jsonb<'_>| side.json_type() != JsonType::Array;
-        array_of(sides.into_iter().flat_map(|side| side.elements().chain(lone(side).then_some(side))), out)
+        out.end(shape)
     })
 }
 
@@ -176,7 +178,9 @@ fn change(document: &Value, path: &[Value], how: Change, new: Jsonb) -> Result<V
     } else if path.is_empty() || json.is_empty() && matches!(how, Change::Delete | Change::Set { creates: false }) {
         return Ok(document.clone());
     }
-    JsonbBuilder::build(|out| Editor { path, how, new }.copy(json, 0, out))
+    let mut out = JsonbBuilder::with_capacity(json.bytes().len() + new.bytes().len() + 32);
+    Editor { path, how, new }.copy(json, 0, &mut out)?;
+    out.finish()
 }
 
 /// Copies a document, and makes one change at the end of a path on the way.
@@ -233,22 +237,21 @@ impl Editor<'_> {
     }
 
     fn copy_members(&self, object: Jsonb, key: &str, level: usize, out: &mut JsonbBuilder) -> Result<()> {
-        for (other, value) in object.members() {
-            if other != key {
-                out.member(other, value);
-            }
-        }
-        match (object.member(key), self.how) {
-            (Some(_), Change::Delete) if self.is_last(level) => Ok(()),
+        let (before, old, after) = object.split_at_key(key);
+        out.entries(before);
+        match (old, self.how) {
+            (Some(_), Change::Delete) if self.is_last(level) => {}
             (Some(_), Change::Insert { .. }) if self.is_last(level) => {
-                Err(cannot_replace().hint("Try using the function jsonb_set to replace key value."))
+                return Err(cannot_replace().hint("Try using the function jsonb_set to replace key value."));
             }
-            (None, _) if !self.creates(level) => Ok(()),
-            (old, _) => {
+            (None, _) if !self.creates(level) => {}
+            _ => {
                 out.string(key);
-                self.descend(old, level, out)
+                self.descend(old, level, out)?;
             }
         }
+        out.entries(after);
+        Ok(())
     }
 
     fn copy_elements(&self, array: Jsonb, step: &str, level: usize, out: &mut JsonbBuilder) -> Result<()> {
@@ -285,9 +288,7 @@ impl Editor<'_> {
             (None, _) if self.creates(level) => out.value(self.new),
             (None, _) => {}
         }
-        for element in elements {
-            out.value(element);
-        }
+        out.entries(elements);
         Ok(())
     }
 }

@@ -3,10 +3,10 @@
 use base::{Result, bail, error};
 use bumpalo::Bump;
 use functions::{Call, unlisted};
-use types::json::{self, Jsonb, JsonbView};
+use types::json::{self, JsonType, Jsonb, JsonbView};
 use types::{Env, Record, Type, Value, oid};
 
-use crate::construct::{self, ArrayWriter, Options, Writer};
+use crate::construct::{self, Container, Options};
 use crate::document::Json;
 use crate::path::{self, Evaluator, Item, PathError, PathResult, Variables};
 use crate::{is_data_error, populate};
@@ -28,11 +28,11 @@ unlisted! {
     /// Each row has one field.
     ARRAY_OF_ROWS = {
         stable "json_array" [call] (rows: ANYARRAY) -> JSON {
-            let mut elements = ArrayWriter::new(Options { skips_nulls: true, unique_keys: false });
+            let mut elements = Container::new(JsonType::Array, Type::JSON, "", Options { skips_nulls: true, unique_keys: false });
             for (def, value) in rows.items.iter().flat_map(|row| row.as_record().fields()) {
-                elements.add(value, def.ty(), construct::gap_before(value, def.ty()), call.env)?;
+                elements.add_element(value, def.ty(), construct::gap_before(value, def.ty()), call.env)?;
             }
-            (!rows.items.is_empty()).then(|| elements.finish(Type::JSON)).transpose()?
+            (!rows.items.is_empty()).then(|| elements.finish()).transpose()?
         }
     }
     FROM_UTF8 = { immutable "convert_from" (bytes: BYTEA) -> TEXT { types::string::validate(bytes)? } }
@@ -128,9 +128,8 @@ pub(crate) fn variables<'a>(passing: &Record, env: &mut dyn Env, arena: &'a Bump
         if let Some(moment) = Item::of_moment(value, ty.base(), env) {
             return Ok(moment);
         }
-        let mut text = Vec::new();
-        Writer { env, out: &mut text }.value(value, ty, ",")?;
-        Ok(Item::Json(Jsonb::new(arena.alloc_slice_copy(construct::finish(text, Type::JSONB)?.as_bytes()))))
+        let json = construct::convert(value, ty, Type::JSONB, ",", env)?;
+        Ok(Item::Json(Jsonb::new(arena.alloc_slice_copy(json.as_bytes()))))
     };
     let fields = passing.def.fields().unwrap_or_default().iter().zip(&passing.values);
     fields.map(|(field, value)| item(value, field.ty).map(|item| (field.name, item))).collect()

@@ -50,7 +50,7 @@ impl Table<'_> {
         let arena = Bump::new();
         let evaluator = Evaluator::new(&path, context, Variables::Passed(self.variables), true, self.env, &arena);
         let items = match evaluator.items() {
-            (_, Err(PathError::Suppressible(_))) if !self.raises => Vec::new(),
+            (_, Err(PathError::Suppressible(_))) if !self.raises => Default::default(),
             (items, outcome) => outcome.map(|()| items)?,
         };
         let (depths, slot) = (&self.depths.items, 1 + 2 * number);

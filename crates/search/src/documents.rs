@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use base::{Result, bail};
 use functions::{Function, builtins};
+use smallvec::SmallVec;
 use types::json::{JsonType, Jsonb};
 use types::search::{Position, TsVector, Weight};
 use types::{Env, Value};
@@ -40,7 +41,7 @@ pub(crate) fn of_texts<T: AsRef<str>>(
     const MAX_POSITIONS: usize = 255;
     /// About what the map takes for a lexeme.
     const ENTRY_BYTES: usize = 128;
-    let (mut found, mut offset) = (BTreeMap::<String, Vec<Position>>::new(), 0);
+    let (mut found, mut offset) = (BTreeMap::<String, SmallVec<[Position; 8]>>::new(), 0);
     for text in texts {
         let (mut count, mut has_lexemes) = (0, false);
         for word in language.words(text.as_ref()) {

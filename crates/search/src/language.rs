@@ -4,15 +4,18 @@
 //! if Snowball has not changed it since, and else from `tantivy-stemmers`, which is of that time.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
 use base::{Oid, Result, bail, error};
+use foldhash::HashSet;
+use foldhash::fast::FixedState;
 use frostem::Algorithm;
 use functions::{Function, builtins};
 use tantivy_stemmers::algorithms as older;
 use types::search::MAX_LEXEME_BYTES;
-use types::{Array, Env, Record, Type, Value};
+use types::{Array, Env, Record, Text, Type, Value};
 
 use crate::tokens::{self, TokenKind};
 use Stemmer::{Current, Older};
@@ -146,14 +149,49 @@ impl Language {
     }
 
     /// Normalizes a word into its lexeme. `None` for a stop word.
+    ///
+    /// Stemming is slow, and a few words make up most of any text, so each thread keeps a direct-mapped cache.
     fn lexeme(&self, word: &str) -> Option<String> {
+        const KEPT_WORDS: usize = 1 << 14;
+        const MAX_KEPT_BYTES: usize = 32;
+        #[derive(Clone)]
+        struct Known {
+            dictionary: Oid,
+            lower: Text,
+            lexeme: Option<Text>,
+        }
+        thread_local!(static RECENT: RefCell<Vec<Option<Known>>> = RefCell::new(vec![None; KEPT_WORDS]));
+        let lower = types::DefaultCollation::current().lower(word);
+        if self.stemmer.is_none() || lower.len() > MAX_KEPT_BYTES {
+            return self.lexeme_of_lower_case(lower);
+        }
+        RECENT.with_borrow_mut(|recent| {
+            match &mut recent[FixedState::default().hash_one(&lower) as usize % KEPT_WORDS] {
+                Some(known) if known.dictionary == self.dictionary && *known.lower == *lower => {
+                    let mut lexeme = lower;
+                    known.lexeme.as_deref()?.clone_into(&mut lexeme);
+                    Some(lexeme)
+                }
+                slot => {
+                    let (key, lexeme) = (Text::from(&*lower), self.lexeme_of_lower_case(lower));
+                    *slot = Some(Known {
+                        dictionary: self.dictionary,
+                        lower: key,
+                        lexeme: lexeme.as_deref().map(Text::from),
+                    });
+                    lexeme
+                }
+            }
+        })
+    }
+
+    fn lexeme_of_lower_case(&self, lower: String) -> Option<String> {
         const MAX_STEMMED_BYTES: usize = 1000;
         let stop_words = self.stop_words.get_or_init(|| {
             let &(_, extra, lacking) = AMENDMENTS.iter().find(|it| Some(it.0) == self.code).unwrap_or(&("", "", ""));
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        let lower = types::DefaultCollation::current().lower(word);
         if lower.is_empty() || stop_words.contains(&*lower) {
             return None;
         }

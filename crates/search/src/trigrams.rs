@@ -3,29 +3,53 @@
 //! Each word is put in lower case, with two blanks before it and one after: "Cat" gives "  c", " ca", "cat" and "at ". The
 //! similarity of two texts is the Jaccard index of their sets. "cat" and "cats" share 3 of 6 trigrams, which is 0.5.
 
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
 use base::Result;
-use foldhash::{HashMap, HashMapExt};
 use regexp::Mark;
+use smallvec::{SmallVec, smallvec};
 use types::{Ctype, Env};
 
 pub type Trigram = [char; 3];
 
 const BATCH_TRIGRAMS: usize = 4096;
 const DOT_ABOVE: char = '\u{307}';
+/// What each ASCII character is in a trigram: a letter in lower case, a digit or a blank.
+const ASCII_LETTERS: [u8; 128] = {
+    let (mut letters, mut byte) = ([b' '; 128], 0u8);
+    while byte < 128 {
+        if byte.is_ascii_alphanumeric() {
+            letters[byte as usize] = byte.to_ascii_lowercase();
+        }
+        byte += 1;
+    }
+    letters
+};
 
 /// Visits the trigrams of a text in the order in which they occur, with repeats. A `None` in the text is a wildcard, which
 /// ends a word without padding it.
 #[inline]
 fn each_trigram(text: impl Iterator<Item = Option<char>>, mut visit: impl FnMut(Trigram) -> Result<()>) -> Result<()> {
-    let mut last = [Some(' '); 2];
-    for item in text.chain([Some(' ')]) {
-        let next = item.map(|c| if c.is_alphanumeric() { Ctype::Simple.lower_char(c) } else { ' ' });
-        if let ([Some(a), Some(b)], Some(c)) = (last, next)
-            && (b, c) != (' ', ' ')
-        {
-            visit([a, b, c])?;
+    // No text holds a zero.
+    const WILDCARD: char = '\0';
+    let mut text = text.fuse();
+    let (mut first, mut second, mut has_ended) = (' ', ' ', false);
+    while !has_ended {
+        let next = match text.next() {
+            Some(Some(c)) if c.is_ascii() => ASCII_LETTERS[c as usize].into(),
+            Some(Some(c)) if c.is_alphanumeric() => Ctype::Simple.lower_char(c),
+            Some(Some(_)) => ' ',
+            Some(None) => WILDCARD,
+            None => {
+                has_ended = true;
+                ' '
+            }
+        };
+        if first != WILDCARD && second != WILDCARD && next != WILDCARD && (second, next) != (' ', ' ') {
+            visit([first, second, next])?;
         }
-        last = if next == Some(' ') { [next; 2] } else { [last[1], next] };
+        (first, second) = (if next == ' ' { ' ' } else { second }, next);
     }
     Ok(())
 }
@@ -133,14 +157,50 @@ fn jaccard(common: usize, a: usize, b: usize) -> f32 {
 }
 
 /// Numbers distinct trigrams from zero, in the order in which they come.
-struct Numbering(HashMap<u64, usize>);
+///
+/// It is a hash table with linear probing and multiply-shift hashing. For two names it stays on the stack, and takes a
+/// third of the time that the standard library's does.
+struct Numbering {
+    /// Each holds the number of a trigram plus one, or zero. At most half are in use.
+    slots: SmallVec<[u32; Self::LEAST_SLOTS]>,
+    /// [Packed](pack), by number.
+    trigrams: SmallVec<[u64; Self::LEAST_SLOTS / 2]>,
+    multiplier: u64,
+}
 
 impl Numbering {
-    /// Numbers the trigrams of `first`, and leaves room for those of `second`.
-    fn new(first: &str, second: &str) -> Result<Numbering> {
-        let mut numbering = Numbering(HashMap::with_capacity((first.len() + second.len() + 2).min(BATCH_TRIGRAMS)));
-        numbering.add(first, |_, _| Ok(()))?;
-        Ok(numbering)
+    const LEAST_SLOTS: usize = 256;
+
+    #[inline(always)]
+    fn new() -> Numbering {
+        static MULTIPLIER: LazyLock<u64> = LazyLock::new(|| foldhash::quality::RandomState::default().hash_one(0) | 1);
+        Numbering { slots: SmallVec::from_buf([0; _]), trigrams: SmallVec::new(), multiplier: *MULTIPLIER }
+    }
+
+    fn len(&self) -> usize {
+        self.trigrams.len()
+    }
+
+    /// The slot that holds a trigram, or else the empty one where it belongs.
+    #[inline(always)]
+    fn probe(&self, trigram: u64) -> usize {
+        let (slots, trigrams) = (&self.slots[..], &self.trigrams[..]);
+        let mut at = (trigram.wrapping_mul(self.multiplier) >> (u64::BITS - slots.len().trailing_zeros())) as usize;
+        while slots[at] != 0 && trigrams[slots[at] as usize - 1] != trigram {
+            at = (at + 1) & (slots.len() - 1);
+        }
+        at
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
+        types::check_size(size_of_val(&self.slots[..]) + size_of_val(&self.trigrams[..]))?;
+        self.slots = smallvec![0; 4 * self.slots.len()];
+        for number in 0..self.len() {
+            let at = self.probe(self.trigrams[number]);
+            self.slots[at] = number as u32 + 1;
+        }
+        Ok(())
     }
 
     /// Visits each trigram of a text with its number.
@@ -148,19 +208,31 @@ impl Numbering {
     fn add(&mut self, text: &str, mut visit: impl FnMut(Trigram, usize) -> Result<()>) -> Result<()> {
         let is_long = text.len() > BATCH_TRIGRAMS;
         each_trigram(text.chars().map(Some), |trigram| {
-            let count = self.0.len();
             if is_long {
                 runtime::yield_point()?;
-                types::check_size(count * size_of::<(u64, usize)>())?;
             }
-            visit(trigram, *self.0.entry(pack(trigram)).or_insert(count))
+            let at = self.probe(pack(trigram));
+            let mut number = self.slots[at] as usize;
+            if number == 0 {
+                self.trigrams.push(pack(trigram));
+                number = self.len();
+                self.slots[at] = number as u32;
+                if 2 * number >= self.slots.len() {
+                    self.grow()?;
+                }
+            }
+            visit(trigram, number - 1)
         })
     }
 }
 
+/// Holds something for each trigram of a short text without allocating.
+type PerTrigram<T> = SmallVec<[T; 64]>;
+
 pub fn similarity(a: &str, b: &str) -> Result<f32> {
-    let mut numbering = Numbering::new(a, b)?;
-    let mut is_in_b = vec![false; numbering.0.len()];
+    let mut numbering = Numbering::new();
+    numbering.add(a, |_, _| Ok(()))?;
+    let mut is_in_b: PerTrigram<bool> = smallvec![false; numbering.len()];
     let mut common = 0;
     numbering.add(b, |_, id| {
         if let Some(seen) = is_in_b.get_mut(id) {
@@ -168,7 +240,7 @@ pub fn similarity(a: &str, b: &str) -> Result<f32> {
         }
         Ok(())
     })?;
-    let only_in_b = numbering.0.len() - is_in_b.len();
+    let only_in_b = numbering.len() - is_in_b.len();
     Ok(jaccard(common, is_in_b.len(), common + only_in_b))
 }
 
@@ -184,10 +256,11 @@ struct Occurrence {
 
 /// The greatest similarity of `sought` to a stretch of `text`. If `is_strict`, that must be of whole words.
 pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env) -> Result<f32> {
-    let mut numbering = Numbering::new(sought, text)?;
-    let sought = numbering.0.len();
+    let mut numbering = Numbering::new();
+    numbering.add(sought, |_, _| Ok(()))?;
+    let sought = numbering.len();
     // Each trigram of the text, in order.
-    let mut sequence = Vec::with_capacity((text.len() + 1).min(BATCH_TRIGRAMS));
+    let mut sequence = PerTrigram::new();
     env.yield_point()?;
     numbering.add(text, |trigram, id| {
         let is_sought = id < sought;
@@ -199,7 +272,10 @@ pub fn word_similarity(sought: &str, text: &str, is_strict: bool, env: &dyn Env)
         });
         types::check_size(size_of_val(&sequence[..]))
     })?;
-    let (mut best, mut seen_from) = (0.0f32, vec![usize::MAX; numbering.0.len()]);
+    // A stretch need not go past the last trigram that it may end with.
+    let sequence = &sequence[..sequence.iter().rposition(|it| it.may_end).map_or(0, |last| last + 1)];
+    let mut seen_from: PerTrigram<usize> = smallvec![usize::MAX; numbering.len()];
+    let (mut best, seen_from) = (0.0f32, &mut seen_from[..]);
     for start in (0..sequence.len()).filter(|&start| sequence[start].may_start) {
         let (mut common, mut count) = (0, 0);
         for &Occurrence { id, is_sought, may_end, .. } in &sequence[start..] {
@@ -236,7 +312,7 @@ impl Threshold {
     }
 
     pub fn get(self, env: &dyn Env) -> f64 {
-        env.setting(self.setting()).and_then(|text| text.parse().ok()).unwrap_or(1.0)
+        env.real_setting(self.setting()).unwrap_or(1.0)
     }
 }
 

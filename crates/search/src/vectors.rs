@@ -77,7 +77,7 @@ fn require_no_null(array: &Array, what: &str) -> Result<()> {
 fn weighed(vector: TsVector, weight: Weight, is_meant: impl Fn(&str) -> bool) -> Result<Value> {
     let entry = |lexeme: Lexeme| {
         let weighed = |at: Position| if is_meant(lexeme.word) { Position::new(at.number(), weight) } else { at };
-        lexeme.positions().map(weighed).collect()
+        lexeme.positions().map(weighed).collect::<Vec<_>>()
     };
     TsVector::build(vector.lexemes().map(|lexeme| (lexeme.word.into(), entry(lexeme))))
 }

@@ -329,6 +329,11 @@ impl SessionSettings {
         )
     }
 
+    /// The value of a setting that is a real number.
+    pub fn real(&self, name: &str) -> Option<f64> {
+        if let Value::Float(x) = self.current.0[find(name)?] { Some(x) } else { None }
+    }
+
     /// The name, value and description of each.
     pub fn all(&self, with_confidential: bool) -> impl Iterator<Item = [Value; 3]> {
         let settings = TABLE.iter().zip(&self.current.0);

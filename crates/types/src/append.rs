@@ -38,7 +38,7 @@ impl Append {
                 };
                 let dim = dim.grown(1)?;
                 check_growth(array, std::slice::from_ref(piece))?;
-                let array = unshared(array);
+                let array = unshared(array, 1);
                 array.dims[0] = dim;
                 array.items.push(piece.clone());
             }
@@ -77,16 +77,21 @@ fn concatenate(array: &mut Arc<Array>, piece: &Array) -> Result<()> {
     };
     dims[0] = dims[0].grown(added)?;
     check_growth(array, &piece.items)?;
-    let array = unshared(array);
+    let array = unshared(array, piece.items.len());
     array.dims = dims;
     cost::offload_if_heavy(size_of_val(&piece.items[..]), || array.items.extend_from_slice(&piece.items));
     Ok(())
 }
 
+/// The array, or if it is shared a copy, with room for just so many more items.
 #[inline]
-fn unshared(array: &mut Arc<Array>) -> &mut Array {
+fn unshared(array: &mut Arc<Array>, added: usize) -> &mut Array {
     if Arc::strong_count(array) > 1 {
-        *array = cost::offload_if_heavy(size_of_val(&array.items[..]), || Arc::new(Array::clone(array)));
+        *array = cost::offload_if_heavy(size_of_val(&array.items[..]), || {
+            let mut items = Vec::with_capacity(array.items.len() + added);
+            items.extend_from_slice(&array.items);
+            Arc::new(Array { element: array.element, dims: array.dims.clone(), items })
+        });
     }
     Arc::make_mut(array)
 }

@@ -13,7 +13,7 @@ const INLINE_BYTES: usize = 14;
 /// Like [`str::from_utf8`], but quicker for the short ASCII that most text is.
 #[inline]
 #[allow(unsafe_code)]
-pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
+pub fn as_text(bytes: &[u8]) -> Option<&str> {
     // SAFETY: ASCII is UTF-8.
     if bytes.is_ascii() { Some(unsafe { str::from_utf8_unchecked(bytes) }) } else { str::from_utf8(bytes).ok() }
 }
@@ -41,7 +41,9 @@ impl Bytes {
                 let buffer = Arc::make_mut(shared);
                 buffer.clear();
                 buffer.extend_from_slice(head);
-                buffer.resize(len, b' ');
+                if spaces > 0 {
+                    buffer.resize(len, b' ');
+                }
             }
             _ => self.replace_padded(head, spaces),
         }
@@ -59,6 +61,18 @@ impl Bytes {
     #[inline]
     pub fn assign(&mut self, bytes: &[u8]) {
         self.assign_padded(bytes, 0);
+    }
+
+    /// Becomes empty, and lends out its buffer to be filled. That is the old one, if nobody shares it.
+    #[inline]
+    pub fn refill(&mut self) -> &mut Vec<u8> {
+        if !matches!(&self.0, Repr::Shared(shared) if shared.is_unique()) {
+            self.0 = Repr::Shared(Arc::default());
+        }
+        let Repr::Shared(shared) = &mut self.0 else { unreachable!("it has just got a buffer") };
+        let buffer = Arc::make_mut(shared);
+        buffer.clear();
+        buffer
     }
 
     /// Appends in place if nobody shares the buffer.
@@ -95,19 +109,32 @@ impl Deref for Bytes {
 impl From<&[u8]> for Bytes {
     #[inline]
     fn from(bytes: &[u8]) -> Self {
-        let mut new = Bytes::default();
-        new.assign(bytes);
-        new
+        if bytes.len() > INLINE_BYTES {
+            return Bytes(Repr::Shared(Arc::new(bytes.to_vec())));
+        }
+        // The bytes are gathered in registers, by two reads that may overlap. Copying them into memory piece by piece would
+        // stall the processor when the value is next moved.
+        let len = bytes.len();
+        let word = if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            u128::from(u64::from_le_bytes(head)) | u128::from(u64::from_le_bytes(tail)) << (8 * (len - 8))
+        } else if let (Some(&head), Some(&tail)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            (u64::from(u32::from_le_bytes(head)) | u64::from(u32::from_le_bytes(tail)) << (8 * (len - 4))).into()
+        } else {
+            bytes.iter().rfold(0u32, |word, &byte| word << 8 | u32::from(byte)).into()
+        };
+        Bytes(Repr::Inline { len: len as u8, bytes: *word.to_le_bytes().first_chunk().expect("they fit") })
     }
 }
 
 impl From<Vec<u8>> for Bytes {
+    #[inline]
     fn from(bytes: Vec<u8>) -> Self {
         if bytes.len() <= INLINE_BYTES { Bytes::from(&bytes[..]) } else { Bytes(Repr::Shared(Arc::new(bytes))) }
     }
 }
 
 impl PartialEq for Bytes {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         **self == **other
     }
@@ -178,6 +205,7 @@ impl From<&str> for Text {
 }
 
 impl From<String> for Text {
+    #[inline]
     fn from(text: String) -> Self {
         Text(text.into_bytes().into())
     }

@@ -59,7 +59,8 @@ fn too_large() -> base::Error {
 
 /// Collects the items of an array or the rows of a set, yielding and counting their memory as they come.
 pub fn collect_values(values: impl IntoIterator<Item = Result<Value>>) -> Result<Vec<Value>> {
-    let (mut gathered, mut bytes) = (Vec::new(), 0);
+    let values = values.into_iter();
+    let (mut gathered, mut bytes) = (Vec::with_capacity(values.size_hint().0.min(LIGHT_COST)), 0);
     for value in values {
         runtime::yield_point()?;
         let value = value?;
@@ -129,9 +130,13 @@ pub(crate) fn paced_with(
 }
 
 /// The cost of a call's arguments.
-#[inline]
+#[inline(always)]
 pub fn of_all(values: &[&Value]) -> usize {
-    values.iter().map(|value| value.cost()).sum()
+    let mut total = 0;
+    for value in values {
+        total += value.cost();
+    }
+    total
 }
 
 /// Adds up a compound value. One that shares its parts may be vast, so the walk stops at `limit`.
@@ -169,15 +174,29 @@ impl Meter {
                 return;
             }
             self.total += size_of::<Value>();
-            self.add(part, depth + 1);
+            self.depth = self.depth.max(depth + 1);
+            match part {
+                Value::Int(_) => {}
+                Value::Text(text) => self.total += text.len(),
+                _ => self.add(part, depth + 1),
+            }
         }
     }
 }
 
 impl Value {
     /// An estimate of the work of reading the value once. Counting stops when the value is known to be heavy.
-    #[inline]
+    #[inline(always)]
     pub fn cost(&self) -> usize {
+        match self {
+            Value::Text(text) => text.len(),
+            Value::Int(_) => 0,
+            _ => self.cost_of_any(),
+        }
+    }
+
+    #[inline]
+    fn cost_of_any(&self) -> usize {
         match self {
             Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) | Value::Large(_) => 0,
             Value::Text(text) => text.len(),

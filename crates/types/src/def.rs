@@ -295,6 +295,14 @@ impl TypeDef {
         String::from_utf8(out).map_err(|_| Error::internal("a value's text is not UTF-8"))
     }
 
+    /// Like [`to_text`](Self::to_text), in a buffer that is used again and again.
+    #[inline]
+    pub fn to_text_in<'a>(&self, value: &Value, env: &dyn Env, buffer: &'a mut crate::Bytes) -> Result<&'a str> {
+        let out = buffer.refill();
+        self.print(value, env, out)?;
+        crate::string::as_text(out).ok_or_else(|| Error::internal("a value's text is not UTF-8"))
+    }
+
     /// Reads the binary form.
     #[inline]
     pub fn receive_into(&'static self, bytes: &[u8], slot: &mut Value) -> Result<()> {

@@ -104,6 +104,11 @@ pub trait Env: Send + 'static {
         None
     }
 
+    /// A setting whose value is a real number.
+    fn real_setting(&self, name: &str) -> Option<f64> {
+        self.setting(name)?.parse().ok()
+    }
+
     /// Fails if the setting is not for the current role to see.
     fn check_setting_visible(&self, _setting: &str) -> Result<()> {
         Ok(())

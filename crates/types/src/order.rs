@@ -50,10 +50,29 @@ impl Order {
     pub fn compare(self, a: &Value, b: &Value) -> Ordering {
         match (a, b) {
             (Value::Int(a), Value::Int(b)) if !matches!(self, Order::Unsigned) => a.cmp(b),
+            _ => self.compare_common(a, b),
+        }
+    }
+
+    /// The commonest orders, kept apart from the rest so that they do not pay for its stack frame.
+    fn compare_common(self, a: &Value, b: &Value) -> Ordering {
+        match (a, b) {
+            (Value::Text(a), Value::Text(b)) if matches!(self, Order::Text) => str::cmp(a, b),
+            (Value::Numeric(a), Value::Numeric(b)) => a.cmp(b),
             _ => self.compare_any(a, b),
         }
     }
 
+    /// Whether [`compare`](Self::compare) finds them equal. Texts of different lengths are told apart unread.
+    #[inline(always)]
+    pub fn equals(self, a: &Value, b: &Value) -> bool {
+        match (a, b) {
+            (Value::Text(a), Value::Text(b)) if matches!(self, Order::Text) => a == b,
+            _ => self.compare(a, b).is_eq(),
+        }
+    }
+
+    #[inline(never)]
     fn compare_any(self, a: &Value, b: &Value) -> Ordering {
         match (a, b) {
             (Value::Null, _) | (_, Value::Null) => a.is_null().cmp(&b.is_null()),

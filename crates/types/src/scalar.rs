@@ -245,9 +245,12 @@ pub(crate) static FLOAT: IoFunctions = IoFunctions {
     },
 };
 
-/// The shortest scientific text that reads back as `x`. A large float's shortest digits may lie exactly halfway to its
-/// neighbour, which parsers round differently, so such a float gets more digits.
-fn shortest<F: std::fmt::LowerExp + std::str::FromStr + PartialEq + Copy>(x: F, is_large: bool) -> String {
+/// The shortest text that reads back as `x`, and of two that are as near, the even one (Ryū). A large float's shortest digits
+/// may lie exactly halfway to its neighbour, which parsers round differently, so such a float gets more digits.
+fn shortest<F: ryu::Float + std::fmt::LowerExp + std::str::FromStr + PartialEq>(x: F, is_large: bool) -> String {
+    if !is_large {
+        return ryu::Buffer::new().format_finite(x).to_owned();
+    }
     let text = format!("{x:e}");
     let is_safe = |text: &String| {
         let Some((mantissa, exponent)) = text.split_once('e') else { return false };
@@ -256,7 +259,7 @@ fn shortest<F: std::fmt::LowerExp + std::str::FromStr + PartialEq + Copy>(x: F, 
         let reads_back = |near: u128| format!("{near}e{}", exponent - digits.len() as i32 - 19).parse().ok() == Some(x);
         reads_back(n * 10u128.pow(20) - 1) && reads_back(n * 10u128.pow(20) + 1)
     };
-    if !is_large || is_safe(&text) {
+    if is_safe(&text) {
         return text;
     }
     (0..17).map(|decimals| format!("{x:.decimals$e}")).find(is_safe).unwrap_or(text)
@@ -276,27 +279,42 @@ pub fn print_float(x: f64, single: bool, extra_digits: i32, out: &mut Vec<u8>) {
         return crate::Numeric::from(n).print(out);
     }
     let precision = (if single { 6 } else { 15 } + extra_digits.min(0)).max(1);
-    let scientific = match (extra_digits > 0, single) {
+    let text = match (extra_digits > 0, single) {
         (true, true) => shortest(x.abs() as f32, x.abs() >= (1u64 << f32::MANTISSA_DIGITS) as f64),
         (true, false) => shortest(x.abs(), x.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64),
         (false, _) => format!("{:.*e}", precision as usize - 1, x.abs()),
     };
-    let (mantissa, exponent) = scientific.split_once('e').expect("the format has an exponent");
-    let exponent: i32 = exponent.parse().expect("the exponent is a number");
-    let digits = mantissa[mantissa.len().min(2)..].trim_end_matches('0');
-    let first = &mantissa[..1];
+    let (digits, exponent) = significant_digits(text);
     if x.is_sign_negative() {
         out.push(b'-');
     }
-    let point = |fraction: &str| if fraction.is_empty() { "" } else { "." };
-    if exponent < -4 || exponent >= precision {
-        print_fmt(format_args!("{first}{}{digits}e{exponent:+03}", point(digits)), out);
-    } else if exponent < 0 {
-        print_fmt(format_args!("0.{first:0>0$}{digits}", -exponent as usize), out);
-    } else {
-        let (whole, fraction) = digits.split_at(digits.len().min(exponent as usize));
-        print_fmt(format_args!("{first}{whole:0<0$}{1}{fraction}", exponent as usize, point(fraction)), out);
+    let is_scientific = exponent < -4 || exponent >= precision;
+    let whole_digits = if is_scientific { 1 } else { exponent + 1 };
+    let (whole, fraction) = digits.split_at(digits.len().min(whole_digits.max(0) as usize));
+    out.extend_from_slice(whole);
+    out.resize(out.len() + whole_digits.max(1) as usize - whole.len(), b'0');
+    if !fraction.is_empty() {
+        out.push(b'.');
+        out.resize(out.len() + (-whole_digits).max(0) as usize, b'0');
+        out.extend_from_slice(fraction);
     }
+    if is_scientific {
+        print_fmt(format_args!("e{exponent:+03}"), out);
+    }
+}
+
+/// The digits of a positive number's text, less the zeros at both ends, and the power of ten of the first.
+fn significant_digits(text: String) -> (Vec<u8>, i32) {
+    let end = text.bytes().position(|byte| byte == b'e').unwrap_or(text.len());
+    let exponent: i32 = text.get(end + 1..).map_or(0, |exponent| exponent.parse().expect("it is a number"));
+    let mut digits = text.into_bytes();
+    digits.truncate(end);
+    let point = digits.iter().position(|&byte| byte == b'.').inspect(|&point| _ = digits.remove(point)).unwrap_or(end);
+    while digits.pop_if(|digit| *digit == b'0').is_some() {}
+    let zeros = digits.iter().take_while(|&&digit| digit == b'0').count();
+    digits.drain(..zeros);
+    let power = if digits.is_empty() { 0 } else { exponent + point as i32 - zeros as i32 - 1 };
+    (digits, power)
 }
 
 pub(crate) static VOID: IoFunctions = IoFunctions {

@@ -1,7 +1,10 @@
 //! The character types and `bytea`.
 
+use std::borrow::Cow;
+
 use base::{Error, Result, bail, error};
 
+pub use crate::buffer::as_text;
 use crate::def::{IoFunctions, TypmodFunctions, exact};
 use crate::scalar::print_fmt;
 use crate::{TypeDef, Value, oid};
@@ -14,7 +17,7 @@ pub(crate) const TYPMOD_BIAS: i32 = 4;
 /// Checks text that comes from outside: it is UTF-8, and has no zero byte.
 #[inline]
 pub fn validate(bytes: &[u8]) -> Result<&str> {
-    if let Some(text) = crate::buffer::as_text(bytes)
+    if let Some(text) = as_text(bytes)
         && memchr::memchr(0, bytes).is_none()
     {
         return Ok(text);
@@ -51,12 +54,22 @@ pub(crate) fn unpadded_bytes(mut bytes: &[u8]) -> &[u8] {
     bytes
 }
 
+/// A keyword in lower case, as it nearly always is already.
+#[inline]
+pub fn keyword(word: &str) -> Cow<'_, str> {
+    if word.bytes().any(|byte| byte.is_ascii_uppercase()) { word.to_ascii_lowercase().into() } else { word.into() }
+}
+
 pub fn clip_name(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_NAME_BYTES)]
 }
 
 /// The byte offset after `chars` characters, or the end.
 pub fn char_offset(text: &str, chars: usize) -> usize {
+    let end = chars.min(text.len());
+    if text.as_bytes()[..end].is_ascii() {
+        return end;
+    }
     text.char_indices().nth(chars).map_or(text.len(), |(offset, _)| offset)
 }
 
@@ -162,7 +175,11 @@ pub(crate) static CHAR: IoFunctions = IoFunctions {
 
 pub fn put_hex(bytes: &[u8], out: &mut Vec<u8>) {
     const DIGITS: &[u8; 16] = b"0123456789abcdef";
-    out.extend(bytes.iter().flat_map(|byte| [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]]));
+    let start = out.len();
+    out.resize(start + 2 * bytes.len(), 0);
+    for (pair, byte) in out[start..].as_chunks_mut().0.iter_mut().zip(bytes) {
+        *pair = [DIGITS[usize::from(byte >> 4)], DIGITS[usize::from(byte & 15)]];
+    }
 }
 
 pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
@@ -183,20 +200,19 @@ pub fn parse_hex(text: &str) -> Result<Vec<u8>> {
 
 pub fn parse_escaped(mut text: &[u8]) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(text.len());
-    loop {
-        let (byte, used) = match text {
-            [] => return Ok(bytes),
-            [b'\\', b'\\', ..] => (b'\\', 2),
-            [b'\\', digits @ ..] => match octal_byte(digits) {
-                Some(byte) => (byte, 4),
-                None => bail!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type bytea"),
-            },
-            [byte, ..] => (*byte, 1),
-        };
+    while let Some(plain) = memchr::memchr(b'\\', text) {
         runtime::yield_point()?;
+        let (byte, used) = match &text[plain + 1..] {
+            [b'\\', ..] => (b'\\', 2),
+            digits if let Some(byte) = octal_byte(digits) => (byte, 4),
+            _ => bail!(INVALID_TEXT_REPRESENTATION, "invalid input syntax for type bytea"),
+        };
+        bytes.extend_from_slice(&text[..plain]);
         bytes.push(byte);
-        text = &text[used..];
+        text = &text[plain + used..];
     }
+    bytes.extend_from_slice(text);
+    Ok(bytes)
 }
 
 pub(crate) static BYTEA: IoFunctions = IoFunctions {

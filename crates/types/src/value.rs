@@ -124,6 +124,24 @@ impl Value {
         }
     }
 
+    /// Becomes `new`, which has just been computed. Small values are copied field by field, as they were written: moving
+    /// one whole would stall the processor.
+    #[inline(always)]
+    pub fn put(&mut self, new: Value) {
+        match (&mut *self, &new) {
+            (Value::Int(slot), Value::Int(n)) => *slot = *n,
+            (Value::Bool(slot), Value::Bool(b)) => *slot = *b,
+            (Value::Float(slot), Value::Float(x)) => *slot = *x,
+            (Value::Interval(slot), Value::Interval(span)) => {
+                (slot.months, slot.days, slot.micros) = (span.months, span.days, span.micros);
+            }
+            (Value::Numeric(slot), Value::Numeric(n)) if n.is_inline() => slot.set_inline(n),
+            _ => return *self = new,
+        }
+        // It owns nothing, so there is no need to call its destructor.
+        std::mem::forget(new);
+    }
+
     /// Overwrites the value, reusing its buffer if it has one to itself.
     #[inline]
     pub fn set_text(&mut self, text: &str) {
@@ -208,6 +226,7 @@ conversions! {
     base::Oid: |oid| Value::Int(oid.0.into());
     f64: |x| Value::Float(x);
     Numeric: |n| Value::Numeric(n);
+    Text: |text| Value::Text(text);
     &str: |text| Value::text(text);
     String: |text| Value::text(text);
     &[u8]: |bytes| Value::Bytes(bytes.into());

@@ -30,6 +30,13 @@ pub struct IndexTest {
 /// What one index is asked.
 type Need<'a> = (&'a Tree, &'a TokenQuery);
 
+/// A row that may meet enough of the parts of a [`TokenQuery::AtLeast`].
+struct Candidate {
+    id: RowId,
+    /// How many of the parts that are still unread it can fail.
+    spare: isize,
+}
+
 pub struct InvertedScan {
     pub compute_operands: Program,
     /// The conditions that the table's inverted indexes serve.
@@ -69,21 +76,48 @@ impl InvertedScan {
             TokenQuery::All(parts) => {
                 return self.find_all(&Vec::from_iter(parts.iter().map(|it| (tree, it))), budget, cx);
             }
-            TokenQuery::AtLeast(count, parts) => {
-                let mut count = *count;
-                for part in parts {
-                    // A part that is too common is taken to be met.
-                    match self.find((tree, part), budget - ids.len(), cx)? {
-                        Some(found) => ids.extend(found),
-                        None if count == 1 => return Ok(None),
-                        None => count -= 1,
-                    }
-                }
-                ids.sort();
-                ids = ids.chunk_by(|a, b| a == b).filter(|run| run.len() >= count).map(|run| run[0]).collect();
-            }
+            TokenQuery::AtLeast(count, parts) => return self.find_at_least(*count, tree, parts, budget, cx),
         }
         Ok(Some(ids))
+    }
+
+    /// A part that is too common for the budget is taken to be met, unless reading it costs less than the rows in doubt.
+    fn find_at_least(
+        &self,
+        mut count: usize,
+        tree: &Tree,
+        parts: &[TokenQuery],
+        budget: usize,
+        cx: &mut Context<'_>,
+    ) -> Result<Option<Vec<RowId>>> {
+        // An id is listed once for each part that it meets.
+        let (mut ids, mut common_parts) = (Vec::new(), Vec::new());
+        for part in parts {
+            match self.find((tree, part), budget - ids.len(), cx)? {
+                Some(found) => ids.extend(found),
+                None if count == 1 => return Ok(None),
+                None => {
+                    count -= 1;
+                    common_parts.push(part);
+                }
+            }
+        }
+        ids.sort();
+        let runs = ids.chunk_by(|a, b| a == b).filter(|run| run.len() >= count);
+        let mut candidates =
+            Vec::from_iter(runs.map(|run| Candidate { id: run[0], spare: (run.len() - count) as isize }));
+        for part in common_parts {
+            let in_doubt = candidates.iter().filter(|candidate| candidate.spare == 0).count();
+            let budget = (in_doubt * ENTRIES_PER_ROW).min(most_ids(cx));
+            let Some(found) = self.find((tree, part), budget, cx)? else { continue };
+            let mut found = found.into_iter().peekable();
+            candidates.retain_mut(|candidate| {
+                while found.next_if(|id| *id < candidate.id).is_some() {}
+                candidate.spare -= isize::from(found.peek() != Some(&candidate.id));
+                candidate.spare >= 0
+            });
+        }
+        Ok(Some(candidates.into_iter().map(|candidate| candidate.id).collect()))
     }
 
     fn find_all(&self, parts: &[Need<'_>], budget: usize, cx: &mut Context<'_>) -> Result<Option<Vec<RowId>>> {

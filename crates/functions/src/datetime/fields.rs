@@ -5,7 +5,8 @@ use types::datetime::{
     CivilDate, DAY, HOUR, JULIAN_EPOCH_DAYS, MINUTE, SECOND, TimeTz, UNIX_EPOCH_DAYS, Unit, Zone, combine, is_infinite,
     is_infinite_date, iso_week, iso_weekday, midnight, weekday,
 };
-use types::{Interval, Numeric, Type, Value};
+use types::string::keyword;
+use types::{Interval, Numeric, Value, oid};
 
 use super::zone;
 use super::zones::whole_zone;
@@ -95,14 +96,14 @@ fn unsupported(call: &Call, name: &str) -> Error {
 }
 
 fn unit(call: &Call, name: &str) -> Result<Unit> {
-    match Unit::named(&name.to_ascii_lowercase()) {
+    match Unit::named(&keyword(name)) {
         Some(Unit::Zone | Unit::ZoneHour | Unit::ZoneMinute) => Err(unsupported(call, name)),
         unit => unit.ok_or_else(|| unrecognized(call, name)),
     }
 }
 
 fn part(call: &Call, name: &str, read: impl FnOnce(Field) -> Option<FieldValue>) -> Result<Value> {
-    let field = match name.to_ascii_lowercase().as_str() {
+    let field = match &*keyword(name) {
         "epoch" => Field::Epoch,
         "j" | "jd" | "julian" => Field::Julian,
         "dow" => Field::Weekday,
@@ -112,8 +113,11 @@ fn part(call: &Call, name: &str, read: impl FnOnce(Field) -> Option<FieldValue>)
         "mm" => Field::Unit(Unit::Minute),
         word => Field::Unit(Unit::named(word).ok_or_else(|| unrecognized(call, name))?),
     };
-    let part = read(field).ok_or_else(|| unsupported(call, name))?;
-    if call.result_type == Type::FLOAT8 { Ok(part.to_float().into()) } else { part.to_numeric().map(Value::from) }
+    match read(field) {
+        None => Err(unsupported(call, name)),
+        Some(part) if call.result_type.oid == oid::FLOAT8 => Ok(part.to_float().into()),
+        Some(part) => part.to_numeric(),
+    }
 }
 
 impl FieldValue {
@@ -132,14 +136,15 @@ impl FieldValue {
         })
     }
 
-    fn to_numeric(&self) -> Result<Option<Numeric>> {
-        Ok(Some(match *self {
+    #[inline(always)]
+    fn to_numeric(&self) -> Result<Value> {
+        Ok(Value::Numeric(match *self {
             FieldValue::Whole(n) => n.into(),
             FieldValue::Fine(micros, decimals) => Numeric::new(micros, decimals),
             FieldValue::Epoch(micros) => Numeric::new(micros, 6),
             FieldValue::Julian { day, time } => Numeric::from(time).divided_by(&DAY.into())?.plus(&day.into())?,
             FieldValue::Infinite { negative } => Numeric::infinity(negative),
-            FieldValue::Undefined => return Ok(None),
+            FieldValue::Undefined => return Ok(Value::Null),
         }))
     }
 }
@@ -198,6 +203,7 @@ fn of_zoned_time(field: Field, packed: i64) -> Option<FieldValue> {
     of_time(field, time, Some(offset))
 }
 
+#[inline]
 fn of_timestamp(field: Field, timestamp: i64, zone: Option<&Zone>) -> Option<FieldValue> {
     if is_infinite(timestamp) {
         return Some(of_infinity(field, timestamp < 0));
@@ -242,17 +248,20 @@ fn truncate(unit: Unit, instant: i64, zone: &Zone) -> Result<i64> {
         return combine(0, instant - local.rem_euclid(size));
     }
     let date = local.div_euclid(DAY);
+    match unit {
+        Unit::Day => return zone.instant_of(date, 0),
+        Unit::Week => return zone.instant_of(date - iso_weekday(date) + 1, 0),
+        _ => {}
+    }
     let CivilDate { year, month, .. } = CivilDate::from_days(date);
     let new_year = |year| CivilDate::new(year, 1, 1).days();
     let first_day = match unit {
-        Unit::Week => date - iso_weekday(date) + 1,
-        Unit::Month => CivilDate::new(year, month, 1).days(),
         Unit::Quarter => CivilDate::new(year, month - (month - 1) % 3, 1).days(),
         Unit::Year => new_year(year),
         Unit::Decade => new_year(year - year.rem_euclid(10)),
         Unit::Century => new_year(year - (year - 1).rem_euclid(100)),
         Unit::Millennium => new_year(year - (year - 1).rem_euclid(1000)),
-        _ => date,
+        _ => CivilDate::new(year, month, 1).days(),
     };
     zone.instant_of(first_day, 0)
 }

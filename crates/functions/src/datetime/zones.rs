@@ -55,7 +55,7 @@ pub(super) enum ZoneSpec {
 
 impl ZoneSpec {
     pub fn named(name: &str, call: &Call) -> Result<ZoneSpec> {
-        let abbreviated = Abbreviation::find(&name.to_ascii_lowercase(), zone(call)).map(ZoneSpec::Abbreviated);
+        let abbreviated = Abbreviation::find(name, zone(call)).map(ZoneSpec::Abbreviated);
         let found = abbreviated.or_else(|| Zone::named(name).map(ZoneSpec::Zone));
         found.ok_or_else(|| error!(INVALID_PARAMETER_VALUE, "time zone \"{name}\" not recognized"))
     }

@@ -142,8 +142,8 @@ fn take_literal(text: &mut &str, mut emit: impl FnMut(char, bool)) {
 }
 
 /// What follows the digits of an ordinal number.
-fn ordinal_suffix(digits: &str, case: Case) -> String {
-    case.apply(match digits.as_bytes() {
+fn ordinal_suffix(digits: &[u8], case: Case) -> String {
+    case.apply(match digits {
         [.., b'1', _] => "th",
         [.., b'1'] => "st",
         [.., b'2'] => "nd",

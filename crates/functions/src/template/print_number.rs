@@ -24,8 +24,11 @@ impl Number<'_> {
     /// Multiplied by `10^shift`, and rounded.
     fn fixed(self, shift: usize, decimals: usize) -> Result<String> {
         Ok(match self {
-            Number::Exact(n) if shift == 0 => n.round(decimals as i64)?.to_string(),
-            Number::Exact(n) => n.shifted(shift as i64)?.round(decimals as i64)?.to_string(),
+            Number::Exact(n) => {
+                let mut text = Vec::with_capacity(32);
+                n.shifted(shift as i64)?.round(decimals as i64)?.print(&mut text);
+                String::from_utf8(text).expect("a number is ASCII")
+            }
             Number::Float { x, .. } if x.is_nan() => Numeric::NAN.to_string(),
             Number::Float { x, .. } if x.is_infinite() => Numeric::infinity(x < 0.0).to_string(),
             Number::Float { x, digits } => {
@@ -66,19 +69,20 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
             template.decimals.min(digits.saturating_sub(text.trim_start_matches('-').len()))
         }
     };
-    let mut digits = Digits::new(&template, text.trim_start_matches('-'), text.starts_with('-'), least_decimals);
+    let negative = text.starts_with('-');
+    let mut digits = Digits::new(&template, &text[usize::from(negative)..], negative, least_decimals);
     let mut out = String::with_capacity(template.items.len() + 1);
-    let blank = if template.fill { "" } else { " " };
     env.yield_point()?;
     for &item in &template.items {
         runtime::yield_point()?;
         match item {
             Item::Nine | Item::Zero | Item::Point if template.roman => {}
             Item::Nine | Item::Zero | Item::Point => digits.print_next(item == Item::Zero, &mut out),
-            Item::Comma => out.push_str(if digits.has_started { "," } else { blank }),
+            Item::Comma if digits.has_started => out.push(','),
+            Item::Minus if negative => out.push('-'),
+            Item::Plus if !negative => out.push('+'),
+            Item::Comma | Item::Minus | Item::Plus => pad(template.fill, &mut out),
             Item::Currency => out.push(' '),
-            Item::Minus => out.push_str(if digits.negative { "-" } else { blank }),
-            Item::Plus => out.push_str(if digits.negative { blank } else { "+" }),
             Item::Sign => out.push(digits.sign()),
             Item::Roman(case) => {
                 let numeral =
@@ -90,11 +94,23 @@ pub(super) fn print(number: Number, template: &str, env: &dyn Env) -> Result<Str
             Item::Ordinal(_) if text.parse::<f64>().is_ok_and(|x| !x.is_finite()) => {
                 bail!(INVALID_TEXT_REPRESENTATION, "\"{text}\" is not a number")
             }
-            Item::Ordinal(case) => out += &ordinal_suffix(&text, case),
+            Item::Ordinal(case) => out += &ordinal_suffix(text.as_bytes(), case),
             Item::Literal(c) => out.push(c),
         }
     }
     Ok(out)
+}
+
+/// How many characters come before the point.
+fn whole_len(number: &str) -> usize {
+    number.bytes().take_while(|&byte| byte != b'.').count()
+}
+
+/// Adds the blank that stands for something that is not shown, which FM leaves out.
+fn pad(fill: bool, out: &mut String) {
+    if !fill {
+        out.push(' ');
+    }
 }
 
 /// Fills the digit positions of a template from a number, one at a time, and prints a sign that is anchored to the digits.
@@ -116,7 +132,7 @@ struct Digits<'a> {
 impl<'a> Digits<'a> {
     fn new(template: &'a Template, text: &'a str, negative: bool, least_decimals: usize) -> Digits<'a> {
         let room = template.whole_digits + template.shift.unwrap_or(0);
-        let (text, padding) = match room.checked_sub(text.find('.').unwrap_or(text.len())) {
+        let (text, padding) = match room.checked_sub(whole_len(text)) {
             Some(padding) => (Cow::Borrowed(text), padding),
             None => (
                 format!(
@@ -128,12 +144,12 @@ impl<'a> Digits<'a> {
                 0,
             ),
         };
-        let significant = match template.fill && template.has_point && text.contains('.') {
+        let whole = whole_len(&text);
+        let significant = match template.fill && template.has_point && whole < text.len() {
             true => text.trim_end_matches('0').len().max((template.last_zero + 1).saturating_sub(padding)),
             false => usize::MAX,
         };
         let sign_is_due = !template.has_minus && template.signing != Signing::After;
-        let whole = text.find('.').unwrap_or(text.len());
         let width = padding + whole + usize::from(template.has_point) + text.len().saturating_sub(whole + 1);
         Digits { template, text, width, negative, padding, significant, position: 0, sign_is_due, has_started: false }
     }
@@ -144,35 +160,34 @@ impl<'a> Digits<'a> {
 
     fn print_next(&mut self, keeps_zero: bool, out: &mut String) {
         let Template { fill, signing, first_zero, decimals, .. } = *self.template;
-        let blank = if fill { "" } else { " " };
         let index = self.position.checked_sub(self.padding);
         let pads_with_zero = first_zero.is_some_and(|first| first <= self.position);
         // The zero of 0.5 is not shown, unless nothing would be left.
         let is_lone_zero = index == Some(0) && first_zero.is_none() && decimals > 0 && self.text.starts_with('0');
         let is_hidden = is_lone_zero && self.text.get(..self.significant) != Some("0.");
         if (index.is_some() || pads_with_zero) && !is_hidden && std::mem::take(&mut self.sign_is_due) {
-            out.push_str(match (signing, self.negative) {
-                (Signing::Brackets, true) => "<",
-                (_, true) => "-",
-                (Signing::Before, false) => "+",
-                (_, false) => blank,
-            });
+            match (signing, self.negative) {
+                (Signing::Brackets, true) => out.push('<'),
+                (_, true) | (Signing::Before, false) => out.push(self.sign()),
+                (_, false) => pad(fill, out),
+            }
         }
         self.has_started = false;
         match index.map(|index| (index, self.text.as_bytes().get(index))) {
             None if pads_with_zero => self.print_digit('0', out),
-            None => out.push_str(blank),
+            None => pad(fill, out),
             Some((_, None)) => {}
             Some((_, Some(b'.'))) => out.push('.'),
             Some((index, _)) if index >= self.significant && !keeps_zero => {}
-            Some(_) if is_hidden => out.push_str(blank),
+            Some(_) if is_hidden => pad(fill, out),
             Some((_, Some(&digit))) => self.print_digit(digit.into(), out),
         }
         self.position += 1;
         if self.position == self.width {
             match signing {
                 Signing::After => out.push(self.sign()),
-                Signing::Brackets => out.push_str(if self.negative { ">" } else { blank }),
+                Signing::Brackets if self.negative => out.push('>'),
+                Signing::Brackets => pad(fill, out),
                 _ => {}
             }
         }

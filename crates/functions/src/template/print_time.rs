@@ -3,9 +3,9 @@
 use base::{Result, error};
 use types::datetime::{
     CivilDate, DAY, DAY_NAMES, HOUR, JULIAN_EPOCH_DAYS, MINUTE, MONTH_NAMES, SECOND, Zone, is_infinite, iso_week,
-    iso_weekday, iso_year_start, weekday,
+    iso_weekday, iso_year_start, print_padded, weekday,
 };
-use types::{Env, Interval};
+use types::{Env, Interval, Text};
 
 use super::time::{Field, Item, Pattern, items};
 use super::{Case, ordinal_suffix, roman};
@@ -13,7 +13,6 @@ use super::{Case, ordinal_suffix, roman};
 /// A timestamp or an interval, broken into fields. An interval's may be negative, and its hours are not limited.
 struct BrokenDownTime<'a> {
     date: CivilDate,
-    day_of_year: i64,
     time: i64,
     offset: i64,
     /// For a timestamp with a time zone: that zone, and the timestamp.
@@ -26,7 +25,7 @@ pub(crate) fn print_timestamp(
     zone: Option<&Zone>,
     template: &str,
     env: &dyn Env,
-) -> Result<Option<String>> {
+) -> Result<Option<Text>> {
     if is_infinite(timestamp) {
         return Ok(None);
     }
@@ -34,19 +33,16 @@ pub(crate) fn print_timestamp(
     let instant = zone.map(|zone| (zone, timestamp));
     let date = CivilDate::from_days((timestamp + offset).div_euclid(DAY));
     let time = (timestamp + offset).rem_euclid(DAY);
-    BrokenDownTime { date, day_of_year: date.day_of_year(), time, offset, instant, is_interval: false }
-        .print(template, env)
+    BrokenDownTime { date, time, offset, instant, is_interval: false }.print(template, env)
 }
 
-pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> Result<Option<String>> {
+pub(super) fn print_interval(span: Interval, template: &str, env: &dyn Env) -> Result<Option<Text>> {
     if !span.is_finite() {
         return Ok(None);
     }
     let [year, month, day, ..] = span.parts();
     let date = CivilDate::new(year, month, day);
-    let day_of_year = i64::from(span.months) * 30 + day;
-    BrokenDownTime { date, day_of_year, time: span.micros, offset: 0, instant: None, is_interval: true }
-        .print(template, env)
+    BrokenDownTime { date, time: span.micros, offset: 0, instant: None, is_interval: true }.print(template, env)
 }
 
 /// What a field shows.
@@ -56,59 +52,55 @@ enum Shown {
     Number(i64, usize),
 }
 
-fn push_padded(n: i64, width: usize, out: &mut String) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(n.unsigned_abs());
-    if n < 0 {
-        out.push('-');
-    }
-    for _ in digits.len() + usize::from(n < 0)..width {
-        out.push('0');
-    }
-    out.push_str(digits);
-}
-
 impl BrokenDownTime<'_> {
-    fn print(&self, template: &str, env: &dyn Env) -> Result<Option<String>> {
-        let mut out = String::with_capacity(template.len());
+    fn print(&self, template: &str, env: &dyn Env) -> Result<Option<Text>> {
+        let mut out = Vec::with_capacity(template.len() + 8);
         env.yield_point()?;
         for &item in items(template, false)?.iter() {
             runtime::yield_point()?;
             match item {
-                Item::Separator(c) | Item::Literal(c) => out.push(c),
+                Item::Separator(c) | Item::Literal(c) if c.is_ascii() => out.push(c as u8),
+                Item::Separator(c) | Item::Literal(c) => out.extend(c.encode_utf8(&mut [0; 4]).bytes()),
                 Item::Field(field) => {
                     let start = out.len();
                     match self.field(field)? {
-                        Shown::Text(text) => out.push_str(&text),
-                        Shown::Number(n, width) => push_padded(n, width, &mut out),
+                        Shown::Text(text) => out.extend_from_slice(text.as_bytes()),
+                        Shown::Number(n @ 0.., width) => print_padded(n as u64, width as u32, &mut out),
+                        Shown::Number(n, width) => {
+                            out.push(b'-');
+                            print_padded(n.unsigned_abs(), width.saturating_sub(1) as u32, &mut out);
+                        }
                     }
-                    if field.pattern.is_numeric()
-                        && let Some(case) = field.ordinal
+                    if let Some(case) = field.ordinal
+                        && field.pattern.is_numeric()
                     {
-                        out.push_str(&ordinal_suffix(&out[start..], case));
+                        out.extend(ordinal_suffix(&out[start..], case).bytes());
                     }
                 }
             }
         }
-        Ok((!template.is_empty()).then_some(out))
+        (!template.is_empty()).then(|| Text::from_utf8(out)).transpose()
     }
 
+    #[inline(always)]
     fn field(&self, Field { pattern, case, fill, translate, .. }: Field) -> Result<Shown> {
         use Pattern::*;
         use Shown::{Number, Text};
-        let needs_calendar = matches!(
-            pattern,
-            Era { .. }
-                | MonthName { .. }
-                | DayName { .. }
-                | Weekday
-                | IsoWeekday
-                | ZoneName
-                | ZoneHour
-                | ZoneMinute
-                | Offset
-        );
-        if self.is_interval && needs_calendar {
+        let needs_calendar = || {
+            matches!(
+                pattern,
+                Era { .. }
+                    | MonthName { .. }
+                    | DayName { .. }
+                    | Weekday
+                    | IsoWeekday
+                    | ZoneName
+                    | ZoneHour
+                    | ZoneMinute
+                    | Offset
+            )
+        };
+        if self.is_interval && needs_calendar() {
             return Err(error!(INVALID_DATETIME_FORMAT, "invalid format specification for an interval value")
                 .hint("Intervals are not tied to specific calendar dates."));
         }
@@ -152,10 +144,10 @@ impl BrokenDownTime<'_> {
                 };
                 Text(format!("{:width$}", case.apply(&roman(month)), width = if fill { 0 } else { 4 }))
             }
-            WeekOfYear => padded((self.day_of_year - 1) / 7 + 1, 2),
+            WeekOfYear => padded((self.day_of_year() - 1) / 7 + 1, 2),
             WeekOfMonth => Number((day - 1) / 7 + 1, 0),
             IsoWeek => padded(iso_week(days()).1, 2),
-            DayOfYear => padded(self.day_of_year, 3),
+            DayOfYear => padded(self.day_of_year(), 3),
             IsoDayOfYear => padded(days() - iso_year_start(iso_week(days()).0) + 1, 3),
             Day => padded(day, 2),
             Weekday => Number(weekday(days()) + 1, 0),
@@ -176,6 +168,11 @@ impl BrokenDownTime<'_> {
             Offset => Text(format!("{sign}{:0hours_width$}:{:02}", offset / HOUR, offset % HOUR / MINUTE)),
             Exact => Text(String::new()),
         })
+    }
+
+    fn day_of_year(&self) -> i64 {
+        let CivilDate { year, month, day } = self.date;
+        if self.is_interval { (12 * year + month) * 30 + day } else { self.date.day_of_year() }
     }
 
     fn abbreviation(&self) -> String {

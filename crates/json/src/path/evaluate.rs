@@ -4,6 +4,7 @@ use std::cell::Cell;
 
 use base::error;
 use bumpalo::Bump;
+use smallvec::SmallVec;
 use types::json::{JsonType, Jsonb};
 use types::jsonpath::{Accessor, DEEPEST, Method, Operator, Path, PathNode};
 use types::{Env, Numeric};
@@ -41,7 +42,7 @@ pub(super) struct Scope<'p, 'a> {
 
 #[derive(Default)]
 pub(super) struct ItemSink<'a> {
-    pub items: Vec<Item<'a>>,
+    pub items: Items<'a>,
     wants_one: bool,
 }
 
@@ -61,6 +62,9 @@ impl<'a> ItemSink<'a> {
         Ok(())
     }
 }
+
+/// Most sequences have just one item.
+type Items<'a> = SmallVec<[Item<'a>; 1]>;
 
 fn children(json: Jsonb<'_>) -> impl Iterator<Item = Jsonb<'_>> {
     json.elements().chain(json.members().map(|(_, value)| value))
@@ -90,7 +94,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// All the items of the path. After an error, they are those that came before it.
-    pub fn items(&self) -> (Vec<Item<'a>>, PathResult) {
+    pub fn items(&self) -> (Items<'a>, PathResult) {
         let mut found = ItemSink::default();
         let outcome = self.at_root(|node, scope| self.node(node, &[], scope, &mut found));
         (found.items, outcome)
@@ -102,22 +106,22 @@ impl<'a> Evaluator<'a> {
 
     /// Whether a node yields any item. In strict mode it runs to the end, since a later error must still be raised.
     pub(super) fn yields_any(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<bool> {
-        let mut found = ItemSink { items: Vec::new(), wants_one: self.is_lax() };
+        let mut found = ItemSink { items: Items::new(), wants_one: self.is_lax() };
         self.node(node, &[], scope, &mut found).map(|()| !found.items.is_empty())
     }
 
-    fn sequence(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+    fn sequence(&self, node: &'a PathNode, scope: Scope<'_, 'a>) -> PathResult<Items<'a>> {
         let mut found = ItemSink::default();
         self.node(node, &[], scope, &mut found).map(|()| found.items)
     }
 
     /// In lax mode an operand that is an array stands for its elements.
-    pub(super) fn operand(&self, node: &'a PathNode, unwraps: bool, scope: Scope<'_, 'a>) -> PathResult<Vec<Item<'a>>> {
+    pub(super) fn operand(&self, node: &'a PathNode, unwraps: bool, scope: Scope<'_, 'a>) -> PathResult<Items<'a>> {
         let items = self.sequence(node, scope)?;
         if !unwraps || !self.is_lax() || items.iter().all(Item::is_scalar) {
             return Ok(items);
         }
-        let mut unwrapped = Vec::new();
+        let mut unwrapped = Items::new();
         for item in items {
             match item.container(JsonType::Array) {
                 Some(array) => {

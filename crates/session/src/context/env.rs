@@ -57,6 +57,10 @@ impl Env for Context {
         self.settings.show(name).map(|(_, value)| value)
     }
 
+    fn real_setting(&self, name: &str) -> Option<f64> {
+        self.settings.real(name)
+    }
+
     fn check_setting_visible(&self, setting: &str) -> Result<()> {
         if SessionSettings::is_confidential(setting) && !self.reads_all_settings() {
             return Err(error!(INSUFFICIENT_PRIVILEGE, "permission denied to examine \"{setting}\"").detail(

@@ -22,6 +22,7 @@ impl Interval {
     const NEGATIVE_INFINITY: Interval = Interval { months: i32::MIN, days: i32::MIN, micros: i64::MIN };
 
     /// A finite interval.
+    #[inline]
     pub fn new(months: i128, days: i128, micros: i128) -> Result<Interval> {
         let narrow = || {
             Some(Interval {
@@ -37,6 +38,7 @@ impl Interval {
         if negative { Interval::NEGATIVE_INFINITY } else { Interval::INFINITY }
     }
 
+    #[inline]
     pub fn is_finite(self) -> bool {
         self != Interval::INFINITY && self != Interval::NEGATIVE_INFINITY
     }
@@ -56,6 +58,7 @@ impl Interval {
         if self.is_finite() { Interval::new(-months, -days, -micros) } else { Ok(Interval::infinity(micros > 0)) }
     }
 
+    #[inline]
     pub fn plus(self, other: Interval) -> Result<Interval> {
         let (a, b) = (self.wide(), other.wide());
         match (self.is_finite(), other.is_finite()) {
@@ -93,6 +96,7 @@ impl Interval {
     }
 
     /// `later - earlier`, in days of 24 hours and what is left.
+    #[inline]
     pub fn between(later: i64, earlier: i64) -> Result<Interval> {
         if is_infinite(later) || is_infinite(earlier) {
             return if later == earlier { Err(out_of_range()) } else { Ok(Interval::infinity(later < earlier)) };
@@ -109,10 +113,14 @@ impl Interval {
         } else if is_infinite(timestamp) {
             return Ok(timestamp);
         }
-        for (months, days) in [(self.months, 0), (0, self.days)].into_iter().filter(|&step| step != (0, 0)) {
+        if self.months != 0 {
             let local = zone.wall_clock(timestamp);
-            let date = CivilDate::from_days(local.div_euclid(DAY)).plus_months(months.into()).days() + i64::from(days);
-            timestamp = zone.instant_of(date, local.rem_euclid(DAY))?;
+            let date = CivilDate::from_days(local.div_euclid(DAY)).plus_months(self.months.into());
+            timestamp = zone.instant_of(date.days(), local.rem_euclid(DAY))?;
+        }
+        if self.days != 0 {
+            let local = zone.wall_clock(timestamp);
+            timestamp = zone.instant_of(local.div_euclid(DAY) + i64::from(self.days), local.rem_euclid(DAY))?;
         }
         check_timestamp(i128::from(timestamp) + i128::from(self.micros))
     }

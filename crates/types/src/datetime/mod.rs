@@ -24,7 +24,7 @@ pub(crate) use io::{
     DATE, INTERVAL, INTERVAL_FIELDS, PRECISION, TIME, TIME_TZ, TIME_TZ_PRECISION, TIMESTAMP, parse_interval,
 };
 pub use io::{parse_offset, round_micros};
-pub use output::{DateOrder, DateStyle, print_offset, print_xsd};
+pub use output::{DateOrder, DateStyle, print_offset, print_padded, print_xsd};
 pub use unit::Unit;
 pub use zone::{Abbreviation, Observance, Zone};
 
@@ -61,6 +61,7 @@ pub fn clock() -> i64 {
     since_unix.as_secs() as i64 * SECOND + i64::from(since_unix.subsec_micros()) - UNIX_EPOCH_DAYS * DAY
 }
 
+#[inline]
 pub fn is_infinite(timestamp: i64) -> bool {
     timestamp == i64::MIN || timestamp == i64::MAX
 }
@@ -69,6 +70,7 @@ pub fn is_infinite_date(date: i64) -> bool {
     date == i32::MIN.into() || date == i32::MAX.into()
 }
 
+#[inline]
 pub fn check_timestamp(micros: i128) -> Result<i64> {
     match i64::try_from(micros) {
         Ok(timestamp) if TIMESTAMPS.contains(&timestamp) => Ok(timestamp),
@@ -93,6 +95,7 @@ pub fn midnight(date: i64) -> Result<i64> {
 }
 
 /// The timestamp that lies some time, which may be negative, after a finite date's midnight.
+#[inline]
 pub fn combine(date: i64, micros: i64) -> Result<i64> {
     check_timestamp(i128::from(date) * i128::from(DAY) + i128::from(micros))
 }
@@ -153,8 +156,8 @@ pub struct CivilDate {
     pub day: i64,
 }
 
-// The conversions are Howard Hinnant's `days_from_civil` and `civil_from_days`. Years are counted from March, which puts the
-// leap day last, in eras of 400 years, after which the calendar repeats.
+// The conversions are Hinnant's `days_from_civil`, and back by Neri and Schneider's Euclidean affine functions. Years are
+// counted from March, which puts the leap day last, in eras of 400 years, after which the calendar repeats.
 const ERA_DAYS: i64 = 146_097;
 const JANUARY_TO_MARCH_2000: i64 = 60;
 
@@ -163,20 +166,25 @@ impl CivilDate {
         CivilDate { year, month, day }
     }
 
+    #[inline]
     pub const fn days(self) -> i64 {
         let years = self.year - 2000 - (self.month <= 2) as i64;
         let leap_days = years.div_euclid(4) - years.div_euclid(100) + years.div_euclid(400);
         years * 365 + leap_days + (153 * ((self.month + 9) % 12) + 2) / 5 + self.day - 1 + JANUARY_TO_MARCH_2000
     }
 
+    #[inline]
     pub fn from_days(days: i64) -> CivilDate {
-        let days = days - JANUARY_TO_MARCH_2000;
-        let (era, of_era) = (days.div_euclid(ERA_DAYS), days.rem_euclid(ERA_DAYS));
-        let year = (of_era - of_era / 1460 + of_era / 36_524 - of_era / (ERA_DAYS - 1)) / 365;
-        let of_year = of_era - (365 * year + year / 4 - year / 100);
-        let from_march = (5 * of_year + 2) / 153;
-        let month = (from_march + 2) % 12 + 1;
-        CivilDate::new(2000 + era * 400 + year + i64::from(month <= 2), month, of_year - (153 * from_march + 2) / 5 + 1)
+        /// Counting from so many eras earlier keeps every number positive.
+        const ERAS: i64 = 1 << 32;
+        let quarter_days = 4 * (days - JANUARY_TO_MARCH_2000 + ERAS * ERA_DAYS) as u64 + 3;
+        let (century, of_century) = (quarter_days / ERA_DAYS as u64, (quarter_days % ERA_DAYS as u64) as u32 | 3);
+        let (year, of_year) = (of_century / 1461, of_century % 1461 / 4);
+        // The high half is the month, from 3 to 14, and the low half tells the day.
+        let scaled = 2141 * of_year + 197_913;
+        let (month, day) = (i64::from(scaled >> 16), i64::from((scaled & 0xFFFF) / 2141 + 1));
+        let year = 2000 - 400 * ERAS + 100 * century as i64 + i64::from(year);
+        if month > 12 { CivilDate::new(year + 1, month - 12, day) } else { CivilDate::new(year, month, day) }
     }
 
     pub fn is_valid(self) -> bool {

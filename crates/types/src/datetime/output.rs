@@ -24,10 +24,22 @@ pub enum DateOrder {
     Ymd,
 }
 
-fn print_padded(n: u64, width: u32, out: &mut Vec<u8>) {
-    if width == 2 && n < 100 {
-        return out.extend_from_slice(&[b'0' + (n / 10) as u8, b'0' + (n % 10) as u8]);
+#[inline]
+fn two_digits(n: u64) -> [u8; 2] {
+    [b'0' + (n / 10) as u8, b'0' + (n % 10) as u8]
+}
+
+/// With zeros before it, up to a width.
+#[inline(always)]
+pub fn print_padded(n: u64, width: u32, out: &mut Vec<u8>) {
+    match (width, n) {
+        (2, ..100) => out.extend_from_slice(&two_digits(n)),
+        (4, ..10_000) => out.extend_from_slice([two_digits(n / 100), two_digits(n % 100)].as_flattened()),
+        _ => print_any_padded(n, width, out),
     }
+}
+
+fn print_any_padded(n: u64, width: u32, out: &mut Vec<u8>) {
     out.extend((n.checked_ilog10().unwrap_or(0) + 1..width).map(|_| b'0'));
     print_int(n, out);
 }
@@ -77,11 +89,15 @@ pub(super) fn print_clock(micros: u64, hour_width: u32, out: &mut Vec<u8>) {
 /// Seconds that are zero are left out, and then such minutes too unless `with_minutes`.
 pub fn print_offset(offset: i64, with_minutes: bool, out: &mut Vec<u8>) {
     out.push(if offset < 0 { b'-' } else { b'+' });
-    print_clock(offset.unsigned_abs(), 2, out);
-    for _ in usize::from(with_minutes)..2 {
-        if out.ends_with(b":00") {
-            out.truncate(out.len() - 3);
-        }
+    let seconds = (offset / SECOND).unsigned_abs();
+    print_padded(seconds / 3600, 2, out);
+    if with_minutes || !seconds.is_multiple_of(3600) {
+        out.push(b':');
+        print_padded(seconds / 60 % 60, 2, out);
+    }
+    if !seconds.is_multiple_of(60) {
+        out.push(b':');
+        print_padded(seconds % 60, 2, out);
     }
 }
 

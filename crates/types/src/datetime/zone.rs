@@ -2,8 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use base::Result;
@@ -35,9 +33,26 @@ struct Rules {
     /// Each instant at which an abbreviation took on a new meaning.
     history: OnceLock<Vec<(i64, Observance)>>,
     /// The changes of its offset up to [`LAST_NEW_RULE`]. Searching them is far quicker than applying a rule.
-    transitions: OnceLock<Vec<Transition>>,
-    /// How many of them had passed at the last search. Neighbouring rows mostly lie in the same season.
-    last_passed: AtomicUsize,
+    transitions: OnceLock<Transitions>,
+}
+
+#[derive(Debug, Default)]
+struct Transitions {
+    all: Vec<Transition>,
+    /// For each period from the first transition on, how many have passed by its start, on every clock.
+    passed: Vec<u16>,
+}
+
+impl Transitions {
+    /// About seven weeks, so that few periods hold more than one transition.
+    const PERIOD: i64 = 1 << 42;
+
+    fn new(all: Vec<Transition>) -> Transitions {
+        let (Some(first), Some(last)) = (all.first(), all.last()) else { return Transitions::default() };
+        let starts = (first.instant..last.instant + 2 * Self::PERIOD).step_by(Self::PERIOD as usize);
+        let passed = starts.map(|start| all.partition_point(|it| it.instant + it.offset.max(0) <= start) as u16);
+        Transitions { passed: passed.collect(), all }
+    }
 }
 
 #[derive(Debug)]
@@ -48,23 +63,21 @@ struct Transition {
 }
 
 impl Rules {
-    /// The offset after the last transition that `has_passed`. `None` before the first, and after the last.
+    /// The offset after the last transition that `has_passed` at a time. `None` before the first, and after the last.
     #[inline]
-    fn listed_offset(&self, has_passed: impl Fn(&Transition) -> bool) -> Option<i64> {
-        let transitions = self.transitions.get_or_init(|| {
+    fn listed_offset(&self, time: i64, has_passed: impl Fn(&Transition) -> bool) -> Option<i64> {
+        let Transitions { all, passed } = self.transitions.get_or_init(|| {
             let changes = self.zone.following(self.first_instant()).take_while(|it| it.timestamp() < LAST_NEW_RULE);
-            changes.map(|it| Transition { instant: instant_of(it.timestamp()), offset: micros(it.offset()) }).collect()
+            let listed =
+                changes.map(|it| Transition { instant: instant_of(it.timestamp()), offset: micros(it.offset()) });
+            Transitions::new(listed.collect())
         });
-        let last = self.last_passed.load(Relaxed);
-        if let Some([before, after]) = transitions.get(last.wrapping_sub(1)..last + 1)
-            && has_passed(before)
-            && !has_passed(after)
-        {
-            return Some(before.offset);
+        let since_first = u64::try_from(time.checked_sub(all.first()?.instant)?).ok()?;
+        let mut next = usize::from(*passed.get((since_first / Transitions::PERIOD as u64) as usize)?);
+        while has_passed(all.get(next)?) {
+            next += 1;
         }
-        let passed = transitions.partition_point(has_passed);
-        self.last_passed.store(passed, Relaxed);
-        (1..transitions.len()).contains(&passed).then(|| transitions[passed - 1].offset)
+        Some(all[next.checked_sub(1)?].offset)
     }
 
     /// Where to start listing transitions. A POSIX rule has no first year.
@@ -131,12 +144,7 @@ impl Zone {
     }
 
     fn with_rules(zone: TimeZone) -> Zone {
-        Zone(Repr::Rules(Arc::new(Rules {
-            zone,
-            history: OnceLock::new(),
-            transitions: OnceLock::new(),
-            last_passed: 0.into(),
-        })))
+        Zone(Repr::Rules(Arc::new(Rules { zone, history: OnceLock::new(), transitions: OnceLock::new() })))
     }
 
     fn posix(rule: &str) -> Option<Zone> {
@@ -202,10 +210,11 @@ impl Zone {
         }
     }
 
+    #[inline]
     pub fn offset_at(&self, instant: i64) -> i64 {
         match &self.0 {
             Repr::Fixed(offset, _) => *offset,
-            Repr::Rules(rules) if let Some(offset) = rules.listed_offset(|it| it.instant <= instant) => offset,
+            Repr::Rules(rules) if let Some(offset) = rules.listed_offset(instant, |it| it.instant <= instant) => offset,
             Repr::Rules(rules) => micros(rules.zone.to_offset(within_rules(instant))),
         }
     }
@@ -214,7 +223,9 @@ impl Zone {
     pub fn offset_of_local(&self, local: i64) -> i64 {
         match &self.0 {
             Repr::Fixed(offset, _) => *offset,
-            Repr::Rules(rules) if let Some(offset) = rules.listed_offset(|it| it.instant + it.offset <= local) => {
+            Repr::Rules(rules)
+                if let Some(offset) = rules.listed_offset(local, |it| it.instant + it.offset <= local) =>
+            {
                 offset
             }
             Repr::Rules(rules) => {
@@ -228,15 +239,18 @@ impl Zone {
     }
 
     /// The local time of a finite instant, which may lie just outside the range of timestamps.
+    #[inline]
     pub fn wall_clock(&self, instant: i64) -> i64 {
         instant + self.offset_at(instant)
     }
 
     /// The instant of a local time on a finite date.
+    #[inline]
     pub fn instant_of(&self, date: i64, time: i64) -> Result<i64> {
         combine(date, time - self.offset_of_local(date.saturating_mul(DAY).saturating_add(time)))
     }
 
+    #[inline]
     pub fn to_local(&self, instant: i64) -> Result<i64> {
         if is_infinite(instant) { Ok(instant) } else { check_timestamp(self.wall_clock(instant).into()) }
     }
@@ -254,16 +268,17 @@ pub enum Abbreviation {
 }
 
 impl Abbreviation {
-    /// Looks up a word in lower case. What it has meant in the session's zone takes precedence over the fixed list.
+    /// Looks up a word, in any case. What it has meant in the session's zone takes precedence over the fixed list.
     pub fn find(word: &str, session: &Zone) -> Option<Abbreviation> {
         if let Repr::Fixed(offset, Some(label)) = &session.0
             && label.eq_ignore_ascii_case(word)
         {
             return Some(Abbreviation::Fixed { offset: *offset, is_summer: false });
         }
-        if word.contains('/') {
+        if word.bytes().any(|byte| byte == b'/') {
             return None;
         }
+        let word = &*crate::string::keyword(word);
         let mut own = session.history().iter().filter(|(_, used)| used.abbreviation.eq_ignore_ascii_case(word));
         let changing = |zone| Abbreviation::Changing { name: word.to_owned(), zone };
         if let Some(&(_, Observance { offset, is_summer, .. })) = own.next() {
@@ -344,11 +359,10 @@ mod tests {
             let unlisted = Rules {
                 zone: rules.zone.clone(),
                 history: OnceLock::new(),
-                transitions: Vec::new().into(),
-                last_passed: 0.into(),
+                transitions: Transitions::default().into(),
             };
             let unlisted = Zone(Repr::Rules(unlisted.into()));
-            for pair in rules.transitions.get().unwrap().windows(2) {
+            for pair in rules.transitions.get().unwrap().all.windows(2) {
                 for offset in [0, pair[0].offset, pair[1].offset] {
                     for time in [-1, 0].map(|nudge| pair[1].instant + offset + nudge) {
                         assert_eq!(listed.offset_at(time), unlisted.offset_at(time), "{name} at {time}");

@@ -7,9 +7,9 @@ mod print;
 mod text;
 
 use base::{Result, bail};
-pub use binary::{Jsonb, JsonbBuilder, JsonbView};
+pub use binary::{Entries, Jsonb, JsonbBuilder, JsonbView};
 pub(crate) use order::{compare, hash, put_key};
-pub use parse::{MAX_DEPTH, check_escapes, duplicate_key, to_binary, validate};
+pub use parse::{MAX_DEPTH, check_escapes, duplicate_key, parse_into, to_binary, validate};
 pub use print::{print, put_string};
 pub use text::JsonText;
 

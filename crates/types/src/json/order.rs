@@ -13,6 +13,9 @@ fn sorts_first(json: Jsonb) -> bool {
 }
 
 pub(crate) fn compare(a: Jsonb, b: Jsonb, collation: Option<Collation>) -> Ordering {
+    if a.bytes() == b.bytes() {
+        return Ordering::Equal;
+    }
     let compare_nodes = |(a, b): (Jsonb, Jsonb)| match (a.view(), b.view(), collation) {
         (JsonbView::String(a), JsonbView::String(b), Some(collation)) => collation.compare(a, b),
         (a, b, _) => a.cmp(&b),

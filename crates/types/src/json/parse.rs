@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 
 use base::{Error, Result, error};
+use smallvec::SmallVec;
 
 use super::{JsonType, Jsonb, JsonbBuilder};
 use crate::{Numeric, Value};
@@ -101,8 +102,42 @@ pub fn duplicate_key(text: &str) -> Result<Option<String>> {
 }
 
 pub fn to_binary(text: &str) -> Result<Value> {
-    JsonbBuilder::build(|builder| Parser::new(text).document(builder))
+    let mut builder = JsonbBuilder::with_capacity(text.len().min(crate::cost::LIGHT_COST) + 16);
+    parse_into(text, &mut builder)?;
+    builder.finish()
 }
+
+/// Adds the value that a text spells to what is being built.
+pub fn parse_into(text: &str, builder: &mut JsonbBuilder) -> Result<()> {
+    Parser::new(text).document(builder)
+}
+
+pub(super) fn too_deep() -> Error {
+    error!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
+        .detail(format!("JSON cannot be nested more than {MAX_DEPTH} levels deep."))
+}
+
+/// How many bytes come before the first that a string cannot hold as it is: a quote, a backslash or a control character.
+/// It tests eight at a time, as the lanes of one integer (SWAR).
+#[inline]
+pub(super) fn plain_len(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // The lowest lane that is below `limit` gets its high bit set, and no lane before it does.
+    let below = |lanes: u64, limit: u8| lanes.wrapping_sub(ONES * u64::from(limit)) & !lanes & (ONES << 7);
+    let (words, tail) = bytes.as_chunks();
+    for (number, &word) in words.iter().enumerate() {
+        let lanes = u64::from_le_bytes(word);
+        let equal = |byte: u8| below(lanes ^ (ONES * u64::from(byte)), 1);
+        let special = below(lanes, b' ') | equal(b'"') | equal(b'\\');
+        if special != 0 {
+            return 8 * number + special.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + tail.iter().position(|&byte| matches!(byte, ..b' ' | b'"' | b'\\')).unwrap_or(tail.len())
+}
+
+/// The containers that have begun and not ended, outermost first.
+type OpenShapes = SmallVec<[JsonType; 16]>;
 
 pub(super) struct Parser<'a> {
     text: &'a str,
@@ -119,7 +154,7 @@ impl<'a> Parser<'a> {
     }
 
     fn document(mut self, listener: &mut impl Listener<'a>) -> Result<()> {
-        let mut open = Vec::new();
+        let mut open = OpenShapes::new();
         'value: loop {
             runtime::yield_point()?;
             if self.value_start(listener, &mut open)? {
@@ -142,7 +177,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads a scalar, or opens a container. True if a value must follow.
-    fn value_start<L: Listener<'a>>(&mut self, listener: &mut L, open: &mut Vec<JsonType>) -> Result<bool> {
+    fn value_start<L: Listener<'a>>(&mut self, listener: &mut L, open: &mut OpenShapes) -> Result<bool> {
         let (shape, closer) = match self.peek() {
             Some(b'[') => (JsonType::Array, b']'),
             Some(b'{') => (JsonType::Object, b'}'),
@@ -150,8 +185,7 @@ impl<'a> Parser<'a> {
             _ => return self.word().and_then(|(shape, text)| listener.scalar(shape, text)).map(|()| false),
         };
         if open.len() == MAX_DEPTH {
-            return Err(error!(STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
-                .detail(format!("JSON cannot be nested more than {MAX_DEPTH} levels deep.")));
+            return Err(too_deep());
         }
         self.at += 1;
         open.push(shape);
@@ -169,27 +203,34 @@ impl<'a> Parser<'a> {
         if self.eat(b':') { Ok(()) } else { Err(self.expected("\":\"")) }
     }
 
+    #[inline(always)]
     fn byte(&self) -> Option<u8> {
         self.text.as_bytes().get(self.at).copied()
     }
 
+    #[inline(always)]
     fn skip(&mut self, test: impl Fn(u8) -> bool) -> usize {
-        let count = self.text.as_bytes()[self.at..].iter().take_while(|&&byte| test(byte)).count();
-        self.at += count;
-        count
+        let start = self.at;
+        while self.byte().is_some_and(&test) {
+            self.at += 1;
+        }
+        self.at - start
     }
 
-    fn take(&mut self, any_of: &[u8]) -> bool {
-        let found = self.byte().is_some_and(|byte| any_of.contains(&byte));
+    #[inline(always)]
+    fn take<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
+        let found = self.byte().is_some_and(|byte| any_of.map(|wanted| wanted == byte) != [false; N]);
         self.at += usize::from(found);
         found
     }
 
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
         self.skip(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
         self.byte()
     }
 
+    #[inline(always)]
     fn eat(&mut self, wanted: u8) -> bool {
         self.peek();
         self.take(&[wanted])
@@ -217,12 +258,24 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads from the opening quote.
+    #[inline(always)]
     pub fn string(&mut self, decodes: bool) -> Result<Cow<'a, str>> {
         self.at += 1;
+        let (start, bytes) = (self.at, self.text.as_bytes());
+        let end = start + plain_len(&bytes[start..]);
+        if bytes.get(end) != Some(&b'"') {
+            return self.escaped_string(decodes);
+        }
+        self.at = end + 1;
+        Ok(self.text[start..end].into())
+    }
+
+    /// Reads from after the opening quote.
+    fn escaped_string(&mut self, decodes: bool) -> Result<Cow<'a, str>> {
         let mut decoded = String::new();
         loop {
             let start = self.at;
-            self.skip(|byte| byte >= b' ' && byte != b'"' && byte != b'\\');
+            self.at += plain_len(&self.text.as_bytes()[start..]);
             let plain = &self.text[start..self.at];
             if self.take(b"\"") {
                 return Ok(if decoded.is_empty() { plain.into() } else { (decoded + plain).into() });

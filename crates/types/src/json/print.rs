@@ -3,25 +3,37 @@
 use std::io::Write;
 
 use base::Result;
+use smallvec::SmallVec;
 
-use super::{JsonType, Jsonb, JsonbView};
+use super::parse::plain_len;
+use super::{Entries, JsonType, Jsonb, JsonbView};
 
 pub fn put_string(text: &str, out: &mut Vec<u8>) -> Result<()> {
+    put_quoted(text.as_bytes(), out)
+}
+
+#[inline]
+fn put_quoted(mut rest: &[u8], out: &mut Vec<u8>) -> Result<()> {
     out.push(b'"');
-    let mut rest = text.as_bytes();
-    while let Some(plain) = rest.iter().position(|&byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+    loop {
         crate::check_size(out.len() + rest.len())?;
+        let plain = plain_len(rest);
         out.extend_from_slice(&rest[..plain]);
-        match b"\"\\\x08\x0c\n\r\t".iter().position(|&byte| byte == rest[plain]) {
+        let Some(special) = rest.get(plain) else { break };
+        match b"\"\\\x08\x0c\n\r\t".iter().position(|byte| byte == special) {
             Some(known) => out.extend([b'\\', b"\"\\bfnrt"[known]]),
-            None => _ = write!(out, "\\u{:04x}", rest[plain]),
+            None => _ = write!(out, "\\u{special:04x}"),
         }
         rest = &rest[plain + 1..];
     }
-    crate::check_size(out.len() + rest.len())?;
-    out.extend_from_slice(rest);
     out.push(b'"');
     Ok(())
+}
+
+/// A container that is being printed.
+struct Open<'a> {
+    rest: Entries<'a>,
+    is_object: bool,
 }
 
 pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) -> Result<()> {
@@ -31,38 +43,49 @@ pub fn print(json: Jsonb, pretty: bool, out: &mut Vec<u8>) -> Result<()> {
             out.resize(out.len() + 4 * depth, b' ');
         }
     };
-    let (mut next, mut open) = (Some(json), Vec::<(Jsonb, usize)>::new());
+    out.reserve(json.bytes().len() * 3 / 2);
+    let (mut value, mut open) = (json, SmallVec::<[Open; 4]>::new());
     loop {
-        runtime::yield_point()?;
-        crate::check_size(out.len())?;
-        if let Some(value) = next.take() {
-            match value.view() {
-                JsonbView::Null => out.extend_from_slice(b"null"),
-                JsonbView::String(text) => put_string(text, out)?,
-                JsonbView::Number(number) => _ = write!(out, "{number}"),
+        let mut is_first = false;
+        match value.json_type() {
+            JsonType::String => put_quoted(value.payload(), out)?,
+            shape @ (JsonType::Array | JsonType::Object) => {
+                let is_object = shape == JsonType::Object;
+                out.push(if is_object { b'{' } else { b'[' });
+                open.push(Open { rest: value.entries(), is_object });
+                is_first = true;
+            }
+            _ => match value.view() {
+                JsonbView::Number(number) => number.print(out),
                 JsonbView::Boolean(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-                JsonbView::Array(_) | JsonbView::Object(_) => {
-                    out.push(if value.json_type() == JsonType::Array { b'[' } else { b'{' });
-                    open.push((value, 0));
-                }
+                _ => out.extend_from_slice(b"null"),
+            },
+        }
+        // Closes the containers that end here, and prints what comes before the next value.
+        value = loop {
+            runtime::yield_point()?;
+            crate::check_size(out.len())?;
+            let depth = open.len();
+            let Some(Open { rest, is_object }) = open.last_mut() else { return Ok(()) };
+            let Some(entry) = rest.next() else {
+                new_line(depth - 1, out);
+                out.push(if *is_object { b'}' } else { b']' });
+                open.pop();
+                is_first = false;
+                continue;
+            };
+            match (is_first, pretty) {
+                (true, _) => {}
+                (false, true) => out.push(b','),
+                (false, false) => out.extend_from_slice(b", "),
             }
-        }
-        let Some((container, taken)) = open.pop() else { return crate::check_size(out.len()) };
-        let is_object = container.json_type() == JsonType::Object;
-        if taken == container.entries() {
-            new_line(open.len(), out);
-            out.push(if is_object { b'}' } else { b']' });
-            continue;
-        }
-        open.push((container, taken + 1));
-        if is_object && taken % 2 == 1 {
+            new_line(depth, out);
+            if !*is_object {
+                break entry;
+            }
+            put_quoted(entry.payload(), out)?;
             out.extend_from_slice(b": ");
-        } else {
-            if taken > 0 {
-                out.extend_from_slice(if pretty { b"," } else { b", " });
-            }
-            new_line(open.len(), out);
-        }
-        next = Some(container.entry(taken));
+            break rest.next().expect("J2: a key has a value");
+        };
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base::Result;
 
 use super::JsonType;
-use super::parse::Parser;
+use super::parse::{Parser, plain_len};
 
 #[derive(Clone, Copy, Debug)]
 pub struct JsonText<'a>(&'a str);
@@ -48,12 +48,17 @@ impl<'a> JsonText<'a> {
 
 /// The distance to the next comma or colon that is outside any string or nested container.
 fn entry_len(bytes: &[u8]) -> usize {
-    let (mut at, mut depth, mut quoted) = (0, 0usize, false);
+    let (mut at, mut depth) = (0, 0usize);
     while let Some(byte) = bytes.get(at) {
         match byte {
-            b'\\' => at += 1,
-            b'"' => quoted = !quoted,
-            _ if quoted => {}
+            b'"' => loop {
+                at += 1 + plain_len(&bytes[at + 1..]);
+                if bytes[at] == b'"' {
+                    break;
+                }
+                // The byte after a backslash is skipped.
+                at += 1;
+            },
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth -= 1,
             b',' | b':' if depth == 0 => break,

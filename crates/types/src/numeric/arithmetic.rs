@@ -10,7 +10,7 @@
 use base::{Result, bail};
 use num_bigint::{BigInt, Sign};
 
-use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, pow10};
+use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, WIDE_POWERS, digit_count, div_rem, pow10};
 
 pub(super) const MIN_RESULT_DIGITS: i64 = 16;
 pub(super) const MAX_RESULT_SCALE: i64 = 1000;
@@ -69,7 +69,9 @@ impl Numeric {
     /// Divides at the scale that PostgreSQL's `select_div_scale` chooses: at least 16 significant digits, estimated in groups
     /// of four, and no fewer decimals than either operand.
     pub fn divided_by(&self, divisor: &Numeric) -> Result<Numeric> {
-        if let Some(special) = self.special_quotient(divisor)? {
+        if (!self.is_finite() || !divisor.is_finite() || divisor.signum() == 0)
+            && let Some(special) = self.special_quotient(divisor)?
+        {
             return Ok(special);
         }
         let ((weight, group), (divisor_weight, divisor_group)) = (self.leading_group(), divisor.leading_group());
@@ -103,18 +105,29 @@ impl Numeric {
         })
     }
 
+    #[inline]
     fn quotient(&self, divisor: &Numeric, scale: u32, round: bool) -> Result<Numeric> {
         let dividend_scale = self.scale().max(divisor.scale() + scale);
         let divisor_scale = dividend_scale - scale;
         if let (Some(a), Some(b)) = (self.small_at(dividend_scale), divisor.small_at(divisor_scale)) {
-            let goes_up = round && (a % b).unsigned_abs() >= b.unsigned_abs().div_ceil(2);
-            return Ok(Numeric::new(a / b + i128::from(goes_up) * a.signum() * b.signum(), scale));
+            return Ok(Numeric::new(divide(a, b, round), scale));
         }
         Numeric::from_big(divide_big(self.big_at(dividend_scale), &divisor.big_at(divisor_scale), round), scale)
     }
 
     /// The weight and the value of the first base-10,000 digit.
+    #[inline]
     pub(super) fn leading_group(&self) -> (i64, u32) {
+        if let Some(magnitude @ 1..) = self.small().map(i128::unsigned_abs) {
+            let digits = digit_count(magnitude);
+            let power = digits as i64 - i64::from(self.scale()) - 1;
+            let wanted = power.rem_euclid(4) as usize + 1;
+            let group = match digits.checked_sub(wanted) {
+                Some(excess) => div_rem(magnitude, WIDE_POWERS[excess]).0,
+                None => magnitude * WIDE_POWERS[wanted - digits],
+            };
+            return (power.div_euclid(4), group as u32);
+        }
         self.with_digits(|digits| {
             if digits.is_empty() {
                 return (0, 0);
@@ -126,10 +139,12 @@ impl Numeric {
     }
 
     /// Rounds to `scale` decimals, with halves away from zero. A negative scale rounds before the point.
+    #[inline]
     pub fn round(&self, scale: i64) -> Result<Numeric> {
         self.rescale(scale, true)
     }
 
+    #[inline]
     pub fn truncate(&self, scale: i64) -> Result<Numeric> {
         self.rescale(scale, false)
     }
@@ -137,6 +152,10 @@ impl Numeric {
     fn rescale(&self, scale: i64, round: bool) -> Result<Numeric> {
         if !self.is_finite() || scale == self.scale().into() {
             Ok(self.clone())
+        } else if (0..self.scale().into()).contains(&scale)
+            && let (Some(small), Some(&unit)) = (self.small(), WIDE_POWERS.get(self.scale() as usize - scale as usize))
+        {
+            Ok(Numeric::new(divide(small, unit as i128, round), scale as u32))
         } else if scale >= 0 {
             self.quotient(&1i64.into(), scale.min(MAX_SCALE.into()) as u32, round)
         } else {
@@ -187,6 +206,14 @@ impl Numeric {
         let whole = self.truncate(0)?;
         if whole > *self { whole.minus(&1i64.into()) } else { Ok(whole) }
     }
+}
+
+/// If `round`, a half goes away from zero. Otherwise the fraction is dropped.
+#[inline]
+fn divide(dividend: i128, divisor: i128, round: bool) -> i128 {
+    let (quotient, remainder) = div_rem(dividend.unsigned_abs(), divisor.unsigned_abs());
+    let magnitude = (quotient + u128::from(round && remainder >= divisor.unsigned_abs() - remainder)) as i128;
+    if (dividend < 0) == (divisor < 0) { magnitude } else { -magnitude }
 }
 
 pub(super) fn divide_big(dividend: BigInt, divisor: &BigInt, round: bool) -> BigInt {

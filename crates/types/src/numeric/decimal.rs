@@ -23,9 +23,13 @@ impl Decimal {
 
     /// The shortest decimal that reads back as `x`, if that has at most 15 digits, and no more than 6 of them are decimals.
     pub fn from_float(x: f64) -> Option<Decimal> {
-        let at_scale =
-            |scale: u8| Decimal { coefficient: (x * POWERS[usize::from(scale)] as f64).round() as i64, scale };
-        (0..=6).map(at_scale).find(|n| n.to_float().is_some_and(|back| back.to_bits() == x.to_bits()))
+        let scale = (0..=6).rfind(|&scale| x.abs() * f64::from(POWERS[scale]) < FLOAT_DIGITS_LIMIT as f64)?;
+        let coefficient = (x * f64::from(POWERS[scale]) + 0.5f64.copysign(x)) as i64;
+        let mut n = Decimal { coefficient, scale: scale as u8 };
+        while n.scale > 0 && n.coefficient % 10 == 0 {
+            n = Decimal { coefficient: n.coefficient / 10, scale: n.scale - 1 };
+        }
+        (n.to_float()?.to_bits() == x.to_bits()).then_some(n)
     }
 
     #[inline]
@@ -82,17 +86,39 @@ impl Numeric {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_inline(&self) -> bool {
+        matches!(self.0, Repr::Small { .. })
+    }
+
+    /// Like [`set`](Self::set), for any number that is held inline.
+    #[inline(always)]
+    pub(crate) fn set_inline(&mut self, other: &Numeric) {
+        match (&mut self.0, &other.0) {
+            (Repr::Small { scale, high, low }, &Repr::Small { scale: new_scale, high: new_high, low: new_low }) => {
+                (*scale, *high, *low) = (new_scale, new_high, new_low);
+            }
+            _ => *self = other.clone(),
+        }
+    }
+
     #[inline]
     pub fn add(&mut self, other: &Numeric) -> base::Result<()> {
-        match self.as_decimal().zip(other.as_decimal()).and_then(|(a, b)| a.plus(b)) {
-            Some(sum) => self.set(sum),
-            None => *self = self.plus(other)?,
+        if other.scale() <= self.scale()
+            && let (Some(own), Some(term)) = (self.small(), other.small_at(self.scale()))
+            && let Some(sum) = own.checked_add(term)
+            && let (Ok(sum_high), Repr::Small { high, low, .. }) = (i32::try_from(sum >> 64), &mut self.0)
+        {
+            (*high, *low) = (sum_high, sum as u64);
+        } else {
+            *self = self.plus(other)?;
         }
         Ok(())
     }
 }
 
 impl From<Decimal> for Numeric {
+    #[inline]
     fn from(n: Decimal) -> Numeric {
         Numeric::new(n.coefficient.into(), n.scale.into())
     }

@@ -6,7 +6,9 @@ use base::codec::{Put, Reader};
 use base::{Result, bail, error};
 use num_bigint::BigInt;
 
-use super::{Decimal, MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, overflow, pow10, without_trailing_zeros};
+use super::{
+    Decimal, MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, WIDE_POWERS, overflow, pow10, without_trailing_zeros,
+};
 use crate::def::{IoFunctions, TypmodFunctions, invalid_binary, take, trim};
 use crate::scalar::{is_digit_run, split_radix, split_sign};
 use crate::string::TYPMOD_BIAS;
@@ -84,7 +86,7 @@ impl Numeric {
         Numeric::from_big(coefficient.expect("the digits are decimal") * pow10(zeros), scale)
     }
 
-    pub(crate) fn print(&self, out: &mut Vec<u8>) {
+    pub fn print(&self, out: &mut Vec<u8>) {
         if self.signum() < 0 {
             out.push(b'-');
         }
@@ -163,13 +165,26 @@ impl Numeric {
         out.put_varint(self.special_word().map_or(self.scale().into(), u64::from));
         if let Some(small) = self.small() {
             let bits = 129 - (small ^ (small >> 127)).leading_zeros() as usize;
-            out.put(&small.to_le_bytes()[..bits.div_ceil(8)]);
+            let end = out.len() + bits.div_ceil(8);
+            out.extend_from_slice(&small.to_le_bytes());
+            out.truncate(end);
         } else if let Repr::Big { coefficient, .. } = &self.0 {
             out.put(&coefficient.to_signed_bytes_le());
         }
     }
 
+    #[inline]
     pub(crate) fn from_stored(bytes: &[u8]) -> Result<Numeric> {
+        match bytes {
+            [scale @ ..0x80, low @ .., high] if low.len() < 8 => {
+                let coefficient = low.iter().rfold(i64::from(*high as i8), |n, &byte| n << 8 | i64::from(byte));
+                Ok(Decimal { coefficient, scale: *scale }.into())
+            }
+            _ => Numeric::from_any_stored(bytes),
+        }
+    }
+
+    fn from_any_stored(bytes: &[u8]) -> Result<Numeric> {
         let mut reader = Reader::new(bytes);
         let scale: u16 = reader.varint_as()?;
         match reader.rest() {
@@ -240,7 +255,7 @@ pub(crate) static PRECISION: TypmodFunctions = TypmodFunctions {
         let (precision, scale) = precision_and_scale(typmod);
         let n = value.as_numeric();
         if n.scale() as i32 == scale
-            && n.small().is_some_and(|n| precision > 28 || n.unsigned_abs() < 10u128.pow(precision as u32))
+            && n.small().is_some_and(|n| precision > 28 || n.unsigned_abs() < WIDE_POWERS[precision as usize])
         {
             return Ok(());
         }

@@ -11,6 +11,7 @@
 
 mod arithmetic;
 mod decimal;
+mod fixed;
 mod io;
 mod power;
 
@@ -28,6 +29,15 @@ const MAX_WHOLE_DIGITS: i64 = 131_072;
 /// One operation on a longer number is slow enough that the task should check whether to yield.
 const SLOW_DIGITS: u32 = 2000;
 const POWERS: [i32; 10] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000, 1_000_000_000];
+/// Every power of ten that 128 bits hold.
+const WIDE_POWERS: [u128; 39] = {
+    let (mut powers, mut exponent) = ([1; 39], 1);
+    while exponent < powers.len() {
+        powers[exponent] = 10 * powers[exponent - 1];
+        exponent += 1;
+    }
+    powers
+};
 
 /// Compares and hashes by value, so 1.0 equals 1.00. NaN equals itself and follows everything else.
 #[derive(Clone)]
@@ -93,12 +103,10 @@ impl Numeric {
     /// The coefficient at a scale no less than its own, if that fits.
     #[inline]
     fn small_at(&self, scale: u32) -> Option<i128> {
+        let (small, zeros) = (self.small()?, (scale - self.scale()) as usize);
+        let power = *WIDE_POWERS.get(zeros)? as i128;
         // 96 bits times a billion cannot overflow.
-
-        match POWERS.get((scale - self.scale()) as usize) {
-            Some(&power) => Some(self.small()? * i128::from(power)),
-            None => self.small()?.checked_mul(10i128.checked_pow(scale - self.scale())?),
-        }
+        if zeros <= 9 { Some(small * power) } else { small.checked_mul(power) }
     }
 
     fn big_at(&self, scale: u32) -> BigInt {
@@ -128,7 +136,8 @@ impl Numeric {
 
     /// The `e` for which the magnitude is at least `10^(e-1)` and below `10^e`.
     pub fn exponent(&self) -> i64 {
-        self.with_digits(<[u8]>::len) as i64 - i64::from(self.scale())
+        let digits = self.small().map_or_else(|| self.with_digits(<[u8]>::len), |n| digit_count(n.unsigned_abs()));
+        digits as i64 - i64::from(self.scale())
     }
 
     #[inline]
@@ -139,15 +148,18 @@ impl Numeric {
         }
     }
 
+    #[inline]
     pub fn is_nan(&self) -> bool {
         matches!(self.0, Repr::NaN)
     }
 
+    #[inline]
     pub fn is_finite(&self) -> bool {
         matches!(self.0, Repr::Small { .. } | Repr::Big { .. })
     }
 
     /// -1, 0 or 1. NaN counts as positive.
+    #[inline]
     pub fn signum(&self) -> i32 {
         match &self.0 {
             Repr::Small { high: 0, low: 0, .. } => 0,
@@ -163,8 +175,11 @@ impl Numeric {
     }
 
     /// Rounds to an integer. `None` if that does not fit.
+    #[inline]
     pub fn to_int(&self, type_name: &str) -> Result<Option<i64>> {
-        if !self.is_finite() {
+        if let Some(Decimal { coefficient, scale: 0 }) = self.as_decimal() {
+            return Ok(Some(coefficient));
+        } else if !self.is_finite() {
             let what = if self.is_nan() { "NaN" } else { "infinity" };
             bail!(FEATURE_NOT_SUPPORTED, "cannot convert {what} to {type_name}");
         }
@@ -195,6 +210,25 @@ impl Numeric {
     }
 }
 
+/// Zero has no digits.
+#[inline]
+fn digit_count(n: u128) -> usize {
+    // 1233 / 4096 is nearly log10(2), which makes this the count or one less.
+    let guess = ((u128::BITS - n.leading_zeros()) as usize * 1233) >> 12;
+    guess + usize::from(n >= WIDE_POWERS[guess])
+}
+
+/// The quotient and the remainder, by one 64-bit division where that serves.
+#[inline]
+fn div_rem(dividend: u128, divisor: u128) -> (u128, u128) {
+    if (dividend | divisor) >> 64 == 0 {
+        let (dividend, divisor) = (dividend as u64, divisor as u64);
+        return ((dividend / divisor).into(), (dividend % divisor).into());
+    }
+    let quotient = dividend / divisor;
+    (quotient, dividend - quotient * divisor)
+}
+
 fn without_trailing_zeros(digits: &[u8]) -> &[u8] {
     &digits[..digits.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1)]
 }
@@ -203,7 +237,7 @@ fn pow10(exponent: u32) -> BigInt {
     if exponent > SLOW_DIGITS {
         runtime::yield_soon();
     }
-    10u128.checked_pow(exponent).map_or_else(|| BigInt::from(10).pow(exponent), BigInt::from)
+    WIDE_POWERS.get(exponent as usize).map_or_else(|| BigInt::from(10).pow(exponent), |&power| power.into())
 }
 
 fn overflow() -> Error {
@@ -211,12 +245,14 @@ fn overflow() -> Error {
 }
 
 impl From<i128> for Numeric {
+    #[inline]
     fn from(n: i128) -> Numeric {
         Numeric::new(n, 0)
     }
 }
 
 impl From<i64> for Numeric {
+    #[inline]
     fn from(n: i64) -> Numeric {
         Numeric::new(n.into(), 0)
     }
@@ -257,11 +293,30 @@ impl Eq for Numeric {}
 
 impl Hash for Numeric {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.rank().hash(state);
-        if self.rank().abs() == 1 {
-            self.with_digits(|digits| {
-                (without_trailing_zeros(digits), digits.len() as i64 - i64::from(self.scale())).hash(state);
-            });
-        }
+        // Equal numbers have the same digits, once the zeros at the end are dropped. Those are hashed in groups of 18.
+        const LIMIT: u64 = 10u64.pow(18);
+        let last_digits = match self.as_decimal() {
+            _ if self.rank().abs() != 1 => return self.rank().hash(state),
+            Some(n) => {
+                let mut digits = n.coefficient.unsigned_abs();
+                while digits % 10 == 0 {
+                    digits /= 10;
+                }
+                if digits >= LIMIT {
+                    (digits / LIMIT).hash(state);
+                }
+                digits % LIMIT
+            }
+            None => self.with_digits(|digits| {
+                let number = |digits: &[u8]| digits.iter().fold(0, |n, digit| n * 10 + u64::from(digit - b'0'));
+                let mut groups = without_trailing_zeros(digits).rchunks(18).map(number);
+                let last = groups.next().expect("it is not zero");
+                for group in groups {
+                    group.hash(state);
+                }
+                last
+            }),
+        };
+        (last_digits, 2 * self.exponent() + i64::from(self.signum() < 0)).hash(state);
     }
 }

@@ -10,7 +10,7 @@ use base::{Error, Result, bail, error};
 use num_bigint::{BigInt, Sign};
 
 use super::arithmetic::{MAX_RESULT_SCALE, MIN_RESULT_DIGITS, divide_big};
-use super::{Decimal, MAX_WHOLE_DIGITS, Numeric, overflow, pow10};
+use super::{Decimal, MAX_WHOLE_DIGITS, Numeric, fixed, overflow, pow10};
 use crate::Env;
 
 const GUARD_BITS: u64 = 96;
@@ -36,8 +36,8 @@ impl Numeric {
         self.big_at(self.scale())
     }
 
-    fn from_fixed(fixed: BigInt, bits: u64, scale: u32) -> Result<Numeric> {
-        let (sign, magnitude) = (fixed * pow10(scale)).into_parts();
+    fn from_fixed(value: BigInt, bits: u64, scale: u32) -> Result<Numeric> {
+        let (sign, magnitude) = (value * pow10(scale)).into_parts();
         // A half is rounded away from zero.
         Numeric::from_big(BigInt::from_biguint(sign, ((magnitude >> (bits - 1)) + 1u8) >> 1u8), scale)
     }
@@ -83,6 +83,8 @@ impl Numeric {
         let scale = result_scale((x * LOG10_E).clamp(-2000.0, 2000.0) as i64, &[self]);
         if x.abs() >= MAX_EXPONENT {
             return if x > 0.0 { Err(overflow()) } else { Ok(Numeric::new(0, scale)) };
+        } else if let Some(short) = fixed::exp(self, scale, env)? {
+            return Ok(short);
         }
         let bits = bits_for(f64::from(scale) + (x * LOG10_E).max(0.0));
         Numeric::from_fixed(exp((self.coefficient() << bits) / pow10(self.scale()), bits, env)?, bits, scale)
@@ -120,6 +122,9 @@ impl Numeric {
             return Ok(self.clone());
         }
         let scale = result_scale(self.ln_magnitude()?, &[self]);
+        if let Some(short) = fixed::ln(self, scale, env)? {
+            return Ok(short);
+        }
         let bits = bits_for(scale.into());
         Numeric::from_fixed(self.fixed_ln(bits, env)?, bits, scale)
     }
@@ -180,6 +185,11 @@ impl Numeric {
             return Ok(Numeric::new(0, MAX_RESULT_SCALE as u32));
         }
         let scale = result_scale(magnitude as i64, &[self, exponent]);
+        if self.signum() > 0
+            && let Some(short) = fixed::power(self, exponent, scale, env)?
+        {
+            return Ok(short);
+        }
         let bits = bits_for(magnitude + f64::from(scale)) + 32;
         let product = |(a, a_scale): &(BigInt, i64), (b, b_scale): &(BigInt, i64)| {
             let full = a * b;
@@ -239,6 +249,9 @@ impl Numeric {
             return extreme();
         }
         let scale = result_scale((x * LOG10_E) as i64, &[self, exponent]);
+        if let Some(short) = fixed::power(self, exponent, scale, env)? {
+            return Ok(short);
+        }
         let bits = bits_for(f64::from(scale) + (x * LOG10_E).max(0.0));
         Numeric::from_fixed(exp(scaled_ln(bits)?, bits, env)?, bits, scale)
     }
@@ -269,10 +282,10 @@ fn exp(x: BigInt, bits: u64, env: &dyn Env) -> Result<BigInt> {
 
 /// The logarithms of the multiples of `1 / STEPS`, up to 2, are kept with this many bits.
 const KEPT_BITS: u64 = 512;
-const STEPS: usize = 256;
+pub(super) const STEPS: usize = 256;
 
 /// ln (step / STEPS) in fixed point.
-fn ln_of_step(step: usize, bits: u64, env: &dyn Env) -> Result<BigInt> {
+pub(super) fn ln_of_step(step: usize, bits: u64, env: &dyn Env) -> Result<BigInt> {
     static KEPT: [OnceLock<BigInt>; 2 * STEPS + 1] = [const { OnceLock::new() }; _];
     let compute = |bits: u64| ln_by_roots((BigInt::from(step) << bits) / STEPS, bits, env);
     if bits > KEPT_BITS {

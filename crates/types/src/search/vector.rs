@@ -108,14 +108,19 @@ impl<'a> TsVector<'a> {
     }
 
     /// The entries may come in any order, and a word may repeat.
-    pub fn build<'w>(entries: impl IntoIterator<Item = (Cow<'w, str>, Vec<Position>)>) -> Result<Value> {
+    pub fn build<'w>(entries: impl IntoIterator<Item = (Cow<'w, str>, impl AsRef<[Position]>)>) -> Result<Value> {
         let mut entries =
             entries.into_iter().map(|entry| runtime::yield_point().map(|()| entry)).collect::<Result<Vec<_>>>()?;
-        let (mut bytes, mut count) = (vec![0; size_of::<u32>()], 0u32);
+        let mut bytes = Vec::with_capacity(size_of::<u32>() + 16 * entries.len());
+        bytes.resize(size_of::<u32>(), 0);
+        let (mut positions, mut count) = (Vec::new(), 0u32);
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         for same in entries.chunk_by(|a, b| a.0 == b.0) {
             runtime::yield_point()?;
-            let mut positions = Vec::from_iter(same.iter().flat_map(|entry| entry.1.iter().copied()));
+            positions.clear();
+            for entry in same {
+                positions.extend_from_slice(entry.1.as_ref());
+            }
             positions.sort_unstable_by_key(|position| (position.number(), std::cmp::Reverse(position.weight())));
             positions.dedup_by_key(|position| position.number());
             positions.truncate(MAX_POSITIONS);
