@@ -281,7 +281,7 @@ impl Program {
                 }
                 Instruction::SetBool { value, out } => set_bool(&mut registers[out], value),
                 Instruction::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
-                    (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
+                    (Value::Null, _) | (_, Value::Null) => set_null(&mut registers[out]),
                     (a, b) => {
                         let holds = holds(comparison, order, a, b)?;
                         set_bool(&mut registers[out], holds);
@@ -289,30 +289,21 @@ impl Program {
                 },
                 Instruction::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
-                Instruction::Decimal { arithmetic, args: [left, right], out } => {
-                    match (&registers[left], &registers[right]) {
-                        (Value::Numeric(a), Value::Numeric(b)) => {
-                            match a
-                                .as_decimal()
-                                .zip(b.as_decimal())
-                                .and_then(|(a, b)| arithmetic.apply_to_decimals(a, b))
-                            {
-                                Some(result) => registers[out].set_decimal(result),
-                                None => {
-                                    let cost = registers[left].cost() + registers[right].cost();
-                                    let result = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?;
-                                    registers[out].put(result.into());
-                                }
-                            }
-                        }
-                        _ => registers[out] = Value::Null,
+                Instruction::Decimal { arithmetic, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                    (Value::Numeric(a), Value::Numeric(b))
+                        if let Some(a) = a.as_decimal()
+                            && let Some(b) = b.as_decimal()
+                            && let Some(result) = arithmetic.apply_to_decimals(a, b) =>
+                    {
+                        registers[out].set_decimal(result)
                     }
-                }
+                    _ => compute_exactly(arithmetic, [a, b, out], registers)?,
+                },
                 Instruction::Not { arg, out } => match registers[arg] {
                     Value::Bool(value) => set_bool(&mut registers[out], !value),
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
                 Instruction::IsNull { arg, out } => {
                     let is_null = registers[arg].is_null();
@@ -336,7 +327,7 @@ impl Program {
                         next = to;
                     }
                     Value::Bool(_) => {}
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
                 Instruction::Item { array, index, out } => {
                     let item = match (&registers[array], &registers[index]) {
@@ -373,7 +364,7 @@ impl Program {
                 Instruction::Compute { ref operation, out } => registers[out] = operation.compute(registers, env)?,
                 Instruction::IsIn(ref membership) => match membership.test(registers) {
                     Some(found) => set_bool(&mut registers[membership.out], found),
-                    None => registers[membership.out] = Value::Null,
+                    None => set_null(&mut registers[membership.out]),
                 },
                 Instruction::Call { ref call, out } => call.run(registers, env, out)?,
                 Instruction::ViaText { from, to, arg, buffer, out } => {
@@ -398,6 +389,26 @@ fn holds(comparison: Comparison, order: Order, a: &Value, b: &Value) -> Result<b
         Comparison::Eq | Comparison::Ne => Ok(order.equals(a, b) == (comparison == Comparison::Eq)),
         _ => Ok(comparison.holds(order.compare(a, b))),
     })
+}
+
+#[inline(never)]
+fn compute_exactly(arithmetic: Arithmetic, [left, right, out]: [Register; 3], registers: &mut [Value]) -> Result<()> {
+    let (Value::Numeric(a), Value::Numeric(b)) = (&registers[left], &registers[right]) else {
+        registers[out] = Value::Null;
+        return Ok(());
+    };
+    if let cost @ LIGHT_COST.. = registers[left].cost() + registers[right].cost() {
+        registers[out] = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?.into();
+        return Ok(());
+    }
+    let result = arithmetic.apply_exactly(a, b);
+    if let (Value::Numeric(slot), Ok(n)) = (&mut registers[out], &result)
+        && slot.try_overwrite(n)
+    {
+        return Ok(());
+    }
+    registers[out] = result?.into();
+    Ok(())
 }
 
 fn cast_via_text(
@@ -456,33 +467,63 @@ pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[
 fn set_bool(slot: &mut Value, value: bool) {
     match slot {
         Value::Bool(old) => *old = value,
+        Value::Null => std::mem::forget(std::mem::replace(slot, Value::Bool(value))),
         _ => *slot = Value::Bool(value),
     }
 }
 
+/// Spares the call of a destructor if the slot holds a truth value, as it mostly does.
+#[inline]
+fn set_null(slot: &mut Value) {
+    match slot {
+        Value::Null => {}
+        Value::Bool(_) => std::mem::forget(std::mem::take(slot)),
+        _ => *slot = Value::Null,
+    }
+}
+
 impl FunctionCall {
+    #[inline]
     fn run(&self, registers: &mut [Value], env: &mut dyn Env, out: Register) -> Result<()> {
-        let result = match self.args[..] {
-            [a] => self.apply(&[&registers[a]], env),
-            [a, b] => self.apply(&[&registers[a], &registers[b]], env),
-            _ => with_args(registers, &self.args, |args| self.apply(args, env)),
+        let args: &[&Value] = match self.args[..] {
+            [a] => &[&registers[a]],
+            [a, b] => &[&registers[a], &registers[b]],
+            [a, b, c] => &[&registers[a], &registers[b], &registers[c]],
+            _ => return self.run_any(registers, env, out),
         };
-        // Unlike `?`, matching leaves the value where the function wrote it.
-        match result {
-            Ok(value) => registers[out].put(value),
-            Err(error) => return Err(error),
+        if args.iter().any(|arg| arg.is_null()) || self.is_paced && cost::of_all(args) >= LIGHT_COST {
+            return self.run_any(registers, env, out);
+        }
+        // With only this one way to get the result, the compiler leaves it where the function has written it.
+        let result = (self.body)(&mut self.context(env), args);
+        if let Ok(value) = &result
+            && registers[out].try_overwrite(value)
+        {
+            // It owns nothing, so its destructor has nothing to do.
+            std::mem::forget(result);
+        } else {
+            registers[out] = result?;
         }
         Ok(())
     }
 
+    #[inline(never)]
+    fn run_any(&self, registers: &mut [Value], env: &mut dyn Env, out: Register) -> Result<()> {
+        registers[out] = with_args(registers, &self.args, |args| self.apply(args, env))?;
+        Ok(())
+    }
+
     #[inline(always)]
+    fn context<'a>(&'a self, env: &'a mut dyn Env) -> Call<'a> {
+        Call { env, function: self.function, arg_types: &self.arg_types, result_type: self.result_type }
+    }
+
     fn apply(&self, args: &[&Value], env: &mut dyn Env) -> Result<Value> {
-        let &FunctionCall { function, body, ref arg_types, result_type, is_paced, .. } = self;
-        if function.strict && args.iter().any(|arg| arg.is_null()) {
+        if self.function.strict && args.iter().any(|arg| arg.is_null()) {
             return Ok(Value::Null);
         }
-        let mut call = Call { env, function, arg_types, result_type };
-        if is_paced { call.scalar(body, args) } else { body(&mut call, args) }
+        let mut call = self.context(env);
+        if self.is_paced { call.scalar(self.body, args) } else { (self.body)(&mut call, args) }
     }
 }
 

@@ -253,6 +253,7 @@ impl Arithmetic {
         }
     }
 
+    #[inline]
     pub fn apply_exactly(self, a: &Numeric, b: &Numeric) -> Result<Numeric> {
         match self {
             Arithmetic::Add => a.plus(b),

@@ -1,6 +1,7 @@
 //! Functions, operators and aggregates on ranges and multiranges. Most treat both as a sorted list of spans.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use base::{Result, bail};
 use types::{Bound, Range, Type, TypeDef, Value};
@@ -232,14 +233,17 @@ const INTERSECTION: Body = Body::Aggregate(|| Box::new(Intersection(Value::Null)
 
 struct Union {
     def: Option<&'static TypeDef>,
-    ranges: Vec<Range>,
+    ranges: Vec<Arc<Range>>,
     bytes: usize,
 }
 
 impl Accumulator for Union {
     fn add(&mut self, _: &mut Call, args: &[&Value]) -> Result<()> {
         self.def = Some(range_type(args[0]));
-        self.ranges.extend(owned(args[0]));
+        match args[0] {
+            Value::Range(range) => self.ranges.push(Arc::clone(range)),
+            set => self.ranges.extend(owned(set).map(Arc::new)),
+        }
         self.bytes += args[0].memory_bytes();
         types::check_size(self.bytes)
     }

@@ -184,9 +184,17 @@ impl<'a> Iterator for Fields<'a> {
 
 /// If `from` repeats a character, the first counts.
 fn translate(text: &str, from: &str, to: &str, env: &dyn Env) -> Result<Value> {
+    const IDENTITY: [u8; 256] = {
+        let (mut table, mut byte) = ([0; 256], 0);
+        while byte < table.len() {
+            table[byte] = byte as u8;
+            byte += 1;
+        }
+        table
+    };
     if from.is_ascii() && to.is_ascii() {
         // No text holds a zero byte, so that can stand for a deletion.
-        let mut table: [u8; 256] = std::array::from_fn(|byte| byte as u8);
+        let mut table = IDENTITY;
         for (position, old) in from.bytes().enumerate().rev() {
             table[usize::from(old)] = to.as_bytes().get(position).copied().unwrap_or(0);
         }

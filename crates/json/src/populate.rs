@@ -75,7 +75,7 @@ fn row(json: Json, ty: Type, base: Option<&Value>, env: &mut dyn Env) -> Result<
 fn row_set(call: &mut Call, json: Option<&Value>, base: Option<&Value>) -> Result<Vec<Value>> {
     let ty = row_type(call, call.result_type, base)?;
     let Some(json) = json else { return Ok(Vec::new()) };
-    let array = Json::decodable(json)?.require(JsonType::Array, &format!("call {} on", call.function.name))?;
+    let array = Json::decodable(json)?.require(JsonType::Array, format_args!("call {} on", call.function.name))?;
     types::cost::collect_values(array.elements().map(|element| row(element, ty, base, call.env)))
 }
 

@@ -3,6 +3,7 @@
 //! Each word is put in lower case, with two blanks before it and one after: "Cat" gives "  c", " ca", "cat" and "at ". The
 //! similarity of two texts is the Jaccard index of their sets. "cat" and "cats" share 3 of 6 trigrams, which is 0.5.
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
@@ -15,16 +16,17 @@ pub type Trigram = [char; 3];
 
 const BATCH_TRIGRAMS: usize = 4096;
 const DOT_ABOVE: char = '\u{307}';
-/// What each ASCII character is in a trigram: a letter in lower case, a digit or a blank.
-const ASCII_LETTERS: [u8; 128] = {
-    let (mut letters, mut byte) = ([b' '; 128], 0u8);
-    while byte < 128 {
-        if byte.is_ascii_alphanumeric() {
-            letters[byte as usize] = byte.to_ascii_lowercase();
-        }
-        byte += 1;
+/// All that an ASCII character can be in a trigram.
+const ALPHABET: &[u8; 37] = b" 0123456789abcdefghijklmnopqrstuvwxyz";
+/// Where each ASCII character is in that.
+const ALPHABET_POSITIONS: [u8; 128] = {
+    let (mut positions, mut position) = ([0; 128], 0);
+    while position < ALPHABET.len() {
+        positions[ALPHABET[position] as usize] = position as u8;
+        positions[ALPHABET[position].to_ascii_uppercase() as usize] = position as u8;
+        position += 1;
     }
-    letters
+    positions
 };
 
 /// Visits the trigrams of a text in the order in which they occur, with repeats. A `None` in the text is a wildcard, which
@@ -37,7 +39,7 @@ fn each_trigram(text: impl Iterator<Item = Option<char>>, mut visit: impl FnMut(
     let (mut first, mut second, mut has_ended) = (' ', ' ', false);
     while !has_ended {
         let next = match text.next() {
-            Some(Some(c)) if c.is_ascii() => ASCII_LETTERS[c as usize].into(),
+            Some(Some(c)) if c.is_ascii() => ALPHABET[usize::from(ALPHABET_POSITIONS[c as usize])].into(),
             Some(Some(c)) if c.is_alphanumeric() => Ctype::Simple.lower_char(c),
             Some(Some(_)) => ' ',
             Some(None) => WILDCARD,
@@ -158,8 +160,7 @@ fn jaccard(common: usize, a: usize, b: usize) -> f32 {
 
 /// Numbers distinct trigrams from zero, in the order in which they come.
 ///
-/// It is a hash table with linear probing and multiply-shift hashing. For two names it stays on the stack, and takes a
-/// third of the time that the standard library's does.
+/// It is a hash table with linear probing and multiply-shift hashing. For two names it stays on the stack.
 struct Numbering {
     /// Each holds the number of a trigram plus one, or zero. At most half are in use.
     slots: SmallVec<[u32; Self::LEAST_SLOTS]>,
@@ -229,7 +230,48 @@ impl Numbering {
 /// Holds something for each trigram of a short text without allocating.
 type PerTrigram<T> = SmallVec<[T; 64]>;
 
+/// Like [`each_trigram`], for ASCII and without a branch. A trigram is a number of three digits in the base of the
+/// [`ALPHABET`]. Zero stands for none.
+#[inline]
+fn each_ascii_trigram(text: &str, mut visit: impl FnMut(usize)) {
+    let (mut first, mut second) = (0, 0);
+    for at in 0..text.len() + 1 {
+        let next = text.as_bytes().get(at).map_or(0, |&byte| usize::from(ALPHABET_POSITIONS[usize::from(byte & 0x7F)]));
+        visit((first * ALPHABET.len() + second) * ALPHABET.len() + next);
+        (first, second) = (if next == 0 { 0 } else { second }, next);
+    }
+}
+
+/// ASCII has so few trigrams that a table can say of each which of the texts have it.
+fn ascii_similarity(a: &str, b: &str) -> f32 {
+    const IN_A: u8 = 1;
+    const IN_B: u8 = 2;
+    // It is all zeros between calls.
+    thread_local!(static SEEN: RefCell<Vec<u8>> = RefCell::new(vec![0; ALPHABET.len().pow(3)]));
+    SEEN.with_borrow_mut(|seen| {
+        let (seen, mut in_a, mut in_b, mut common) = (&mut seen[..], 0, 0, 0);
+        seen[0] = IN_A | IN_B;
+        each_ascii_trigram(a, |trigram| {
+            in_a += usize::from(seen[trigram] == 0);
+            seen[trigram] |= IN_A;
+        });
+        each_ascii_trigram(b, |trigram| {
+            in_b += usize::from(seen[trigram] & IN_B == 0);
+            common += usize::from(seen[trigram] == IN_A);
+            seen[trigram] |= IN_B;
+        });
+        for text in [a, b] {
+            each_ascii_trigram(text, |trigram| seen[trigram] = 0);
+        }
+        seen[0] = 0;
+        jaccard(common, in_a, in_b)
+    })
+}
+
 pub fn similarity(a: &str, b: &str) -> Result<f32> {
+    if a.len() + b.len() <= BATCH_TRIGRAMS && a.is_ascii() && b.is_ascii() {
+        return Ok(ascii_similarity(a, b));
+    }
     let mut numbering = Numbering::new();
     numbering.add(a, |_, _| Ok(()))?;
     let mut is_in_b: PerTrigram<bool> = smallvec![false; numbering.len()];

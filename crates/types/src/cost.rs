@@ -163,7 +163,11 @@ impl Meter {
             Value::Array(array) if array.element.len > 0 => self.total += size_of_val(&array.items[..]),
             Value::Array(array) => self.add_parts(&array.items, depth),
             Value::Record(record) => self.add_parts(&record.values, depth),
-            Value::Range(range) => self.add_parts(range.values(), depth),
+            Value::Range(range) => {
+                if let Some([lower, upper]) = &range.bounds {
+                    self.add_parts([&lower.value, &upper.value], depth);
+                }
+            }
             Value::Null | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Interval(_) | Value::Large(_) => {}
         }
     }

@@ -1,6 +1,7 @@
 //! Ranges, and multiranges, which are held as arrays of ranges that are sorted, not empty, and do not touch.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use base::{Error, Result, bail, error};
 
@@ -105,18 +106,23 @@ impl Range {
     }
 
     /// The union of any ranges of the type `def`, as a multirange.
-    pub fn to_multirange(def: &'static TypeDef, ranges: impl IntoIterator<Item = Range>) -> Value {
-        let mut spans: Vec<_> = ranges.into_iter().filter_map(|range| range.bounds).collect();
+    pub fn to_multirange(def: &'static TypeDef, ranges: impl IntoIterator<Item = impl Into<Arc<Range>>>) -> Value {
+        fn bounds(span: &Range) -> &[Bound; 2] {
+            span.bounds.as_ref().expect("a span is not empty")
+        }
+        let mut spans = Vec::from_iter(ranges.into_iter().map(Into::into).filter(|range| range.bounds.is_some()));
         let comparator = Range::empty(def);
-        spans.sort_by(|a, b| comparator.compare_bounds(&a[0], &b[0]));
-        spans.dedup_by(|[lower, upper], [_, reached]| {
+        spans.sort_by(|a, b| comparator.compare_bounds(&bounds(a)[0], &bounds(b)[0]));
+        spans.dedup_by(|span, previous| {
+            let ([lower, upper], [start, reached]) = (bounds(span), bounds(previous));
             let joins = comparator.compare_bounds(lower, reached).is_le() || comparator.are_adjacent(reached, lower);
             if joins && comparator.compare_bounds(upper, reached).is_gt() {
-                *reached = upper.clone();
+                let joined = Some([start.clone(), upper.clone()]);
+                Arc::make_mut(previous).bounds = joined;
             }
             joins
         });
-        Array::new(def, spans.into_iter().map(|bounds| Range { def, bounds: Some(bounds) }.into()).collect()).into()
+        Array::new(def, spans.into_iter().map(Value::Range).collect()).into()
     }
 
     /// The first byte of the binary form.

@@ -98,7 +98,7 @@ impl Value {
         Value::Text(Text::default())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_int(&mut self, n: i64) {
         match self {
             Value::Int(slot) => *slot = n,
@@ -124,22 +124,18 @@ impl Value {
         }
     }
 
-    /// Becomes `new`, which has just been computed. Small values are copied field by field, as they were written: moving
-    /// one whole would stall the processor.
+    /// Becomes a clone of `new` if that owns no memory, and has the shape that this has. It is for a value that has just been
+    /// computed, and copies it field by field, as it was written: moving it whole would stall the processor.
     #[inline(always)]
-    pub fn put(&mut self, new: Value) {
-        match (&mut *self, &new) {
+    pub fn try_overwrite(&mut self, new: &Value) -> bool {
+        match (self, new) {
             (Value::Int(slot), Value::Int(n)) => *slot = *n,
             (Value::Bool(slot), Value::Bool(b)) => *slot = *b,
             (Value::Float(slot), Value::Float(x)) => *slot = *x,
-            (Value::Interval(slot), Value::Interval(span)) => {
-                (slot.months, slot.days, slot.micros) = (span.months, span.days, span.micros);
-            }
-            (Value::Numeric(slot), Value::Numeric(n)) if n.is_inline() => slot.set_inline(n),
-            _ => return *self = new,
+            (Value::Numeric(slot), Value::Numeric(n)) => return slot.try_overwrite(n),
+            _ => return false,
         }
-        // It owns nothing, so there is no need to call its destructor.
-        std::mem::forget(new);
+        true
     }
 
     /// Overwrites the value, reusing its buffer if it has one to itself.

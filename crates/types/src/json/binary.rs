@@ -52,7 +52,15 @@ pub enum JsonbView<'a> {
 #[inline]
 fn key_order(a: &[u8], b: &[u8]) -> Ordering {
     // Keys are short, and most differ at once, which makes a loop quicker than `memcmp`.
-    a.len().cmp(&b.len()).then_with(|| a.iter().cmp(b))
+    if a.len() != b.len() {
+        return a.len().cmp(&b.len());
+    }
+    for at in 0..a.len() {
+        if a[at] != b[at] {
+            return a[at].cmp(&b[at]);
+        }
+    }
+    Ordering::Equal
 }
 
 fn little_endian(bytes: &[u8]) -> usize {

@@ -218,8 +218,8 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn take<const N: usize>(&mut self, any_of: &[u8; N]) -> bool {
-        let found = self.byte().is_some_and(|byte| any_of.map(|wanted| wanted == byte) != [false; N]);
+    fn take(&mut self, wanted: u8) -> bool {
+        let found = self.byte() == Some(wanted);
         self.at += usize::from(found);
         found
     }
@@ -233,18 +233,18 @@ impl<'a> Parser<'a> {
     #[inline(always)]
     fn eat(&mut self, wanted: u8) -> bool {
         self.peek();
-        self.take(&[wanted])
+        self.take(wanted)
     }
 
     /// A number, `true`, `false` or `null`.
     fn word(&mut self) -> Result<(JsonType, &'a str)> {
         let start = self.at;
         let digits = |parser: &mut Self| parser.skip(|byte| byte.is_ascii_digit()) > 0;
-        self.take(b"-");
-        let is_number = (self.take(b"0") || digits(self))
-            && (!self.take(b".") || digits(self))
-            && (!self.take(b"eE") || {
-                self.take(b"+-");
+        self.take(b'-');
+        let is_number = (self.take(b'0') || digits(self))
+            && (!self.take(b'.') || digits(self))
+            && (!(self.take(b'e') || self.take(b'E')) || {
+                _ = self.take(b'+') || self.take(b'-');
                 digits(self)
             });
         let has_junk = self.skip(is_word_byte) > 0;
@@ -277,9 +277,9 @@ impl<'a> Parser<'a> {
             let start = self.at;
             self.at += plain_len(&self.text.as_bytes()[start..]);
             let plain = &self.text[start..self.at];
-            if self.take(b"\"") {
+            if self.take(b'"') {
                 return Ok(if decoded.is_empty() { plain.into() } else { (decoded + plain).into() });
-            } else if !self.take(b"\\") {
+            } else if !self.take(b'\\') {
                 return Err(match self.byte() {
                     Some(byte) => self.invalid(format!("Character with value 0x{byte:02x} must be escaped.")),
                     None => self.expected(""),
@@ -303,7 +303,7 @@ impl<'a> Parser<'a> {
 
     /// `uXXXX`
     fn code_unit(&mut self) -> Result<u16> {
-        if !self.take(b"u") {
+        if !self.take(b'u') {
             let escape = self.text[self.at..].chars().next().ok_or_else(|| self.expected(""))?;
             return Err(self.invalid(format!("Escape sequence \"\\{escape}\" is invalid.")));
         }
@@ -316,7 +316,7 @@ impl<'a> Parser<'a> {
 
     fn unicode_escape(&mut self) -> Result<char> {
         let first = self.code_unit()?;
-        let second = if (0xD800..0xDC00).contains(&first) && self.take(b"\\") { self.code_unit()? } else { 0 };
+        let second = if (0xD800..0xDC00).contains(&first) && self.take(b'\\') { self.code_unit()? } else { 0 };
         match char::decode_utf16([first, second]).next() {
             Some(Ok('\0')) => Err(error!(UNTRANSLATABLE_CHARACTER, "unsupported Unicode escape sequence")
                 .detail("\\u0000 cannot be converted to text.")),

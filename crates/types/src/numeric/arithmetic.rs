@@ -77,7 +77,15 @@ impl Numeric {
         let ((weight, group), (divisor_weight, divisor_group)) = (self.leading_group(), divisor.leading_group());
         let quotient_weight = weight - divisor_weight - i64::from(group <= divisor_group);
         let scale = (MIN_RESULT_DIGITS - 4 * quotient_weight).max(self.scale().max(divisor.scale()).into());
-        self.quotient(divisor, scale.min(MAX_RESULT_SCALE) as u32, true)
+        let scale = scale.min(MAX_RESULT_SCALE) as u32;
+        // With 64-bit operands and a 64-bit power of ten, nothing can overflow.
+        if let (Some(a), Some(b)) = (self.as_decimal(), divisor.as_decimal())
+            && let Some(&power) = WIDE_POWERS[..19].get((scale + divisor.scale() - self.scale()) as usize)
+        {
+            let dividend = i128::from(a.coefficient) * i128::from(power as i64);
+            return Ok(Numeric::new(divide(dividend, b.coefficient.into(), true), scale));
+        }
+        self.quotient(divisor, scale, true)
     }
 
     /// The quotient without its fraction.
@@ -105,7 +113,6 @@ impl Numeric {
         })
     }
 
-    #[inline]
     fn quotient(&self, divisor: &Numeric, scale: u32, round: bool) -> Result<Numeric> {
         let dividend_scale = self.scale().max(divisor.scale() + scale);
         let divisor_scale = dividend_scale - scale;
@@ -116,7 +123,7 @@ impl Numeric {
     }
 
     /// The weight and the value of the first base-10,000 digit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leading_group(&self) -> (i64, u32) {
         if let Some(magnitude @ 1..) = self.small().map(i128::unsigned_abs) {
             let digits = digit_count(magnitude);
@@ -128,6 +135,10 @@ impl Numeric {
             };
             return (power.div_euclid(4), group as u32);
         }
+        self.leading_group_of_any()
+    }
+
+    fn leading_group_of_any(&self) -> (i64, u32) {
         self.with_digits(|digits| {
             if digits.is_empty() {
                 return (0, 0);
@@ -149,13 +160,19 @@ impl Numeric {
         self.rescale(scale, false)
     }
 
+    #[inline(always)]
     fn rescale(&self, scale: i64, round: bool) -> Result<Numeric> {
-        if !self.is_finite() || scale == self.scale().into() {
-            Ok(self.clone())
-        } else if (0..self.scale().into()).contains(&scale)
+        if (0..self.scale().into()).contains(&scale)
             && let (Some(small), Some(&unit)) = (self.small(), WIDE_POWERS.get(self.scale() as usize - scale as usize))
         {
-            Ok(Numeric::new(divide(small, unit as i128, round), scale as u32))
+            return Ok(Numeric::new(divide(small, unit as i128, round), scale as u32));
+        }
+        self.rescale_any(scale, round)
+    }
+
+    fn rescale_any(&self, scale: i64, round: bool) -> Result<Numeric> {
+        if !self.is_finite() || scale == self.scale().into() {
+            Ok(self.clone())
         } else if scale >= 0 {
             self.quotient(&1i64.into(), scale.min(MAX_SCALE.into()) as u32, round)
         } else {
@@ -209,7 +226,7 @@ impl Numeric {
 }
 
 /// If `round`, a half goes away from zero. Otherwise the fraction is dropped.
-#[inline]
+#[inline(always)]
 fn divide(dividend: i128, divisor: i128, round: bool) -> i128 {
     let (quotient, remainder) = div_rem(dividend.unsigned_abs(), divisor.unsigned_abs());
     let magnitude = (quotient + u128::from(round && remainder >= divisor.unsigned_abs() - remainder)) as i128;

@@ -16,6 +16,7 @@ const FLOAT_DIGITS_LIMIT: i64 = 10i64.pow(f64::DIGITS);
 
 impl Decimal {
     /// The nearest float, if one division gives it. That is so when both operands are exact (Clinger, 1990).
+    #[inline]
     pub fn to_float(self) -> Option<f64> {
         let unit = *POWERS.get(usize::from(self.scale))?;
         (self.coefficient.unsigned_abs() < FLOAT_DIGITS_LIMIT as u64).then(|| self.coefficient as f64 / unit as f64)
@@ -26,8 +27,10 @@ impl Decimal {
         let scale = (0..=6).rfind(|&scale| x.abs() * f64::from(POWERS[scale]) < FLOAT_DIGITS_LIMIT as f64)?;
         let coefficient = (x * f64::from(POWERS[scale]) + 0.5f64.copysign(x)) as i64;
         let mut n = Decimal { coefficient, scale: scale as u8 };
-        while n.scale > 0 && n.coefficient % 10 == 0 {
-            n = Decimal { coefficient: n.coefficient / 10, scale: n.scale - 1 };
+        for (zeros, unit) in [(4, 10_000), (2, 100), (1, 10)] {
+            if n.scale >= zeros && n.coefficient % unit == 0 {
+                n = Decimal { coefficient: n.coefficient / unit, scale: n.scale - zeros };
+            }
         }
         (n.to_float()?.to_bits() == x.to_bits()).then_some(n)
     }
@@ -86,20 +89,16 @@ impl Numeric {
         }
     }
 
+    /// Like [`set`](Self::set), for any two numbers that are held inline. False for others.
     #[inline(always)]
-    pub(crate) fn is_inline(&self) -> bool {
-        matches!(self.0, Repr::Small { .. })
-    }
-
-    /// Like [`set`](Self::set), for any number that is held inline.
-    #[inline(always)]
-    pub(crate) fn set_inline(&mut self, other: &Numeric) {
-        match (&mut self.0, &other.0) {
-            (Repr::Small { scale, high, low }, &Repr::Small { scale: new_scale, high: new_high, low: new_low }) => {
-                (*scale, *high, *low) = (new_scale, new_high, new_low);
-            }
-            _ => *self = other.clone(),
-        }
+    pub fn try_overwrite(&mut self, new: &Numeric) -> bool {
+        let (Repr::Small { scale, high, low }, &Repr::Small { scale: new_scale, high: new_high, low: new_low }) =
+            (&mut self.0, &new.0)
+        else {
+            return false;
+        };
+        (*scale, *high, *low) = (new_scale, new_high, new_low);
+        true
     }
 
     #[inline]

@@ -69,13 +69,13 @@ impl Numeric {
     }
 
     /// `coefficient / 10^scale`
-    #[inline]
+    #[inline(always)]
     pub fn new(coefficient: i128, scale: u32) -> Numeric {
         debug_assert!(scale <= u16::MAX.into(), "a scale of {scale} does not fit");
         let scale = scale as u16;
         Numeric(match i32::try_from(coefficient >> 64) {
             Ok(high) => Repr::Small { scale, high, low: coefficient as u64 },
-            Err(_) => Repr::Big { scale, coefficient: Arc::new(coefficient.into()) },
+            Err(_) => Repr::Big { scale, coefficient: on_heap(coefficient) },
         })
     }
 
@@ -210,6 +210,11 @@ impl Numeric {
     }
 }
 
+#[cold]
+fn on_heap(coefficient: i128) -> Arc<BigInt> {
+    Arc::new(coefficient.into())
+}
+
 /// Zero has no digits.
 #[inline]
 fn digit_count(n: u128) -> usize {
@@ -261,8 +266,10 @@ impl From<i64> for Numeric {
 impl Ord for Numeric {
     #[inline]
     fn cmp(&self, other: &Numeric) -> Ordering {
-        let short = self.as_decimal().zip(other.as_decimal()).and_then(|(a, b)| a.compare(b));
-        short.unwrap_or_else(|| self.cmp_wide(other))
+        match (self.as_decimal(), other.as_decimal()) {
+            (Some(a), Some(b)) if let Some(order) = a.compare(b) => order,
+            _ => self.cmp_wide(other),
+        }
     }
 }
 
