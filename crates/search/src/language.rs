@@ -152,7 +152,7 @@ impl Language {
     ///
     /// Stemming is slow, and a few words make up most of any text, so each thread keeps a direct-mapped cache.
     fn lexeme(&self, word: &str) -> Option<String> {
-        const KEPT_WORDS: usize = 1 << 14;
+        const KEPT_WORDS: usize = 1 << 12;
         const MAX_KEPT_BYTES: usize = 32;
         #[derive(Clone)]
         struct Known {
