@@ -7,9 +7,10 @@ use base::Result;
 use functions::{Arithmetic, Call, Comparison, Function, IntWidth, ScalarFn};
 use smallvec::SmallVec;
 use types::cost::{self, LIGHT_COST};
-use types::{Array, Env, Order, Record, Type, TypeDef, Value};
+use types::{Array, Bytes, Env, Order, Record, Type, TypeDef, Value};
 
 use crate::array::{self, Membership, Subscript};
+use crate::compile::MAX_RETAINED_BYTES;
 use crate::invariant::CacheTag;
 use crate::partial::{Narrowed, PartialRead};
 
@@ -128,6 +129,18 @@ pub(crate) enum Instruction {
         out: Register,
     },
     IsIn(Box<Membership>),
+    Call {
+        call: Box<FunctionCall>,
+        out: Register,
+    },
+    /// A cast by way of the text form, which is printed into `buffer`.
+    ViaText {
+        from: &'static TypeDef,
+        to: &'static TypeDef,
+        arg: Register,
+        buffer: Register,
+        out: Register,
+    },
     Subplan {
         index: usize,
         out: Register,
@@ -138,28 +151,24 @@ pub(crate) enum Instruction {
     },
 }
 
+pub(crate) struct FunctionCall {
+    pub function: &'static Function,
+    pub body: ScalarFn,
+    pub args: Vec<Register>,
+    pub arg_types: Vec<Type>,
+    pub result_type: Type,
+    /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
+    pub is_paced: bool,
+}
+
 /// An operation that is too rare or too costly to gain from an instruction of its own. It is boxed, which keeps instructions
 /// small and the interpreter loop tight.
 pub(crate) enum Operation {
     Null,
-    Call {
-        function: &'static Function,
-        body: ScalarFn,
-        args: Vec<Register>,
-        arg_types: Vec<Type>,
-        result_type: Type,
-        /// Whether the arguments can be large enough that the call must yield or leave the worker: see [`types::cost`].
-        is_paced: bool,
-    },
-    /// A `Call` whose first argument may be a reference to a large value.
+    /// A call whose first argument may be a reference to a large value.
     PartialCall {
         how: PartialRead,
-        call: Box<Operation>,
-    },
-    ViaText {
-        from: &'static TypeDef,
-        to: &'static TypeDef,
-        arg: Register,
+        call: FunctionCall,
     },
     /// `equal` holds the result of comparing the two.
     IsDistinct {
@@ -245,7 +254,7 @@ impl Program {
         if let [Instruction::Compare { comparison, order, args: [a, b], .. }] = *self.instructions {
             let registers = cx.parts().0;
             let (a, b) = (&registers[a], &registers[b]);
-            return Ok(!a.is_null() && !b.is_null() && comparison.holds(compare(order, a, b)?));
+            return Ok(!a.is_null() && !b.is_null() && holds(comparison, order, a, b)?);
         }
         Ok(self.value(cx)?.is_true())
     }
@@ -272,37 +281,29 @@ impl Program {
                 }
                 Instruction::SetBool { value, out } => set_bool(&mut registers[out], value),
                 Instruction::Compare { comparison, order, args: [a, b], out } => match (&registers[a], &registers[b]) {
-                    (Value::Null, _) | (_, Value::Null) => registers[out] = Value::Null,
+                    (Value::Null, _) | (_, Value::Null) => set_null(&mut registers[out]),
                     (a, b) => {
-                        let holds = comparison.holds(compare(order, a, b)?);
+                        let holds = holds(comparison, order, a, b)?;
                         set_bool(&mut registers[out], holds);
                     }
                 },
                 Instruction::Integer { arithmetic, width, args: [a, b], out } => match (&registers[a], &registers[b]) {
                     (&Value::Int(a), &Value::Int(b)) => registers[out].set_int(arithmetic.apply(a, b, width)?),
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
-                Instruction::Decimal { arithmetic, args: [left, right], out } => {
-                    match (&registers[left], &registers[right]) {
-                        (Value::Numeric(a), Value::Numeric(b)) => {
-                            match a
-                                .as_decimal()
-                                .zip(b.as_decimal())
-                                .and_then(|(a, b)| arithmetic.apply_to_decimals(a, b))
-                            {
-                                Some(result) => registers[out].set_decimal(result),
-                                None => {
-                                    let cost = registers[left].cost() + registers[right].cost();
-                                    registers[out] = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?.into();
-                                }
-                            }
-                        }
-                        _ => registers[out] = Value::Null,
+                Instruction::Decimal { arithmetic, args: [a, b], out } => match (&registers[a], &registers[b]) {
+                    (Value::Numeric(a), Value::Numeric(b))
+                        if let Some(a) = a.as_decimal()
+                            && let Some(b) = b.as_decimal()
+                            && let Some(result) = arithmetic.apply_to_decimals(a, b) =>
+                    {
+                        registers[out].set_decimal(result)
                     }
-                }
+                    _ => compute_exactly(arithmetic, [a, b, out], registers)?,
+                },
                 Instruction::Not { arg, out } => match registers[arg] {
                     Value::Bool(value) => set_bool(&mut registers[out], !value),
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
                 Instruction::IsNull { arg, out } => {
                     let is_null = registers[arg].is_null();
@@ -326,7 +327,7 @@ impl Program {
                         next = to;
                     }
                     Value::Bool(_) => {}
-                    _ => registers[out] = Value::Null,
+                    _ => set_null(&mut registers[out]),
                 },
                 Instruction::Item { array, index, out } => {
                     let item = match (&registers[array], &registers[index]) {
@@ -361,7 +362,14 @@ impl Program {
                     def.apply_typmod(&mut registers[out], typmod, explicit)?
                 }
                 Instruction::Compute { ref operation, out } => registers[out] = operation.compute(registers, env)?,
-                Instruction::IsIn(ref membership) => membership.test(registers),
+                Instruction::IsIn(ref membership) => match membership.test(registers) {
+                    Some(found) => set_bool(&mut registers[membership.out], found),
+                    None => set_null(&mut registers[membership.out]),
+                },
+                Instruction::Call { ref call, out } => call.run(registers, env, out)?,
+                Instruction::ViaText { from, to, arg, buffer, out } => {
+                    cast_via_text([from, to], [arg, buffer, out], registers, env)?
+                }
                 Instruction::Subplan { index, out } => {
                     let value = cx.subplan(index)?;
                     cx.parts().0[out] = value;
@@ -373,11 +381,57 @@ impl Program {
 }
 
 #[inline(always)]
-fn compare(order: Order, a: &Value, b: &Value) -> Result<Ordering> {
+fn holds(comparison: Comparison, order: Order, a: &Value, b: &Value) -> Result<bool> {
     if let Value::Int(_) = a {
-        return Ok(order.compare(a, b));
+        return Ok(comparison.holds(order.compare(a, b)));
     }
-    cost::run_by_cost(a.cost() + b.cost(), || Ok(order.compare(a, b)))
+    cost::run_by_cost(a.cost() + b.cost(), || match comparison {
+        Comparison::Eq | Comparison::Ne => Ok(order.equals(a, b) == (comparison == Comparison::Eq)),
+        _ => Ok(comparison.holds(order.compare(a, b))),
+    })
+}
+
+#[inline(never)]
+fn compute_exactly(arithmetic: Arithmetic, [left, right, out]: [Register; 3], registers: &mut [Value]) -> Result<()> {
+    let (Value::Numeric(a), Value::Numeric(b)) = (&registers[left], &registers[right]) else {
+        registers[out] = Value::Null;
+        return Ok(());
+    };
+    if let cost @ LIGHT_COST.. = registers[left].cost() + registers[right].cost() {
+        registers[out] = cost::run_by_cost(cost, || arithmetic.apply_exactly(a, b))?.into();
+        return Ok(());
+    }
+    let result = arithmetic.apply_exactly(a, b);
+    if let (Value::Numeric(slot), Ok(n)) = (&mut registers[out], &result)
+        && slot.try_overwrite(n)
+    {
+        return Ok(());
+    }
+    registers[out] = result?.into();
+    Ok(())
+}
+
+fn cast_via_text(
+    [from, to]: [&'static TypeDef; 2],
+    [arg, buffer, out]: [Register; 3],
+    registers: &mut [Value],
+    env: &dyn Env,
+) -> Result<()> {
+    let Ok([value, Value::Bytes(bytes), slot]) = registers.get_disjoint_mut([arg, buffer, out]) else {
+        unreachable!("the compiler gives it three registers, and a buffer in the second")
+    };
+    match value {
+        Value::Null => *slot = Value::Null,
+        Value::Text(text) if from.oid == types::oid::TEXT => to.parse_into(text, env, slot)?,
+        _ => {
+            let parsed = from.to_text_in(value, env, bytes).and_then(|text| to.parse_into(text, env, slot));
+            if bytes.len() > MAX_RETAINED_BYTES {
+                *bytes = Bytes::default();
+            }
+            parsed?;
+        }
+    }
+    Ok(())
 }
 
 /// Makes an array or a record of some registers, within the limits on values.
@@ -404,6 +458,7 @@ pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[
         [] => call(&[]),
         [a] => call(&[&registers[a]]),
         [a, b] => call(&[&registers[a], &registers[b]]),
+        [a, b, c] => call(&[&registers[a], &registers[b], &registers[c]]),
         _ => call(&args.iter().map(|&arg| &registers[arg]).collect::<SmallVec<[_; 8]>>()),
     }
 }
@@ -412,33 +467,75 @@ pub fn with_args<T>(registers: &[Value], args: &[Register], call: impl FnOnce(&[
 fn set_bool(slot: &mut Value, value: bool) {
     match slot {
         Value::Bool(old) => *old = value,
+        Value::Null => std::mem::forget(std::mem::replace(slot, Value::Bool(value))),
         _ => *slot = Value::Bool(value),
     }
 }
 
-impl Operation {
-    /// Makes a `Call`, with the arguments at these positions among `values`.
+/// Spares the call of a destructor if the slot holds a truth value, as it mostly does.
+#[inline]
+fn set_null(slot: &mut Value) {
+    match slot {
+        Value::Null => {}
+        Value::Bool(_) => std::mem::forget(std::mem::take(slot)),
+        _ => *slot = Value::Null,
+    }
+}
+
+impl FunctionCall {
     #[inline]
-    fn call(&self, values: &[Value], args: &[Register], env: &mut dyn Env) -> Result<Value> {
-        let &Operation::Call { function, body, ref arg_types, result_type, is_paced, .. } = self else {
-            unreachable!("it is a call")
+    fn run(&self, registers: &mut [Value], env: &mut dyn Env, out: Register) -> Result<()> {
+        let args: &[&Value] = match self.args[..] {
+            [a] => &[&registers[a]],
+            [a, b] => &[&registers[a], &registers[b]],
+            [a, b, c] => &[&registers[a], &registers[b], &registers[c]],
+            _ => return self.run_any(registers, env, out),
         };
-        if function.strict && any_null(values, args) {
-            return Ok(Value::Null);
+        if args.iter().any(|arg| arg.is_null()) || self.is_paced && cost::of_all(args) >= LIGHT_COST {
+            return self.run_any(registers, env, out);
         }
-        let mut call = Call { env, function, arg_types, result_type };
-        with_args(values, args, |args| if is_paced { call.scalar(body, args) } else { body(&mut call, args) })
+        // With only this one way to get the result, the compiler leaves it where the function has written it.
+        let result = (self.body)(&mut self.context(env), args);
+        if let Ok(value) = &result
+            && registers[out].try_overwrite(value)
+        {
+            // It owns nothing, so its destructor has nothing to do.
+            std::mem::forget(result);
+        } else {
+            registers[out] = result?;
+        }
+        Ok(())
     }
 
+    #[inline(never)]
+    fn run_any(&self, registers: &mut [Value], env: &mut dyn Env, out: Register) -> Result<()> {
+        registers[out] = with_args(registers, &self.args, |args| self.apply(args, env))?;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn context<'a>(&'a self, env: &'a mut dyn Env) -> Call<'a> {
+        Call { env, function: self.function, arg_types: &self.arg_types, result_type: self.result_type }
+    }
+
+    fn apply(&self, args: &[&Value], env: &mut dyn Env) -> Result<Value> {
+        if self.function.strict && args.iter().any(|arg| arg.is_null()) {
+            return Ok(Value::Null);
+        }
+        let mut call = self.context(env);
+        if self.is_paced { call.scalar(self.body, args) } else { (self.body)(&mut call, args) }
+    }
+}
+
+impl Operation {
     fn compute(&self, registers: &[Value], env: &mut dyn Env) -> Result<Value> {
         let copy = |&register: &Register| registers[register].clone();
         Ok(match self {
             Operation::Null => Value::Null,
-            Operation::Call { args, .. } => return self.call(registers, args, env),
             Operation::PartialCall { how, call } => {
-                let Operation::Call { function, args, .. } = &**call else { unreachable!("it is a call") };
+                let FunctionCall { function, args, .. } = call;
                 let (Value::Large(large), false) = (&registers[args[0]], any_null(registers, args)) else {
-                    return call.call(registers, args, env);
+                    return with_args(registers, args, |args| call.apply(args, env));
                 };
                 let is_text = function.args[0] == Type::TEXT;
                 let values =
@@ -447,15 +544,9 @@ impl Operation {
                         Narrowed::Arguments(values) => values,
                         Narrowed::Not => [large.load(env)?].into_iter().chain(args[1..].iter().map(copy)).collect(),
                     };
-                return call.call(&values, &Vec::from_iter(0..values.len()), env);
+                return call.apply(&Vec::from_iter(&values), env);
             }
-            Operation::ViaText { arg, .. } | Operation::Retype { array: arg, .. } if registers[*arg].is_null() => {
-                Value::Null
-            }
-            Operation::ViaText { from, to, arg } => match &registers[*arg] {
-                Value::Text(text) if from.oid == types::oid::TEXT => to.parse(text, env)?,
-                value => to.parse(&from.to_text(value, env)?, env)?,
-            },
+            Operation::Retype { array, .. } if registers[*array].is_null() => Value::Null,
             Operation::IsDistinct { args, equal } => match args.map(|arg| registers[arg].is_null()) {
                 [false, false] => (!registers[*equal].is_true()).into(),
                 [a, b] => (a != b).into(),

@@ -98,7 +98,7 @@ impl Value {
         Value::Text(Text::default())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_int(&mut self, n: i64) {
         match self {
             Value::Int(slot) => *slot = n,
@@ -122,6 +122,20 @@ impl Value {
             Value::Numeric(n) if let Some(n) = n.as_decimal() => self.set_decimal(n),
             _ => *self = other.clone(),
         }
+    }
+
+    /// Becomes a clone of `new` if that owns no memory, and has the shape that this has. It is for a value that has just been
+    /// computed, and copies it field by field, as it was written: moving it whole would stall the processor.
+    #[inline(always)]
+    pub fn try_overwrite(&mut self, new: &Value) -> bool {
+        match (self, new) {
+            (Value::Int(slot), Value::Int(n)) => *slot = *n,
+            (Value::Bool(slot), Value::Bool(b)) => *slot = *b,
+            (Value::Float(slot), Value::Float(x)) => *slot = *x,
+            (Value::Numeric(slot), Value::Numeric(n)) => return slot.try_overwrite(n),
+            _ => return false,
+        }
+        true
     }
 
     /// Overwrites the value, reusing its buffer if it has one to itself.
@@ -208,6 +222,7 @@ conversions! {
     base::Oid: |oid| Value::Int(oid.0.into());
     f64: |x| Value::Float(x);
     Numeric: |n| Value::Numeric(n);
+    Text: |text| Value::Text(text);
     &str: |text| Value::text(text);
     String: |text| Value::text(text);
     &[u8]: |bytes| Value::Bytes(bytes.into());

@@ -10,7 +10,7 @@
 use base::{Result, bail};
 use num_bigint::{BigInt, Sign};
 
-use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, pow10};
+use super::{MAX_SCALE, MAX_WHOLE_DIGITS, Numeric, Repr, WIDE_POWERS, digit_count, div_rem, pow10};
 
 pub(super) const MIN_RESULT_DIGITS: i64 = 16;
 pub(super) const MAX_RESULT_SCALE: i64 = 1000;
@@ -69,13 +69,23 @@ impl Numeric {
     /// Divides at the scale that PostgreSQL's `select_div_scale` chooses: at least 16 significant digits, estimated in groups
     /// of four, and no fewer decimals than either operand.
     pub fn divided_by(&self, divisor: &Numeric) -> Result<Numeric> {
-        if let Some(special) = self.special_quotient(divisor)? {
+        if (!self.is_finite() || !divisor.is_finite() || divisor.signum() == 0)
+            && let Some(special) = self.special_quotient(divisor)?
+        {
             return Ok(special);
         }
         let ((weight, group), (divisor_weight, divisor_group)) = (self.leading_group(), divisor.leading_group());
         let quotient_weight = weight - divisor_weight - i64::from(group <= divisor_group);
         let scale = (MIN_RESULT_DIGITS - 4 * quotient_weight).max(self.scale().max(divisor.scale()).into());
-        self.quotient(divisor, scale.min(MAX_RESULT_SCALE) as u32, true)
+        let scale = scale.min(MAX_RESULT_SCALE) as u32;
+        // With 64-bit operands and a 64-bit power of ten, nothing can overflow.
+        if let (Some(a), Some(b)) = (self.as_decimal(), divisor.as_decimal())
+            && let Some(&power) = WIDE_POWERS[..19].get((scale + divisor.scale() - self.scale()) as usize)
+        {
+            let dividend = i128::from(a.coefficient) * i128::from(power as i64);
+            return Ok(Numeric::new(divide(dividend, b.coefficient.into(), true), scale));
+        }
+        self.quotient(divisor, scale, true)
     }
 
     /// The quotient without its fraction.
@@ -107,14 +117,28 @@ impl Numeric {
         let dividend_scale = self.scale().max(divisor.scale() + scale);
         let divisor_scale = dividend_scale - scale;
         if let (Some(a), Some(b)) = (self.small_at(dividend_scale), divisor.small_at(divisor_scale)) {
-            let goes_up = round && (a % b).unsigned_abs() >= b.unsigned_abs().div_ceil(2);
-            return Ok(Numeric::new(a / b + i128::from(goes_up) * a.signum() * b.signum(), scale));
+            return Ok(Numeric::new(divide(a, b, round), scale));
         }
         Numeric::from_big(divide_big(self.big_at(dividend_scale), &divisor.big_at(divisor_scale), round), scale)
     }
 
     /// The weight and the value of the first base-10,000 digit.
+    #[inline(always)]
     pub(super) fn leading_group(&self) -> (i64, u32) {
+        if let Some(magnitude @ 1..) = self.small().map(i128::unsigned_abs) {
+            let digits = digit_count(magnitude);
+            let power = digits as i64 - i64::from(self.scale()) - 1;
+            let wanted = power.rem_euclid(4) as usize + 1;
+            let group = match digits.checked_sub(wanted) {
+                Some(excess) => div_rem(magnitude, WIDE_POWERS[excess]).0,
+                None => magnitude * WIDE_POWERS[wanted - digits],
+            };
+            return (power.div_euclid(4), group as u32);
+        }
+        self.leading_group_of_any()
+    }
+
+    fn leading_group_of_any(&self) -> (i64, u32) {
         self.with_digits(|digits| {
             if digits.is_empty() {
                 return (0, 0);
@@ -126,15 +150,27 @@ impl Numeric {
     }
 
     /// Rounds to `scale` decimals, with halves away from zero. A negative scale rounds before the point.
+    #[inline]
     pub fn round(&self, scale: i64) -> Result<Numeric> {
         self.rescale(scale, true)
     }
 
+    #[inline]
     pub fn truncate(&self, scale: i64) -> Result<Numeric> {
         self.rescale(scale, false)
     }
 
+    #[inline(always)]
     fn rescale(&self, scale: i64, round: bool) -> Result<Numeric> {
+        if (0..self.scale().into()).contains(&scale)
+            && let (Some(small), Some(&unit)) = (self.small(), WIDE_POWERS.get(self.scale() as usize - scale as usize))
+        {
+            return Ok(Numeric::new(divide(small, unit as i128, round), scale as u32));
+        }
+        self.rescale_any(scale, round)
+    }
+
+    fn rescale_any(&self, scale: i64, round: bool) -> Result<Numeric> {
         if !self.is_finite() || scale == self.scale().into() {
             Ok(self.clone())
         } else if scale >= 0 {
@@ -187,6 +223,14 @@ impl Numeric {
         let whole = self.truncate(0)?;
         if whole > *self { whole.minus(&1i64.into()) } else { Ok(whole) }
     }
+}
+
+/// If `round`, a half goes away from zero. Otherwise the fraction is dropped.
+#[inline(always)]
+fn divide(dividend: i128, divisor: i128, round: bool) -> i128 {
+    let (quotient, remainder) = div_rem(dividend.unsigned_abs(), divisor.unsigned_abs());
+    let magnitude = (quotient + u128::from(round && remainder >= divisor.unsigned_abs() - remainder)) as i128;
+    if (dividend < 0) == (divisor < 0) { magnitude } else { -magnitude }
 }
 
 pub(super) fn divide_big(dividend: BigInt, divisor: &BigInt, round: bool) -> BigInt {
