@@ -78,12 +78,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "int4" cast Explicit (bytes: BYTEA) -> INT4 { to_int(bytes, IntWidth::Int4)? as i32 }
     immutable "int8" cast Explicit (bytes: BYTEA) -> INT8 { to_int(bytes, IntWidth::Int8)? }
 
-    immutable "md5" [call] (text: TEXT) -> TEXT { md5(text.as_bytes(), call.env)? }
-    immutable "md5" [call] (bytes: BYTEA) -> TEXT { md5(bytes, call.env)? }
-    immutable "sha224" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha224>(bytes, call.env)? }
-    immutable "sha256" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha256>(bytes, call.env)? }
-    immutable "sha384" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha384>(bytes, call.env)? }
-    immutable "sha512" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha512>(bytes, call.env)? }
+    immutable "md5" [call] (text: TEXT) -> TEXT { hex(&digest::<md5::Md5>(text.as_bytes(), call.env)?)? }
+    immutable "md5" [call] (bytes: BYTEA) -> TEXT { hex(&digest::<md5::Md5>(bytes, call.env)?)? }
+    immutable "sha224" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha224>(bytes, call.env)?.to_vec() }
+    immutable "sha256" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha256>(bytes, call.env)?.to_vec() }
+    immutable "sha384" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha384>(bytes, call.env)?.to_vec() }
+    immutable "sha512" [call] (bytes: BYTEA) -> BYTEA { digest::<sha2::Sha512>(bytes, call.env)?.to_vec() }
     immutable "crc32" (bytes: BYTEA) -> INT8 { crc_fast::checksum(CrcAlgorithm::Crc32IsoHdlc, bytes) as i64 }
     immutable "crc32c" (bytes: BYTEA) -> INT8 { crc_fast::checksum(CrcAlgorithm::Crc32Iscsi, bytes) as i64 }
 
@@ -183,25 +183,13 @@ fn to_int(bytes: &[u8], width: IntWidth) -> Result<i64> {
     Ok(bytes.iter().fold(0, |n, &byte| n << 8 | i64::from(byte)))
 }
 
-/// Passes the bytes to `update`, and yields between pieces.
-fn feed(bytes: &[u8], env: &dyn Env, mut update: impl FnMut(&[u8])) -> Result<()> {
+fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<sha2::digest::Output<D>> {
+    let mut state = D::new();
     for piece in bytes.chunks(PIECE_BYTES) {
         env.yield_point()?;
-        update(piece);
+        state.update(piece);
     }
-    Ok(())
-}
-
-fn digest<D: Digest>(bytes: &[u8], env: &dyn Env) -> Result<Vec<u8>> {
-    let mut state = D::new();
-    feed(bytes, env, |piece| state.update(piece))?;
-    Ok(state.finalize().to_vec())
-}
-
-fn md5(bytes: &[u8], env: &dyn Env) -> Result<Value> {
-    let mut state = fast_md5::Md5::new();
-    feed(bytes, env, |piece| state.update(piece))?;
-    hex(&state.finalize())
+    Ok(state.finalize())
 }
 
 fn hex(bytes: &[u8]) -> Result<Value> {
