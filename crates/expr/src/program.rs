@@ -240,6 +240,19 @@ impl Program {
         }
     }
 
+    /// The register, if all that the program does is test it for NULL, and whether it must be NULL.
+    pub fn as_null_test(&self) -> Option<(Register, bool)> {
+        match *self.after_loads() {
+            [Instruction::IsNull { arg, out }] if out == self.result => Some((arg, true)),
+            [Instruction::IsNull { arg, out: is_null }, Instruction::Not { arg: negated, out }]
+                if is_null == negated && out == self.result =>
+            {
+                Some((arg, false))
+            }
+            _ => None,
+        }
+    }
+
     /// The order and the registers of `value = ANY (array)`, if that is all that the program does.
     pub fn as_membership(&self) -> Option<(Order, [Register; 2])> {
         match self.after_loads() {

@@ -339,7 +339,9 @@ impl<'a> RowReader<'a> {
             // Branches, unlike a table of sizes, let the processor run ahead of the loads.
             rest = match rest {
                 [tag::INT32, _, _, _, _, after @ ..] => after,
+                [tag::INT64 | tag::FLOAT, _, _, _, _, _, _, _, _, after @ ..] => after,
                 [tag::DECIMAL32, _, _, _, _, _, after @ ..] => after,
+                [tag::NULL | tag::FALSE | tag::TRUE, after @ ..] => after,
                 [tag, after @ ..]
                     if let Some(after) = tag.checked_sub(tag::SHORT_TEXT).and_then(|len| after.get(len.into()..)) =>
                 {
@@ -382,6 +384,18 @@ impl<'a> RowReader<'a> {
     pub fn int(&self) -> Option<i64> {
         let (&tag, payload) = self.bytes.rest().split_first()?;
         read_int(tag, &mut Reader::new(payload))
+    }
+
+    /// Whether the next column is the same text as a value, if that can be told without decoding it.
+    #[inline(always)]
+    pub fn equals_text(&self, other: &Value) -> Option<bool> {
+        let ((&tag, rest), Value::Text(other)) = (self.bytes.rest().split_first()?, other) else { return None };
+        match tag.checked_sub(tag::SHORT_TEXT) {
+            Some(len) => {
+                Some(usize::from(len) == other.len() && rest.iter().zip(other.as_bytes()).all(|(a, b)| a == b))
+            }
+            None => compare_text(tag, Reader::new(rest), Order::Text, other.as_bytes()).map(Ordering::is_eq),
+        }
     }
 
     /// How the next column compares with a value, if that can be told without decoding it.
@@ -455,6 +469,8 @@ fn read_column<'a>(column: &'a [u8], def: &'static TypeDef, slot: &mut Value) ->
     match bytes.u8()? {
         tag if let Some(n) = read_int(tag, &mut bytes) => slot.set_int(n),
         tag if let Some(n) = read_decimal(tag, &mut bytes) => slot.set_decimal(n),
+        tag::NULL if slot.is_null() => {}
+        tag::FLOAT if let Value::Float(x) = slot => *x = f64::from_le_bytes(bytes.array()?),
         tag @ tag::SHORT_TEXT.. => read_text(bytes.bytes((tag - tag::SHORT_TEXT).into())?, 0, slot)?,
         tag => read_payload(tag, payload(tag, &mut bytes)?, def, slot)?,
     }

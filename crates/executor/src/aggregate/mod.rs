@@ -100,7 +100,7 @@ impl AggregateCall {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cx: &mut Context<'_>, group: usize) -> Result<()> {
         if !cx.holds(&self.filter)? {
             return Ok(());
@@ -116,7 +116,7 @@ impl AggregateCall {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn accumulate(&mut self, cx: &mut Context<'_>, group: usize) -> Result<()> {
         if let Some(kept) = &mut self.kept {
             kept.add(cx.memory, with_args(cx.registers, &self.args, |args| self.groups[group].bytes_kept_of(args)))?;

@@ -74,9 +74,12 @@ impl RowDecoder {
         self.decode_columns(row, registers, env)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn decode_columns(&self, row: &[u8], registers: &mut [Value], env: &dyn Env) -> Result<()> {
-        let Some(&row::ColumnToDecode { column: last, .. }) = self.wanted.last() else { return Ok(()) };
+        self.wanted.last().map_or(Ok(()), |last| self.decode_up_to(last.column, row, registers, env))
+    }
+
+    fn decode_up_to(&self, last: usize, row: &[u8], registers: &mut [Value], env: &dyn Env) -> Result<()> {
         let stored =
             row::decode_with(row, &self.wanted, registers, |register, slot| self.take_large(register, slot, env))?;
         if stored <= last {

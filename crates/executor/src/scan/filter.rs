@@ -34,11 +34,17 @@ enum Comparand {
     List(Register),
     /// Another integer, so many columns further on.
     Column(Comparison, usize),
+    /// Whether it must be NULL, or must not.
+    Null(bool),
 }
 
 impl StoredTest {
     /// The test that a condition amounts to, if any. `row` decodes all that the scan fills in.
     pub fn of(condition: &Program, row: &RowDecoder) -> Option<StoredTest> {
+        if let Some((value, is_null)) = condition.as_null_test() {
+            let column = row.column_in(value)?;
+            return Some(StoredTest { column, order: Order::Int, against: Comparand::Null(is_null) });
+        }
         let outside = |register| row.registers().all(|own| own != register).then_some(register);
         let (order, column, against) = if let Some((order, [value, list])) = condition.as_membership() {
             (order, row.column_in(value)?, Comparand::List(outside(list)?))
@@ -66,6 +72,10 @@ impl StoredTest {
     #[inline(always)]
     fn holds(&self, row: RowReader<'_>, registers: &[Value]) -> Option<bool> {
         let verdict = match self.against {
+            Comparand::Null(is_null) => return (row.remaining() > 0).then(|| row.is_at_null() == is_null),
+            Comparand::Value(comparison @ (Comparison::Eq | Comparison::Ne), other) if self.order == Order::Text => {
+                row.equals_text(&registers[other]).map(|is_equal| is_equal == (comparison == Comparison::Eq))
+            }
             Comparand::Value(comparison, other) => {
                 row.compare(self.order, &registers[other]).map(|it| comparison.holds(it))
             }
@@ -147,7 +157,7 @@ impl ScanFilter {
     }
 
     /// Goes on with a row that the tests on its stored form have not ruled out. If it passes, it is in the registers.
-    #[inline]
+    #[inline(always)]
     pub fn examine(&self, pretest: Pretest, id: RowId, writer: Xid, row: &[u8], cx: &mut Context<'_>) -> Result<bool> {
         self.rest.set_row_id(id, cx.registers);
         self.rest.set_writer(writer, cx.registers);

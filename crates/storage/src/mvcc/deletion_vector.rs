@@ -32,9 +32,7 @@ pub struct RowSet(pub(crate) RoaringTreemap);
 impl RowSet {
     #[inline]
     pub fn insert(&mut self, id: RowId) {
-        if self.0.try_push(id.0).is_err() {
-            self.0.insert(id.0);
-        }
+        self.0.insert(id.0);
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Lets a sequential scan pass over the ranges of rows that a block range index rules out.
 //!
-//! How much that saves depends on how the values lie in the table, which no sample tells. It costs next to nothing, so it is
-//! done wherever the table would be read whole, and a plan never counts on it.
+//! It costs next to nothing, so it is done wherever the table would be read whole. A plan counts on it only for a column whose
+//! sampled rows nearly all lie next to their neighbours in its order.
 
 use std::sync::Arc;
 
@@ -14,6 +14,8 @@ use crate::analyze::conjuncts;
 use crate::plan::{Node, Op, SummaryAccess};
 use crate::{Planner, cost};
 
+const MIN_CLUSTERING: f64 = 0.95;
+
 impl Planner<'_> {
     /// `node` is a sequential scan with its filter, or a hash table over one.
     pub(super) fn use_summaries(&mut self, node: &mut Node) -> Result<()> {
@@ -24,10 +26,24 @@ impl Planner<'_> {
         if (self.settings.enable_indexscan || !self.settings.enable_seqscan)
             && let Some(access) = self.summary_access(&scan.source, filter)?
         {
+            node.cost.run *= self.share_read(&scan.source, &access)?;
             node.op = Op::SummaryScan(scan.clone(), access);
             node.cost.startup %= cost::DISABLED;
         }
         Ok(())
+    }
+
+    fn share_read(&mut self, table: &TableRef, access: &SummaryAccess) -> Result<f64> {
+        /// A range is read whole, and so are those at both ends of what is sought.
+        const EXTRA_ROWS: f64 = 4096.0;
+        for &(position, _) in &access.searches {
+            let Some(column) = access.index.keys[position].column() else { return Ok(1.0) };
+            if self.clustering(&self.columns.read(table.columns[column]))? < MIN_CLUSTERING {
+                return Ok(1.0);
+            }
+        }
+        let share = self.table_selectivity(table, &Vec::from_iter(&access.conditions))?;
+        Ok((share + EXTRA_ROWS / self.table_rows(&table.table)?).min(1.0))
     }
 
     /// By the index that serves the most conditions.
