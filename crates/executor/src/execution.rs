@@ -228,13 +228,6 @@ impl Execution {
         &self.plan
     }
 
-    /// The snapshot of the running statement.
-    #[inline]
-    pub fn snapshot(&self) -> Option<Snapshot> {
-        let running = if self.is_replaced { self.variants.last().unwrap_or(self) } else { self };
-        running.shared.snapshot
-    }
-
     #[inline]
     fn replacement(&mut self) -> Option<&mut Execution> {
         if self.is_replaced { self.variants.last_mut() } else { None }
@@ -303,7 +296,7 @@ impl Execution {
         if let Some(variant) = self.replacement() {
             return variant.run(host, sink, max_rows);
         }
-        match self.phase {
+        with_snapshot(host, self.shared.snapshot, |host| match self.phase {
             Phase::Done => Ok(Progress { rows: 0, done: true }),
             Phase::Started if self.plan.reacts => {
                 host.begin_trigger_events();
@@ -311,7 +304,7 @@ impl Execution {
                 host.end_trigger_events(progress.is_ok()).and(progress)
             }
             _ => self.advance(host, sink, max_rows),
-        }
+        })
     }
 
     fn advance(&mut self, host: &mut dyn Host, sink: &mut dyn Sink, max_rows: Option<u64>) -> Result<Progress> {
@@ -364,6 +357,19 @@ impl Execution {
     }
 }
 
+/// Does a plan's work. The STABLE functions that it calls see the same snapshot as the plan.
+#[inline(always)]
+fn with_snapshot<T>(
+    host: &mut dyn Host,
+    snapshot: Option<Snapshot>,
+    work: impl FnOnce(&mut dyn Host) -> Result<T>,
+) -> Result<T> {
+    let outer = host.replace_running_snapshot(snapshot);
+    let outcome = work(host);
+    host.replace_running_snapshot(outer);
+    outcome
+}
+
 /// Runs an INSERT whose rows the caller supplies. If it is dropped unfinished, the statement must be rolled back.
 pub struct Loader {
     inserter: Inserter,
@@ -391,7 +397,7 @@ impl Loader {
         shared.start(host, snapshot, &[]);
         if let Some(hooks) = &hooks {
             host.begin_trigger_events();
-            hooks.before(&mut shared.context(host)?)?;
+            with_snapshot(host, Some(snapshot), |host| hooks.before(&mut shared.context(host)?))?;
         }
         Ok(Loader { inserter, hooks, shared, supplied: registers(columns), rows: 0 })
     }
@@ -399,21 +405,26 @@ impl Loader {
     /// Takes one value for each supplied column, and leaves others whose buffers can be reused.
     pub fn insert(&mut self, host: &mut dyn Host, values: &mut [Value]) -> Result<()> {
         runtime::yield_point()?;
-        let cx = &mut self.shared.context(host)?;
-        for (&register, value) in self.supplied.iter().zip(values) {
-            std::mem::swap(&mut cx.registers[register], value);
-        }
-        self.rows += u64::from(self.inserter.insert(None, cx)?);
-        Ok(())
+        with_snapshot(host, self.shared.snapshot, |host| {
+            let cx = &mut self.shared.context(host)?;
+            for (&register, value) in self.supplied.iter().zip(values) {
+                std::mem::swap(&mut cx.registers[register], value);
+            }
+            self.rows += u64::from(self.inserter.insert(None, cx)?);
+            Ok(())
+        })
     }
 
     /// Writes the rows that are still waiting, fires the AFTER triggers, and gives the number of rows inserted.
     pub fn finish(mut self, host: &mut dyn Host) -> Result<u64> {
-        self.inserter.flush(&mut self.shared.context(host)?)?;
-        if let Some(hooks) = &self.hooks {
-            hooks.after(&mut self.shared.context(host)?)?;
-            host.end_trigger_events(true)?;
-        }
+        with_snapshot(host, self.shared.snapshot, |host| {
+            self.inserter.flush(&mut self.shared.context(host)?)?;
+            if let Some(hooks) = &self.hooks {
+                hooks.after(&mut self.shared.context(host)?)?;
+                host.end_trigger_events(true)?;
+            }
+            Ok(())
+        })?;
         self.shared.finish(host);
         Ok(self.rows)
     }

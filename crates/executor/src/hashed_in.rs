@@ -11,6 +11,7 @@ use expr::{Program, Register};
 use types::Value;
 use types::key::KeyColumn;
 
+use crate::memory::Budget;
 use crate::memory::key_set::KeySet;
 use crate::memory::spool::RegisterSpool;
 use crate::operator::{Context, Input};
@@ -120,6 +121,15 @@ impl HashedIn {
             }
         }
         set.compact(cx).map(|()| set)
+    }
+
+    /// Has the next test read the subquery again.
+    pub fn clear(&mut self, budget: &mut Budget) {
+        if self.patterns.take().is_some() {
+            self.whole.clear(budget);
+            self.rows.rows.clear();
+            std::mem::take(&mut self.partial).into_values().for_each(|mut set| set.clear(budget));
+        }
     }
 
     pub fn close(&mut self) {

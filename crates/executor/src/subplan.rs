@@ -5,7 +5,8 @@ use expr::{Program, Register};
 use types::{Array, TypeDef, Value};
 
 use crate::hashed_in::HashedIn;
-use crate::memory::Charge;
+use crate::keys::encode_row;
+use crate::memory::{Charge, recycle};
 use crate::operator::{Context, Input};
 
 pub struct Subplan {
@@ -31,6 +32,48 @@ pub enum Evaluation {
         test: Program,
     },
     Hashed(Box<HashedIn>),
+    HashedLate(Box<CorrelatedIn>),
+}
+
+/// A correlated IN. Its outer values may be those of a query two levels up, and so stay the same for many rows. It is searched
+/// row by row until that has cost more than hashing would.
+pub struct CorrelatedIn {
+    test: Program,
+    hashed: HashedIn,
+    outer: Vec<(Register, &'static TypeDef)>,
+    /// The outer values as they are stored: now, and at the last evaluation.
+    current: Vec<u8>,
+    last: Vec<u8>,
+    /// The rows read since the outer values last changed, and how many of those call for hashing.
+    rows_read: u64,
+    patience: u64,
+}
+
+impl CorrelatedIn {
+    pub fn new(test: Program, hashed: HashedIn, outer: Vec<(Register, &'static TypeDef)>, patience: u64) -> Self {
+        CorrelatedIn { test, hashed, outer, current: Vec::new(), last: Vec::new(), rows_read: 0, patience }
+    }
+
+    fn test(&mut self, root: &mut Input, cx: &mut Context<'_>) -> Result<Value> {
+        self.current.clear();
+        encode_row(&self.outer, cx.registers, &mut self.current);
+        if self.current != self.last {
+            std::mem::swap(&mut self.current, &mut self.last);
+            self.hashed.clear(cx.memory);
+            self.rows_read = 0;
+        }
+        if self.rows_read > self.patience {
+            return self.hashed.test(root, cx);
+        }
+        quantified(root, true, &self.test, &mut self.rows_read, cx)
+    }
+
+    fn close(&mut self) {
+        self.hashed.close();
+        self.rows_read = 0;
+        recycle(&mut self.current);
+        recycle(&mut self.last);
+    }
 }
 
 impl Subplan {
@@ -43,8 +86,9 @@ impl Subplan {
             Evaluation::Scalar(column) => scalar(root, *column, cx)?,
             Evaluation::Exists => root.open(cx).and_then(|()| root.next(cx))?.into(),
             Evaluation::Array { column, element, nested } => array(root, *column, element, *nested, cx)?,
-            Evaluation::Quantified { decisive, test } => return quantified(root, *decisive, test, cx),
+            Evaluation::Quantified { decisive, test } => return quantified(root, *decisive, test, &mut 0, cx),
             Evaluation::Hashed(membership) => return membership.test(root, cx),
+            Evaluation::HashedLate(membership) => return membership.test(root, cx),
         };
         if !self.correlated {
             self.known = Some(value.clone());
@@ -54,8 +98,10 @@ impl Subplan {
 
     pub fn close(&mut self) {
         self.known = None;
-        if let Evaluation::Hashed(membership) = &mut self.evaluation {
-            membership.close();
+        match &mut self.evaluation {
+            Evaluation::Hashed(membership) => membership.close(),
+            Evaluation::HashedLate(membership) => membership.close(),
+            _ => {}
         }
         self.root.close();
     }
@@ -94,10 +140,17 @@ fn array(
     Ok(if nested { Array::stack(element, &items)? } else { Array::new(element, items) }.into())
 }
 
-fn quantified(root: &mut Input, decisive: bool, test: &Program, cx: &mut Context<'_>) -> Result<Value> {
+fn quantified(
+    root: &mut Input,
+    decisive: bool,
+    test: &Program,
+    rows_read: &mut u64,
+    cx: &mut Context<'_>,
+) -> Result<Value> {
     let mut result = Value::Bool(!decisive);
     root.open(cx)?;
     while root.next(cx)? {
+        *rows_read += 1;
         match *test.value(cx)? {
             Value::Bool(outcome) if outcome == decisive => return Ok(decisive.into()),
             Value::Bool(_) => {}

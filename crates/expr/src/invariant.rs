@@ -10,7 +10,7 @@
 use std::collections::BTreeSet;
 
 use base::Result;
-use functions::{Function, Intrinsic, Volatility};
+use functions::{Function, Intrinsic};
 use ir::{Expr, ExprKind};
 use types::{Env, Value};
 
@@ -67,13 +67,9 @@ fn classify(expr: &Expr, found: &mut Vec<usize>) -> Result<Variability> {
 }
 
 fn of_call(function: &Function) -> Variability {
-    match function.name {
-        _ if function.volatility == Volatility::Volatile => Variability::PerRow,
-        // PostgreSQL declares these stable, yet the statement's first write changes their result.
-        "pg_current_xact_id_if_assigned" | "txid_current_if_assigned" => Variability::PerRow,
-        _ if matches!(function.intrinsic, Some(Intrinsic::Compare(..) | Intrinsic::Integer(..))) => {
-            Variability::Trivial
-        }
+    match function.intrinsic {
+        _ if function.varies_within_statement() => Variability::PerRow,
+        Some(Intrinsic::Compare(..) | Intrinsic::Integer(..)) => Variability::Trivial,
         _ => Variability::Invariant,
     }
 }

@@ -43,6 +43,13 @@ impl Function {
         self.oid == Oid(0)
     }
 
+    /// Whether two calls in one statement may differ though their arguments do not.
+    pub fn varies_within_statement(&self) -> bool {
+        // PostgreSQL declares these stable, yet the statement's first write changes their result.
+        self.volatility == Volatility::Volatile
+            || matches!(self.name, "pg_current_xact_id_if_assigned" | "txid_current_if_assigned")
+    }
+
     /// Calls a scalar function with arguments of exactly its declared types.
     pub fn invoke(&'static self, env: &mut dyn Env, args: &[&Value]) -> Result<Value> {
         let Body::Scalar(body) = self.body else { return Err(Error::internal("this function is not scalar")) };

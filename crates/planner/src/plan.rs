@@ -82,6 +82,16 @@ pub struct Subplan {
     pub root: Node,
     /// If not, one run serves the whole execution.
     pub correlated: bool,
+    /// For a correlated IN, how to hash its rows if the outer values stay the same for long.
+    pub late_hashing: Option<LateHashing>,
+}
+
+/// `(values) IN (the keys)`, where the keys depend on the columns `outer`.
+#[derive(Clone, Debug)]
+pub struct LateHashing {
+    pub values: Vec<Expr>,
+    pub keys: Vec<Expr>,
+    pub outer: Vec<ColumnId>,
 }
 
 #[derive(Clone, Debug)]

@@ -139,7 +139,7 @@ fn element_of(def: &TypeDef) -> &'static TypeDef {
 }
 
 /// The I/O functions of `anyarray`, for a catalog column whose arrays differ in type.
-pub(crate) static OF_ANY: IoFunctions = IoFunctions { print: IO.print, ..crate::scalar::PSEUDO };
+pub(crate) static OF_ANY: IoFunctions = IoFunctions { print: IO.print, send: IO.send, ..crate::scalar::PSEUDO };
 
 pub(crate) static IO: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {

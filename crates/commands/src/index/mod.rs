@@ -98,7 +98,12 @@ pub fn for_exclusion(
             symbol == "<>" || (matches!(symbol, "&&" | "-|-") && executor::exclusion_operator(symbol, ty).is_some());
         // Only B-trees and hashes have a class with the operators of `citext`.
         let is_foreign = ty.base() == Type::CITEXT && !matches!(index.method, IndexMethod::Btree | IndexMethod::Hash);
-        if is_foreign || (symbol != "=" && !(is_known && index.method == IndexMethod::Gist)) {
+        let has_operator = match index.method {
+            IndexMethod::Gist => true,
+            IndexMethod::SpGist => symbol != "<>" || [Type::INET, Type::CIDR].contains(&ty.base()),
+            _ => false,
+        };
+        if is_foreign || (symbol != "=" && !(is_known && has_operator)) {
             bail!(
                 WRONG_OBJECT_TYPE,
                 "operator {symbol}({ty},{ty}) cannot be used in an exclusion constraint with this access method"

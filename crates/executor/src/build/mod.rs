@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use base::{Error, Result};
 use expr::{Compiler, Program, Register, Registers};
 use ir::{ColumnId, ComputedColumn, Expr, Quantifier, SortKey, SortOrder};
-use planner::plan::{self, JoinKind, Node, Op, SubplanKind};
+use planner::plan::{self, JoinKind, LateHashing, Node, Op, SubplanKind};
 use planner::{ColumnSet, Measures, Plan};
 use types::key::KeyColumn;
 use types::{Type, TypeDef};
@@ -36,7 +36,7 @@ use crate::scan::source::Append;
 use crate::sort::incremental::IncrementalSort;
 use crate::sort::merge_append::MergeAppend;
 use crate::sort::{RowSorter, Sort};
-use crate::subplan::{Evaluation, Subplan};
+use crate::subplan::{CorrelatedIn, Evaluation, Subplan};
 use crate::unary::{Filter, Gate, Limit, Materialize, Project, Unique};
 
 pub use hierarchy::ChildWriter;
@@ -324,6 +324,19 @@ impl<'a> Builder<'a> {
         Ok(Box::new(Cte { root, saved, is_correlated, changes_rows, stage: CteState::Unopened }))
     }
 
+    fn hashed_in(&mut self, values: &[Expr], keys: &[Expr]) -> Result<HashedIn> {
+        let mut operands = |exprs: &[Expr]| -> Result<_> {
+            let (compute, registers) = self.compiler.compile_each(exprs)?;
+            Ok(Operands {
+                compute,
+                columns: registers.into_iter().zip(exprs.iter().map(|it| unordered(it.ty))).collect(),
+            })
+        };
+        let (values, own, mut read) = (operands(values)?, operands(keys)?, ColumnSet::new());
+        keys.iter().try_for_each(|key| planner::reads(key).map(|columns| read.add_all(&columns)))?;
+        Ok(HashedIn::new(values, own, self.saved(&read.to_vec())))
+    }
+
     fn subplan(&mut self, subplan: &plan::Subplan) -> Result<Box<Subplan>> {
         let evaluation = match &subplan.kind {
             SubplanKind::Scalar(column) => Evaluation::Scalar(column.index()),
@@ -334,20 +347,16 @@ impl<'a> Builder<'a> {
                 nested: self.type_of(*column).is_array(),
             },
             SubplanKind::Quantified(quantifier, test) => {
-                Evaluation::Quantified { decisive: *quantifier == Quantifier::Any, test: self.compiler.compile(test)? }
+                let test = self.compiler.compile(test)?;
+                match &subplan.late_hashing {
+                    Some(LateHashing { values, keys, outer }) => {
+                        let (hashed, patience) = (self.hashed_in(values, keys)?, subplan.root.rows as u64);
+                        Evaluation::HashedLate(Box::new(CorrelatedIn::new(test, hashed, self.typed(outer), patience)))
+                    }
+                    None => Evaluation::Quantified { decisive: *quantifier == Quantifier::Any, test },
+                }
             }
-            SubplanKind::Hashed { values, keys } => {
-                let mut operands = |exprs: &[Expr]| -> Result<_> {
-                    let (compute, registers) = self.compiler.compile_each(exprs)?;
-                    Ok(Operands {
-                        compute,
-                        columns: registers.into_iter().zip(exprs.iter().map(|it| unordered(it.ty))).collect(),
-                    })
-                };
-                let (values, own, mut read) = (operands(values)?, operands(keys)?, ColumnSet::new());
-                keys.iter().try_for_each(|key| planner::reads(key).map(|columns| read.add_all(&columns)))?;
-                Evaluation::Hashed(Box::new(HashedIn::new(values, own, self.saved(&read.to_vec()))))
-            }
+            SubplanKind::Hashed { values, keys } => Evaluation::Hashed(Box::new(self.hashed_in(values, keys)?)),
         };
         Ok(Box::new(Subplan {
             root: self.node(&subplan.root)?,

@@ -6,6 +6,7 @@ use base::{Oid, Result};
 use catalog::Deferral;
 use expr::{Program, Register};
 use ir::TriggerEvent;
+use storage::Snapshot;
 use types::{TypeDef, Value};
 
 use crate::keys::encode_row;
@@ -15,6 +16,9 @@ use crate::operator::{Context, Input, Operator};
 pub trait Host: planner::Host {
     /// Waits until no crash can take back what the statement has seen. It must come before any rows go to the client.
     fn wait_until_durable(&mut self);
+
+    /// Names the snapshot of the plan that is running, which the STABLE functions that it calls share. Gives the one before.
+    fn replace_running_snapshot(&mut self, snapshot: Option<Snapshot>) -> Option<Snapshot>;
 
     /// Whether an error may quote the column at a position, or with none whatever the table holds.
     fn may_show_column(&self, table: &catalog::Table, column: Option<usize>) -> bool;

@@ -20,7 +20,8 @@ use crate::{Host, Planner};
 /// A statement tries so many expressions at most, and each on so many bytes of input, so that planning stays quick.
 const MAX_TRIALS: usize = 64;
 const MAX_INPUT_BYTES: usize = 96 << 10;
-/// Only a function that is slow on a small input meets this limit.
+/// A trial is given up if two doublings in a row of its number of rows each take this long. One is not enough: a pause of the
+/// thread, or compiling a pattern, must not change the plan.
 const MAX_TIME: Duration = Duration::from_millis(5);
 
 /// The trials of one statement.
@@ -143,7 +144,7 @@ impl Planner<'_> {
         let mut compiler = Compiler::new(self.columns.len(), 0);
         let program = compiler.compile(&expr)?;
         let (mut registers, mut values, mut input_bytes) = (compiler.finish().values, Vec::new(), 0);
-        let began = runtime::now();
+        let (mut began, mut was_slow) = (runtime::now(), false);
         for row in source.sample.rows() {
             let mut is_at_hand = true;
             for (column, &position) in read.iter().zip(&positions) {
@@ -157,8 +158,15 @@ impl Planner<'_> {
             let value = if is_at_hand { unnoticed(self.host, compute)? } else { None };
             input_bytes += value.as_ref().map_or(0, Value::memory_bytes);
             values.push(value.unwrap_or_default());
-            if input_bytes > MAX_INPUT_BYTES || (values.len().is_power_of_two() && began.elapsed() > MAX_TIME) {
+            if input_bytes > MAX_INPUT_BYTES {
                 break;
+            }
+            if values.len().is_power_of_two() {
+                let is_slow = began.elapsed() > MAX_TIME;
+                if is_slow && was_slow {
+                    return Ok(None);
+                }
+                (began, was_slow) = (runtime::now(), is_slow);
             }
         }
         Ok(Some(Trial {

@@ -40,7 +40,9 @@ impl Planner<'_> {
             let types = [a.ty.without_typmod(); 2];
             let is_plain = a.as_column().is_some() && b.as_column().is_some() && a.ty == b.ty;
             let function = functions::operators("=").iter().find(|function| function.args == types)?;
-            (is_plain && is_equality_identity(a.ty) && (is_sure(&first.rel, a) || is_sure(&second.rel, b)))
+            // Types are equal whatever their collations are.
+            let is_exact = is_equality_identity(a.ty) && is_equality_identity(b.ty);
+            (is_plain && is_exact && (is_sure(&first.rel, a) || is_sure(&second.rel, b)))
                 .then(|| Expr::new(ExprKind::Call { function, args: vec![a.clone(), b.clone()] }, Type::BOOL))
         };
         let is_allowed = self.settings.allows(Rule::SemiJoins) && branches.iter().all(|it| !it.rel.has_effects);

@@ -14,7 +14,7 @@ use super::{Limit, Rel, RelOp};
 use crate::analyze::{called, conjuncts, is_routine, is_volatile, reads, substitute};
 use crate::column_set::ColumnSet;
 use crate::physical::Goal;
-use crate::plan::{Node, Subplan, SubplanKind};
+use crate::plan::{LateHashing, Node, Op, Subplan, SubplanKind};
 use crate::rewrite::condition::normalize;
 use crate::rewrite::negation::push_negations;
 use crate::variants::Fact;
@@ -160,7 +160,13 @@ impl Planner<'_> {
         // One that is evaluated only once cannot give two answers.
         let volatile =
             volatile && (correlated || matches!(kind, SubplanKind::Quantified(..) | SubplanKind::Hashed { .. }));
-        self.parts.subplans.push(Subplan { kind, root, correlated });
+        let late_hashing = match (&kind, &root.op) {
+            (SubplanKind::Quantified(Quantifier::Any, test), Op::Memoize { keys: outer, .. }) if !volatile => {
+                equalities(test, &rel.defined)?.map(|(values, keys)| LateHashing { values, keys, outer: outer.clone() })
+            }
+            _ => None,
+        };
+        self.parts.subplans.push(Subplan { kind, root, correlated, late_hashing });
         Ok(ExprKind::Subplan { index: self.parts.subplans.len() - 1, reads, volatile })
     }
 }

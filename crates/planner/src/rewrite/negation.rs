@@ -4,11 +4,10 @@
 //! step holds in three-valued logic, and keeps the order in which the parts are computed.
 
 use base::Result;
-use functions::{Comparison, Function};
+use functions::{Comparison, Function, Intrinsic};
 use ir::{Expr, ExprKind, Quantifier, SubqueryKind};
 use types::Value;
 
-use crate::analyze::comparison_of;
 use crate::fold::take;
 
 pub fn push_negations(expr: &mut Expr) -> Result<()> {
@@ -73,9 +72,10 @@ fn simplified(expr: &mut Expr) -> Option<Expr> {
     Some(Expr::new(kind, expr.ty))
 }
 
-/// The comparison of the same operands, in the same order, that holds where this one does not.
+/// The comparison of the same operands, under the same collation, that holds where this one does not.
 fn negator(function: &Function) -> Option<&'static Function> {
-    let symbol = match (comparison_of(function)?, function.operator?) {
+    let Intrinsic::Compare(comparison, order) = function.intrinsic? else { return None };
+    let symbol = match (comparison, function.operator?) {
         (Comparison::Eq, "=") => "<>",
         (Comparison::Ne, "<>") => "=",
         (Comparison::Lt, "<") => ">=",
@@ -84,7 +84,9 @@ fn negator(function: &Function) -> Option<&'static Function> {
         (Comparison::Ge, ">=") => "<",
         _ => return None,
     };
-    functions::operators(symbol).iter().copied().find(|it| it.args == function.args && comparison_of(it).is_some())
+    let plain = functions::operators(symbol).iter().copied().find(|it| it.args == function.args)?;
+    let Intrinsic::Compare(opposite, plain_order) = plain.intrinsic? else { return None };
+    if plain_order == order { Some(plain) } else { functions::collated_comparison(plain, opposite, order).ok() }
 }
 
 /// `c IS TRUE`, `coalesce(c, false)` and `CASE WHEN c THEN true ELSE false END` differ from `c` only where that is NULL.

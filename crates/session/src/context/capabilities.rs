@@ -101,6 +101,10 @@ impl executor::Host for Context {
         Context::wait_until_durable(self);
     }
 
+    fn replace_running_snapshot(&mut self, snapshot: Option<Snapshot>) -> Option<Snapshot> {
+        std::mem::replace(&mut self.stack.snapshot, snapshot)
+    }
+
     fn may_show_column(&self, table: &Table, column: Option<usize>) -> bool {
         let (catalog, role) = (self.catalog(), self.role());
         !self.has_row_security(table.oid)

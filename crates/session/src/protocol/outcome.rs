@@ -91,7 +91,6 @@ impl CachedPlan {
         sink: &mut dyn Sink,
         max_rows: Option<u64>,
     ) -> Result<Progress> {
-        let outer = std::mem::replace(&mut cx.stack.snapshot, execution.snapshot());
         if self.calls_routines {
             cx.stack.plans.push(Arc::clone(&self.plan));
         }
@@ -99,7 +98,6 @@ impl CachedPlan {
         if self.calls_routines {
             cx.stack.plans.pop();
         }
-        cx.stack.snapshot = outer;
         progress
     }
 }

@@ -92,7 +92,7 @@ fn calls_volatile(expr: &mut ir::Expr) -> Result<bool> {
     let mut found = false;
     expr.walk_mut(&mut |node| {
         match &mut node.kind {
-            ir::ExprKind::Call { function, .. } => found |= function.volatility == functions::Volatility::Volatile,
+            ir::ExprKind::Call { function, .. } => found |= function.varies_within_statement(),
             ir::ExprKind::Subquery(it) => {
                 it.query.for_each_expr_mut(&mut |inner| calls_volatile(inner).map(|it| found |= it))?
             }
@@ -352,11 +352,9 @@ impl Context {
     ) -> Result<u64> {
         let (planned, state) = handle.state()?;
         let execution = &mut state.execution;
-        let outer = std::mem::replace(&mut self.stack.snapshot, execution.snapshot());
         self.stack.plans.push(Arc::clone(&planned.plan));
         let outcome = started.and_then(|()| execution.run(self, sink, max_rows));
         execution.finish(self);
-        self.stack.snapshot = outer;
         self.stack.plans.pop();
         Ok(outcome?.rows)
     }

@@ -104,7 +104,14 @@ impl Generator<'_> {
             ],
             _ => sql![part(self), self.word(&[" IS TRUE", " IS NOT TRUE", " IS FALSE", " IS NULL"])],
         };
-        sql!["(", test, ")"].or("true")
+        // Query builders wrap conditions in these ways.
+        let wrapped = match self.rng.below(24) {
+            0..=2 => sql!["NOT (", test, ")"],
+            3 => sql!["(", test, self.word(&[") = false", ") <> true", ") = true"])],
+            4 => sql!["coalesce(", test, ", false)"],
+            _ => test,
+        };
+        sql!["(", wrapped, ")"].or("true")
     }
 
     /// An equality between two sets of columns, as joins and correlated subqueries have.
