@@ -10,15 +10,17 @@ use functions::Comparison;
 use ir::{Body, ComputedColumn, Distinct, Expr, ExprKind, Grouping, Quantifier, Query, Subquery, SubqueryKind};
 use types::Value;
 
+use super::properties::joined_tables;
 use super::{Limit, Rel, RelOp};
 use crate::analyze::{called, conjuncts, is_routine, is_volatile, reads, substitute};
 use crate::column_set::ColumnSet;
 use crate::physical::Goal;
 use crate::plan::{LateHashing, Node, Op, Subplan, SubplanKind};
 use crate::rewrite::condition::normalize;
+use crate::rewrite::join::lift_correlated;
 use crate::rewrite::negation::push_negations;
 use crate::variants::Fact;
-use crate::{Planner, cost};
+use crate::{Planner, Rule, cost};
 
 impl Planner<'_> {
     pub(crate) fn prepare(&mut self, mut expr: Expr) -> Result<Expr> {
@@ -140,17 +142,31 @@ impl Planner<'_> {
         let is_exists = matches!(kind, SubplanKind::Exists);
         let goal =
             Goal { rows: is_exists.then_some(1.0), loops: if is_correlated { cost::LOOPS } else { 1.0 }, ..Goal::ALL };
-        let mut rel = self.prune(rel, &needed)?;
-        if is_exists && is_correlated {
-            // An answer is remembered only once all its rows have been read.
-            rel = rel.under(RelOp::Limit(Limit::one_row()))?;
+        let rel = self.prune(rel, &needed)?;
+        if !is_correlated {
+            let root = self.plan_sorted(&rel, &goal)?;
+            return Ok(if matches!(kind, SubplanKind::Quantified(..)) { root.materialized(true) } else { root });
         }
-        let root = self.plan_sorted(&rel, &goal)?;
-        Ok(match kind {
-            SubplanKind::Quantified(..) if !is_correlated => root.materialized(true),
-            _ if is_correlated => self.memoized(root, &rel),
-            _ => root,
-        })
+        let mut plans = Vec::new();
+        for tree in [Some(rel.clone()), self.joined_once(&rel)?].into_iter().flatten() {
+            // An answer is remembered only once all its rows have been read.
+            let tree = if is_exists { tree.under(RelOp::Limit(Limit::one_row()))? } else { tree };
+            plans.push(self.plan_sorted(&tree, &goal)?);
+        }
+        let price = |node: &Node| node.cost.expected(goal.loops, 1.0);
+        let root = plans.into_iter().min_by(|a, b| price(a).total_cmp(&price(b))).expect("there is the tree itself");
+        Ok(self.memoized(root, &rel))
+    }
+
+    /// A correlated join with the conditions on outer columns tested last. Its tables are then joined once, and the result
+    /// is hashed for all runs.
+    fn joined_once(&self, rel: &Rel) -> Result<Option<Rel>> {
+        let is_join = joined_tables(rel).len() > 1;
+        if !is_join || rel.has_effects || !self.settings.allows(Rule::Decorrelate) || !self.has_effort_left() {
+            return Ok(None);
+        }
+        let Some((join, lifted)) = lift_correlated(rel, &rel.outer)? else { return Ok(None) };
+        join.under(RelOp::Barrier)?.under(RelOp::Filter(lifted)).map(Some)
     }
 
     fn add_subplan(&mut self, rel: &Rel, mut root: Node, kind: SubplanKind, volatile: bool) -> Result<ExprKind> {

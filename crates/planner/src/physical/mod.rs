@@ -137,7 +137,7 @@ impl Planner<'_> {
         Ok(path)
     }
 
-    fn has_effort_left(&self) -> bool {
+    pub(crate) fn has_effort_left(&self) -> bool {
         self.parts.effort < MAX_EFFORT
     }
 

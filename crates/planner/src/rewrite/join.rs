@@ -204,7 +204,7 @@ fn asks_for_padding(condition: &Expr, right: &Rel, on: &[Expr]) -> bool {
 /// `EXISTS (SELECT FROM u WHERE u.k = t.k AND u.b > 0)` is first a dependent semi-join, whose second input runs for each row
 /// of `t`. With `u.k = t.k` lifted into the join, it can be hashed, or driven from `u`. A subquery that groups or limits its
 /// rows stays dependent, and is run once for each distinct value of the outer columns.
-fn lift_correlated(rel: &Rel, outer: &ColumnSet) -> Result<Option<(Rel, Vec<Expr>)>> {
+pub fn lift_correlated(rel: &Rel, outer: &ColumnSet) -> Result<Option<(Rel, Vec<Expr>)>> {
     base::stack::check()?;
     if rel.outer.is_disjoint(outer) {
         return Ok(Some((rel.clone(), Vec::new())));

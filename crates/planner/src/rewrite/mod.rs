@@ -14,7 +14,7 @@ pub mod aggregate;
 pub mod condition;
 pub mod equality;
 mod filter;
-mod join;
+pub mod join;
 pub mod leakproof;
 pub mod negation;
 pub mod project;

@@ -45,6 +45,8 @@ const STATEMENTS: &[(&str, u64, &str)] = &[
     ("EXISTS stops at once", 20, "SELECT EXISTS (SELECT FROM posts o JOIN authors a ON a.id = o.author)"),
     ("a memoized subquery", 4100, "SELECT sum((SELECT count(*) FROM people p WHERE p.city = q.city)) FROM people q"),
     ("a hashed subquery", 6000, "SELECT sum((SELECT count(*) FROM people p WHERE p.id + 1 = q.id)) FROM people q"),
+    ("a join that is hashed for a subquery", 4000, "SELECT count(*) FROM people q WHERE q.id = 0 OR EXISTS (SELECT FROM posts o
+        JOIN people p ON p.id = o.author WHERE p.city = 7 AND o.at + 1 = q.id)"),
     ("an OR of two indexes", 250, "SELECT * FROM posts WHERE x = 3 OR author = 8"),
     ("a skip scan", 250, "SELECT * FROM posts WHERE y = 3"),
     ("a loose scan", 20, "SELECT DISTINCT kind FROM posts"),

@@ -284,8 +284,12 @@ impl Search<'_> {
             let rest = on.into_iter().filter(|condition| condition != equality).collect();
             return Ok((Node::clone(inner).under(merged, 0.0), Expr::conjunction(rest)));
         }
-        let Hashing { before, keys, after } = Hashing::of(&on, &vertex.rel.defined)?;
+        let hashing = if matches!(method, Method::Loop) { Hashing::in_order } else { Hashing::of };
+        let Hashing { before, keys, after } = hashing(&on, &vertex.rel.defined)?;
         let rest = Expr::conjunction([before, after].concat());
+        let is_one_row = matches!(&*left.shape, Shape::Start(start) if start.is_single_row());
+        let can_hash = !keys.is_empty() && vertex.rel.outer.is_empty() && planner.settings.enable_hashjoin;
+        let can_switch = can_hash && !is_one_row && planner.settings.allows(Rule::AdaptiveJoins);
         let (plan, is_memoized) = match method {
             Method::LookUp { plan, is_memoized } => (plan, *is_memoized),
             Method::Probe => {
@@ -294,18 +298,20 @@ impl Search<'_> {
                 return Ok((Node::new(probe, vec![whole()], 1.0, cost), rest));
             }
             _ if vertex.is_lateral => return Ok((whole(), Expr::conjunction(on))),
+            _ if can_switch => {
+                let patience = (PATIENCE * cost::HASHED_ROW / cost::PROBED_ROW).ceil() as u64;
+                let probe = Op::Probe { keys, carried: Vec::new(), patience };
+                return Ok((whole().materialized(true).under(probe, 0.0), rest));
+            }
             _ => return Ok((whole().materialized(vertex.rel.outer.is_empty()), Expr::conjunction(on))),
         };
         let (mut node, mut condition) = (plan.node.clone(), None);
         let hashing = planner.probe_cost(&vertex.node, node.rows);
         let saving = node.cost.each() - hashing.each();
-        let is_one_row = matches!(&*left.shape, Shape::Start(start) if start.is_single_row());
-        let can_switch = !keys.is_empty() && vertex.rel.outer.is_empty() && planner.settings.enable_hashjoin;
         // A memoized run must end by itself, and a semi-join would stop reading the table before that.
         let needs_its_limit =
             is_memoized && node.is_single_row() && matches!(vertex.kind, JoinKind::Semi | JoinKind::Anti);
-        if can_switch && !is_one_row && !needs_its_limit && saving > 0.0 && planner.settings.allows(Rule::AdaptiveJoins)
-        {
+        if can_switch && !needs_its_limit && saving > 0.0 {
             let (patience, rows, cost) = ((PATIENCE * hashing.once / saving).ceil() as u64, node.rows, node.cost);
             node = Node::new(Op::Probe { keys, carried: Vec::new(), patience }, vec![whole(), node], rows, cost);
             condition = rest;
