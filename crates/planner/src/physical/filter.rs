@@ -110,8 +110,10 @@ impl Planner<'_> {
         let equalities = Vec::from_iter(keys.iter().map(|key| key.equality.clone()));
         let found = (whole.rows * self.selectivity(&equalities, own)?).max(rows);
         let cost = self.probe_cost(&whole, found);
-        // One run is cheaper without a table, unless it has to compute all the rows before it gives any.
-        let patience = u64::from(whole.cost.run > whole.cost.total() / 2.0);
+        // One run is cheaper without a table, unless it has to compute all the rows before it gives any, or finding the rows
+        // costs far more than hashing them.
+        let streams = whole.cost.run > whole.cost.total() / 2.0;
+        let patience = u64::from(streams && whole.cost.run < 10.0 * whole.rows * cost::HASHED_ROW);
         let node = Node::new(Op::Probe { keys, carried: Vec::new(), patience }, vec![whole], found, cost);
         self.filtered(node, after, rows)
     }
