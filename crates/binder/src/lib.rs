@@ -45,7 +45,7 @@ pub use names::{
     existing_schema, find_named, missing_relation, named_schema, open_relation, open_table, resolve_type, schemas_for,
     search_path, type_named,
 };
-pub use query::view::{bind_definition, bind_refresh, stored_query};
+pub use query::view::{bind_definition, bind_refresh, column_origins, stored_query};
 pub use security::row_security::{bind_policy, stored_policy};
 pub use stored::LookupMode;
 pub use stored::domain::{bind_domain_check, stored_domain_check};

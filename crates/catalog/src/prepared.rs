@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use base::codec::{Put, Reader};
-use base::{Oid, Result, RowId};
+use base::{Oid, Result, RowId, Xid};
 use storage::Txn;
 
 use crate::snapshot::Change;
@@ -14,7 +14,7 @@ impl CatalogTxn {
         let mut bytes = Vec::new();
         for change in &self.changes {
             match change {
-                Change::Put { scope, object, row } => {
+                Change::Put { scope, object, row, .. } => {
                     bytes.put_varint(row.0);
                     bytes.put_counted(&stored::encode(*scope, object));
                 }
@@ -39,6 +39,7 @@ fn decode(bytes: &[u8]) -> Result<Vec<Change>> {
                 scope,
                 object,
                 row: RowId(row),
+                writer: Xid(0),
             })?,
         });
     }
@@ -69,12 +70,14 @@ impl CatalogStore {
         if changes.is_empty() {
             return txn.commit();
         }
+        let xid = txn.assign_xid()?;
         let _publication = self.announce_publication();
         txn.commit_with(|lsn| {
             // `built_at` is not stored, so an index with a new tree is taken to be readable only from this commit on.
             for change in &mut changes {
                 crate::txn::stamp_constraints(change, &before, engine.snapshot_number());
-                let Change::Put { scope, object, .. } = change else { continue };
+                let Change::Put { scope, object, writer, .. } = change else { continue };
+                *writer = xid;
                 match (before.seen_from(*scope).object(object.oid()), object) {
                     (Some(Object::Index(old)), Object::Index(new)) if old.tree == new.tree => {
                         Arc::make_mut(new).built_at = old.built_at

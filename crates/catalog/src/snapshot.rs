@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use base::{Oid, RowId};
+use base::{Oid, RowId, Xid};
 use imbl::{OrdMap, OrdSet};
 
 use crate::oid_map::OidMap;
@@ -18,7 +18,7 @@ pub(crate) const SHARED: Oid = Oid(0);
 /// One step of DDL. `scope` is a database, or [`SHARED`].
 #[derive(Clone, Debug)]
 pub(crate) enum Change {
-    Put { scope: Oid, object: Object, row: RowId },
+    Put { scope: Oid, object: Object, row: RowId, writer: Xid },
     Remove { scope: Oid, oid: Oid },
 }
 
@@ -26,8 +26,8 @@ pub(crate) enum Change {
 #[derive(Clone, Default)]
 struct Scope {
     objects: OidMap<Object>,
-    /// Where each object is in the system table. Builtin ones are not there.
-    rows: OidMap<RowId>,
+    /// Where each object is in the system table, and who wrote it last. Builtin ones are not there.
+    rows: OidMap<(RowId, Xid)>,
     names: OrdMap<NameSpace, OrdMap<String, Oid>>,
     /// The objects that depend on each OID.
     users: OidMap<OrdSet<Oid>>,
@@ -126,7 +126,7 @@ impl Scope {
 
     /// The newest definition of a type. While a catalog is being loaded its parts may be missing, and it then stays as it is.
     fn newest(&self, ty: types::Type) -> types::Type {
-        if ty.oid < oids::FIRST_USER {
+        if ty.oid < oids::FIRST_USER && ty.is_resolved() {
             return ty;
         }
         let owner = self.objects.get(self.owners.get(ty.oid).copied().unwrap_or(ty.oid));
@@ -202,9 +202,6 @@ impl Catalog {
         for (oid, name) in [(oids::DEFAULT_TABLESPACE, "pg_default"), (oids::GLOBAL_TABLESPACE, "pg_global")] {
             shared.put(Tablespace { oid, name: name.to_owned(), owner: oids::BOOTSTRAP_ROLE, acl: None }.into());
         }
-        for object in objects.iter().cloned() {
-            shared.put(object);
-        }
         shared.put(
             crate::Extension {
                 oid: AvailableExtension::PLPGSQL,
@@ -214,20 +211,30 @@ impl Catalog {
             }
             .into(),
         );
+        for object in objects.iter().cloned() {
+            let is_free = |oid| shared.objects.get(oid).is_none() && shared.owners.get(oid).is_none();
+            assert!(
+                is_free(object.oid()) && object.inner_oids().into_iter().all(is_free),
+                "{} shares an OID",
+                object.name()
+            );
+            shared.put(object);
+        }
         let mut scopes = OidMap::default();
         scopes.insert(SHARED, Arc::new(shared));
         Catalog { scopes: Arc::new(scopes), database: SHARED }
     }
 
     pub(crate) fn apply(&mut self, change: &Change) {
-        let scopes = Arc::make_mut(&mut self.scopes);
         match change {
-            Change::Put { scope, object, row } => {
-                let scope = Arc::make_mut(scopes.or_default(*scope));
-                scope.put(object.clone());
-                scope.rows.insert(object.oid(), *row);
+            Change::Put { scope, object, row, writer } => {
+                let (oid, object) = (object.oid(), self.with_shared_types(object.clone()));
+                let scope = Arc::make_mut(Arc::make_mut(&mut self.scopes).or_default(*scope));
+                scope.put(object);
+                scope.rows.insert(oid, (*row, *writer));
             }
             Change::Remove { scope, oid } => {
+                let scopes = Arc::make_mut(&mut self.scopes);
                 Arc::make_mut(scopes.or_default(*scope)).remove(*oid);
                 if *scope == SHARED {
                     scopes.remove(*oid);
@@ -237,7 +244,25 @@ impl Catalog {
     }
 
     pub(crate) fn row_of(&self, scope: Oid, oid: Oid) -> Option<RowId> {
-        self.scopes.get(scope)?.rows.get(oid).copied()
+        self.scopes.get(scope)?.rows.get(oid).map(|&(row, _)| row)
+    }
+
+    /// The transaction that last changed the object which has this OID. A built-in one has none.
+    pub fn writer_of(&self, oid: Oid) -> Option<Xid> {
+        let owner = self.containing_object(oid)?.oid();
+        self.visible_scopes().find_map(|scope| scope.rows.get(owner)).map(|&(_, writer)| writer)
+    }
+
+    /// Resolves the types that built-in objects define, such as the row type of `pg_class`, in an object that has just been
+    /// read. They never change, so once is enough.
+    fn with_shared_types(&self, mut object: Object) -> Object {
+        let is_shared = |ty: types::Type| !ty.is_resolved() && ty.oid < oids::FIRST_USER;
+        if let Some(shared) = self.scope(SHARED)
+            && object.types().into_iter().any(is_shared)
+        {
+            object.retype(&mut |ty| if is_shared(ty) { shared.newest(ty) } else { ty });
+        }
+        object
     }
 
     /// The same catalog, as seen from another database.

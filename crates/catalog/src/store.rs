@@ -50,7 +50,7 @@ impl CatalogStore {
         while let Some(entry) = cursor.next(txn, &system_table, &snapshot)? {
             let (scope, object) = stored::decode(entry.bytes)?;
             next_oid = next_oid.max(highest_oid(&object).0.saturating_add(1));
-            catalog.apply(&Change::Put { scope, object, row: entry.id });
+            catalog.apply(&Change::Put { scope, object, row: entry.id, writer: entry.writer });
         }
         txn.release(snapshot);
         txn.commit()?;

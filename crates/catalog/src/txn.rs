@@ -226,7 +226,7 @@ impl CatalogTxn {
             }
             None => txn.insert(table, &bytes)?,
         };
-        let mut change = Change::Put { scope, object, row };
+        let mut change = Change::Put { scope, object, row, writer: txn.assign_xid()? };
         stamp_constraints(&mut change, &self.current, txn.engine().snapshot_number());
         self.record(change);
         Ok(())

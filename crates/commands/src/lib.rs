@@ -5,6 +5,7 @@
 
 mod access;
 mod alter_table;
+mod catalog_update;
 mod cluster;
 mod constraint;
 mod copy;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use access::password;
 use base::{Error, Oid, Result, Severity, TreeId, bail};
 use catalog::{CatalogAccess, CatalogStore, Object, Persistence, Table, TransactionAccess};
+pub use catalog_update::update_catalog;
 use cluster::{database, tablespace};
 pub use constraint::key_sql::ForeignKeySql;
 pub use copy::{CopyChannel, copy};

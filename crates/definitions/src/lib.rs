@@ -16,7 +16,7 @@ use catalog::{Catalog, Column, ConstraintKind, Index, Object, Table};
 use deparser::{ColumnSource, Deparser, Style};
 use introspection::{Names, NodeTree};
 use ir::{Columns, Expr};
-use syntax::quote_identifier;
+use syntax::{quote_identifier, quote_literal as literal};
 
 /// Deparses definitions. Each method gives `None` if there is no such object.
 pub struct Definitions<'h> {
@@ -32,10 +32,6 @@ impl Drop for Definitions<'_> {
     fn drop(&mut self) {
         *self.host.lookup_mode() = std::mem::take(&mut self.outer);
     }
-}
-
-fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
 
 fn column_list(table: &Table, positions: impl IntoIterator<Item = usize>) -> String {

@@ -284,7 +284,7 @@ impl Deparser<'_> {
                 _ => return Ok(false),
             },
             Notation::TableOid(handle) => self.sibling_column(handle, "tableoid"),
-            Notation::Xmax(handle) => self.sibling_column(handle, "xmax"),
+            Notation::SystemColumn(handle, name) => self.sibling_column(handle, name),
             Notation::JsonAggregate if let ExprKind::Column(id) = expr.kind => self.json_aggregate(id, expr.ty)?,
             Notation::RowComparison
                 if let Some(rows) = RowComparison::of(expr)
@@ -385,7 +385,7 @@ impl Deparser<'_> {
             (Some(_), oid::BOOL) => (value.as_bool().to_string(), true),
             (Some(text), oid::INT4) if is_unsigned(&text) => (text, true),
             (Some(text), oid::NUMERIC) if is_unsigned(&text) && text.contains('.') => (text, ty.typmod < 0),
-            (Some(text), _) => (format!("'{}'", text.replace('\'', "''")), ty.oid == oid::UNKNOWN),
+            (Some(text), _) => (syntax::quote_literal(&text), ty.oid == oid::UNKNOWN),
         };
         self.put(&literal);
         if label == TypeLabel::Always || (label == TypeLabel::IfNeeded && !tells_type) {

@@ -341,7 +341,7 @@ impl Deparser<'_> {
     fn column_name(&self, expr: &Expr) -> Option<&str> {
         match (&expr.kind, expr.notation) {
             (_, Notation::TableOid(_)) => Some("tableoid"),
-            (_, Notation::Xmax(_)) => Some("xmax"),
+            (_, Notation::SystemColumn(_, name)) => Some(name),
             (ExprKind::Column(id), _) if let Some(ColumnSource::Column { name, .. }) = self.meanings.get(id) => {
                 Some(name)
             }

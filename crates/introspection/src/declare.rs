@@ -15,11 +15,12 @@ use types::{Array, Dimension, Type, Value};
 /// ```
 ///
 /// A column's value is anything that converts to a `Value`. `key` is a [`Key`]. A third parameter gets the engine, and a
-/// fourth the session.
+/// fourth the session. `, about OID` after the rows names the object whose last writer is a row's `xmin`, if that is not the
+/// one in the first key.
 macro_rules! virtual_table {
     (
         $id:ident = $kind:ident $name:literal $oid:literal, keys [$($key_column:ident),*] $(, about $typical:literal rows)?;
-        |$catalog:pat_param, $key:pat_param $(, $engine:pat_param $(, $env:ident)?)?| for $row:pat in $rows:expr => {
+        |$catalog:pat_param, $key:pat_param $(, $engine:pat_param $(, $env:ident)?)?| for $row:pat in $rows:expr $(, about $object:expr)? => {
             $($column:ident: $type:ident = $value:expr,)*
         }
     ) => {
@@ -39,7 +40,10 @@ macro_rules! virtual_table {
                 for $row in $rows {
                     scan.add_row(|position, _env| {
                         $($(let $env = _env;)?)?
-                        Ok(match COLUMNS[position] { $(Named::$column => types::Value::from($value)),* })
+                        Ok(match COLUMNS.get(position) {
+                            $(Some(Named::$column) => types::Value::from($value),)*
+                            None => types::Value::from([$(Some($object),)? None::<base::Oid>][0]),
+                        })
                     })?;
                 }
                 Ok(())

@@ -1,5 +1,7 @@
 //! What refers to objects of any kind: dependencies and comments. Both name an object by its catalog, its OID and a column.
 
+use std::cmp::Reverse;
+
 use base::Oid;
 use catalog::{
     Address, AvailableExtension, Catalog, Comment, Dependency, Object, ObjectPart, OperatorClass, RelationKind, oids,
@@ -91,6 +93,11 @@ fn translate(
             (from, to, b'P')
         }
         (Object::Table(_), ObjectPart::Default(_)) if is_identity(dependent) => return None,
+        (Object::Table(table), ObjectPart::Column(position))
+            if let Some(formula) = table.columns[position].default.as_ref().filter(|it| it.uses.contains(&on)) =>
+        {
+            (ObjectAddress::whole(&relations::PG_ATTRDEF, formula.oid), to, kind)
+        }
         (Object::Table(table), ObjectPart::Whole) if table.sequence().is_some() && is_identity(on) => (from, to, b'i'),
         (Object::Table(table), ObjectPart::Whole)
             if let Some(query) = table.query().filter(|query| query.uses.contains(&on)) =>
@@ -226,8 +233,12 @@ fn depend_rows(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         depend_rows.extend(translated.chain(internal_dependencies(object)).filter(is_selected));
     }
     // The rows are nearly in order already, and a merge sort makes use of that.
-    depend_rows.sort_by_key(|&(from, to, kind)| (from.oid, to.oid, to.column, from.column, kind));
-    depend_rows.dedup();
+    depend_rows.sort_by_key(|&(from, to, kind)| (from.oid, to.oid, from.column, kind, Reverse(to.column)));
+    // What depends on a column has no row for the whole relation.
+    depend_rows.dedup_by(|(from, to, kind), earlier| {
+        (*from, *kind) == (earlier.0, earlier.2)
+            && (*to == earlier.1 || *to == ObjectAddress { column: 0, ..earlier.1 })
+    });
     depend_rows
 }
 
@@ -256,7 +267,7 @@ fn role_dependencies(object: &Object) -> impl Iterator<Item = (&Object, Oid)> {
 
 virtual_table! {
     PG_SHDEPEND = table "pg_shdepend" 1214, keys [];
-    |catalog, _| for (object, role) in catalog.objects().flat_map(role_dependencies) => {
+    |catalog, _| for (object, role) in catalog.objects().flat_map(role_dependencies), about object.oid() => {
         dbid: OID = if object.name_space().is_shared() { NO_OID } else { catalog.current_database() },
         classid: OID = class_of(object),
         objid: OID = object.oid(),
@@ -291,7 +302,7 @@ fn comments<'a>(
 
 virtual_table! {
     PG_DESCRIPTION = table "pg_description" 2609, keys [objoid];
-    |catalog, key| for (address, comment) in comments(catalog, key, false) => {
+    |catalog, key| for (address, comment) in comments(catalog, key, false), about comment.oid => {
         objoid: OID = address.oid,
         classoid: OID = address.class,
         objsubid: INT4 = address.column,
@@ -301,7 +312,7 @@ virtual_table! {
 
 virtual_table! {
     PG_SHDESCRIPTION = table "pg_shdescription" 2396, keys [objoid], about 10 rows;
-    |catalog, key| for (address, comment) in comments(catalog, key, true) => {
+    |catalog, key| for (address, comment) in comments(catalog, key, true), about comment.oid => {
         objoid: OID = address.oid,
         classoid: OID = address.class,
         description: TEXT = &*comment.text,

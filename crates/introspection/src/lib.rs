@@ -17,6 +17,7 @@ mod pg_type;
 mod relations;
 mod routines;
 mod sql_views;
+mod standard_domains;
 mod standard_functions;
 mod statistics;
 mod text_search;
@@ -24,10 +25,10 @@ mod usage;
 mod user_types;
 
 pub use access::{AclEntry, acl_array, acl_explode};
-use catalog::{Table, VirtualTable};
+use catalog::{Object, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;
-pub use node_tree::NodeTree;
+pub use node_tree::{NodeTree, query_tree};
 pub use routines::{language, routine};
 pub use standard_functions::BUILTINS;
 
@@ -84,9 +85,11 @@ static TABLES: &[&VirtualTable] = &[
     &user_types::PG_RANGE,
 ];
 
-/// All the built-in relations. `of_session` are those whose rows need a session.
-pub fn relations(of_session: &[&'static VirtualTable]) -> Vec<Table> {
+/// All the built-in relations, and the domains of their columns. `of_session` are those whose rows need a session.
+pub fn objects(of_session: &[&'static VirtualTable]) -> Vec<Object> {
+    let _epoch_guard = types::EpochGuard::take();
     let mut tables = TABLES.iter().chain(of_session).map(|table| table.table()).collect();
     sql_views::add_to(&mut tables);
-    tables
+    let domains = standard_domains::DOMAINS.iter().map(|(_, domain)| Object::from(domain.clone()));
+    domains.chain(tables.into_iter().map(Object::from)).collect()
 }

@@ -16,7 +16,7 @@ pub enum NodeTree {
     Bound,
     Using,
     WithCheck,
-    /// A tree that `pg_get_expr` does not show, such as a view's query.
+    /// A tree that `pg_get_expr` does not show, such as the body of a standard function.
     Opaque,
 }
 
@@ -47,4 +47,15 @@ impl NodeTree {
         let &(tree, _) = NAMES.iter().find(|&&(tree, name)| name == kind && tree != NodeTree::Opaque)?;
         Some((tree, Oid(oid.parse().ok()?)))
     }
+}
+
+/// A view's query in PostgreSQL's notation for trees. It has only the target list, from which clients learn which column of
+/// which relation each of the view's is a copy of.
+pub fn query_tree(origins: &[Option<(Oid, i16)>]) -> String {
+    let entries = (1..).zip(origins).map(|(number, origin)| {
+        let (table, column) = origin.unwrap_or_default();
+        format!("{{TARGETENTRY :resno {number} :resorigtbl {table} :resorigcol {column} :resjunk false}}")
+    });
+    let list = if origins.is_empty() { "<>".to_owned() } else { format!("({})", Vec::from_iter(entries).join(" ")) };
+    format!("({{QUERY :commandType 1 :targetList {list} :override 0}})")
 }

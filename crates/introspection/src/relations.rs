@@ -10,9 +10,8 @@ use catalog::{
 };
 use types::{Array, Type, Value};
 
-use crate::access::{PG_AUTH_MEMBERS, PG_AUTHID, acl};
+use crate::access::acl;
 use crate::builtin_objects::HEAP;
-use crate::cluster::{PG_DATABASE, PG_TABLESPACE};
 use crate::declare::{Key, NO_OID, NULL, array, call_builtin, letter, text_array, vector, virtual_table};
 use crate::node_tree::NodeTree;
 use crate::pg_type::{alignment, collation, is_by_value, storage};
@@ -62,7 +61,12 @@ impl<'a> Relation<'a> {
     }
 
     fn is_shared(self) -> bool {
-        [PG_DATABASE.oid, PG_TABLESPACE.oid, PG_AUTHID.oid, PG_AUTH_MEMBERS.oid].contains(&self.table.oid)
+        #[rustfmt::skip]
+        const SHARED: &[&str] = &[
+            "pg_auth_members", "pg_authid", "pg_database", "pg_db_role_setting", "pg_parameter_acl", "pg_replication_origin",
+            "pg_shdepend", "pg_shdescription", "pg_shseclabel", "pg_subscription", "pg_tablespace",
+        ];
+        self.table.is_catalog() && SHARED.contains(&&*self.table.name)
     }
 
     fn tablespace(self) -> Oid {
@@ -216,7 +220,10 @@ virtual_table! {
         attlen: INT2 = column.ty.def().len,
         attnum: INT2 = number,
         atttypmod: INT4 = column.ty.typmod,
-        attndims: INT2 = i16::from(column.ty.element().is_some()),
+        attndims: INT2 = match column.ty.element() {
+            Some(_) if relation.table.query().is_none() => i16::from(column.tuning.dimensions.max(1)),
+            _ => 0,
+        },
         attbyval: BOOL = is_by_value(column.ty.def()),
         attalign: CHAR = letter(alignment(column.ty.def())),
         attstorage: CHAR = letter(column.tuning.storage.unwrap_or(storage(column.ty.def()))),
@@ -304,7 +311,7 @@ virtual_table! {
 // The only rules are those that stand for the queries of views.
 virtual_table! {
     PG_REWRITE = table "pg_rewrite" 2618, keys [oid, ev_class];
-    |catalog, key| for (view, query) in key.tables(catalog).filter_map(|table| {
+    |catalog, key, _, env| for (view, query) in key.tables(catalog).filter_map(|table| {
         Some((table.oid, table.query().filter(|query| query.oid != NO_OID)?))
     }) => {
         oid: OID = query.oid,
@@ -314,7 +321,7 @@ virtual_table! {
         ev_enabled: CHAR = letter(b'O'),
         is_instead: BOOL = true,
         ev_qual: PG_NODE_TREE = "<>",
-        ev_action: PG_NODE_TREE = NodeTree::Opaque.of(query.oid),
+        ev_action: PG_NODE_TREE = call_builtin(env, "trunkline_query_tree", &[&view.into()])?,
     }
 }
 

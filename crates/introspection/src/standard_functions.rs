@@ -25,6 +25,11 @@ pub static BUILTINS: &[Function] = builtins! {
         let name = (Oid(ty as u32) == oid::INTERVAL).then(|| Type::INTERVAL.with_typmod(typmod as i32).full_name());
         name.and_then(|name| name.strip_prefix("interval ").map(str::to_uppercase))
     }
+    // The name is cut short, so that the OID always fits.
+    immutable "_pg_specific_name" (name: NAME, oid: OID) -> NAME {
+        let suffix = format!("_{oid}");
+        format!("{}{suffix}", &name[..name.floor_char_boundary(63 - suffix.len())])
+    }
     immutable "_pg_truetypid" (attribute: RECORD, ty: RECORD) -> OID { base_type_field(attribute, "atttypid", ty, "typbasetype") }
     immutable "_pg_truetypmod" (attribute: RECORD, ty: RECORD) -> INT4 {
         base_type_field(attribute, "atttypmod", ty, "typtypmod")

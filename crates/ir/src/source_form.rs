@@ -30,10 +30,10 @@ pub enum Notation {
     RowComparison,
     /// The `Let` that holds the operand of a CASE.
     CaseOperand,
-    /// `table.*`, `table.tableoid` and `table.xmax`, each with the table's row id or [`Source::handle`].
+    /// `table.*`, `table.tableoid` and any other system column that is computed, each with the table's row id or [`Source::handle`].
     WholeRow(ColumnId),
     TableOid(ColumnId),
-    Xmax(ColumnId),
+    SystemColumn(ColumnId, &'static str),
     /// The result of JSON_OBJECTAGG or JSON_ARRAYAGG, in the type that it is to return.
     JsonAggregate,
 }

@@ -181,7 +181,7 @@ impl Interpreter<'_, '_> {
         let show = |(number, (variable, value)): (usize, (&binder::Variable, &Value))| {
             let text = if value.is_null() { None } else { variable.ty.def().to_text(value, self.host).ok() };
             let name = if variable.name.is_empty() { format!("${number}") } else { variable.name.clone() };
-            format!("{name} = {}", text.map_or("NULL".to_owned(), |text| format!("'{}'", text.replace('\'', "''"))))
+            format!("{name} = {}", text.map_or("NULL".to_owned(), |text| syntax::quote_literal(&text)))
         };
         if !self.definition.program.prints_strict_parameters || statement.values.is_empty() {
             return error;

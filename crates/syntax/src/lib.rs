@@ -121,3 +121,8 @@ mod tests {
         }
     }
 }
+
+/// A string as an SQL constant.
+pub fn quote_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ::definitions::Definitions;
 use base::{Oid, Result, bail};
-use catalog::{Address, Event, Object, ObjectPart, Table, Timing};
+use catalog::{Address, Column, Event, Object, ObjectPart, Table, Timing};
 use functions::{Call, Hosted, builtins};
 use introspection::Names;
 use types::{ObjectKind, TypeCategory};
@@ -48,6 +48,10 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
     stable "pg_get_function_arg_default" [call] (it: OID, number: INT4) -> TEXT {
         show(call, false).argument_default(oid(it), number as usize)?
     }
+    stable "trunkline_query_tree" [call] (view: OID) -> TEXT {
+        let view = call.env.catalog().table(oid(view)).filter(|it| it.query().is_some()).cloned();
+        view.map(|view| binder::column_origins(call.env, &view)).transpose()?.map(|it| introspection::query_tree(&it))
+    }
     stable "pg_get_serial_sequence" [call] (table: TEXT, column: TEXT) -> TEXT { serial_sequence(call.env, table, column)? }
     stable "pg_basetype" [call] (ty: REGTYPE) -> REGTYPE { call.env.catalog().type_of(oid(ty)).map(|ty| ty.base().oid) }
     stable "pg_get_userbyid" [call] (role: OID) -> NAME {
@@ -79,9 +83,8 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
     stable "obj_description" [call] (it: OID, _catalog: NAME) -> TEXT { description(call, it, None) }
     stable "shobj_description" [call] (it: OID, _catalog: NAME) -> TEXT { description(call, it, None) }
     stable "col_description" [call] (table: OID, number: INT4) -> TEXT { description(call, table, (number as usize).checked_sub(1)) }
-    stable "pg_describe_object" [call] (_catalog: OID, it: OID, number: INT4) -> TEXT {
-        let host = &mut *call.env;
-        describe(host, it, (number as usize).checked_sub(1))
+    stable "pg_describe_object" [call] (catalog: OID, it: OID, number: INT4) -> TEXT {
+        describe(call.env, oid(catalog), it, (number as usize).checked_sub(1))
     }
 
     stable "pg_relation_is_updatable" [call] (relation: REGCLASS, with_triggers: BOOL) -> INT4 {
@@ -151,18 +154,23 @@ fn address(host: &dyn DefinitionAccess, object: i64, column: Option<usize>) -> O
     Some(Address { object: owner.oid(), part })
 }
 
-/// A relation's row type, the array of that and a view's rule are no objects of their own.
-fn describe(host: &dyn DefinitionAccess, object: i64, column: Option<usize>) -> Option<String> {
+/// The address is PostgreSQL's, in which a relation's row type, a default and a view's rule are objects of their own.
+fn describe(host: &dyn DefinitionAccess, class: Oid, object: i64, column: Option<usize>) -> Option<String> {
     let (own, catalog) = (oid(object), host.catalog());
-    match catalog.containing_object(own)? {
-        owner
-            if owner.oid() != own
-                && let Some(ty) = catalog.type_of(own) =>
-        {
-            Some(format!("type {ty}"))
+    let named = |noun: &str, kind| Some(format!("{noun} {}", host.names().of(kind, own)?));
+    let part = |part| Some(commands::describe(host, Address { object: catalog.containing_object(own)?.oid(), part }));
+    match (&*catalog.table(class)?.name, catalog.containing_object(own)) {
+        ("pg_type", _) => named("type", ObjectKind::Type),
+        ("pg_proc", _) => named("function", ObjectKind::Signature),
+        ("pg_operator", _) => named("operator", ObjectKind::OperatorSignature),
+        ("pg_collation", _) => named("collation", ObjectKind::Collation),
+        ("pg_rewrite", _) => Some(format!("rule _RETURN on {}", part(ObjectPart::Whole)?)),
+        ("pg_attrdef", Some(Object::Table(table))) => {
+            let has_it = |column: &Column| column.default.as_ref().is_some_and(|default| default.oid == own);
+            part(ObjectPart::Default(table.columns.iter().position(has_it)?))
         }
-        Object::Table(view) if view.query().is_some_and(|query| query.oid == own) => {
-            Some(format!("rule _RETURN on {}", commands::describe(host, Address::whole(view.oid))))
+        ("pg_constraint", Some(Object::UserType(ty))) => {
+            Some(format!("constraint {}", ty.domain()?.constraints.iter().find(|it| it.oid == own)?.name))
         }
         _ => address(host, object, column).map(|address| commands::describe(host, address)),
     }

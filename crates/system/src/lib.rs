@@ -3,6 +3,7 @@
 //! They are [hosted](functions::Hosted). Each module declares its table for one capability, which says all that its functions
 //! can reach.
 
+pub mod addresses;
 pub mod amcheck;
 pub mod backups;
 pub mod definitions;

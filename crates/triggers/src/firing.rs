@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use base::{Error, Oid, Result, RowId, bail};
-use catalog::{Deferral, Event, Table};
+use catalog::{Deferral, Event, RelationKind, Table};
 use executor::Spool;
 use ir::{TriggerEvent, TriggerEventKind};
 use types::{Type, Value};
@@ -196,6 +196,9 @@ fn run_trigger(
     transitions: TransitionTables,
 ) -> Result<Value> {
     let Some(table) = host.catalog().table(trigger_event.table).cloned() else { return Ok(Value::Null) };
+    if let RelationKind::Virtual(_) = table.rows {
+        return commands::update_catalog(host, &table, rows.old.as_record(), rows.new.as_record()).map(|()| rows.new);
+    }
     let Some(trigger) = table.trigger(trigger_event.trigger) else { return Ok(Value::Null) };
     if trigger_event.source_hash != 0
         && host.catalog().routine(trigger.function).is_some_and(|it| it.source_hash() != trigger_event.source_hash)

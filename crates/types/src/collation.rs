@@ -98,7 +98,7 @@ impl Collation {
     }
 
     /// "C", which is never freed.
-    fn c() -> Collation {
+    pub fn c() -> Collation {
         static C: LazyLock<Definition> = LazyLock::new(|| {
             let spec = Collation::builtin("C").expect("it is built in");
             let handle = DefinitionId(spec.oid.0.into());

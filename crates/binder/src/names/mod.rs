@@ -218,8 +218,9 @@ fn typed(
     has_extension: impl Fn(Oid) -> bool,
     mut find: impl FnMut(&QualifiedName) -> Result<Option<Object>>,
 ) -> Result<Type> {
-    let ast::TypeName { name, modifiers, is_array } = type_name;
-    let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if *is_array { "[]" } else { "" });
+    let ast::TypeName { name, modifiers, dimensions } = type_name;
+    let is_array = *dimensions > 0;
+    let missing = || error!(UNDEFINED_OBJECT, "type \"{name}{}\" does not exist", if is_array { "[]" } else { "" });
     let mut defined = |name: &QualifiedName, which: usize| {
         Ok::<_, Error>(find(name)?.and_then(|object| object.defined_type(object.type_oids()?[which])).map(Type::def))
     };
@@ -245,7 +246,7 @@ fn typed(
     let resolve = || {
         let numbers = modifiers.iter().map(type_modifier).collect::<Result<Vec<_>>>()?;
         let ty = def.ty().with_typmod(def.typmod(&numbers)?);
-        if *is_array { ty.array().ok_or_else(missing) } else { Ok(ty) }
+        if is_array { ty.array().ok_or_else(missing) } else { Ok(ty) }
     };
     resolve().map_err(|error| error.at(name.offset))
 }

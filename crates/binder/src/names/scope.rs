@@ -142,15 +142,22 @@ impl Relation {
         let Some(position) = SYSTEM_COLUMNS.iter().position(|&column| column == name) else { return Ok(None) };
         let row_id = Expr::column(table.row_id, Type::TID);
         let of_row = |value, ty| Expr::constant(value, ty).only_if(row_id.clone().is_null().negated());
-        let expr = match (name, table.table.tree()) {
-            ("tableoid", _) if let Some(member) = table.table_oid => Expr::column(member, Type::OID),
-            ("tableoid", _) => of_row(table.table.oid.into(), Type::OID).written_as(Notation::TableOid(table.row_id)),
-            ("ctid", Some(_)) => row_id,
-            ("xmin", Some(_)) => Expr::column(table.xmin, Type::XID),
-            ("xmax", Some(_)) => self
-                .xmax
+        let constant =
+            |value, ty| of_row(value, ty).written_as(Notation::SystemColumn(table.row_id, SYSTEM_COLUMNS[position]));
+        let (writer, is_catalog) = (Expr::column(table.xmin, Type::XID), table.table.is_catalog());
+        let expr = match name {
+            "tableoid" if let Some(member) = table.table_oid => Expr::column(member, Type::OID),
+            "tableoid" => of_row(table.table.oid.into(), Type::OID).written_as(Notation::TableOid(table.row_id)),
+            _ if table.table.tree().is_none() && !is_catalog => return Ok(None),
+            // A catalog numbers its rows lastingly only for a scan that reads `xmin`.
+            "ctid" if is_catalog => row_id
                 .clone()
-                .unwrap_or_else(|| of_row(Value::Int(0), Type::XID).written_as(Notation::Xmax(table.row_id))),
+                .only_if(writer.is_null().negated())
+                .written_as(Notation::SystemColumn(table.row_id, "ctid")),
+            "ctid" => row_id.clone(),
+            "xmin" => writer,
+            "xmax" => self.xmax.clone().unwrap_or_else(|| constant(Value::Int(0), Type::XID)),
+            _ if is_catalog => constant(Value::Int(0), Type::CID),
             _ => return unsupported(&format!("system column \"{name}\""), offset),
         };
         Ok(Some(NamedColumn { name: name.to_owned(), expr, origin: Some((table.table.oid, -1 - position as i16)) }))

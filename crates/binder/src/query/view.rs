@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use base::{Error, Result, bail};
-use catalog::{PolicyScope, RelationKind, Sql, Table};
-use ir::{Body, ComputedColumn, Expr, FromItem, OutputColumn, Query, Select, TableRef};
+use base::{Error, Oid, Result, bail};
+use catalog::{Column, PolicyScope, RelationKind, Sql, Table, oids};
+use ir::{Body, ComputedColumn, Expr, ExprKind, FromItem, OutputColumn, Query, Select, TableRef};
 use storage::LockMode;
 use syntax::ast;
 use types::{Type, Value};
@@ -29,6 +29,14 @@ pub fn bind_definition(host: &mut dyn Host, view: &Table) -> Result<(ir::Query, 
     let mut binder = Binder::new(host);
     let query = binder.expand(view)?.query;
     Ok((query, binder.columns))
+}
+
+/// For each column of a view, the relation and the `attnum` that it is a plain copy of.
+pub fn column_origins(host: &mut dyn Host, view: &Table) -> Result<Vec<Option<(Oid, i16)>>> {
+    let sql = view.query().ok_or_else(|| Error::internal("a view needs a query"))?;
+    let mut binder = Binder::new(host);
+    let bound = binder.within_view(view, sql, |binder, query| binder.query(query))?;
+    Ok(bound.output.into_iter().map(|column| column.origin).collect())
 }
 
 /// The rows of a materialized view, as they would be now.
@@ -103,7 +111,10 @@ impl Binder<'_> {
             Arc::new(Sql { text, ..Sql::default() })
         });
         let mut bound = self.within_view(view, &sql, |binder, query| binder.query(query))?;
-        if bound.output.iter().zip(&view.columns).any(|(now, then)| now.ty.base().oid != then.ty.base().oid) {
+        let differs = |(now, then): (&OutputColumn, &Column)| {
+            now.ty.base().oid != then.ty.base().oid || self.needs_label(view, now.ty, then.ty)
+        };
+        if bound.output.iter().zip(&view.columns).any(differs) {
             bound = self.with_stored_types(bound, view)?;
         }
         // No condition from outside may see a row that the view's own would hide.
@@ -116,10 +127,18 @@ impl Binder<'_> {
         Ok(bound)
     }
 
+    /// The query of a view of `information_schema` gives base types. Its values are known to suit the standard's domains.
+    fn needs_label(&self, view: &Table, given: Type, declared: Type) -> bool {
+        view.schema == oids::INFORMATION_SCHEMA && given != declared && !self.is_for_deparser
+    }
+
     fn with_stored_types(&mut self, BoundQuery { query, mut output }: BoundQuery, view: &Table) -> Result<BoundQuery> {
         let mut targets = Vec::new();
         for ((&id, described), column) in query.output.iter().zip(&mut output).zip(&view.columns) {
-            let expr = self.as_stored_type(self.columns.read(id), column.ty)?;
+            let mut expr = self.as_stored_type(self.columns.read(id), column.ty)?;
+            if self.needs_label(view, expr.ty, column.ty) {
+                expr = Expr::new(ExprKind::Relabel(Box::new(expr)), column.ty);
+            }
             described.ty = expr.ty;
             targets.push(ComputedColumn { id: self.columns.add(&column.name, expr.ty), expr });
         }

@@ -63,8 +63,8 @@ pub fn stored_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result
 }
 
 /// A key of extended statistics. Nothing is stored by it, so it need not be immutable.
-pub fn stored_statistics_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<KeyValue> {
-    Ok(key_value(host, key, table)?.0)
+pub fn stored_statistics_key(host: &mut dyn Host, key: SourceExpr, table: &Table) -> Result<(KeyValue, Expr)> {
+    key_value(host, key, table)
 }
 
 /// A column in brackets is that column all the same.

@@ -69,8 +69,10 @@ impl Binder<'_> {
             bail!(FEATURE_NOT_SUPPORTED, "relation \"{}\" cannot be the target of a modifying statement", written.name);
         }
         let with = self.open_with(with)?;
-        let found =
+        let named =
             open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
+        let catalog = named.as_updatable_catalog().filter(|_| events == [Event::Update]);
+        let found = catalog.map_or_else(|| Arc::clone(&named), Arc::new);
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name);
         self.level().written_names = self.former_names(NameKind::Relation, &found).map(<[_]>::to_vec);
         let unaliased = written.alias.is_none().then_some(found.oid);
@@ -85,7 +87,7 @@ impl Binder<'_> {
                 let old = self.mention_table(&found, alias, written.only);
                 let relation = self.as_recorded(&found, Relation::of_table(&old));
                 self.add_relation(Relation { unaliased, ..relation }, None)?;
-                self.level().layers = vec![self.layer_of(&found)];
+                self.level().layers = vec![self.layer_of(&named)];
                 Ok(WriteTarget { with, ..WriteTarget::of_table(old) })
             }
             _ => {

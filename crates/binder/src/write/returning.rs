@@ -69,6 +69,11 @@ impl Binder<'_> {
                 let zero = Expr::constant(Value::Int(0), Type::XID);
                 own.xmax = Some(Expr::new(ExprKind::Coalesce(vec![updater, zero]), Type::XID));
             }
+            Change::Delete { .. } => {
+                let call = |name, args, ty| crate::expr::call(functions::functions(name)[0], args, ty);
+                let deleter = call("xid", vec![call("pg_current_xact_id", Vec::new(), Type::XID8)], Type::XID);
+                own.xmax = Some(deleter.written_as(ir::source_form::Notation::SystemColumn(write.old.row_id, "xmax")));
+            }
             Change::Merge(_) => {
                 own.present_columns = None;
                 for (column, old) in own.columns.iter_mut().zip(old.columns.clone()) {

@@ -9,6 +9,7 @@ pub mod policy;
 pub mod relation;
 pub mod role;
 pub mod routine;
+mod row_types;
 pub mod trigger;
 pub mod user_type;
 pub mod virtual_table;

@@ -35,7 +35,7 @@ pub struct Table {
     pub schema: Oid,
     pub name: String,
     pub owner: Oid,
-    /// The type of its rows, and of an array of those. Zero for a sequence or a virtual table.
+    /// The type of its rows, and of an array of those. Zero for a sequence.
     pub row_type: Oid,
     pub array_type: Oid,
     /// Zero for the database's own.
@@ -257,6 +257,8 @@ pub struct Column {
 /// What ALTER COLUMN has asked for that cannot change a result. It is only recorded.
 #[derive(Clone, Debug, Default)]
 pub struct Tuning {
+    /// The number of dimensions that an array was declared with. It binds no value.
+    pub dimensions: u8,
     pub statistics: Option<i32>,
     /// The letters of `attstorage` and `attcompression`.
     pub storage: Option<u8>,

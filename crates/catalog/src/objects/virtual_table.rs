@@ -1,16 +1,25 @@
 //! Tables whose rows are computed when they are read.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use base::{Oid, Result};
 use storage::Engine;
 use types::{Env, Type, Value};
 
-use crate::{Catalog, Column, Grant, PUBLIC, Privileges, RelationKind, Securable, Table, oids};
+use super::row_types::row_types;
+use crate::{
+    Catalog, Column, Event, Grant, PUBLIC, Privileges, RelationKind, Securable, Sql, Table, Timing, Trigger,
+    TriggerEnabled, oids,
+};
 
 /// The catalogs that only a superuser may read.
 const SECRET: &[&str] =
     &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
+
+/// Those in which some columns can be updated.
+const UPDATABLE: &[&str] =
+    &["pg_attribute", "pg_constraint", "pg_database", "pg_enum", "pg_index", "pg_settings", "pg_trigger"];
 
 /// A relation of `pg_catalog`.
 pub struct VirtualTable {
@@ -38,15 +47,21 @@ pub struct VirtualScan<'a> {
     pub allowed: &'a [(usize, Vec<i64>)],
     /// The positions of the columns that are wanted. There is at least one.
     pub wanted: &'a [usize],
+    /// Whether each row's cells end with its `ctid` and its `xmin`.
+    pub has_system_columns: bool,
+    /// If so, how many rows there have been about each object.
+    pub counts: HashMap<Oid, u16>,
     /// The wanted columns of the rows so far, one row after another.
     pub cells: &'a mut Vec<Value>,
 }
 
 impl VirtualScan<'_> {
-    /// Adds a row, unless a hint rules it out. `column` computes the value at a position.
+    /// Adds a row, unless a hint rules it out. `column` computes the value at a position. Past the last, it gives the OID
+    /// of the object that the row is about, or NULL if that is in the first key, or else the first column.
     #[inline]
     pub fn add_row(&mut self, mut column: impl FnMut(usize, &mut dyn Env) -> Result<Value>) -> Result<()> {
         self.env.yield_point()?;
+        let system = if self.has_system_columns { Some(self.system_columns(&mut column)?) } else { None };
         for (position, allowed) in self.allowed {
             if !matches!(column(*position, self.env)?, Value::Int(n) if allowed.contains(&n)) {
                 return Ok(());
@@ -55,7 +70,24 @@ impl VirtualScan<'_> {
         for &position in self.wanted {
             self.cells.push(column(position, self.env)?);
         }
+        self.cells.extend(system.into_iter().flatten());
         Ok(())
+    }
+
+    /// A row's `ctid` is its object and its place among that object's rows. Its `xmin` is the object's last writer.
+    fn system_columns(&mut self, column: &mut dyn FnMut(usize, &mut dyn Env) -> Result<Value>) -> Result<[Value; 2]> {
+        const BOOTSTRAP_XID: u32 = 1;
+        let VirtualTable { columns, keys, .. } = self.table;
+        let key = columns.iter().position(|(name, _)| keys.first() == Some(name)).unwrap_or(0);
+        let object = match column(columns.len(), self.env)? {
+            Value::Null => column(key, self.env)?,
+            object => object,
+        };
+        let object = if let Value::Int(oid) = object { Oid(oid as u32) } else { Oid(0) };
+        let count = self.counts.entry(object).or_default();
+        *count = count.wrapping_add(1);
+        let writer = self.catalog.writer_of(object).map_or(BOOTSTRAP_XID, |writer| writer.0 as u32);
+        Ok([i64::from(object.0) << 16 | i64::from(*count), writer.into()].map(Value::Int))
     }
 }
 
@@ -67,7 +99,8 @@ impl VirtualTable {
         let scan = |scan: &mut VirtualScan| {
             let mut values = Vec::new();
             scan.env.upcalls()?.scan_view(scan.table.oid, scan.key.map(|(_, key)| key), &mut values)?;
-            values.chunks(scan.table.columns.len()).try_for_each(|row| scan.add_row(|at, _| Ok(row[at].clone())))
+            let mut rows = values.chunks(scan.table.columns.len());
+            rows.try_for_each(|row| scan.add_row(|at, _| Ok(row.get(at).cloned().unwrap_or_default())))
         };
         VirtualTable { oid, name, is_view: true, columns, keys: &[], typical_rows: 500, scan }
     }
@@ -98,9 +131,44 @@ impl Table {
             name.split_once('.').map_or((oids::PG_CATALOG, name), |(_, name)| (oids::INFORMATION_SCHEMA, name));
         let mut grants = Securable::Table.default_grants(oids::BOOTSTRAP_ROLE);
         if !SECRET.contains(&name) {
-            grants.push(Grant { grantee: PUBLIC, privileges: Privileges::SELECT, ..grants[0] });
+            let updates = if name == "pg_settings" { Privileges::UPDATE } else { Privileges::SELECT };
+            grants.push(Grant { grantee: PUBLIC, privileges: Privileges::SELECT | updates, ..grants[0] });
         }
-        Table { acl: Some(grants), ..Table::new(oid, schema, name, oids::BOOTSTRAP_ROLE, columns, rows) }
+        let [row_type, array_type] = row_types(oid).map(Oid);
+        let table = Table::new(oid, schema, name, oids::BOOTSTRAP_ROLE, columns, rows);
+        Table { acl: Some(grants), row_type, array_type, ..table }
+    }
+
+    /// For a catalog that UPDATE can change, a view of it with an INSTEAD OF trigger. The trigger has no function: the session
+    /// turns each changed row into the command that it stands for.
+    pub fn as_updatable_catalog(&self) -> Option<Table> {
+        if !matches!(self.rows, RelationKind::Virtual(table) if UPDATABLE.contains(&table.name)) {
+            return None;
+        }
+        let query = Sql { text: format!("SELECT * FROM {}", self.name), ..Sql::default() };
+        let trigger = Trigger {
+            oid: self.oid,
+            name: self.name.clone(),
+            function: Oid(0),
+            arguments: Vec::new(),
+            timing: Timing::InsteadOf,
+            events: vec![Event::Update],
+            columns: Vec::new(),
+            for_each_row: true,
+            condition: None,
+            old_table: None,
+            new_table: None,
+            constraint: None,
+            from_table: None,
+            firing: TriggerEnabled::Always,
+            parent: None,
+        };
+        Some(Table { rows: RelationKind::View(query.into()), triggers: vec![trigger], ..self.clone() })
+    }
+
+    /// Whether it is a table of `pg_catalog`, and not a view.
+    pub fn is_catalog(&self) -> bool {
+        matches!(self.rows, RelationKind::Virtual(table) if !table.is_view)
     }
 }
 

@@ -134,7 +134,7 @@ structs! {
     RowSecurity { 1 is_enabled, 2 is_forced, 3 policies }
     Policy { 1 oid, 2 name, 3 scope, 4 is_permissive, 5 roles, 6 using, 7 check }
     Sequence { 1 tree, 2 ty, 3 start, 4 increment, 5 min, 6 max, 7 cache, 8 cycles, 9 owned_by }
-    Tuning { 1 statistics, 2 storage, 3 compression, 4 options }
+    Tuning { 1 statistics, 2 storage, 3 compression, 4 options; added 5 dimensions }
     Constraint { 1 oid, 2 name, 3 kind, 4 standing, 5 deferral, 6 no_inherit, 7 is_local, 8 parent }
     ForeignKey { 1 columns, 2 parent, 3 parent_columns, 4 index, 5 match_full, 6 on_update, 7 on_delete, 8 set_columns }
     Trigger {

@@ -131,7 +131,12 @@ pub fn new_columns(host: &mut dyn Host, old: &Table, conversions: &[Conversion])
             after.missing = Column::read_missing(after.ty, &before.stored_missing())?;
         }
         after.predates_stemmers = before.may_have_outdated_stems();
-        after.tuning = Tuning { storage: None, compression: None, ..before.tuning.clone() };
+        after.tuning = Tuning {
+            dimensions: conversion.written.dimensions,
+            storage: None,
+            compression: None,
+            ..before.tuning.clone()
+        };
     }
     let carrier = Retyping { old, new: &new.clone(), conversions };
     for conversion in conversions {
@@ -325,7 +330,7 @@ impl DeparsedExpressions {
     fn statistics(&self, host: &mut dyn binder::Host, table: &Table, original: &Statistics) -> Result<()> {
         let (mut statistics, mut has_changed) = (original.clone(), false);
         for key in &mut statistics.keys {
-            has_changed |= self.key(key, |parsed| binder::stored_statistics_key(host, parsed, table))?;
+            has_changed |= self.key(key, |parsed| Ok(binder::stored_statistics_key(host, parsed, table)?.0))?;
         }
         if has_changed { crate::put(host, statistics) } else { Ok(()) }
     }

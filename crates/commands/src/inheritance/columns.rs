@@ -10,6 +10,7 @@ use crate::table::copy_definition;
 /// A child's copy of a column, without the default, which [`copy_default`] adds.
 fn inherited(column: &Column) -> Column {
     let tuning = catalog::Tuning {
+        dimensions: column.tuning.dimensions,
         storage: column.tuning.storage,
         compression: column.tuning.compression,
         ..Default::default()

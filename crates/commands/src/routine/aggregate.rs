@@ -38,7 +38,7 @@ impl<'a> Attributes<'a> {
     }
 
     fn name(&self, name: &str) -> Option<TypeName<'a>> {
-        let of_text = |text| TypeName { name: ast::QualifiedName::bare(text, 0), modifiers: &[], is_array: false };
+        let of_text = |text| TypeName { name: ast::QualifiedName::bare(text, 0), modifiers: &[], dimensions: 0 };
         if let Attribute::Name(written) = self.get(name)? { Some(written) } else { self.text(name).map(of_text) }
     }
 }

@@ -54,13 +54,14 @@ pub fn collated_type(
 /// A new column with only its name, its type and whether it is generated. [`complete`] adds the rest.
 pub fn bare(host: &mut dyn binder::Host, table: &str, definition: &ColumnDefinition) -> Result<Column> {
     let (name, serial) = (definition.name.name, serial_type(&definition.type_name));
-    if serial.is_some() && definition.type_name.is_array {
+    if serial.is_some() && definition.type_name.dimensions > 0 {
         return Err(
             error!(FEATURE_NOT_SUPPORTED, "array of serial is not implemented").at(definition.type_name.name.offset)
         );
     }
     let ty = serial.map_or_else(|| collated_type(host, &definition.type_name, definition.collation), Ok)?;
     let (mut column, mut nullable, mut has_value) = (Column::new(name, ty), serial.map(|_| false), serial.is_some());
+    column.tuning.dimensions = definition.type_name.dimensions;
     definition.tuning.iter().try_for_each(|wish| tune(host, &mut column, wish))?;
     for constraint in definition.constraints {
         let conflict =

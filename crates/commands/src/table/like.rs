@@ -34,7 +34,7 @@ impl<'a> Like<'a> {
         let mut positions = vec![None; source.columns.len()];
         for (position, column) in source.live_columns() {
             positions[position] = Some(columns.len());
-            let mut tuning = catalog::Tuning::default();
+            let mut tuning = catalog::Tuning { dimensions: column.tuning.dimensions, ..Default::default() };
             if including.contains(&LikeOption::Storage) {
                 tuning.storage = column.tuning.storage;
             }

@@ -108,7 +108,7 @@ pub fn create(host: &mut dyn Host, create: &ast::CreateTable) -> Result<()> {
                     bail!(DUPLICATE_COLUMN, "column \"{}\" specified more than once", name.name);
                 }
                 let type_name =
-                    ast::TypeName { name: ast::QualifiedName::builtin("unknown", 0), modifiers: &[], is_array: false };
+                    ast::TypeName { name: ast::QualifiedName::builtin("unknown", 0), modifiers: &[], dimensions: 0 };
                 definitions.push((
                     position,
                     ast::ColumnDefinition { name, type_name, tuning: &[], collation: None, constraints: own },

@@ -1,7 +1,7 @@
 //! Extended statistics. They are recorded and dumped; the planner goes by its own samples.
 
 use base::{Result, bail, error};
-use catalog::{KeyValue, NameSpace, Object, Statistics};
+use catalog::{IndexMethod, KeyValue, NameSpace, Object, OperatorClass, Statistics};
 use storage::LockMode;
 use syntax::ast::{ColumnOption, CreateStatistics, ObjectName};
 
@@ -14,12 +14,17 @@ const KINDS: [(&str, u8); 3] = [("ndistinct", b'd'), ("dependencies", b'f'), ("m
 
 pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
     let table = find::open_own_table(host, &create.table, LockMode::ShareUpdateExclusive)?;
-    let mut keys = create
-        .keys
-        .iter()
-        .map(|key| binder::stored_statistics_key(host, key.value, &table))
-        .collect::<Result<Vec<_>>>()?;
-    for key in &keys {
+    let keys = create.keys.iter().map(|key| binder::stored_statistics_key(host, key.value, &table));
+    let (mut keys, bound): (Vec<_>, Vec<_>) = keys.collect::<Result<_>>()?;
+    for (key, expr) in keys.iter().zip(&bound) {
+        let needs_order = keys.len() > 1 || matches!(key, KeyValue::Column(_));
+        if needs_order && OperatorClass::default_for(IndexMethod::Btree, expr.ty).is_none() {
+            bail!(
+                FEATURE_NOT_SUPPORTED,
+                "type {} cannot be used in statistics because it has no default btree operator class",
+                expr.ty
+            );
+        }
         crate::table::column::refuse_virtual(host, &table, &key.columns_read(table.oid), "statistics")?;
     }
     let label =
@@ -32,6 +37,8 @@ pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
         bail!(TOO_MANY_COLUMNS, "cannot have more than {MAX_KEYS} columns in statistics");
     } else if keys.array_windows().any(|pair| matches!(pair, [KeyValue::Column(a), KeyValue::Column(b)] if a == b)) {
         bail!(DUPLICATE_COLUMN, "duplicate column name in statistics definition");
+    } else if (1..bound.len()).any(|at| bound[..at].contains(&bound[at])) {
+        bail!(DUPLICATE_COLUMN, "duplicate expression in statistics definition");
     } else if let [KeyValue::Column(_)] = keys[..] {
         bail!(INVALID_OBJECT_DEFINITION, "extended statistics require at least 2 columns");
     }
@@ -42,6 +49,7 @@ pub fn create(host: &mut dyn Host, create: &CreateStatistics) -> Result<()> {
         kinds.push(b'e');
     }
     let schema = create.name.map_or(Ok(table.schema), |name| naming::creation_schema(host, &name))?;
+    naming::require_may_create(host, schema)?;
     let name = match create.name.map(|name| name.name) {
         Some(name) if naming::claim_in(host, NameSpace::Statistics(schema), name)? => name.to_owned(),
         Some(name) => {

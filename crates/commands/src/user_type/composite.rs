@@ -14,7 +14,10 @@ use crate::table::{column, rewrite};
 use crate::user_type::{in_use, stored_uses};
 
 fn attribute(host: &mut dyn binder::Host, written: &ColumnDefinition) -> Result<Column> {
-    Ok(Column::new(written.name.name, column::collated_type(host, &written.type_name, written.collation)?))
+    let mut column =
+        Column::new(written.name.name, column::collated_type(host, &written.type_name, written.collation)?);
+    column.tuning.dimensions = written.type_name.dimensions;
+    Ok(column)
 }
 
 pub fn create(host: &mut dyn binder::Host, schema: Oid, name: &str, attributes: &[ColumnDefinition]) -> Result<()> {

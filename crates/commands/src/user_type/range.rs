@@ -20,7 +20,7 @@ pub fn create(host: &mut dyn Host, schema: Oid, name: &str, attributes: &[(&str,
         let position = known.ok_or_else(|| error!(SYNTAX_ERROR, "type attribute \"{attribute}\" not recognized"))?;
         let value = match value {
             Attribute::Name(name) => name,
-            Attribute::Text(text) => TypeName { name: QualifiedName::bare(text, 0), modifiers: &[], is_array: false },
+            Attribute::Text(text) => TypeName { name: QualifiedName::bare(text, 0), modifiers: &[], dimensions: 0 },
             Attribute::Absent => bail!(SYNTAX_ERROR, "{attribute} requires a parameter"),
         };
         if given[position].replace(value).is_some() {

@@ -27,7 +27,8 @@ impl Builder<'_> {
                 tests.push((position, self.compiler.compile(value)?));
             }
         }
-        Ok(boxed(VirtualScan::new(table, keys, tests, scans::wanted(scan), scan.source.row_id.index())))
+        let writer = scan.needs_writer.then(|| scan.source.xmin.index());
+        Ok(boxed(VirtualScan::new(table, keys, tests, scans::wanted(scan), scan.source.row_id.index(), writer)))
     }
 }
 

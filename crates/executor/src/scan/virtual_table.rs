@@ -25,6 +25,8 @@ pub struct VirtualScan {
     /// For each cell of a row, the register that reads it, if any does.
     registers: Vec<Option<Register>>,
     row_id: Register,
+    /// Whether the last two cells of a row are its `ctid` and its `xmin`.
+    has_system_columns: bool,
     cells: Vec<Value>,
     position: usize,
     charge: Charge,
@@ -53,13 +55,14 @@ impl Key<'_> {
 }
 
 impl VirtualScan {
-    /// `wanted` has pairs of a position in the table and a register.
+    /// `wanted` has pairs of a position in the table and a register. `writer` is the register of `xmin`, if that is read.
     pub fn new(
         table: &'static VirtualTable,
         keys: Vec<(&'static str, Program)>,
         tests: Vec<(usize, Program)>,
         wanted: Vec<(usize, Register)>,
         row_id: Register,
+        writer: Option<Register>,
     ) -> VirtualScan {
         let (mut positions, mut registers) = (Vec::new(), Vec::new());
         for (position, (name, _)) in table.columns.iter().enumerate() {
@@ -70,6 +73,7 @@ impl VirtualScan {
                 registers.push(register);
             }
         }
+        registers.extend(writer.into_iter().flat_map(|writer| [Some(row_id), Some(writer)]));
         let charge = Charge::default();
         VirtualScan {
             table,
@@ -79,6 +83,7 @@ impl VirtualScan {
             allowed: Vec::new(),
             registers,
             row_id,
+            has_system_columns: writer.is_some(),
             cells: Vec::new(),
             position: 0,
             charge,
@@ -96,6 +101,8 @@ impl VirtualScan {
             key,
             allowed,
             wanted,
+            has_system_columns: self.has_system_columns,
+            counts: Default::default(),
             cells,
         })
     }
@@ -154,6 +161,7 @@ impl Operator for VirtualScan {
         runtime::yield_point()?;
         let end = self.position + self.registers.len();
         let Some(row) = self.cells.get_mut(self.position..end) else { return Ok(false) };
+        cx.registers[self.row_id].set_int(end as i64);
         for (cell, register) in row.iter_mut().zip(&self.registers) {
             match (*register, &*cell) {
                 (None, _) => {}
@@ -162,7 +170,6 @@ impl Operator for VirtualScan {
             }
         }
         self.position = end;
-        cx.registers[self.row_id].set_int(end as i64);
         Ok(true)
     }
 

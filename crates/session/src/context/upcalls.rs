@@ -46,8 +46,8 @@ pub(crate) fn register_builtins() {
 /// What every catalog starts with.
 pub(crate) fn builtin_objects() -> &'static [Object] {
     static ALL: LazyLock<Vec<Object>> = LazyLock::new(|| {
-        let relations = introspection::relations(&views::ALL.map(|view| view.table));
-        relations.into_iter().map(Object::from).chain(system::procedural::routines()).collect()
+        let objects = introspection::objects(&views::ALL.map(|view| view.table));
+        objects.into_iter().chain(system::procedural::routines()).chain(system::addresses::routines()).collect()
     });
     &ALL
 }

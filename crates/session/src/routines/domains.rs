@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base::{Error, Oid, Result, error};
 use catalog::{ConstraintKind, UserType};
 use expr::UnaryExpr;
-use types::{Type, Value};
+use types::{ObjectKind, Type, Value};
 
 use crate::context::Context;
 
@@ -50,13 +50,15 @@ pub(crate) fn check(cx: &mut Context, ty: Type, wanted: Type, value: &Value) -> 
     let Some(source) = cx.catalog.current().user_type(ty.oid).cloned() else {
         return Err(error!(UNDEFINED_OBJECT, "type \"{ty}\" does not exist"));
     };
+    let shown =
+        |cx: &Context| types::Env::object_name(cx, ObjectKind::Type, wanted.oid).unwrap_or_else(|| wanted.to_string());
     let about = |error: Error, cx: &Context| {
         error
             .schema(cx.catalog.current().schema(source.schema).map_or("", |schema| &schema.name))
             .data_type(wanted.def().name)
     };
     if value.is_null() && source.domain().is_some_and(|domain| domain.not_null().is_some()) {
-        return Err(about(error!(NOT_NULL_VIOLATION, "domain {wanted} does not allow null values"), cx));
+        return Err(about(error!(NOT_NULL_VIOLATION, "domain {} does not allow null values", shown(cx)), cx));
     }
     // A check may call a function that comes here again, so it is taken out while it runs.
     let mut checks = match cx.compiled.domains.0.remove(&ty.oid) {
@@ -67,7 +69,8 @@ pub(crate) fn check(cx: &mut Context, ty: Type, wanted: Type, value: &Value) -> 
     cx.compiled.domains.0.insert(ty.oid, checks);
     broken?.map_or(Ok(()), |name| {
         Err(about(
-            error!(CHECK_VIOLATION, "value for domain {wanted} violates check constraint \"{name}\"").constraint(name),
+            error!(CHECK_VIOLATION, "value for domain {} violates check constraint \"{name}\"", shown(cx))
+                .constraint(name),
             cx,
         ))
     })

@@ -74,7 +74,8 @@ impl fmt::Display for QualifiedName<'_> {
 pub struct TypeName<'a> {
     pub name: QualifiedName<'a>,
     pub modifiers: &'a [Expr<'a>],
-    pub is_array: bool,
+    /// How many pairs of brackets follow it. Any number but zero means the same array type.
+    pub dimensions: u8,
 }
 
 /// An entry of an option list, such as those of COPY, VACUUM, EXPLAIN and `WITH (fillfactor = 90)`.

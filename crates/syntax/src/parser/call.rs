@@ -22,7 +22,7 @@ impl<'a> Parser<'a> {
         if self.at_string() && call == Call::plain(name, call.args) {
             let offset = self.offset();
             let value = self.string()?;
-            return Ok(self.typed_literal(TypeName { name, modifiers: call.args, is_array: false }, value, offset));
+            return Ok(self.typed_literal(TypeName { name, modifiers: call.args, dimensions: 0 }, value, offset));
         }
         self.aggregate_clauses(&mut call)?;
         Ok(Expr { kind: ExprKind::Call(self.alloc(call)), offset: name.offset })

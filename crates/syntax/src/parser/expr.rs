@@ -381,7 +381,7 @@ impl<'a> Parser<'a> {
             Quoting::Bits => bits('b'),
             Quoting::Hex => bits('x'),
             Quoting::National => {
-                let to = TypeName { name: QualifiedName::builtin("bpchar", offset), modifiers: &[], is_array: false };
+                let to = TypeName { name: QualifiedName::builtin("bpchar", offset), modifiers: &[], dimensions: 0 };
                 self.typed_literal(to, value, offset).kind
             }
             _ => ExprKind::Literal(Literal::String(value)),

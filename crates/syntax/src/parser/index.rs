@@ -1,6 +1,6 @@
 //! CREATE INDEX and CREATE STATISTICS, and the keys that they share with constraints.
 
-use base::Result;
+use base::{Result, bail};
 
 use super::Parser;
 use crate::Keyword::*;
@@ -78,12 +78,12 @@ impl<'a> Parser<'a> {
         let kinds = self.optional_columns()?;
         let keys = self.expect(ON).and_then(|()| self.list(Self::index_key))?;
         self.expect(FROM)?;
-        Ok(Command::CreateStatistics(CreateStatistics {
-            name,
-            if_not_exists,
-            kinds,
-            keys,
-            table: self.relation()?.name,
-        }))
+        let [source] = self.list(Self::joined_source)? else {
+            bail!(FEATURE_NOT_SUPPORTED, "only a single relation is allowed in CREATE STATISTICS");
+        };
+        let FromItem::Table { table, sample: None } = source else {
+            bail!(FEATURE_NOT_SUPPORTED, "CREATE STATISTICS only supports relation names in the FROM clause");
+        };
+        Ok(Command::CreateStatistics(CreateStatistics { name, if_not_exists, kinds, keys, table: table.name }))
     }
 }

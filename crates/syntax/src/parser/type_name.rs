@@ -30,11 +30,12 @@ impl<'a> Parser<'a> {
             None => {
                 self.require(self.at_function_name())?;
                 let first = self.label()?;
-                TypeName { name: self.qualified_name_from(first)?, modifiers: self.modifiers()?, is_array: false }
+                TypeName { name: self.qualified_name_from(first)?, modifiers: self.modifiers()?, dimensions: 0 }
             }
         };
-        type_name.is_array = self.eat(ARRAY) || self.at_char(b'[');
+        type_name.dimensions = u8::from(self.eat(ARRAY) && !self.at_char(b'['));
         while self.eat_char(b'[') {
+            type_name.dimensions = type_name.dimensions.saturating_add(1);
             if !self.at_char(b']') {
                 self.small_integer()?;
             }
@@ -70,7 +71,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn builtin_type(&self, name: &'a str, modifiers: &'a [Expr<'a>], offset: u32) -> TypeName<'a> {
-        TypeName { name: QualifiedName::builtin(name, offset), modifiers, is_array: false }
+        TypeName { name: QualifiedName::builtin(name, offset), modifiers, dimensions: 0 }
     }
 
     fn standard_type(&mut self, usage: Usage) -> Result<Option<TypeName<'a>>> {

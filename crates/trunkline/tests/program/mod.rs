@@ -92,6 +92,22 @@ fn types_that_users_define_outlast_a_restart() {
 }
 
 #[test]
+fn the_types_of_catalogs_and_the_writers_of_objects_outlast_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let data = folder.path().join("data");
+    let server = Running::start(&data, "trust");
+    let definitions = "CREATE TABLE t AS SELECT ARRAY[a] AS methods, s.schema_name FROM pg_am a, information_schema.schemata s;
+        ALTER TABLE t ADD sure information_schema.yes_or_no DEFAULT 'NO', ADD writer xid DEFAULT pg_current_xact_id()::xid";
+    Peer::log_in(server.port).expect(&[&query(definitions)], "C C ZI");
+    server.stop(Signal::TERM);
+
+    let server = Running::start(&data, "trust");
+    let read = "SELECT DISTINCT sure FROM t, pg_class c
+        WHERE methods[1].amname = 'gin' AND schema_name = 'public' AND c.xmin = writer";
+    Peer::log_in(server.port).expect(&[&query(read), &query("UPDATE t SET sure = 'MAY'")], "T DNO C ZI E23514 ZI");
+}
+
+#[test]
 fn the_password_is_kept_out_of_a_pipe_and_asked_for() {
     let folder = tempfile::tempdir().unwrap();
     let data = folder.path().join("data");
