@@ -83,7 +83,7 @@ fn within_a_block(rng: &mut Rng) -> Vec<String> {
     let region = 1 + rng.below(3);
     let account = 1 + rng.below(10);
     let width = *rng.pick(&["int", "bigint"]);
-    let script = match rng.below(18) {
+    let script = match rng.below(20) {
         0 => format!("CREATE {}", index.replace("{how}", "")),
         1 => format!("DROP INDEX {}", index_name(index)),
         2 => format!("REINDEX TABLE {}", rng.pick(&["account", "booking", "entry_0"])),
@@ -111,6 +111,12 @@ fn within_a_block(rng: &mut Rng) -> Vec<String> {
         16 => "ALTER TABLE booking DROP CONSTRAINT booking_account_fkey; \
                ALTER TABLE booking ADD FOREIGN KEY (account) REFERENCES account ON DELETE CASCADE ON UPDATE CASCADE"
             .into(),
+        17 => format!(
+            "UPDATE pg_index SET {0} = NOT {0} WHERE indexrelid = to_regclass('{1}')",
+            rng.pick(&["indisready", "indisvalid"]),
+            index_name(index)
+        ),
+        18 => "UPDATE pg_constraint SET convalidated = NOT convalidated WHERE conname = 'booking_account_fkey'".into(),
         _ => format!("UPDATE account SET note = NULL WHERE id = {account}; ALTER TABLE account ALTER id TYPE {width}"),
     };
     script.split("; ").map(str::to_owned).collect()

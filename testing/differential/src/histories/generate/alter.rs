@@ -150,7 +150,7 @@ impl Generator {
     pub(super) fn maintain(&mut self) -> Option<()> {
         let relation = self.relation_of("rpm")?;
         let name = &relation.name;
-        let sql = match self.rng.below(9) {
+        let sql = match self.rng.below(11) {
             _ if relation.relkind == 'm' => {
                 format!("REFRESH MATERIALIZED VIEW{} {name}", self.sometimes(2, "CONCURRENTLY"))
             }
@@ -164,6 +164,16 @@ impl Generator {
             6 => format!(
                 "DO $$BEGIN ALTER TABLE {name} ADD ballast text; UPDATE {name} SET ballast = (SELECT string_agg(md5(n::text), '') \
                  FROM generate_series(1, 20000) n); ALTER TABLE {name} DROP ballast; END$$"
+            ),
+            // What a bulk load and a load of fixtures do through the catalogs.
+            7 if relation.relkind == 'r' && !relation.is_partition => {
+                let switch =
+                    |ready| format!("UPDATE pg_index SET indisready = {ready} WHERE indrelid = '{name}'::regclass");
+                format!("{}; {}; REINDEX TABLE {name}", switch(false), switch(true))
+            }
+            8 if let Some(constraint) = self.choose(&relation.constraints) => format!(
+                "UPDATE pg_constraint SET convalidated = false WHERE conrelid = '{name}'::regclass AND contype = 'f' \
+                 AND conname = '{constraint}'; ALTER TABLE {name} VALIDATE CONSTRAINT {constraint}"
             ),
             _ => format!("ANALYZE {name}"),
         };
