@@ -286,13 +286,21 @@ impl Object {
                 }
             },
             Object::Routine(routine) => {
-                collector.ty(ObjectPart::Whole, routine.result);
-                for parameter in &routine.parameters {
-                    collector.ty(ObjectPart::Whole, parameter.ty);
-                    collector.sql(ObjectPart::Whole, &parameter.default, None);
+                if !routine.is_builtin() {
+                    collector.ty(ObjectPart::Whole, routine.result);
+                    for parameter in &routine.parameters {
+                        collector.ty(ObjectPart::Whole, parameter.ty);
+                        collector.sql(ObjectPart::Whole, &parameter.default, None);
+                    }
                 }
                 match &routine.body {
-                    RoutineBody::Text(_) | RoutineBody::Procedural(_) => {}
+                    RoutineBody::Procedural(_) if routine.oid >= oids::FIRST_USER => {
+                        collector.add(ObjectPart::Whole, Address::whole(AvailableExtension::PLPGSQL), false)
+                    }
+                    &RoutineBody::Builtin { extension: Some(extension) } => {
+                        collector.add(ObjectPart::Whole, Address::whole(extension), true)
+                    }
+                    RoutineBody::Text(_) | RoutineBody::Procedural(_) | RoutineBody::Builtin { .. } => {}
                     RoutineBody::Standard(statements) => collector.sql(ObjectPart::Whole, statements, None),
                     RoutineBody::Aggregate(aggregate) => {
                         collector.ty(ObjectPart::Whole, aggregate.state);

@@ -268,7 +268,13 @@ impl Catalog {
 
     pub fn object(&self, oid: Oid) -> Option<&Object> {
         let within = |scope| self.scope(scope)?.objects.get(oid);
-        within(SHARED).or_else(|| within(self.database))
+        if self.is_dropped_builtin(oid) { None } else { within(SHARED).or_else(|| within(self.database)) }
+    }
+
+    /// PL/pgSQL is among the shared objects, yet one database may drop it.
+    #[inline]
+    fn is_dropped_builtin(&self, oid: Oid) -> bool {
+        oid == AvailableExtension::PLPGSQL && self.object(crate::Extension::NO_PLPGSQL).is_some()
     }
 
     /// The shared objects, then this database's, each in order of OID.
@@ -277,7 +283,7 @@ impl Catalog {
     }
 
     pub fn named(&self, space: NameSpace, name: &str) -> Option<&Object> {
-        self.visible_scopes().find_map(|scope| scope.named(space, name))
+        self.visible_scopes().find_map(|scope| scope.named(space, name)).filter(|it| !self.is_dropped_builtin(it.oid()))
     }
 
     look_ups! {
@@ -412,6 +418,11 @@ impl Catalog {
         let all = NameSpace::Routines(Oid(0))..=NameSpace::Routines(Oid(u32::MAX));
         self.scopes.get(self.database).is_some_and(|scope| scope.names.range(all).next().is_some())
             || self.routines_named(oids::PG_CATALOG, name).next().is_some()
+    }
+
+    /// Whether a command has named any built-in routine in this database.
+    pub fn has_altered_builtins(&self) -> bool {
+        self.scope(self.database).is_some_and(|scope| scope.names.contains_key(&NameSpace::AlteredBuiltins))
     }
 
     pub fn cast(&self, source: Oid, target: Oid) -> Option<&Arc<crate::Cast>> {

@@ -234,6 +234,9 @@ impl CatalogTxn {
 
     /// Removes that object alone: its trees, and what depends on it, are the caller's to drop.
     pub fn remove(&mut self, txn: &mut Txn, oid: Oid) -> Result<()> {
+        if oid == crate::AvailableExtension::PLPGSQL {
+            return self.put(txn, crate::Extension::plpgsql_tombstone());
+        }
         let object = self.current.object(oid).ok_or_else(|| Error::internal(format!("object {oid} does not exist")))?;
         self.remove_from(txn, self.scope_of(object.name_space()), &object.clone())
     }

@@ -101,7 +101,8 @@ impl Definitions<'_> {
                 base::bail!(WRONG_OBJECT_TYPE, "\"{}\" is an aggregate function", routine.name)
             }
             RoutineBody::Standard(_) => self.standard_body(oid)?.unwrap_or_default(),
-            RoutineBody::Text(text) | RoutineBody::Procedural(text) => {
+            RoutineBody::Text(_) | RoutineBody::Procedural(_) | RoutineBody::Builtin { .. } => {
+                let text = introspection::source(&routine);
                 let tag = (0..)
                     .map(|more| format!("${kind}{}", "x".repeat(more)))
                     .find(|tag| !text.contains(tag))

@@ -52,6 +52,9 @@ fn keyword_form(function: &Function, args: &[Expr]) -> Option<&'static str> {
         ("normalize", [_, form]) if is_word(form) => "NORMALIZE({0}, {word 1})",
         ("is_normalized", [_]) => "({operand 0} IS NORMALIZED)",
         ("is_normalized", [_, form]) if is_word(form) => "({operand 0} IS {word 1} NORMALIZED)",
+        ("xmlparse", [_, form]) if is_word(form) => "XMLPARSE({word 1} {0} STRIP WHITESPACE)",
+        ("xmlserialize", [_, form]) if is_word(form) => "XMLSERIALIZE({word 1} {0} AS text NO INDENT)",
+        ("xml_is_document", [_]) => "({operand 0} IS DOCUMENT)",
         ("pg_collation_for", [_]) => "COLLATION FOR ({0})",
         _ => return None,
     })

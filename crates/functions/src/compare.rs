@@ -41,10 +41,12 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "float84" FLOAT8 FLOAT4 Float;
     "float8" FLOAT8 FLOAT8 Float;
     "numeric_" NUMERIC NUMERIC Numeric;
-    "text" TEXT TEXT Text;
+    "text" TEXT TEXT Text [Eq "eq" "=" Ne "ne" "<>" Lt "_lt" "<" Le "_le" "<=" Gt "_gt" ">" Ge "_ge" ">="];
     "name" NAME NAME Text;
-    "nametext" NAME TEXT Text;
-    "textname" TEXT NAME Text;
+    "name" NAME TEXT Text
+        [Eq "eqtext" "=" Ne "netext" "<>" Lt "lttext" "<" Le "letext" "<=" Gt "gttext" ">" Ge "getext" ">="];
+    "text" TEXT NAME Text
+        [Eq "eqname" "=" Ne "nename" "<>" Lt "ltname" "<" Le "lename" "<=" Gt "gtname" ">" Ge "gename" ">="];
     "bpchar" BPCHAR BPCHAR PaddedText;
     "char" CHAR CHAR Int;
     "bytea" BYTEA BYTEA Bytes;
@@ -57,7 +59,8 @@ pub(crate) static TABLES: &[&[Function]] = comparisons! {
     "oid" OID OID Int;
     "tid" TID TID Int;
     "xid" XID XID Int [Eq "eq" "=" Ne "neq" "<>"];
-    "xidint4" XID INT4 Int [Eq "eq" "=" Ne "neq" "<>"];
+    "xid" XID INT4 Int [Eq "eqint4" "=" Ne "neqint4" "<>"];
+    "cid" CID CID Int [Eq "eq" "="];
     "xid8" XID8 XID8 Unsigned;
     "pg_lsn_" PG_LSN PG_LSN Unsigned;
     "date_" DATE DATE Int;
@@ -111,7 +114,11 @@ pub(crate) static THREE_WAY: &[Function] = three_way! {
     "bpcharcmp" BPCHAR BPCHAR, "btnamecmp" NAME NAME, "byteacmp" BYTEA BYTEA, "date_cmp" DATE DATE, "time_cmp" TIME TIME,
     "timetz_cmp" TIMETZ TIMETZ, "timestamp_cmp" TIMESTAMP TIMESTAMP, "timestamptz_cmp" TIMESTAMPTZ TIMESTAMPTZ,
     "interval_cmp" INTERVAL INTERVAL, "cash_cmp" MONEY MONEY, "uuid_cmp" UUID UUID, "network_cmp" INET INET,
-    "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN
+    "macaddr_cmp" MACADDR MACADDR, "macaddr8_cmp" MACADDR8 MACADDR8, "bitcmp" BIT BIT, "pg_lsn_cmp" PG_LSN PG_LSN,
+    "btint24cmp" INT2 INT4, "btint28cmp" INT2 INT8, "btint42cmp" INT4 INT2, "btint48cmp" INT4 INT8, "btint82cmp" INT8 INT2,
+    "btint84cmp" INT8 INT4, "btfloat48cmp" FLOAT4 FLOAT8, "btfloat84cmp" FLOAT8 FLOAT4, "btnametextcmp" NAME TEXT,
+    "bttextnamecmp" TEXT NAME, "btcharcmp" CHAR CHAR, "bttidcmp" TID TID, "xid8cmp" XID8 XID8, "varbitcmp" VARBIT VARBIT,
+    "jsonb_cmp" JSONB JSONB, "tsvector_cmp" TSVECTOR TSVECTOR, "tsquery_cmp" TSQUERY TSQUERY
 };
 
 /// The variant of a comparison that follows a collation's order, which its arguments' types have too.

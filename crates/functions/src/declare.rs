@@ -129,6 +129,27 @@ macro_rules! argument {
     (PG_NODE_TREE $value:ident) => {
         $value.as_str()
     };
+    (XML $value:ident) => {
+        $value.as_str()
+    };
+    (CSTRING $value:ident) => {
+        $value.as_str()
+    };
+    (PG_NDISTINCT $value:ident) => {
+        $value.as_str()
+    };
+    (PG_DEPENDENCIES $value:ident) => {
+        $value.as_str()
+    };
+    (PG_MCV_LIST $value:ident) => {
+        $value.as_str()
+    };
+    (OIDVECTOR $value:ident) => {
+        $value.as_array()
+    };
+    (TXID_SNAPSHOT $value:ident) => {
+        $crate::types::Snapshot::parse($value.as_str())?
+    };
     (CITEXT $value:ident) => {
         $value.as_str()
     };

@@ -3,7 +3,9 @@
 //! The binder chooses among the overloads that [`functions`] and [`operators`] return, and asks [`cast`] how to convert
 //! the arguments. At run time a call is a function pointer, unless its [`Intrinsic`] lets the caller inline it.
 
+mod acl;
 mod aggregate;
+mod alias;
 mod array;
 mod bits;
 mod bytes;
@@ -18,6 +20,7 @@ mod hosted;
 mod input;
 mod like;
 mod math;
+mod modifier;
 mod money;
 mod network;
 mod number;
@@ -36,7 +39,9 @@ mod system;
 pub mod template;
 mod transition;
 mod uuid;
+mod vector;
 mod window;
+mod xml;
 
 pub use aggregate::CITEXT_MIN_MAX;
 pub use case::COLLATE;
@@ -51,6 +56,7 @@ pub use function::{
 };
 pub use hash::partition_hash;
 pub use hosted::{Hosted, HostedBody, HostedFunctions};
+pub use modifier::with_valid_typmod;
 pub use range::range_constructors;
 pub use record::RECORD_ARRAY_COMPARISONS;
 pub use registry::{
@@ -58,6 +64,7 @@ pub use registry::{
 };
 pub use system::SERVER_VERSION;
 pub use types::Rows;
+pub use vector::{AS_INT2VECTOR, AS_OIDVECTOR};
 #[doc(hidden)]
 pub use {base, types};
 
@@ -65,7 +72,8 @@ static TABLES: &[&[&[Function]]] = &[
     aggregate::TABLES,
     compare::TABLES,
     datetime::TABLES,
-    input::TABLES,
+    vector::TABLES,
+    &[acl::BUILTINS, input::BUILTINS, modifier::BUILTINS, transition::EXTREMES, xml::BUILTINS],
     money::TABLES,
     number::TABLES,
     &[compare::THREE_WAY, math::BUILTINS, size::BUILTINS, template::BUILTINS],
@@ -76,6 +84,7 @@ static TABLES: &[&[&[Function]]] = &[
     statistics::TABLES,
     &[hash::BUILTINS, transition::BUILTINS],
     range::TABLES,
+    range::SUPPORT,
     record::TABLES,
     &[enums::BUILTINS],
 ];

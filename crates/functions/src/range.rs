@@ -269,3 +269,24 @@ impl Accumulator for Intersection {
         Ok(self.0.clone())
     }
 }
+
+/// What `pg_range` names. A value of a discrete range is canonical already.
+pub(crate) static SUPPORT: &[&[Function]] = &[
+    &[
+        Function::plain("int4range_canonical", &[Type::INT4RANGE], Type::INT4RANGE, UNCHANGED),
+        Function::plain("int8range_canonical", &[Type::INT8RANGE], Type::INT8RANGE, UNCHANGED),
+        Function::plain("daterange_canonical", &[Type::DATERANGE], Type::DATERANGE, UNCHANGED),
+    ],
+    builtins! {
+        immutable "int4range_subdiff" (a: INT4, b: INT4) -> FLOAT8 { a as f64 - b as f64 }
+        immutable "int8range_subdiff" (a: INT8, b: INT8) -> FLOAT8 { a as f64 - b as f64 }
+        immutable "daterange_subdiff" (a: DATE, b: DATE) -> FLOAT8 { a as f64 - b as f64 }
+        immutable "tsrange_subdiff" (a: TIMESTAMP, b: TIMESTAMP) -> FLOAT8 { (a as f64 - b as f64) / 1e6 }
+        immutable "tstzrange_subdiff" (a: TIMESTAMPTZ, b: TIMESTAMPTZ) -> FLOAT8 { (a as f64 - b as f64) / 1e6 }
+        immutable "numrange_subdiff" [call] (a: NUMERIC, b: NUMERIC) -> FLOAT8 {
+            Type::FLOAT8.parse(&a.minus(b)?.to_string(), call.env)?
+        }
+    },
+];
+
+const UNCHANGED: crate::Body = crate::Body::Scalar(|_, args| Ok(args[0].clone()));

@@ -41,40 +41,55 @@ impl Registry {
                 index.casts.insert((function.args[0].oid, function.result.oid), (context, function));
             }
         }
-        // One index is built for each crate that adds builtins, so the leak is bounded.
+        // An index is built at most once for each table that is added, so the leak is bounded.
         Box::leak(Box::new(Registry { tables, ..index }))
     }
 }
 
-static INDEX: LazyLock<RwLock<&'static Registry>> = LazyLock::new(|| {
+/// The tables that have been added, and their index once it has been asked for.
+struct Added {
+    tables: Vec<&'static [Function]>,
+    index: Option<&'static Registry>,
+}
+
+static ADDED: RwLock<Added> = RwLock::new(Added { tables: Vec::new(), index: None });
+
+/// The tables of this crate.
+static OWN: LazyLock<Vec<&'static [Function]>> = LazyLock::new(|| {
     // Interned definitions may be freed, so the index keeps copies.
     let _epoch_guard = types::EpochGuard::take();
     let copy = |function: &Function| Function { args: function.args.to_vec().leak(), ..*function };
     let constructors =
         types::all().iter().map(|def| &*Vec::from_iter(range_constructors(def.ty()).iter().map(copy)).leak());
-    RwLock::new(Registry::new(crate::TABLES.concat().into_iter().chain(constructors).collect()))
+    crate::TABLES.concat().into_iter().chain(constructors).chain([&*crate::alias::all().leak()]).collect()
 });
 
 fn index() -> &'static Registry {
-    *INDEX.read().unwrap_or_else(PoisonError::into_inner)
+    let known = ADDED.read().unwrap_or_else(PoisonError::into_inner).index;
+    known.unwrap_or_else(|| {
+        let Added { tables, index } = &mut *ADDED.write().unwrap_or_else(PoisonError::into_inner);
+        *index.get_or_insert_with(|| Registry::new([&OWN[..], tables].concat()))
+    })
 }
 
 /// Adds an upper crate's builtins. Adding the same ones again does nothing.
 pub fn register(table: &'static [Function]) {
-    let mut index = INDEX.write().unwrap_or_else(PoisonError::into_inner);
-    if !index.tables.contains(&table) {
-        *index = Registry::new([&index.tables[..], &[table]].concat());
+    let mut added = ADDED.write().unwrap_or_else(PoisonError::into_inner);
+    if !added.tables.contains(&table) {
+        added.tables.push(table);
+        added.index = None;
     }
 }
 
 /// Adds the builtins of an extension, once.
 pub fn register_extension(extension: Oid, tables: &[&'static [Function]]) {
-    let mut index = INDEX.write().unwrap_or_else(PoisonError::into_inner);
-    if index.tables.iter().all(|table| table.first().is_none_or(|function| function.extension != Some(extension))) {
+    let mut added = ADDED.write().unwrap_or_else(PoisonError::into_inner);
+    if added.tables.iter().all(|table| table.first().is_none_or(|function| function.extension != Some(extension))) {
         let own = Vec::from_iter(
             tables.iter().copied().flatten().map(|function| Function { extension: Some(extension), ..*function }),
         );
-        *index = Registry::new([&index.tables[..], &[own.leak()]].concat());
+        added.tables.push(own.leak());
+        added.index = None;
     }
 }
 
@@ -155,7 +170,7 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     if from.oid == to.oid || is_relabel(from.oid, to.oid) || to.oid == RECORD && from.fields().is_some() {
         return Some(Cast { context: CastContext::Implicit, method: CastMethod::Relabel });
     }
-    if matches!((from.oid, to.oid), (TEXT | VARCHAR, CITEXT) | (CITEXT, BPCHAR)) {
+    if matches!((from.oid, to.oid), (TEXT | VARCHAR, CITEXT) | (CITEXT, BPCHAR) | (XML, TEXT | VARCHAR | BPCHAR)) {
         return Some(Cast { context: CastContext::Assignment, method: CastMethod::Relabel });
     }
     // A `reg*` type is an OID underneath, and casts to and from integers as `oid` does.
@@ -179,6 +194,7 @@ pub fn cast(from: Type, to: Type) -> Option<Cast> {
     }
     let context = match (from.def().category, to.def().category) {
         (_, TypeCategory::String) => CastContext::Assignment,
+        _ if matches!((from.oid, to.oid), (BPCHAR | VARCHAR, CHAR)) => CastContext::Assignment,
         (TypeCategory::String, _) => CastContext::Explicit,
         _ => return None,
     };
@@ -195,7 +211,7 @@ fn is_relabel(from: Oid, to: Oid) -> bool {
             | (BIT | VARBIT, BIT | VARBIT)
             | (CIDR, INET)
             | (TEXT | VARCHAR, TEXT | VARCHAR | BPCHAR)
-            | (NAME | PG_NODE_TREE, TEXT)
+            | (NAME | PG_NODE_TREE | PG_NDISTINCT | PG_DEPENDENCIES | PG_MCV_LIST, TEXT)
             | (CITEXT, TEXT | VARCHAR)
     )
 }

@@ -57,6 +57,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4) -> TEXT { overlay(text, new, start, length(new))? }
     immutable "overlay" (text: TEXT, new: TEXT, start: INT4, count: INT4) -> TEXT { overlay(text, new, start, count)? }
     immutable "translate" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT { translate(text, from, to, call.env)? }
+    immutable "bpchar_pattern_lt" operator "~<~" (a: BPCHAR, b: BPCHAR) -> BOOL { unpadded(a) < unpadded(b) }
+    immutable "bpchar_pattern_le" operator "~<=~" (a: BPCHAR, b: BPCHAR) -> BOOL { unpadded(a) <= unpadded(b) }
+    immutable "bpchar_pattern_ge" operator "~>=~" (a: BPCHAR, b: BPCHAR) -> BOOL { unpadded(a) >= unpadded(b) }
+    immutable "bpchar_pattern_gt" operator "~>~" (a: BPCHAR, b: BPCHAR) -> BOOL { unpadded(a) > unpadded(b) }
     immutable "text_pattern_lt" operator "~<~" (a: TEXT, b: TEXT) -> BOOL { a < b }
     immutable "text_pattern_le" operator "~<=~" (a: TEXT, b: TEXT) -> BOOL { a <= b }
     immutable "text_pattern_ge" operator "~>=~" (a: TEXT, b: TEXT) -> BOOL { a >= b }

@@ -32,13 +32,20 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         call.env.set_setting(name, value, local == Some(true))?;
         setting(name, call.env)?
     }
-    volatile "pg_sleep" [call] (seconds: FLOAT8) -> VOID {
-        const LONGEST_SECONDS: f64 = 1e9;
-        if seconds > 0.0 {
-            call.env.sleep(Duration::from_secs_f64(seconds.min(LONGEST_SECONDS)))?;
-        }
-        Value::void()
+    volatile "pg_sleep" [call] (seconds: FLOAT8) -> VOID { sleep(seconds, call.env)? }
+    volatile "pg_sleep_for" [call] (span: INTERVAL) -> VOID { sleep(span.span_micros() as f64 / 1e6, call.env)? }
+    volatile "pg_sleep_until" [call] (end: TIMESTAMPTZ) -> VOID {
+        sleep(end.saturating_sub(types::datetime::clock()) as f64 / 1e6, call.env)?
     }
+    volatile "pg_jit_available" () -> BOOL { false }
+    stable "pg_column_size" [call, args] (_value: ANY) -> INT4 { stored_size(call.arg_types[0], args[0]) as i64 }
+    immutable "nameconcatoid" (name: NAME, oid: OID) -> NAME {
+        let suffix = format!("_{oid}");
+        [&name[..name.floor_char_boundary(types::string::MAX_NAME_BYTES - suffix.len())], &suffix].concat()
+    }
+    immutable "bytea" cast Implicit (text: PG_NDISTINCT) -> BYTEA { text.as_bytes() }
+    immutable "bytea" cast Implicit (text: PG_DEPENDENCIES) -> BYTEA { text.as_bytes() }
+    immutable "bytea" cast Implicit (text: PG_MCV_LIST) -> BYTEA { text.as_bytes() }
     immutable "num_nulls" [_call, args] (_first: ANY?) variadic -> INT4 {
         args.iter().filter(|v| v.is_null()).count() as i64
     }
@@ -50,6 +57,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     stable "format_type" [call] (oid: OID?, typmod: INT4?) -> TEXT {
         oid.map(|oid| match types::lookup(Oid(oid as u32)) {
             Some(def) if def.oid == types::oid::BPCHAR && typmod == Some(-1) => def.name.to_owned(),
+            // Unquoted, it would mean bit(1).
+            Some(def) if def.oid == types::oid::BIT && typmod == Some(-1) => "\"bit\"".to_owned(),
             // Only the catalog knows the schema of an extension's type.
             Some(def) if def.oid.0 < types::oid::CITEXT.0 => def.ty().with_typmod(typmod.unwrap_or(-1) as i32).full_name(),
             _ => call.env.object_name(ObjectKind::Type, Oid(oid as u32)).unwrap_or(if oid == 0 { "-" } else { "???" }.to_owned()),
@@ -89,7 +98,30 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         snapshot.open.into_iter().map(|id| Ok(Value::Int(id as i64)))
     }
     immutable "pg_visible_in_snapshot" (id: XID8, snapshot: PG_SNAPSHOT) -> BOOL { snapshot.sees(id as u64) }
+    immutable "txid_snapshot_xmin" (snapshot: TXID_SNAPSHOT) -> INT8 { snapshot.xmin as i64 }
+    immutable "txid_snapshot_xmax" (snapshot: TXID_SNAPSHOT) -> INT8 { snapshot.xmax as i64 }
+    immutable "txid_snapshot_xip" (snapshot: TXID_SNAPSHOT) -> INT8 rows {
+        snapshot.open.into_iter().map(|id| Ok(Value::Int(id as i64)))
+    }
+    immutable "txid_visible_in_snapshot" (id: INT8, snapshot: TXID_SNAPSHOT) -> BOOL { snapshot.sees(id as u64) }
 };
+
+fn sleep(seconds: f64, env: &mut dyn Env) -> Result<Value> {
+    const LONGEST_SECONDS: f64 = 1e9;
+    if seconds > 0.0 {
+        env.sleep(Duration::from_secs_f64(seconds.min(LONGEST_SECONDS)))?;
+    }
+    Ok(Value::void())
+}
+
+/// The width of a type that has one. Otherwise the bytes that the value takes in a row, before any compression.
+fn stored_size(ty: Type, value: &Value) -> usize {
+    usize::try_from(ty.def().len).unwrap_or_else(|_| {
+        let mut column = Vec::new();
+        types::row::put_column(ty.def(), value, &mut column);
+        column.len()
+    })
+}
 
 pub(crate) fn advance(lsn: i64, bytes: &Numeric) -> Result<i64> {
     if !bytes.is_finite() {
@@ -111,8 +143,8 @@ fn setting(name: &str, env: &dyn Env) -> Result<String> {
 
 fn find(kind: ObjectKind, name: &str, env: &dyn Env) -> Result<Option<Oid>> {
     use SqlState as S;
-    const MISSING: [SqlState; 5] =
-        [S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::AMBIGUOUS_FUNCTION, S::INVALID_SCHEMA_NAME];
+    const MISSING: [SqlState; 6] =
+        [S::INVALID_NAME, S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::AMBIGUOUS_FUNCTION, S::INVALID_SCHEMA_NAME];
     match env.object_oid(kind, name) {
         Err(error) if MISSING.contains(&error.code) => Ok(None),
         found => found.map(Some),

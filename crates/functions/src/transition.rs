@@ -9,6 +9,16 @@ use crate::{Arithmetic, Function, IntWidth, builtins};
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "int2_sum" (sum: INT8?, n: INT2?) -> INT8 { sum.into_iter().chain(n).reduce(i64::wrapping_add) }
     immutable "int4_sum" (sum: INT8?, n: INT4?) -> INT8 { sum.into_iter().chain(n).reduce(i64::wrapping_add) }
+    immutable "int8_sum" (sum: NUMERIC?, n: INT8?) -> NUMERIC {
+        match (sum, n.map(Numeric::from)) {
+            (Some(sum), Some(n)) => Some(sum.plus(&n)?),
+            (sum, n) => n.or(sum.cloned()),
+        }
+    }
+    immutable "int2int4_sum" (state: INT8_ARRAY) -> INT8 {
+        let [count, sum] = items(state)?.each_ref().map(Value::as_int);
+        (count != 0).then_some(sum)
+    }
     immutable "int8inc_any" (count: INT8, _value: ANY) -> INT8 { Arithmetic::Add.apply(count, 1, IntWidth::Int8)? }
     immutable "int8inc_float8_float8" (count: INT8, _y: FLOAT8, _x: FLOAT8) -> INT8 {
         Arithmetic::Add.apply(count, 1, IntWidth::Int8)?
@@ -41,6 +51,27 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "float8smaller" (a: FLOAT8, b: FLOAT8) -> FLOAT8 { if b.is_nan() || a < b { a } else { b } }
     immutable "numeric_larger" (a: NUMERIC, b: NUMERIC) -> NUMERIC { a.max(b).clone() }
     immutable "numeric_smaller" (a: NUMERIC, b: NUMERIC) -> NUMERIC { b.min(a).clone() }
+};
+
+macro_rules! extremes {
+    ($($stem:literal $type:ident),*) => {
+        &[$(extremes!(@one concat!($stem, "larger"), $type, is_gt), extremes!(@one concat!($stem, "smaller"), $type, is_lt)),*]
+    };
+    (@one $name:expr, $type:ident, $wins:ident) => {
+        Function::plain($name, &[Type::$type, Type::$type], Type::$type, crate::Body::Scalar(|call, args| {
+            let ty = call.arg_types[0];
+            crate::require_comparable(ty.def(), true)?;
+            ty.derivation().require("string comparison")?;
+            Ok(args[usize::from(!ty.def().compare(args[0], args[1]).$wins())].clone())
+        }))
+    };
+}
+
+/// The transition functions of `max` and `min`.
+pub(crate) static EXTREMES: &[Function] = extremes! {
+    "float4" FLOAT4, "oid" OID, "tid" TID, "xid8_" XID8, "pg_lsn_" PG_LSN, "text_" TEXT, "bpchar_" BPCHAR, "bytea_" BYTEA,
+    "date_" DATE, "time_" TIME, "timetz_" TIMETZ, "timestamp_" TIMESTAMP, "timestamptz_" TIMESTAMPTZ, "interval_" INTERVAL,
+    "network_" INET, "enum_" ANYENUM, "array_" ANYARRAY
 };
 
 fn items<const N: usize>(state: &Array) -> Result<&[Value; N]> {

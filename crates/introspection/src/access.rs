@@ -1,7 +1,7 @@
 //! Roles and privileges.
 
-use base::{Oid, Result, error};
-use catalog::{Catalog, Grant, Object, PUBLIC, Privileges, Schema, Securable, oids};
+use base::Oid;
+use catalog::{Catalog, Grant, Object, PUBLIC, Schema, Securable, oids};
 use types::{Array, Type};
 
 use crate::declare::{Key, NO_OID, array, letter, settings, virtual_table};
@@ -26,50 +26,6 @@ pub fn acl_array(catalog: &Catalog, grants: &[Grant]) -> Array {
 
 pub(crate) fn acl(catalog: &Catalog, acl: &catalog::Acl) -> Option<Array> {
     acl.as_ref().map(|grants| acl_array(catalog, grants))
-}
-
-/// One privilege of an `aclitem`.
-pub struct AclEntry {
-    pub grantor: Oid,
-    pub grantee: Oid,
-    pub privilege: &'static str,
-    pub is_grantable: bool,
-}
-
-pub fn acl_explode(catalog: &Catalog, item: &str) -> Result<Vec<AclEntry>> {
-    let mut is_quoted = false;
-    let parts: Vec<_> = item
-        .split(|character| {
-            is_quoted ^= character == '"';
-            !is_quoted && matches!(character, '=' | '/')
-        })
-        .collect();
-    let role = |written: &str| match written
-        .strip_prefix('"')
-        .and_then(|it| it.strip_suffix('"'))
-        .unwrap_or(written)
-        .replace("\"\"", "\"")
-    {
-        name if name.is_empty() => Ok(PUBLIC),
-        name => catalog
-            .role_named(&name)
-            .map(|role| role.oid)
-            .ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist")),
-    };
-    let [grantee, letters, grantor] = parts[..] else {
-        return Err(error!(INVALID_TEXT_REPRESENTATION, "invalid aclitem: \"{item}\""));
-    };
-    let grantor = role(grantor)?;
-    let grantee = role(grantee)?;
-    let given = Privileges(u16::MAX).each().filter(|each| letters.contains(each.2));
-    Ok(given
-        .map(|(_, privilege, letter)| AclEntry {
-            grantor,
-            grantee,
-            privilege,
-            is_grantable: letters.contains(&format!("{letter}*")),
-        })
-        .collect())
 }
 
 virtual_table! {
@@ -157,16 +113,20 @@ virtual_table! {
     }
 }
 
-/// Only the schema `public` can come to have other privileges than it began with.
+/// Only routines and the schema `public` can come to have other privileges than they began with.
 fn initial_grants(catalog: &Catalog) -> impl Iterator<Item = (Oid, Oid, Vec<Grant>)> {
     let schemas = catalog.schemas().filter_map(|schema| catalog.object(schema.oid));
     let tables = Key::All.relations(catalog).into_iter().filter(|object| matches!(object, Object::Table(_)));
     let builtin = schemas.chain(tables).filter(|object| object.oid() < oids::FIRST_USER);
-    builtin.filter_map(|object| {
+    let restricted = listing::routines().iter().map(|it| &it.routine).filter(|it| it.acl.is_some());
+    let routines = restricted.filter(|it| listing::schema_of(catalog, it).is_some());
+    let routines = routines.filter_map(|it| Some((it.oid, crate::routines::PG_PROC.oid, it.acl.clone()?)));
+    let others = builtin.filter_map(|object| {
         let acl = match object.oid() {
             oids::PUBLIC_SCHEMA => Schema::open_to_all(oids::PUBLIC_SCHEMA, "", oids::DATABASE_OWNER).acl,
             _ => object.acl()?.clone(),
         };
         Some((object.oid(), crate::class_of(object), acl?))
-    })
+    });
+    others.chain(routines)
 }

@@ -1,10 +1,11 @@
-//! What comes with the server: access methods, operator classes, languages and collations.
+//! What comes with the server: access methods, languages, extensions and collations.
 
 use base::Oid;
-use catalog::{AvailableExtension, Catalog, IndexMethod, Object, OperatorClass, oids};
+use catalog::{AvailableExtension, Catalog, IndexMethod, Object, oids};
 use types::{Collation, CollationSpec};
 
 use crate::declare::{NO_OID, NULL, letter, virtual_table};
+use crate::routines::builtin_oid;
 
 pub const HEAP: Oid = Oid(2);
 pub const DEFAULT_COLLATION: Oid = Oid(100);
@@ -17,52 +18,27 @@ virtual_table! {
     |_, _| for (oid, name) in [(HEAP, "heap")].into_iter().chain(IndexMethod::ALL.map(|it| (it.2, it.1))) => {
         oid: OID = oid,
         amname: NAME = name,
-        amhandler: REGPROC = NO_OID,
+        amhandler: REGPROC = builtin_oid(&match name {
+            "heap" => "heap_tableam_handler".to_owned(),
+            "btree" => "bthandler".to_owned(),
+            "spgist" => "spghandler".to_owned(),
+            other => format!("{other}handler"),
+        }),
         amtype: CHAR = letter(if oid == HEAP { b't' } else { b'i' }),
-    }
-}
-
-pub fn classes(catalog: &Catalog) -> impl Iterator<Item = (&'static OperatorClass, Oid)> {
-    OperatorClass::all().iter().filter_map(|class| Some((class, catalog.extension_schema(class.extension)?)))
-}
-
-virtual_table! {
-    PG_OPCLASS = table "pg_opclass" 2616, keys [], about 200 rows;
-    |catalog, _| for (class, schema) in classes(catalog) => {
-        oid: OID = class.oid,
-        opcmethod: OID = class.method.oid(),
-        opcname: NAME = &*class.name,
-        opcnamespace: OID = schema,
-        opcowner: OID = oids::BOOTSTRAP_ROLE,
-        opcfamily: OID = class.oid,
-        opcintype: OID = class.input.oid,
-        opcdefault: BOOL = class.is_default,
-        opckeytype: OID = NO_OID,
-    }
-}
-
-// Each class is a family of its own.
-virtual_table! {
-    PG_OPFAMILY = table "pg_opfamily" 2753, keys [], about 200 rows;
-    |catalog, _| for (class, schema) in classes(catalog) => {
-        oid: OID = class.oid,
-        opfmethod: OID = class.method.oid(),
-        opfname: NAME = &*class.name,
-        opfnamespace: OID = schema,
-        opfowner: OID = oids::BOOTSTRAP_ROLE,
     }
 }
 
 virtual_table! {
     PG_LANGUAGE = table "pg_language" 2612, keys [], about 10 rows;
-    |_, _| for (oid, name) in [(INTERNAL, "internal"), (Oid(13), "c"), (SQL, "sql"), (PLPGSQL, "plpgsql")] => {
+    |catalog, _| for (oid, name) in [(INTERNAL, "internal"), (Oid(13), "c"), (SQL, "sql")].into_iter()
+        .chain(catalog.extension(AvailableExtension::PLPGSQL).map(|_| (PLPGSQL, "plpgsql"))) => {
         oid: OID = oid,
         lanname: NAME = name,
         lanowner: OID = oids::BOOTSTRAP_ROLE,
         lanispl: BOOL = oid == PLPGSQL,
         lanpltrusted: BOOL = oid >= SQL,
-        lanplcallfoid: OID = NO_OID,
-        laninline: OID = NO_OID,
+        lanplcallfoid: OID = if oid == PLPGSQL { builtin_oid("plpgsql_call_handler") } else { NO_OID },
+        laninline: OID = if oid == PLPGSQL { builtin_oid("plpgsql_inline_handler") } else { NO_OID },
         lanvalidator: OID = NO_OID,
         lanacl: ACLITEM_ARRAY = NULL,
     }

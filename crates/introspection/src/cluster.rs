@@ -9,7 +9,7 @@ pub const UTF8: i32 = 6;
 
 virtual_table! {
     PG_DATABASE = table "pg_database" 1262, keys [], about 10 rows;
-    |catalog, _| for database in catalog.databases() => {
+    |catalog, _, engine| for database in catalog.databases() => {
         oid: OID = database.oid,
         datname: NAME = &*database.name,
         datdba: OID = database.owner,
@@ -23,8 +23,9 @@ virtual_table! {
         datallowconn: BOOL = database.allows_connections,
         dathasloginevt: BOOL = false,
         datconnlimit: INT4 = database.connection_limit,
-        datfrozenxid: XID = 0,
-        datminmxid: XID = 0,
+        // Nothing ever needs freezing, so its age is zero.
+        datfrozenxid: XID = i64::from(engine.next_xid().0 as u32),
+        datminmxid: XID = 1,
         dattablespace: OID = database.tablespace,
         datcollate: TEXT = &*database.locale.collate,
         datctype: TEXT = &*database.locale.ctype,

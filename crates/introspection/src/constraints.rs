@@ -9,7 +9,7 @@ use types::{Array, Type};
 
 use crate::declare::{Key, NO_OID, array, letter, numbers, vector, virtual_table};
 use crate::node_tree::NodeTree;
-use crate::routines::operator_oid;
+use crate::operators::operator_oid;
 
 /// The constraints that the key selects, each with the table or the domain that has it.
 fn constraints<'a>(

@@ -29,7 +29,7 @@ pub fn class_of(object: &Object) -> Oid {
         Object::UserCollation(_) => builtin_objects::PG_COLLATION.oid,
         Object::Comment(_) => PG_DESCRIPTION.oid,
         Object::Statistics(_) => relations::PG_STATISTIC_EXT.oid,
-        Object::Cast(_) => routines::PG_CAST.oid,
+        Object::Cast(_) => crate::operators::PG_CAST.oid,
         Object::Extension(_) => builtin_objects::PG_EXTENSION.oid,
         Object::DefaultGrants(_) => access::PG_DEFAULT_ACL.oid,
     }
@@ -83,6 +83,9 @@ fn translate(
     };
     Some(match (object, dependent.part) {
         (Object::Comment(_), _) => return None,
+        (Object::Routine(_), _) if on.object == AvailableExtension::PLPGSQL => {
+            (from, ObjectAddress::whole(&builtin_objects::PG_LANGUAGE, builtin_objects::PLPGSQL), kind)
+        }
         (Object::Table(_), ObjectPart::Whole) if on.object == dependent.object => (to, from, b'i'),
         (Object::Index(index), _) if index.parent == Some(on.object) => (from, to, b'P'),
         (Object::Table(table), ObjectPart::Constraint(_) | ObjectPart::Trigger(_))
@@ -169,21 +172,18 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         return Vec::new();
     }
     let mut all = Vec::new();
-    for routine in routines::routines(catalog, narrowed).into_iter().filter_map(|it| routines::builtin(it.oid)) {
-        let (oid, function) = (routine.routine.oid, routine.function);
-        let operator = function.and_then(|it| it.operator).map(|_| &routines::PG_OPERATOR);
-        all.extend(
-            operator
-                .into_iter()
-                .chain([&routines::PG_PROC])
-                .map(|table| (table, oid, function.and_then(|it| it.extension))),
-        );
+    for routine in routines::routines(catalog, narrowed) {
+        all.push((&routines::PG_PROC, routine.oid, routine.extension()));
     }
+    for (operator, _) in crate::operators::operators(catalog, narrowed) {
+        all.push((&crate::operators::PG_OPERATOR, operator.oid, operator.function.extension));
+    }
+    all.extend(listing::casts().iter().map(|cast| (&crate::operators::PG_CAST, cast.oid, cast.extension)));
     all.extend(
         AvailableExtension::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))),
     );
     all.extend(OperatorClass::all().iter().filter(|it| it.extension.is_some()).flat_map(|it| {
-        [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
+        [&crate::operator_classes::PG_OPCLASS, &crate::operator_classes::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
     }));
     all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
     if let Key::Oid("objid", wanted) = key {

@@ -13,6 +13,8 @@ mod hierarchy;
 mod locks;
 mod names;
 mod node_tree;
+mod operator_classes;
+mod operators;
 mod pg_type;
 mod relations;
 mod routines;
@@ -23,12 +25,12 @@ mod text_search;
 mod usage;
 mod user_types;
 
-pub use access::{AclEntry, acl_array, acl_explode};
+pub use access::acl_array;
 use catalog::{Table, VirtualTable};
 pub use dependencies::class_of;
 pub use names::Names;
 pub use node_tree::NodeTree;
-pub use routines::{language, routine};
+pub use routines::{language, routine, source};
 pub use standard_functions::BUILTINS;
 
 static TABLES: &[&VirtualTable] = &[
@@ -53,8 +55,10 @@ static TABLES: &[&VirtualTable] = &[
     &builtin_objects::PG_COLLATION,
     &builtin_objects::PG_EXTENSION,
     &builtin_objects::PG_LANGUAGE,
-    &builtin_objects::PG_OPCLASS,
-    &builtin_objects::PG_OPFAMILY,
+    &operator_classes::PG_AMOP,
+    &operator_classes::PG_AMPROC,
+    &operator_classes::PG_OPCLASS,
+    &operator_classes::PG_OPFAMILY,
     &locks::PG_LOCKS,
     &relations::PG_ATTRDEF,
     &relations::PG_ATTRIBUTE,
@@ -64,8 +68,8 @@ static TABLES: &[&VirtualTable] = &[
     &relations::PG_SEQUENCE,
     &relations::PG_STATISTIC_EXT,
     &routines::PG_AGGREGATE,
-    &routines::PG_CAST,
-    &routines::PG_OPERATOR,
+    &operators::PG_CAST,
+    &operators::PG_OPERATOR,
     &routines::PG_PROC,
     &statistics::PG_BUFFERCACHE,
     &statistics::PG_STAT_BGWRITER,

@@ -7,6 +7,8 @@ use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
 use types::{ObjectKind, Type};
 
+use crate::declare::Key;
+use crate::operators::operators;
 use crate::{builtin_objects, routines};
 
 /// A name is written with its schema only if the search path would not lead to it.
@@ -46,9 +48,8 @@ impl Names {
         };
         let (found, noun, code) = match kind {
             ObjectKind::Type => return self.find_type(text).map(|ty| ty.oid),
-            ObjectKind::Function | ObjectKind::Signature | ObjectKind::Operator | ObjectKind::OperatorSignature => {
-                return self.find_routine(kind, text);
-            }
+            ObjectKind::Function | ObjectKind::Signature => return self.find_routine(kind, text),
+            ObjectKind::Operator | ObjectKind::OperatorSignature => return self.find_operator(kind, text),
             ObjectKind::Relation => {
                 let (schemas, name) = self.locate(text)?;
                 let shown = split_name(text).unwrap_or_default().join(".");
@@ -58,10 +59,14 @@ impl Names {
                     .ok_or_else(|| error!(UNDEFINED_TABLE, "relation \"{shown}\" does not exist"));
             }
             ObjectKind::Schema => {
-                (catalog.schema_named(&simple()?).map(|it| it.oid), "schema", base::SqlState::INVALID_SCHEMA_NAME)
+                let name = simple()?;
+                let found = catalog.schema_named(&name).map(|it| it.oid);
+                return found.ok_or_else(|| error!(INVALID_SCHEMA_NAME, "schema \"{name}\" does not exist"));
             }
             ObjectKind::Role => {
-                (catalog.role_named(&simple()?).map(|it| it.oid), "role", base::SqlState::UNDEFINED_OBJECT)
+                let name = simple()?;
+                let found = catalog.role_named(&name).map(|it| it.oid);
+                return found.ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"));
             }
             ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
                 let ((schemas, name), all) = (self.locate(text)?, text_search::objects(catalog, kind));
@@ -88,17 +93,23 @@ impl Names {
     }
 
     pub fn find_type(&self, text: &str) -> Result<Type> {
-        binder::type_named(&self.catalog, &self.path, &syntax::parse_type_name(&syntax::Arena::new(), text)?)
+        let arena = syntax::Arena::new();
+        let written = syntax::parse_type_name(&arena, text)?;
+        let own = self.catalog.database(self.catalog.current_database()).map(|it| &*it.name);
+        if written.name.database.is_some_and(|database| Some(database) != own) {
+            bail!(FEATURE_NOT_SUPPORTED, "cross-database references are not implemented: {text}");
+        }
+        binder::type_named(&self.catalog, &self.path, &written)
     }
 
     /// The routines of a name in the order of the schemas, without those that an earlier one hides.
     fn routines<'a>(&'a self, schemas: &[Oid], name: &'a str) -> Vec<&'a Routine> {
         let mut all: Vec<&Routine> = Vec::new();
         for &schema in schemas {
-            let builtin = routines::builtins_named(name)
+            let builtin = listing::routines_named(name)
                 .iter()
-                .map(|it| &it.routine)
-                .filter(|it| routines::schema_of(&self.catalog, it) == Some(schema));
+                .map(|it| &*it.routine)
+                .filter(|it| listing::schema_of(&self.catalog, it) == Some(schema));
             for routine in builtin.chain(self.catalog.routines_named(schema, name).map(|routine| &**routine)) {
                 if all.iter().all(|earlier| input_types(earlier) != input_types(routine)) {
                     all.push(routine);
@@ -108,32 +119,54 @@ impl Names {
         all
     }
 
-    fn find_routine(&self, kind: ObjectKind, text: &str) -> Result<Oid> {
-        let (name, types) = match text.trim_end().strip_suffix(')').and_then(|head| head.split_once('(')) {
-            _ if matches!(kind, ObjectKind::Function | ObjectKind::Operator) => (text, None),
-            Some((name, list)) => {
-                let types = split_list(list)
-                    .filter(|ty| !ty.eq_ignore_ascii_case("none"))
-                    .map(|ty| self.find_type(ty).map(|ty| ty.oid));
-                (name, Some(types.collect::<Result<Vec<_>>>()?))
-            }
-            None => bail!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"),
-        };
-        let ((schemas, name), is_operator) =
-            (self.locate(name)?, matches!(kind, ObjectKind::Operator | ObjectKind::OperatorSignature));
-        let mut found = match is_operator {
-            true => routines::operators(&self.catalog)
-                .filter(|it| it.1 == name)
-                .filter_map(|it| routines::routine(&self.catalog, it.0))
-                .collect(),
-            false => self.routines(&schemas, &name),
-        };
-        found.retain(|routine| types.as_ref().is_none_or(|types| input_types(routine) == *types));
-        match (&found[..], if is_operator { "operator" } else { "function" }) {
-            ([only], _) => Ok(only.oid),
-            ([], noun) => bail!(UNDEFINED_FUNCTION, "{noun} \"{text}\" does not exist"),
-            (_, noun) => bail!(AMBIGUOUS_FUNCTION, "more than one {noun} named \"{text}\""),
+    /// Splits `name(type, ...)`, for the kinds that have a list of types. NONE is left out of that.
+    fn signature<'t>(&self, kind: ObjectKind, text: &'t str) -> Result<(&'t str, Option<Vec<Oid>>)> {
+        if matches!(kind, ObjectKind::Function | ObjectKind::Operator) {
+            return Ok((text, None));
         }
+        let (name, rest) = text.split_once('(').ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"))?;
+        let list = rest.trim_end().strip_suffix(')').ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a right parenthesis"))?;
+        let types = split_list(list).filter(|ty| !ty.eq_ignore_ascii_case("none")).map(|ty| self.find_type(ty).map(|ty| ty.oid));
+        Ok((name, Some(types.collect::<Result<_>>()?)))
+    }
+
+    fn find_routine(&self, kind: ObjectKind, text: &str) -> Result<Oid> {
+        let (name, types) = self.signature(kind, text)?;
+        let (schemas, name) = self.locate(name)?;
+        let mut found = self.routines(&schemas, &name);
+        found.retain(|routine| types.as_ref().is_none_or(|types| input_types(routine) == *types));
+        match &found[..] {
+            [only] => Ok(only.oid),
+            [] => bail!(UNDEFINED_FUNCTION, "function \"{text}\" does not exist"),
+            _ => bail!(AMBIGUOUS_FUNCTION, "more than one function named \"{text}\""),
+        }
+    }
+
+    fn find_operator(&self, kind: ObjectKind, text: &str) -> Result<Oid> {
+        let (name, types) = self.signature(kind, text)?;
+        let (schemas, symbol) = self.locate(name)?;
+        let takes = |args: &[Type]| types.as_ref().is_none_or(|types| args.iter().map(|ty| &ty.oid).eq(types));
+        let mut found = operators(&self.catalog, Key::Name(&symbol))
+            .filter(|(operator, schema)| schemas.contains(schema) && takes(operator.function.args));
+        match (found.next(), found.next()) {
+            (Some((only, _)), None) => Ok(only.oid),
+            (None, _) => bail!(UNDEFINED_FUNCTION, "operator does not exist: {text}"),
+            _ => bail!(AMBIGUOUS_FUNCTION, "more than one operator named {text}"),
+        }
+    }
+
+    /// An operator's symbol, or with `OperatorSignature` also its types. Its schema is added if that alone would not find it.
+    fn operator_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
+        let (operator, schema) = operators(&self.catalog, Key::Oid("oid", oid)).next()?;
+        let mut name = operator.symbol.to_owned();
+        if kind == ObjectKind::OperatorSignature {
+            let types = Vec::from_iter(operator.function.args.iter().map(|&ty| self.type_name(ty)));
+            name += &format!("({}{})", if types.len() == 1 { "NONE," } else { "" }, types.join(","));
+        }
+        if self.find_operator(kind, &name).ok() == Some(oid) {
+            return Some(name);
+        }
+        Some(format!("{}.{name}", quote_identifier(&self.catalog.schema(schema)?.name)))
     }
 
     /// Whether its name alone leads to it. `None` if there is no such object.
@@ -192,7 +225,8 @@ impl Names {
 
     /// An object's name, always with its schema.
     pub fn qualified(&self, object: &Object) -> String {
-        self.spelled(false, object.schema().unwrap_or_default(), object.name())
+        let schema = if let Object::Routine(it) = object { listing::schema_of(&self.catalog, it) } else { object.schema() };
+        self.spelled(false, schema.unwrap_or_default(), object.name())
     }
 
     pub fn of(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
@@ -215,24 +249,13 @@ impl Names {
                 let routine = routines::routine(catalog, oid)?;
                 Some(self.spelled(
                     matches!(self.routines(&self.path, &routine.name)[..], [only] if only.oid == oid),
-                    routines::schema_of(catalog, routine)?,
+                    listing::schema_of(catalog, routine)?,
                     &routine.name,
                 ))
             }
             ObjectKind::Signature => routines::routine(catalog, oid)
                 .map(|routine| format!("{}({})", self.routine_name(routine), listed(routine))),
-            ObjectKind::Operator => {
-                routines::builtin(oid)?.function?.operator.map(|symbol| format!("pg_catalog.{symbol}"))
-            }
-            ObjectKind::OperatorSignature => {
-                let routines::Builtin { routine, function } = routines::builtin(oid)?;
-                Some(format!(
-                    "{}({}{})",
-                    (*function)?.operator?,
-                    if routine.parameters.len() == 1 { "NONE," } else { "" },
-                    listed(routine)
-                ))
-            }
+            ObjectKind::Operator | ObjectKind::OperatorSignature => self.operator_name(kind, oid),
             ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
             ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
             ObjectKind::Collation => builtin_objects::collations(catalog)
@@ -250,7 +273,7 @@ impl Names {
             // A function is found among the temporary objects only if it is asked for there.
             self.is_visible(ObjectKind::Function, routine.oid) == Some(true)
                 && !self.catalog.schema(routine.schema).is_some_and(|schema| schema.is_temporary()),
-            routines::schema_of(&self.catalog, routine).unwrap_or_default(),
+            listing::schema_of(&self.catalog, routine).unwrap_or_default(),
             &routine.name,
         )
     }

@@ -2,12 +2,12 @@
 
 use base::Oid;
 use catalog::{Object, oids};
+use listing::type_facts;
 use types::{TypeCategory, TypeDef, TypeKind, oid};
 
 use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
 use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
 use crate::node_tree::NodeTree;
-use crate::routines::io_routine;
 use crate::user_types::types_by;
 
 const C_COLLATION: Oid = Oid(950);
@@ -21,31 +21,19 @@ pub fn is_by_value(def: &TypeDef) -> bool {
 }
 
 pub fn alignment(def: &TypeDef) -> u8 {
-    match (def.len, scalar_of(def)) {
-        (
-            _,
-            TypeDef { len: 8 | 16, .. } | TypeDef { oid: oid::RECORD | oid::ANYARRAY | oid::ANYCOMPATIBLEARRAY, .. },
-        ) => b'd',
-        (1 | 64 | -2, _) => b'c',
-        (2 | 6, _) => b's',
-        _ => b'i',
-    }
+    type_facts(def).alignment
 }
 
 pub fn storage(def: &TypeDef) -> u8 {
-    match def.oid {
-        oid::NUMERIC | oid::INET | oid::CIDR => b'm',
-        oid::INT2VECTOR | oid::OIDVECTOR => b'p',
-        _ if def.len == -1 => b'x',
-        _ => b'p',
-    }
+    type_facts(def).storage
 }
 
 pub fn collation(def: &TypeDef) -> Oid {
     match scalar_of(def).oid {
         _ if let Some(collation) = def.collation() => collation_oid(collation.spec()),
         oid::NAME => C_COLLATION,
-        oid::PG_NODE_TREE => DEFAULT_COLLATION,
+        oid::PG_NODE_TREE | oid::PG_NDISTINCT | oid::PG_DEPENDENCIES | oid::PG_MCV_LIST => DEFAULT_COLLATION,
+        oid::PG_BRIN_BLOOM_SUMMARY | oid::PG_BRIN_MINMAX_MULTI_SUMMARY => DEFAULT_COLLATION,
         _ if def.is_collatable() => DEFAULT_COLLATION,
         _ => NO_OID,
     }
@@ -53,7 +41,8 @@ pub fn collation(def: &TypeDef) -> Oid {
 
 fn kind(def: &TypeDef) -> u8 {
     match def.kind {
-        TypeKind::Base if matches!(scalar_of(def).category, TypeCategory::Pseudo | TypeCategory::Unknown) => b'p',
+        TypeKind::Base if def.oid == oid::RECORD_ARRAY => b'p',
+        TypeKind::Base if matches!(def.category, TypeCategory::Pseudo | TypeCategory::Unknown) => b'p',
         TypeKind::Base => b'b',
         TypeKind::Row { .. } => b'c',
         TypeKind::Enum(_) => b'e',
@@ -84,15 +73,15 @@ virtual_table! {
         typisdefined: BOOL = true,
         typdelim: CHAR = letter(b','),
         typrelid: OID = if kind(def) == b'c' { definer.map_or(NO_OID, Object::oid) } else { NO_OID },
-        typsubscript: REGPROC = NO_OID,
+        typsubscript: REGPROC = type_facts(def).subscript,
         typelem: OID = if def.oid == oid::NAME { oid::CHAR } else { def.element.map_or(NO_OID, |element| element.oid) },
         typarray: OID = def.array.unwrap_or(NO_OID),
-        typinput: REGPROC = io_routine(def, "in"),
-        typoutput: REGPROC = io_routine(def, "out"),
-        typreceive: REGPROC = io_routine(def, "recv"),
-        typsend: REGPROC = io_routine(def, "send"),
-        typmodin: REGPROC = NO_OID,
-        typmodout: REGPROC = NO_OID,
+        typinput: REGPROC = type_facts(def).input,
+        typoutput: REGPROC = type_facts(def).output,
+        typreceive: REGPROC = type_facts(def).receive,
+        typsend: REGPROC = type_facts(def).send,
+        typmodin: REGPROC = type_facts(def).typmod_input,
+        typmodout: REGPROC = type_facts(def).typmod_output,
         typanalyze: REGPROC = NO_OID,
         typalign: CHAR = letter(alignment(def)),
         typstorage: CHAR = letter(storage(def)),

@@ -1,6 +1,7 @@
 //! The functions about objects that need no catalog, most of them for `information_schema`.
 
 use base::Oid;
+use catalog::AvailableExtension;
 use functions::{Function, builtins};
 use syntax::{Keyword, KeywordCategory};
 use types::{Record, Type, Value, oid};
@@ -36,8 +37,26 @@ pub static BUILTINS: &[Function] = builtins! {
     }
     stable "pg_available_extensions" [call] () -> RECORD ["name": NAME, "default_version": TEXT, "comment": TEXT] rows {
         let def = call.result_type.def();
-        catalog::AvailableExtension::ALL.iter()
+        AvailableExtension::ALL.iter()
             .map(move |it| Ok(Record { def, values: [it.name, it.version, it.summary].map(Value::from).to_vec() }.into()))
+    }
+    stable "pg_available_extension_versions" [call] () -> RECORD [
+        "name": NAME, "version": TEXT, "superuser": BOOL, "trusted": BOOL, "relocatable": BOOL, "schema": NAME,
+        "requires": NAME_ARRAY, "comment": TEXT
+    ] rows {
+        let def = call.result_type.def();
+        AvailableExtension::ALL.iter().map(move |it| {
+            let schema = (it.oid == AvailableExtension::PLPGSQL).then_some("pg_catalog");
+            let mut values = vec![it.name.into(), it.version.into()];
+            values.extend([true, it.is_trusted, schema.is_none()].map(Value::from));
+            values.extend([schema.into(), Value::Null, it.summary.into()]);
+            Ok(Record { def, values }.into())
+        })
+    }
+    // Each extension has one version, so there is no path between two.
+    stable "pg_extension_update_paths" (name: NAME) -> RECORD ["source": TEXT, "target": TEXT, "path": TEXT] rows {
+        AvailableExtension::named(name)?;
+        std::iter::empty()
     }
     stable "pg_options_to_table" [call] (options: TEXT_ARRAY)
         -> RECORD ["option_name": TEXT, "option_value": TEXT] rows {

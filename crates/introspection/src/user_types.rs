@@ -49,6 +49,11 @@ fn ranges(catalog: &Catalog) -> impl Iterator<Item = (Type, Type)> {
     types::all().iter().map(|def| def.ty()).chain(defined).filter_map(|range| Some((range, range.subtype()?)))
 }
 
+/// A routine of a built-in range, which is named after it.
+fn support(range: Type, suffix: &str) -> base::Oid {
+    if range.def().is_builtin() { crate::routines::builtin_oid(&format!("{}_{suffix}", range.def().name)) } else { NO_OID }
+}
+
 virtual_table! {
     PG_RANGE = table "pg_range" 3541, keys [], about 10 rows;
     |catalog, _| for (range, subtype) in ranges(catalog) => {
@@ -57,7 +62,7 @@ virtual_table! {
         rngmultitypid: OID = range.multirange().map(|multirange| multirange.oid),
         rngcollation: OID = collation(subtype.def()),
         rngsubopc: OID = catalog::OperatorClass::default_for(catalog::IndexMethod::Btree, subtype).map_or(NO_OID, |it| it.oid),
-        rngcanonical: REGPROC = NO_OID,
-        rngsubdiff: REGPROC = NO_OID,
+        rngcanonical: REGPROC = support(range, "canonical"),
+        rngsubdiff: REGPROC = support(range, "subdiff"),
     }
 }

@@ -17,7 +17,11 @@ macro_rules! aggregates {
     (@one $prefix:literal $json:ident $suffix:literal ($($arg:ident),*) $skips_nulls:literal $unique_keys:literal) => {
         Function {
             strict: false,
-            volatility: Volatility::Stable,
+            // PostgreSQL declares the aggregates of `jsonb` objects immutable, and the others stable.
+            volatility: match (Type::$json.oid, [$(Type::$arg),*].len()) {
+                (types::oid::JSONB, 2) => Volatility::Immutable,
+                _ => Volatility::Stable,
+            },
             ..Function::plain(concat!($prefix, $suffix), &[$(Type::$arg),*], Type::$json, Body::Aggregate(|| {
                 let options = Options { skips_nulls: $skips_nulls, unique_keys: $unique_keys };
                 Box::new(JsonAgg { options, container: None })

@@ -11,16 +11,16 @@ use crate::document::Json;
 use crate::{is_data_error, rows};
 
 macro_rules! populators {
-    ($prefix:literal $json:ident) => {
+    ($prefix:literal $json:ident $($more:tt)*) => {
         builtins! {
-            stable (concat!($prefix, "_populate_record")) [call] (base: ANYELEMENT?, from_json: $json?) -> ANYELEMENT {
+            stable (concat!($prefix, "_populate_record")) [call] (base: ANYELEMENT?, from_json: $json? $($more)*) -> ANYELEMENT {
                 let ty = row_type(call, call.result_type, base)?;
                 match from_json {
                     Some(json) => Some(row(Json::decodable(json)?, ty, base, call.env)?),
                     None => base.cloned(),
                 }
             }
-            stable (concat!($prefix, "_populate_recordset")) [call] (base: ANYELEMENT?, from_json: $json?) -> ANYELEMENT rows {
+            stable (concat!($prefix, "_populate_recordset")) [call] (base: ANYELEMENT?, from_json: $json? $($more)*) -> ANYELEMENT rows {
                 rows(row_set(call, from_json, base)?)
             }
             stable (concat!($prefix, "_to_record")) [call] (json: $json) -> RECORD {
@@ -31,7 +31,8 @@ macro_rules! populators {
     };
 }
 
-pub(crate) static JSON: &[Function] = populators!("json" JSON);
+/// As in PostgreSQL, the third argument is left from an old release and is not read.
+pub(crate) static JSON: &[Function] = populators!("json" JSON, _use_json_as_text: BOOL? = "false");
 pub(crate) static JSONB: &[Function] = populators!("jsonb" JSONB);
 
 pub(crate) static BUILTINS: &[Function] = builtins! {

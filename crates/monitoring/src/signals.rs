@@ -11,8 +11,7 @@ use crate::backends::{cancellation, termination};
 pub(crate) static BUILTINS: &[Hosted<dyn Monitor>] = builtins! {
     for dyn Monitor;
     volatile "pg_cancel_backend" [call] (pid: INT4) -> BOOL { signal(call.env, pid, cancellation())? }
-    volatile "pg_terminate_backend" [call] (pid: INT4) -> BOOL { terminate(call.env, pid, 0)? }
-    volatile "pg_terminate_backend" [call] (pid: INT4, timeout_ms: INT8) -> BOOL {
+    volatile "pg_terminate_backend" [call] (pid: INT4, timeout_ms: INT8 = "0") -> BOOL {
         terminate(call.env, pid, timeout_ms)?
     }
 };

@@ -14,6 +14,7 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_match_vq" operator "@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
     immutable "ts_match_qv" operator "@@" (query: TSQUERY, vector: TSVECTOR) -> BOOL { matches(&query, &vector)? }
     immutable "ts_match_vq" operator "@@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
+    immutable "ts_match_qv" operator "@@@" (query: TSQUERY, vector: TSVECTOR) -> BOOL { matches(&query, &vector)? }
     stable "ts_match_tq" operator "@@" [call] (text: TEXT, query: TSQUERY) -> BOOL { matches(&query, &TsVector::of(&vector_of(text, call.env)?))? }
     stable "ts_match_tt" operator "@@" [call] (text: TEXT, words: TEXT) -> BOOL {
         let query = crate::queries::plain(Language::current(call.env)?, words, Operator::And)?;

@@ -53,7 +53,7 @@ pub use config::Config;
 pub use cursor::{Cursor, Direction, Entry};
 pub use engine::Engine;
 pub use locks::{LockInfo, LockMode, LockTag, RowLockMode};
-pub use monitor::{BufferInfo, OldestSnapshot, Stats};
+pub use monitor::{BufferInfo, ControlInfo, OldestSnapshot, Stats};
 pub use mvcc::commit_log::CommitLogStats;
 pub use mvcc::deletion_vector::RowSet;
 pub use mvcc::outcomes::TxnOutcome;

@@ -51,7 +51,32 @@ pub struct OldestSnapshot {
     pub undo_bytes: u64,
 }
 
+/// What the control file says of the last checkpoint.
+pub struct ControlInfo {
+    pub redo: base::Lsn,
+    pub next_xid: Xid,
+    pub oldest_open_xid: Option<Xid>,
+    pub segment_bytes: u64,
+}
+
 impl Engine {
+    /// The id that the next transaction to write will get.
+    pub fn next_xid(&self) -> Xid {
+        self.0.commit_log.next_xid()
+    }
+
+    pub fn control(&self) -> ControlInfo {
+        let control = self.0.control.lock();
+        let oldest_open_xid = control.open_txns.keys().next().copied();
+        ControlInfo { redo: control.redo, next_xid: control.next_xid, oldest_open_xid, segment_bytes: control.segment_bytes }
+    }
+
+    /// A tree's file, relative to the data directory if it lies there.
+    pub fn path_of(&self, tree: &crate::Tree) -> base::Result<std::path::PathBuf> {
+        let path = self.0.tree_registry.path_of(tree.options().tablespace, tree.id())?;
+        Ok(path.strip_prefix(&self.0.directory.root).map_or_else(|_| path.clone(), Into::into))
+    }
+
     pub fn stats(&self) -> Stats<'_> {
         let core = &self.0;
         let archived = match core.archive.archived.load(Relaxed) {

@@ -43,12 +43,12 @@ pub static BUILTINS: &[Hosted<dyn BackupAccess>] = builtins! {
         if name.len() > MAX_POINT_NAME_BYTES {
             bail!(INVALID_PARAMETER_VALUE, "value too long for restore point (maximum {MAX_POINT_NAME_BYTES} characters)");
         }
-        let host = for_replication(call)?;
+        let host = for_wal_control(call)?;
         let end = host.txn().engine().create_restore_point(name)?;
         archive_to(host, end)?
     }
     volatile "pg_switch_wal" [call] () -> PG_LSN {
-        let host = for_replication(call)?;
+        let host = for_wal_control(call)?;
         let end = host.txn().engine().current_lsn();
         archive_to(host, end)?
     }
@@ -114,6 +114,11 @@ fn for_backups<'a>(call: &'a mut Call<dyn BackupAccess>) -> Result<&'a mut dyn B
         );
     }
     Ok(host)
+}
+
+/// A role that has been granted EXECUTE needs nothing more.
+fn for_wal_control<'a>(call: &'a mut Call<dyn BackupAccess>) -> Result<&'a mut dyn BackupAccess> {
+    if crate::require_execute(call.env, call.function).is_ok() { Ok(call.env) } else { for_replication(call) }
 }
 
 /// A backup has everything, so it takes a superuser or a role with REPLICATION.

@@ -49,6 +49,17 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
         show(call, false).argument_default(oid(it), number as usize)?
     }
     stable "pg_get_serial_sequence" [call] (table: TEXT, column: TEXT) -> TEXT { serial_sequence(call.env, table, column)? }
+    stable "pg_sequence_parameters" [call] (sequence_oid: OID) -> RECORD [
+        "start_value": INT8, "minimum_value": INT8, "maximum_value": INT8, "increment": INT8, "cycle_option": BOOL,
+        "cache_size": INT8, "data_type": OID
+    ] {
+        use catalog::Privileges as P;
+        let Some(it) = call.env.catalog().table(oid(sequence_oid)).and_then(|table| table.sequence()) else {
+            bail!(UNDEFINED_TABLE, "sequence with OID {sequence_oid} does not exist")
+        };
+        call.env.require_privilege(oid(sequence_oid), P::SELECT | P::UPDATE | P::USAGE)?;
+        crate::record(call, [it.start.into(), it.min.into(), it.max.into(), it.increment.into(), it.cycles.into(), it.cache.into(), it.ty.oid.into()])
+    }
     stable "pg_basetype" [call] (ty: REGTYPE) -> REGTYPE { call.env.catalog().type_of(oid(ty)).map(|ty| ty.base().oid) }
     stable "pg_get_userbyid" [call] (role: OID) -> NAME {
         let name = call.env.catalog().role(oid(role)).map(|role| role.name.clone());
@@ -94,13 +105,6 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
     stable "pg_relation_is_publishable" [call] (relation: REGCLASS) -> BOOL {
         let table = call.env.catalog().table(oid(relation));
         table.map(|it| it.tree().is_some() && it.materialized.is_none() && it.persistence == catalog::Persistence::Permanent)
-    }
-    stable "pg_index_column_has_property" [call] (index: REGCLASS, number: INT4, name: TEXT) -> BOOL {
-        let index = call.env.catalog().index(oid(index));
-        index.and_then(|index| key_property(index, index.keys.get((number as usize).checked_sub(1)?)?, name))
-    }
-    stable "pg_indexam_has_property" (method: OID, name: TEXT) -> BOOL {
-        matches!(name, "can_order" | "can_unique").then(|| oid(method) == catalog::IndexMethod::Btree.oid())
     }
     stable "_pg_data_type" [call] (ty: OID) -> TEXT {
         call.env.catalog().type_of(oid(ty)).map(|ty| match ty.def() {
@@ -198,19 +202,6 @@ fn updatable_events(
             Some(_) => DELETE,
             None => 0,
         })
-}
-
-fn key_property(index: &catalog::Index, key: &catalog::IndexKey, name: &str) -> Option<bool> {
-    let holds = match name {
-        "asc" => !key.descending,
-        "desc" => key.descending,
-        "nulls_first" => key.nulls_first,
-        "nulls_last" => !key.nulls_first,
-        "orderable" | "returnable" | "search_array" | "search_nulls" => true,
-        "distance_orderable" => false,
-        _ => return None,
-    };
-    Some(holds && index.method == catalog::IndexMethod::Btree)
 }
 
 fn serial_sequence(host: &dyn DefinitionAccess, table: &str, column: &str) -> Result<Option<String>> {

@@ -5,7 +5,9 @@
 
 pub mod amcheck;
 pub mod backups;
+pub mod control;
 pub mod definitions;
+pub mod indexes;
 pub mod locks;
 pub mod partitions;
 pub mod privileges;
@@ -13,8 +15,22 @@ pub mod procedural;
 pub mod relations;
 pub mod sequences;
 pub mod transactions;
+pub mod views;
 
-use base::Oid;
+use base::{Oid, Result};
+use catalog::CatalogAccess;
+use functions::{Call, Function};
+use types::{Record, Value};
+
+/// Guards a builtin that PostgreSQL lets only some roles call, until GRANT says otherwise.
+pub fn require_execute(host: &dyn CatalogAccess, function: &Function) -> Result<()> {
+    listing::require_execute(host.catalog(), host.role(), function)
+}
+
+/// The result of a function with OUT parameters.
+fn record<C: ?Sized>(call: &Call<C>, values: impl Into<Vec<Value>>) -> Record {
+    Record { def: call.result_type.def(), values: values.into() }
+}
 
 /// An argument of the type `oid` arrives as an integer.
 fn oid(argument: i64) -> Oid {

@@ -10,13 +10,13 @@ use crate::oid;
 
 pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
     for dyn CatalogAccess;
-    stable "pg_partition_root" [call] (relation: REGCLASS) -> REGCLASS {
+    immutable "pg_partition_root" [call] (relation: REGCLASS) -> REGCLASS {
         lineage(call.env.catalog(), oid(relation)).pop()
     }
-    stable "pg_partition_ancestors" [call] (partitionid: REGCLASS) -> REGCLASS ["relid": REGCLASS] rows {
+    volatile "pg_partition_ancestors" [call] (partitionid: REGCLASS) -> REGCLASS ["relid": REGCLASS] rows {
         lineage(call.env.catalog(), oid(partitionid)).into_iter().map(|oid| Ok(oid.into()))
     }
-    stable "pg_partition_tree" [call] (rootrelid: REGCLASS) -> RECORD [
+    volatile "pg_partition_tree" [call] (rootrelid: REGCLASS) -> RECORD [
         "relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4
     ] rows {
         let def = call.result_type.def();

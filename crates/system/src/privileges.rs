@@ -4,9 +4,9 @@ use std::sync::{Arc, LazyLock};
 
 use base::{Oid, Result, bail, error};
 use catalog::CatalogAccess;
-use catalog::{Catalog, Grant, NameSpace, Object, PUBLIC, Privileges, Securable};
+use catalog::{Catalog, NameSpace, Object, PUBLIC, Privileges, Securable};
 use functions::{Body, Call, Function, Hosted, HostedBody, Volatility, builtins};
-use types::{ObjectKind, Record, Type, Value};
+use types::{AclItem, Array, ObjectKind, Type, Value};
 
 use crate::oid;
 
@@ -17,46 +17,63 @@ pub static BUILTINS: &[Hosted<dyn CatalogAccess>] = builtins! {
     stable "row_security_active" [call] (name: TEXT) -> BOOL {
         call.env.has_row_security(call.env.object_oid(ObjectKind::Relation, name)?)
     }
-    immutable "aclitemeq" operator "=" (a: ACLITEM, b: ACLITEM) -> BOOL { a == b }
-    stable "acldefault" [call] (kind: CHAR, owner: OID) -> ACLITEM_ARRAY {
-        let grants = match kind as u8 {
-            b'r' => Securable::Table.default_grants(oid(owner)),
-            b'c' => Securable::Column.default_grants(oid(owner)),
-            b's' => Securable::Sequence.default_grants(oid(owner)),
-            b'f' => Securable::Routine.default_grants(oid(owner)),
-            b'T' | b'l' => Securable::Type.default_grants(oid(owner)),
-            b'n' => Securable::Schema.default_grants(oid(owner)),
-            b'd' => Securable::Database.default_grants(oid(owner)),
-            b't' => Securable::Tablespace.default_grants(oid(owner)),
-            other => bail!(FEATURE_NOT_SUPPORTED, "there are no objects of the kind \"{}\"", char::from(other)),
-        };
-        introspection::acl_array(call.env.catalog(), &grants)
+    immutable "acldefault" [call] (kind: CHAR, owner: OID) -> ACLITEM_ARRAY {
+        let (catalog, owner) = (call.env.catalog(), oid(owner));
+        let of = |kind: Securable| introspection::acl_array(catalog, &kind.default_grants(owner));
+        let owners_only = |names| Array::new(Type::ACLITEM.def(), Vec::from_iter(acl_item(catalog, owner, owner, names, false)));
+        match kind as u8 {
+            b'r' => of(Securable::Table),
+            b'c' => of(Securable::Column),
+            b's' => of(Securable::Sequence),
+            b'f' => of(Securable::Routine),
+            b'T' | b'l' => of(Securable::Type),
+            b'n' => of(Securable::Schema),
+            b'd' => of(Securable::Database),
+            b't' => of(Securable::Tablespace),
+            b'F' | b'S' => owners_only("USAGE"),
+            b'L' => owners_only("SELECT, UPDATE"),
+            b'p' => owners_only("SET, ALTER SYSTEM"),
+            other => bail!(INVALID_PARAMETER_VALUE, "unrecognized object type abbreviation: {}", char::from(other)),
+        }
     }
-    stable "makeaclitem" [call] (grantee: OID, grantor: OID, names: TEXT, is_grantable: BOOL) -> ACLITEM {
-        let privileges = wanted(names, Privileges(u16::MAX))?.0;
-        let options = if is_grantable { privileges } else { Privileges::NONE };
-        let grant = Grant { grantee: oid(grantee), grantor: oid(grantor), privileges, options };
-        introspection::acl_array(call.env.catalog(), &[grant]).items.remove(0)
+    immutable "makeaclitem" [call] (grantee: OID, grantor: OID, names: TEXT, is_grantable: BOOL) -> ACLITEM {
+        acl_item(call.env.catalog(), oid(grantee), oid(grantor), names, is_grantable)?
     }
     stable "aclexplode" [call] (acl: ACLITEM_ARRAY)
         -> RECORD ["grantor": OID, "grantee": OID, "privilege_type": TEXT, "is_grantable": BOOL] rows {
-        let (def, catalog) = (call.result_type.def(), call.env.catalog());
-        let items = acl.items.iter().filter(|item| !item.is_null()).map(|item| introspection::acl_explode(catalog, item.as_str()));
-        let rows = items.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        rows.map(move |it| {
-            let values = vec![it.grantor.into(), it.grantee.into(), it.privilege.into(), it.is_grantable.into()];
-            Ok(Record { def, values }.into())
-        })
+        let (catalog, mut rows) = (call.env.catalog(), Vec::new());
+        for item in AclItem::list(acl)? {
+            let (grantor, grantee) = (acl_role(catalog, &item.grantor)?, acl_role(catalog, &item.grantee)?);
+            for (name, is_grantable) in item.privileges() {
+                rows.push(Ok(crate::record(call, [grantor.into(), grantee.into(), name.into(), is_grantable.into()]).into()));
+            }
+        }
+        rows.into_iter()
     }
 };
+
+/// `names` is a list of privileges. A role that does not exist is shown by its number.
+fn acl_item(catalog: &Catalog, grantee: Oid, grantor: Oid, names: &str, is_grantable: bool) -> Result<Value> {
+    let name = |role: Oid| catalog.role(role).map_or_else(|| role.to_string(), |role| role.name.clone());
+    let mut item = AclItem::new(if grantee == PUBLIC { String::new() } else { name(grantee) }, name(grantor));
+    names.split(',').try_for_each(|name| item.grant(name.trim(), is_grantable))?;
+    Ok(item.into())
+}
+
+/// The role that an `aclitem` names.
+fn acl_role(catalog: &Catalog, name: &str) -> Result<Oid> {
+    let found = if name.is_empty() { Some(PUBLIC) } else { catalog.role_named(name).map(|role| role.oid) };
+    found.or(name.parse().ok().map(Oid)).ok_or_else(|| error!(UNDEFINED_OBJECT, "role \"{name}\" does not exist"))
+}
 
 /// Each takes a role or none, an object, for some a column, and a list of privileges. All but the list are names or numbers.
 pub static INQUIRIES: LazyLock<Vec<Hosted<dyn CatalogAccess>>> = LazyLock::new(|| {
     #[rustfmt::skip]
-    const NAMES: [&str; 11] = [
+    const NAMES: [&str; 13] = [
         "has_table_privilege", "has_sequence_privilege", "has_any_column_privilege", "has_column_privilege",
         "has_function_privilege", "has_type_privilege", "has_schema_privilege", "has_database_privilege",
-        "has_tablespace_privilege", "has_language_privilege", "pg_has_role",
+        "has_tablespace_privilege", "has_language_privilege", "has_server_privilege",
+        "has_foreign_data_wrapper_privilege", "pg_has_role",
     ];
     let mut all = Vec::new();
     for name in NAMES {
@@ -134,6 +151,14 @@ fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value>
             return wanted(names, Privileges::USAGE)
                 .map(|(plain, _)| (!plain.is_empty() || catalog.is_superuser(role)).into());
         }
+        // There are no objects of these kinds.
+        "server" | "foreign_data_wrapper" => {
+            if let Value::Text(name) = object {
+                let noun = if subject == "server" { "server" } else { "foreign-data wrapper" };
+                bail!(UNDEFINED_OBJECT, "{noun} \"{}\" does not exist", &**name);
+            }
+            return wanted(names, Privileges::USAGE).map(|_| catalog.is_superuser(role).then_some(true).into());
+        }
         "table" => Securable::Table,
         "sequence" => Securable::Sequence,
         "function" => Securable::Routine,
@@ -145,7 +170,9 @@ fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value>
     };
     let ((plain, options), oid) = (wanted(names, kind.privileges())?, find_object(host, kind, object)?);
     let suffices = |held: (Privileges, Privileges)| held.0.overlaps(plain) || held.1.overlaps(options);
-    let found = if kind == Securable::Type { catalog.containing_object(oid) } else { catalog.object(oid) };
+    let builtin = (kind == Securable::Routine).then(|| listing::routine(oid)).flatten();
+    let builtin = builtin.map(|it| Object::Routine(Arc::clone(&it.routine)));
+    let found = if kind == Securable::Type { catalog.containing_object(oid) } else { catalog.object(oid).or(builtin.as_ref()) };
     let (found, whole) = match found {
         Some(found) if kind == Securable::Sequence && found.securable() != Some(kind) => {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", found.name())

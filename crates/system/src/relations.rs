@@ -1,7 +1,7 @@
 //! Where relations are kept, how large they are, and warming them.
 
-use base::{Oid, Result, bail, error};
-use catalog::Object;
+use base::{Oid, Result, Severity, bail, error};
+use catalog::{Catalog, Object};
 use catalog::TransactionAccess;
 use functions::{Call, Hosted, builtins};
 use storage::{LockMode, PAGE_BYTES, Tree, Warming};
@@ -17,6 +17,22 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
     stable "pg_relation_filenode" [call] (oid: REGCLASS) -> OID {
         let relation = call.env.catalog().object(Oid(oid as u32));
         relation.and_then(Object::storage).map(|(tree, _)| Oid(tree.0 as u32))
+    }
+    stable "pg_relation_filepath" [call] (oid: REGCLASS) -> TEXT {
+        let stored = call.env.catalog().object(Oid(oid as u32)).and_then(Object::storage);
+        let is_partitioned = call.env.catalog().table(Oid(oid as u32)).is_some_and(|table| table.is_partitioned());
+        let engine = call.env.txn().engine();
+        let tree = stored.filter(|_| !is_partitioned).and_then(|(tree, _)| engine.tree(tree).ok());
+        tree.map(|tree| engine.path_of(&tree)).transpose()?.map(|path| path.display().to_string())
+    }
+    stable "pg_filenode_relation" [call] (tablespace: OID, filenode: OID) -> REGCLASS {
+        let catalog = call.env.catalog();
+        let wanted = tablespace_meant(catalog, Oid(tablespace as u32));
+        let is_it = |(tree, own): (base::TreeId, Oid)| tree.0 == filenode as u64 && tablespace_meant(catalog, own) == wanted;
+        catalog.own_objects().find(|object| object.storage().is_some_and(is_it)).map(Object::oid)
+    }
+    stable "pg_tablespace_databases" [call] (tablespace: OID) -> OID rows {
+        databases_in(call.env, Oid(tablespace as u32)).into_iter().map(|database| Ok(database.into()))
     }
     volatile "pg_database_size" [call] (database: OID) -> INT8 { database_size(call.env, Oid(database as u32))? }
     volatile "pg_database_size" [call] (name: NAME) -> INT8 {
@@ -68,6 +84,26 @@ pub(crate) fn open(host: &mut dyn TransactionAccess, oid: Oid) -> Result<Option<
     let (catalog, txn) = host.catalog_txn();
     catalog.lock_object(txn, table, LockMode::Read)?;
     Ok(host.catalog().object(oid).cloned())
+}
+
+/// Zero stands for the database's default.
+fn tablespace_meant(catalog: &Catalog, tablespace: Oid) -> Oid {
+    let default = || catalog.database(catalog.current_database()).map(|database| database.tablespace);
+    if tablespace == Oid(0) { default().unwrap_or_default() } else { tablespace }
+}
+
+/// The databases that keep anything in a tablespace.
+fn databases_in(host: &mut dyn TransactionAccess, tablespace: Oid) -> Vec<Oid> {
+    if tablespace == catalog::oids::GLOBAL_TABLESPACE {
+        host.notice(error!(WARNING, "global tablespace never has databases").severity(Severity::Warning));
+    } else if host.catalog().tablespace(tablespace).is_none() {
+        host.notice(error!(WARNING, "{tablespace} is not a tablespace OID").severity(Severity::Warning));
+    }
+    let uses_it = |database: &&std::sync::Arc<catalog::Database>| {
+        let is_there = |object: &Object| object.storage().is_some_and(|(_, own)| own == tablespace);
+        database.tablespace == tablespace || host.catalog().seen_from(database.oid).own_objects().any(is_there)
+    };
+    host.catalog().databases().filter(uses_it).map(|database| database.oid).collect()
 }
 
 fn database_size(host: &mut dyn TransactionAccess, database: Oid) -> Result<Option<i64>> {

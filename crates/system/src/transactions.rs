@@ -23,6 +23,15 @@ pub static BUILTINS: &[Hosted<dyn SnapshotAccess>] = builtins! {
     volatile "pg_xact_status" [call] (id: XID8) -> TEXT { status(call.env.txn(), Xid(id as u64))? }
     volatile "txid_status" [call] (id: INT8) -> TEXT { status(call.env.txn(), Xid(id as u64))? }
     stable "pg_current_snapshot" [call] () -> PG_SNAPSHOT { current_snapshot(call.env)? }
+    stable "txid_current_snapshot" [call] () -> TXID_SNAPSHOT { current_snapshot(call.env)? }
+    stable "age" [call] (id: XID) -> INT4 {
+        const FIRST_NORMAL: i64 = 3;
+        let txn = call.env.txn();
+        let now = txn.xid().unwrap_or_else(|| txn.engine().next_xid());
+        if id < FIRST_NORMAL { i32::MAX } else { (now.0 as i32).wrapping_sub(id as i32) }
+    }
+    // No multixact is ever made, so the next is always the first.
+    stable "mxid_age" (id: XID) -> INT4 { if id == 0 { i32::MAX } else { 1_i32.wrapping_sub(id as i32) } }
     volatile "pg_export_snapshot" [call] () -> TEXT { call.env.export_snapshot()? }
     volatile "pg_current_wal_lsn" [call] () -> PG_LSN { call.env.txn().engine().current_lsn().0 as i64 }
     volatile "pg_current_wal_insert_lsn" [call] () -> PG_LSN { call.env.txn().engine().current_lsn().0 as i64 }

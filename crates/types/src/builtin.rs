@@ -114,6 +114,14 @@ types! {
     CID 29 "cid" "cid" [CID_ARRAY 1012] User, 4, None, scalar::UNSIGNED;
     OIDVECTOR 30 "oidvector" "oidvector" (OID) [OIDVECTOR_ARRAY 1013] Array, -1, Array, array::VECTOR;
     PG_NODE_TREE 194 "pg_node_tree" "pg_node_tree" Internal, -1, Text, scalar::INTERNAL_TEXT;
+    PG_NDISTINCT 3361 "pg_ndistinct" "pg_ndistinct" Internal, -1, Text, scalar::INTERNAL_TEXT;
+    PG_DEPENDENCIES 3402 "pg_dependencies" "pg_dependencies" Internal, -1, Text, scalar::INTERNAL_TEXT;
+    PG_MCV_LIST 5017 "pg_mcv_list" "pg_mcv_list" Internal, -1, Text, scalar::INTERNAL_TEXT;
+    PG_BRIN_BLOOM_SUMMARY 4600 "pg_brin_bloom_summary" "pg_brin_bloom_summary" Internal, -1, None, scalar::PSEUDO;
+    PG_BRIN_MINMAX_MULTI_SUMMARY 4601 "pg_brin_minmax_multi_summary" "pg_brin_minmax_multi_summary"
+        Internal, -1, None, scalar::PSEUDO;
+    GTSVECTOR 3642 "gtsvector" "gtsvector" [GTSVECTOR_ARRAY 3644] User, -1, None, scalar::PSEUDO;
+    XML 142 "xml" "xml" [XML_ARRAY 143] User, -1, None, crate::xml::IO;
     FLOAT4 700 "float4" "real" [FLOAT4_ARRAY 1021] Numeric, 4, Float, scalar::FLOAT;
     FLOAT8 701 "float8" "double precision" [FLOAT8_ARRAY 1022] Numeric "preferred", 8, Float, scalar::FLOAT;
     UNKNOWN 705 "unknown" "unknown" Unknown, -2, Text, string::TEXT;
@@ -125,7 +133,7 @@ types! {
     BIT 1560 "bit" "bit" [BIT_ARRAY 1561] Bits, -1, Bytes, bits::IO, bits::EXACT_LENGTH;
     VARBIT 1562 "varbit" "bit varying" [VARBIT_ARRAY 1563] Bits "preferred", -1, Bytes, bits::IO, bits::MAX_LENGTH;
     UUID 2950 "uuid" "uuid" [UUID_ARRAY 2951] User, 16, Bytes, uuid::IO;
-    ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, Text, string::TEXT;
+    ACLITEM 1033 "aclitem" "aclitem" [ACLITEM_ARRAY 1034] User, 16, Text, crate::acl::IO;
     BPCHAR 1042 "bpchar" "character" [BPCHAR_ARRAY 1014] String, -1, PaddedText, string::TEXT, string::PADDED_LENGTH;
     VARCHAR 1043 "varchar" "character varying" [VARCHAR_ARRAY 1015] String, -1, Text, string::TEXT, string::MAX_LENGTH;
     DATE 1082 "date" "date" [DATE_ARRAY 1182] DateTime, 4, Int, datetime::DATE;
@@ -155,10 +163,18 @@ types! {
     ANYARRAY 2277 "anyarray" "anyarray" Pseudo, -1, Array, array::OF_ANY;
     VOID 2278 "void" "void" Pseudo, 4, None, scalar::VOID;
     TRIGGER 2279 "trigger" "trigger" Pseudo, 4, None, scalar::VOID;
+    EVENT_TRIGGER 3838 "event_trigger" "event_trigger" Pseudo, 4, None, scalar::PSEUDO;
+    LANGUAGE_HANDLER 2280 "language_handler" "language_handler" Pseudo, 4, None, scalar::PSEUDO;
+    FDW_HANDLER 3115 "fdw_handler" "fdw_handler" Pseudo, 4, None, scalar::PSEUDO;
+    INDEX_AM_HANDLER 325 "index_am_handler" "index_am_handler" Pseudo, 4, None, scalar::PSEUDO;
+    TABLE_AM_HANDLER 269 "table_am_handler" "table_am_handler" Pseudo, 4, None, scalar::PSEUDO;
+    TSM_HANDLER 3310 "tsm_handler" "tsm_handler" Pseudo, 4, None, scalar::PSEUDO;
+    PG_DDL_COMMAND 32 "pg_ddl_command" "pg_ddl_command" Pseudo, 8, None, scalar::PSEUDO;
     ANYELEMENT 2283 "anyelement" "anyelement" Pseudo, 4, None, scalar::PSEUDO;
     ANYNONARRAY 2776 "anynonarray" "anynonarray" Pseudo, 4, None, scalar::PSEUDO;
     PG_LSN 3220 "pg_lsn" "pg_lsn" [PG_LSN_ARRAY 3221] User, 8, Unsigned, scalar::LSN;
     PG_SNAPSHOT 5038 "pg_snapshot" "pg_snapshot" [PG_SNAPSHOT_ARRAY 5039] User, -1, None, snapshot::IO;
+    TXID_SNAPSHOT 2970 "txid_snapshot" "txid_snapshot" [TXID_SNAPSHOT_ARRAY 2949] User, -1, None, snapshot::IO;
     XID8 5069 "xid8" "xid8" [XID8_ARRAY 271] User, 8, Unsigned, scalar::UNSIGNED;
     ANYCOMPATIBLE 5077 "anycompatible" "anycompatible" Pseudo, 4, None, scalar::PSEUDO;
     ANYCOMPATIBLEARRAY 5078 "anycompatiblearray" "anycompatiblearray" Pseudo, -1, Array, scalar::PSEUDO;

@@ -10,6 +10,7 @@
 //! | Row | Tables and temporary files | [`row`] |
 //! | Key | Indexes and sorting | [`key`] |
 
+mod acl;
 mod append;
 mod array;
 pub mod bits;
@@ -52,7 +53,9 @@ mod user;
 mod uuid;
 mod value;
 pub mod versions;
+pub mod xml;
 
+pub use acl::AclItem;
 pub use append::Append;
 pub use array::{Array, Dimension, MAX_DIMENSIONS};
 pub use buffer::{Bytes, Text};

@@ -161,10 +161,15 @@ fn object_kind(def: &TypeDef) -> ObjectKind {
     }
 }
 
+/// For these, `-` is an operator's name, and does not stand for zero.
+fn names_operator(def: &TypeDef) -> bool {
+    matches!(def.oid, oid::REGOPER | oid::REGOPERATOR)
+}
+
 pub(crate) static OBJECT: IoFunctions = IoFunctions {
     parse: |def, text, env, slot| {
         slot.set_int(match text {
-            "-" => 0,
+            "-" if !names_operator(def) => 0,
             _ if !text.is_empty() && text.bytes().all(|b| b.is_ascii_digit()) => parse_unsigned(def, text)?,
             _ => env.object_oid(object_kind(def), text)?.0.into(),
         });
@@ -174,7 +179,7 @@ pub(crate) static OBJECT: IoFunctions = IoFunctions {
         let oid = Oid(value.as_int() as u32);
         match env.object_name(object_kind(def), oid) {
             Some(name) => out.extend_from_slice(name.as_bytes()),
-            None if oid.0 == 0 => out.push(b'-'),
+            None if oid.0 == 0 && !names_operator(def) => out.push(b'-'),
             None => print_int(oid.0, out),
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! `pg_snapshot`. A value is its canonical text.
+//! `pg_snapshot`, and `txid_snapshot`, its older name. A value is its canonical text.
 
 use std::fmt;
 

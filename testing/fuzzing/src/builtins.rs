@@ -23,7 +23,7 @@ pub fn all_builtins() -> &'static [&'static Function] {
     static ALL: LazyLock<Vec<&Function>> = LazyLock::new(|| {
         start_server();
         let is_callable = |function: &&Function| !function.args.contains(&Type::INTERNAL);
-        let mut all = Vec::from_iter(functions::all().filter(is_callable));
+        let mut all = Vec::from_iter(functions::all().chain(listing::derived_functions()).filter(is_callable));
         all.sort_by_key(|function| (function.name, Vec::from_iter(function.args.iter().map(|ty| ty.oid))));
         all
     });

@@ -18,6 +18,7 @@ pub const CONCRETE: &[&str] = &[
     "macaddr", "macaddr8", "bit", "varbit", "money", "oid", "tid", "xid", "xid8", "pg_lsn", "pg_snapshot", "tsvector",
     "tsquery", "citext", "hstore", "regclass", "regtype", "int2vector", "oidvector", "aclitem", "int4range", "numrange",
     "daterange", "tstzrange", "textrange", "int4multirange", "mood", "pair", "nothing", "positive", "list", "checked_pair",
+    "xml", "txid_snapshot",
 ];
 
 /// The range types, each with its subtype and its multirange.
@@ -74,7 +75,10 @@ pub fn of(name: &str) -> Option<&'static [&'static str]> {
         "tid" => &["(0,1)", "(4294967295,65535)"],
         "xid" | "cid" | "xid8" => &["3", "0", "1", "4294967295", "18446744073709551615"],
         "pg_lsn" => &["0/1", "0/0", "FFFFFFFF/FFFFFFFF"],
-        "pg_snapshot" => &["3:9:4,5", "1:1:", "1:18446744073709551615:"],
+        "xml" => &["<a b='c'>d</a>", "", "a<b/>", "<?xml version='1.1' standalone='no'?><é/>", "<!DOCTYPE a [<!ENTITY b '&b;'>]><a>&b;</a>", "&#xD800;", "</a>"],
+        // No text is a value of these.
+        "pg_ndistinct" | "pg_dependencies" | "pg_mcv_list" | "gtsvector" | "pg_brin_bloom_summary" | "pg_brin_minmax_multi_summary" => &[""],
+        "pg_snapshot" | "txid_snapshot" => &["3:9:4,5", "1:1:", "1:18446744073709551615:"],
         "aclitem" => &["postgres=r/postgres", "=r*w/postgres", "=", "é", "\""],
         "oid" | "regproc" | "regprocedure" | "regoper" | "regoperator" | "regrole" | "regnamespace" | "regcollation" => &["10", "0", "1", "5", "11", "23", "1259", "1663", "2200", "16384", "16386", "16390", "16395", "16400", "16405", "16410", "16415", "16420", "4294967295"],
         "regclass" => &["things", "things_pkey", "things_id_seq", "names", "pair", "pg_class", "pg_roles", "0", "4294967295"],

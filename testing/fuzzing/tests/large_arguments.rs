@@ -33,6 +33,7 @@ const LARGE: &[(&[&str], &[&str])] = &[
         "(SELECT string_agg('a' || n, ' ') FROM generate_series(1, 24000) n)",
         r#"repeat('a.ΐ"''\' || chr(1), 20000)"#,
     ]),
+    (&["xml"], &["repeat('<a b=\"c\">&lt;</a>', 9000)"]),
     (&["bytea"], &[r"decode(repeat('61ff0125', 40000), 'hex')"]),
     (&["bit", "varbit"], &["repeat('01', 80000)"]),
     (&["numeric"], &["repeat('7', 2000)"]),

@@ -3,6 +3,7 @@
 mod coverage;
 mod deb;
 mod guided;
+mod listing;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
@@ -45,6 +46,11 @@ enum Task {
         #[arg(long)]
         program: Option<PathBuf>,
     },
+    /// Rewrites the table of PostgreSQL's OIDs and signatures from a real PostgreSQL 18.
+    Listing {
+        /// A server that has the contributed extensions, and trusts a superuser: postgres://user@host:port/database
+        url: Address,
+    },
     /// Rewrites the expected results of SQL tests with those of a real PostgreSQL 18.
     Record {
         /// A server that trusts a user who may create databases: postgres://user@host:port/database
@@ -71,6 +77,7 @@ fn main() -> ExitCode {
         Task::Coverage { missed, again } => coverage::measure(missed.as_deref(), again),
         Task::Guided => guided::build(),
         Task::Deb { program } => deb::build(program.as_deref()),
+        Task::Listing { url } => listing::write(&url),
         Task::Record { url, scripts } => record(&url, scripts),
     };
     outcome.map_or_else(

@@ -8,7 +8,7 @@ use syntax::ast::{self, QualifiedName};
 use types::{Type, oid};
 
 use crate::names::{may_be_builtin, named_schema, user_type};
-use crate::typing::coerce::array_of;
+use crate::typing::coerce::{array_of, can_coerce};
 use crate::typing::overload::{self, CallNotation, Candidate, Choice};
 use crate::{Binder, Operand, unsupported};
 
@@ -64,7 +64,7 @@ impl Binder<'_> {
     }
 
     fn candidates(&mut self, name: &QualifiedName, count: usize, notation: CallNotation) -> Result<Vec<Candidate>> {
-        let mut overloads = self.builtins(name, functions::functions)?;
+        let mut overloads = self.builtins(name, listing::functions)?;
         // An extension that is created later adds no overloads to a stored text.
         let recall = self.host.lookup_mode();
         overloads.retain(|function| function.extension.is_none_or(|extension| recall.may_use(extension)));
@@ -84,6 +84,7 @@ impl Binder<'_> {
         if let Some(object) = function.extension.or((!function.is_builtin()).then_some(function.oid)) {
             self.host.lookup_mode().note_use(catalog::Address::whole(object));
         }
+        let given = parameters.iter().map(|parameter| parameter + 1).fold(args.len(), usize::max);
         if !parameters.is_empty() || args.len() < function.args.len() {
             let mut placed = vec![None; function.args.len()];
             for (position, arg) in args.into_iter().enumerate() {
@@ -102,7 +103,8 @@ impl Binder<'_> {
             let items = args.split_off(first);
             args.push(Expr::new(ExprKind::Array(items), array_of(taken[first])?));
         }
-        Resolved { function, args, result }.collated()
+        let resolved = Resolved { function, args, result }.collated()?;
+        Ok(Resolved { function: self.as_altered(resolved.function, given)?, ..resolved })
     }
 
     fn omitted_argument(&mut self, function: &'static Function, position: usize) -> Result<Expr> {
@@ -125,7 +127,10 @@ impl Binder<'_> {
             args,
             &self.user_casts(),
         ) {
-            Choice::One(chosen) => return specialized(chosen.function, args),
+            Choice::One(chosen) => {
+                self.note_execute(chosen.function, args.len());
+                return specialized(chosen.function, args);
+            }
             Choice::None => error!(UNDEFINED_FUNCTION, "operator does not exist: {}", written()).hint(match args {
                 [_] => {
                     "No operator matches the given name and argument type. You might need to add an explicit type cast."
@@ -173,6 +178,7 @@ impl Binder<'_> {
             Choice::One(chosen)
                 if notation.variadic && chosen.function.variadic && chosen.function.args.last() == Some(&Type::ANY) =>
             {
+                self.note_execute(chosen.function, args.len());
                 match functions::variadic_array_form(chosen.function) {
                     _ if args.last().is_some_and(|last| last.ty().base().element().is_none()) => {
                         error!(DATATYPE_MISMATCH, "VARIADIC argument must be an array")
@@ -182,6 +188,7 @@ impl Binder<'_> {
                 }
             }
             Choice::One(chosen) => return self.apply(chosen, args),
+            Choice::None if self.is_unsupported(name, &args) => return unsupported(&written(), name.offset),
             Choice::None => error!(UNDEFINED_FUNCTION, "{} does not exist", written()).hint(
                 "No function matches the given name and argument types. You might need to add explicit type casts.",
             ),
@@ -189,6 +196,16 @@ impl Binder<'_> {
                 .hint("Could not choose a best candidate function. You might need to add explicit type casts."),
         };
         Err(error.at(name.offset))
+    }
+
+    /// Whether PostgreSQL has a function for a call that has none here.
+    fn is_unsupported(&self, name: &QualifiedName, args: &[Operand]) -> bool {
+        let accepts = |position: usize, wanted: Option<Type>| match wanted {
+            Some(wanted) if wanted == Type::ANY || wanted.def().is_polymorphic() => true,
+            Some(wanted) => can_coerce(args[position].ty(), wanted, functions::CastContext::Implicit),
+            None => args[position].is_unknown(),
+        };
+        may_be_builtin(name) && listing::is_unsupported(self.host.catalog(), name.name, args.len(), accepts)
     }
 
     pub(crate) fn arguments(&mut self, call: &ast::Call) -> Result<Vec<Operand>> {

@@ -1,5 +1,6 @@
 //! Binds expressions. `meaning` dispatches on the form of the syntax, like PostgreSQL's `transformExpr`.
 
+mod altered;
 pub(crate) mod calls;
 pub(crate) mod compare;
 pub(crate) mod json;
@@ -206,7 +207,13 @@ impl Binder<'_> {
         let to = resolve_type(self.host, to)?;
         let value = match value.kind {
             Syntax::Array(items) => {
-                Operand { expr: self.array(items, to.base().element(), value.offset)?, offset: value.offset }
+                let array = self.array(items, to.base().element(), value.offset)?;
+                let as_vector = [functions::AS_OIDVECTOR, functions::AS_INT2VECTOR];
+                let expr = match as_vector.into_iter().find(|cast| cast.result == to.base()) {
+                    Some(cast) => call(cast, vec![array], cast.result).written_as(ir::source_form::Notation::ExplicitCast),
+                    None => array,
+                };
+                Operand { expr, offset: value.offset }
             }
             _ => self.operand(value)?,
         };

@@ -102,7 +102,7 @@ fn output_varies(ty: Type) -> bool {
 
 /// Whether reading a text as this type can vary. A time is always printed the same way, but can be read from `'now'`.
 fn input_varies(ty: Type) -> bool {
-    output_varies(ty) || matches!(ty.base().oid, oid::TIME | oid::TIMETZ)
+    output_varies(ty) || matches!(ty.base().oid, oid::TIME | oid::TIMETZ | oid::XML)
 }
 
 fn holds_times(ty: Type) -> bool {

@@ -16,7 +16,7 @@ use types::Type;
 use crate::{Host, unsupported};
 
 /// PostgreSQL has these types, so naming one is not the user's mistake.
-const MISSING_TYPES: &[&str] = &["box", "circle", "line", "lseg", "path", "point", "polygon", "xml"];
+const MISSING_TYPES: &[&str] = &["box", "circle", "line", "lseg", "path", "point", "polygon"];
 
 /// The schemas in which an unqualified name is looked for.
 pub fn search_path(host: &mut dyn Host) -> Vec<Oid> {
@@ -280,6 +280,7 @@ pub(crate) fn column_label<'a>(expr: &ast::Expr<'a>) -> Option<&'a str> {
             }
             ExprKind::Case { .. } => fallback.or(Some("case")),
             ExprKind::Column(&[.., name]) | ExprKind::Field { field: Some(name), .. } => Some(name),
+            ExprKind::Call(call) if call.is_special_form && call.name.name == "xml_is_document" => fallback,
             ExprKind::Call(call) => Some(call.name.name),
             ExprKind::SessionValue { keyword, .. } => Some(keyword),
             ExprKind::Star(&[.., name]) => Some(name),

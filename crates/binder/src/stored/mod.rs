@@ -205,7 +205,8 @@ impl Binder<'_> {
                 sql.constants.iter().find(|known| (known.ty, known.typmod) == (to.oid, to.typmod) && known.text == text)
         {
             let mut value = Value::Null;
-            return RowReader::new(&known.row)?.read_into(def, &mut value).map(|()| value);
+            RowReader::new(&known.row)?.read_into(def, &mut value)?;
+            return Ok(self.renumbered(value, text, to));
         }
         let value = to.parse(text, self.host)?;
         if def.category == TypeCategory::String || !matches!(self.host.lookup_mode(), LookupMode::Recording(_)) {
@@ -222,6 +223,17 @@ impl Binder<'_> {
             sql.constants.push(Constant { text: text.to_owned(), ty: to.oid, typmod: to.typmod, row });
         }
         Ok(value)
+    }
+
+    /// Format 1 numbered built-in functions and operators in its own way, so a constant that names one is looked up again.
+    fn renumbered(&mut self, stored: Value, text: &str, ty: Type) -> Value {
+        use types::oid::{REGOPER, REGOPERATOR, REGPROC, REGPROCEDURE};
+        let is_builtin = |value: &Value| matches!(value, &Value::Int(oid) if oid < catalog::oids::FIRST_USER.0.into());
+        if matches!(ty.oid, REGPROC | REGPROCEDURE | REGOPER | REGOPERATOR) && is_builtin(&stored) {
+            ty.parse(text, self.host).ok().filter(is_builtin).unwrap_or(stored)
+        } else {
+            stored
+        }
     }
 
     /// Gives a relation's live columns the names and the extent that they had when the text being bound was written.

@@ -184,7 +184,10 @@ impl Binder<'_> {
         let kind = match functions::cast(from, to).expect("the caller has looked").method {
             CastMethod::Relabel if from.oid == to.oid || to.oid == oid::RECORD => return Ok(expr),
             CastMethod::Relabel => ExprKind::Relabel(Box::new(expr)),
-            CastMethod::Function(function) => ExprKind::Call { function, args: vec![expr] },
+            CastMethod::Function(function) => {
+                self.note_execute(function, 1);
+                ExprKind::Call { function, args: vec![expr] }
+            }
             CastMethod::ViaText => return Ok(checked(Expr::new(ExprKind::CastViaText(Box::new(expr)), to), to)),
             CastMethod::Fields => return self.cast_fields(Operand { expr, offset }, to, context),
             CastMethod::Elements => {

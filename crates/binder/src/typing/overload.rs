@@ -60,7 +60,7 @@ impl Candidate {
                 .then(|| Candidate { expands, ..Candidate::plain(function) });
         }
         let positional = count - notation.names.len();
-        let named = |name| function.arg_names.iter().position(|own| own == name).filter(|&at| at >= positional);
+        let named = |name: &&str| position_of(function, name).filter(|&at| at >= positional);
         let parameters: Vec<_> =
             (0..positional).map(Some).chain(notation.names.iter().map(named)).collect::<Option<_>>()?;
         let is_complete = (0..required).all(|parameter| parameters.contains(&parameter));
@@ -149,6 +149,15 @@ impl Candidate {
         };
         Ok((taken.collect::<Result<_>>()?, result))
     }
+}
+
+/// The position of a parameter. That of a builtin also goes by PostgreSQL's name for it.
+fn position_of(function: &Function, name: &str) -> Option<usize> {
+    let listed = || {
+        let listed = listing::routine_of(function, function.args.len())?;
+        listed.routine.inputs().position(|input| input.name == name)
+    };
+    function.is_builtin().then(listed).flatten().or_else(|| function.arg_names.iter().position(|&own| own == name))
 }
 
 pub(crate) fn choose_operator(overloads: &[&'static Function], args: &[Type], casts: &UserCasts) -> Choice {

@@ -16,6 +16,17 @@ pub struct Extension {
     pub owner: Oid,
 }
 
+impl Extension {
+    /// Every database has PL/pgSQL, unless it holds a tombstone with this OID.
+    pub const NO_PLPGSQL: Oid = Oid(13_701);
+
+    /// No SQL can spell its name.
+    pub(crate) fn plpgsql_tombstone() -> Extension {
+        let (schema, owner) = (crate::oids::PG_CATALOG, crate::oids::BOOTSTRAP_ROLE);
+        Extension { oid: Extension::NO_PLPGSQL, name: String::new(), schema, owner }
+    }
+}
+
 /// An extension that CREATE EXTENSION can install.
 pub struct AvailableExtension {
     pub oid: Oid,
@@ -61,6 +72,13 @@ impl AvailableExtension {
         AvailableExtension::ALL.iter().find(|it| it.oid == oid)
     }
 
+    pub fn named(name: &str) -> base::Result<&'static AvailableExtension> {
+        AvailableExtension::ALL.iter().find(|it| it.name == name).ok_or_else(|| {
+            let names = Vec::from_iter(AvailableExtension::ALL.iter().map(|it| it.name)).join(", ");
+            base::error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available").hint(format!("These are built in: {names}."))
+        })
+    }
+
     /// The extension that a built-in type comes with, if any.
     pub fn of_type(ty: Oid) -> Option<Oid> {
         AvailableExtension::ALL.iter().find(|it| it.types.contains(&ty)).map(|it| it.oid)
@@ -70,6 +88,15 @@ impl AvailableExtension {
 impl Catalog {
     pub fn extension(&self, oid: Oid) -> Option<&Arc<Extension>> {
         if let Object::Extension(extension) = self.object(oid)? { Some(extension) } else { None }
+    }
+
+    /// Fails if this database has dropped PL/pgSQL.
+    pub fn require_plpgsql(&self) -> base::Result<()> {
+        if self.extension(AvailableExtension::PLPGSQL).is_none() {
+            return Err(base::error!(UNDEFINED_OBJECT, "language \"plpgsql\" does not exist")
+                .hint("Use CREATE EXTENSION to load the language into the database."));
+        }
+        Ok(())
     }
 
     /// The schema of something built in that may come with an extension. `None` if that has not been created.

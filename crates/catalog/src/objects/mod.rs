@@ -101,6 +101,7 @@ impl Object {
             Object::UserCollation(collation) => NameSpace::Collations(collation.schema),
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
+            Object::Routine(routine) if routine.is_builtin() => NameSpace::AlteredBuiltins,
             Object::Routine(routine) => NameSpace::Routines(routine.schema),
             Object::UserType(defined) => NameSpace::Types(defined.schema),
             Object::Comment(comment) => NameSpace::Comments { are_shared: comment.is_shared },
@@ -114,6 +115,7 @@ impl Object {
     /// What no other object of its name space has.
     pub fn key(&self) -> Cow<'_, str> {
         match self {
+            Object::Routine(routine) if routine.is_builtin() => routine.oid.to_string().into(),
             Object::Routine(routine) => Routine::key(&routine.name, routine.inputs().map(|input| input.ty.oid)).into(),
             _ => self.name().into(),
         }
@@ -181,6 +183,8 @@ pub enum NameSpace {
     Casts,
     DefaultGrants,
     Extensions,
+    /// The built-in routines that a database has its own copy of, by their OIDs.
+    AlteredBuiltins,
     /// Tables, views, sequences and indexes.
     Relations(Oid),
     Types(Oid),

@@ -51,6 +51,9 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
     (&[Brin], "range_inclusion_ops", Type::ANYRANGE, true),
 ];
 
+/// Those of [`OTHERS`] whose OIDs for B-trees are fixed.
+const FIXED_OIDS: [(&str, u32); 3] = [("text_pattern_ops", 4217), ("varchar_pattern_ops", 4218), ("bpchar_pattern_ops", 4219)];
+
 /// The classes that come with extensions: the extension, and then the fields of [`OTHERS`].
 #[rustfmt::skip]
 const OF_EXTENSIONS: &[(Oid, &[IndexMethod], &str, Type, bool)] = &[
@@ -73,7 +76,8 @@ static ALL: LazyLock<Vec<OperatorClass>> = LazyLock::new(|| {
         })
     });
     let others = OTHERS.iter().flat_map(|&(methods, name, ty, is_default)| {
-        methods.iter().map(move |&method| (method, name.to_owned(), ty, is_default, 0))
+        let oid = move |method| FIXED_OIDS.iter().find(|it| method == Btree && it.0 == name).map_or(0, |it| it.1);
+        methods.iter().map(move |&method| (method, name.to_owned(), ty, is_default, oid(method)))
     });
     let extended = OF_EXTENSIONS.iter().flat_map(|&(extension, methods, name, ty, is_default)| {
         methods.iter().map(move |&method| (Some(extension), (method, name.to_owned(), ty, is_default, 0)))

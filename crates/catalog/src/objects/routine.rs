@@ -74,6 +74,10 @@ pub enum RoutineBody {
     /// The statements of `BEGIN ATOMIC`, or the `RETURN`.
     Standard(Vec<Arc<Sql>>),
     Aggregate(Aggregate),
+    /// The server's own code. A database stores such a routine, under the builtin's OID, only once a command has named it.
+    Builtin {
+        extension: Option<Oid>,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -115,6 +119,21 @@ impl Routine {
     /// What a call passes: the inputs, and to a procedure the outputs too.
     pub fn arguments(&self) -> impl Iterator<Item = &Parameter> {
         self.parameters.iter().filter(|parameter| parameter.mode.is_input() || self.is_procedure)
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        matches!(self.body, RoutineBody::Builtin { .. })
+    }
+
+    /// The extension that it comes with.
+    pub fn extension(&self) -> Option<Oid> {
+        if let RoutineBody::Builtin { extension } = self.body { extension } else { None }
+    }
+
+    /// Whether a call of either does the same, given the same body.
+    pub fn runs_like(&self, other: &Routine) -> bool {
+        (self.volatility, self.strict, self.security_definer, &self.settings)
+            == (other.volatility, other.strict, other.security_definer, &other.settings)
     }
 
     pub fn is_aggregate(&self) -> bool {

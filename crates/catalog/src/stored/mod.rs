@@ -209,7 +209,8 @@ enums! {
     ParameterMode "parameter mode" { b'i' In {}, b'o' Out {}, b'b' InOut {}, b'v' Variadic {}, b't' Table {} }
     Volatility "volatility" { b'i' Immutable {}, b's' Stable {}, b'v' Volatile {} }
     RoutineBody "kind of routine" {
-        b't' Text { 0: it }, b'p' Procedural { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it }
+        b't' Text { 0: it }, b'p' Procedural { 0: it }, b's' Standard { 0: it }, b'a' Aggregate { 0: it },
+        b'b' Builtin { extension: it }
     }
     UserTypeKind "kind of type" {
         b'e' Enum { 0: it }, b'd' Domain { 0: it }, b'r' Range { subtype: subtype, multirange: multirange },

@@ -9,6 +9,7 @@ use syntax::ast::{self, Grantable, ObjectKind, ObjectName, RoleName};
 
 use crate::Host;
 use crate::object::find;
+use crate::routine::builtin;
 
 /// This lock keeps out other changes to the object, and lets its readers and writers go on.
 pub const LOCK: LockMode = LockMode::ShareUpdateExclusive;
@@ -153,6 +154,13 @@ fn find_objects(host: &mut dyn Host, subject: Grantable) -> Result<Vec<Oid>> {
                 };
                 let space = if kind.is_routine() { NameSpace::Routines(schema) } else { NameSpace::Relations(schema) };
                 found.extend(host.catalog().objects_in(space).filter(fits).map(Object::oid));
+                if matches!(kind, ObjectKind::Function | ObjectKind::Routine) {
+                    let builtins = builtin::in_schema(host.catalog(), schema, listing::routines());
+                    for oid in Vec::from_iter(builtins.map(|it| it.routine.oid)) {
+                        builtin::store_copy(host, oid)?;
+                        found.push(oid);
+                    }
+                }
             }
         }
     }

@@ -12,7 +12,14 @@ use crate::object::{find, naming, schema};
 pub fn run(host: &mut dyn Host, name: &ObjectName, if_exists: bool, change: ObjectChange) -> Result<()> {
     let found = open(host, name, matches!(change, ObjectChange::Rename(_)), LockMode::Alter);
     let Some(object) = find::optional(host, found, if_exists)? else { return Ok(()) };
+    let is_builtin = matches!(&object, Object::Routine(routine) if routine.is_builtin());
     match change {
+        ObjectChange::Rename(_) | ObjectChange::SetSchema(_) if is_builtin => {
+            Err(Error::unsupported("renaming or moving a built-in function"))
+        }
+        ObjectChange::SetSchema(_) if object.oid() == catalog::AvailableExtension::PLPGSQL => {
+            bail!(FEATURE_NOT_SUPPORTED, "extension \"plpgsql\" does not support SET SCHEMA")
+        }
         ObjectChange::Rename(name) => {
             object.schema().map_or(Ok(()), |schema| naming::require_may_create(host, schema))?;
             rename(host, object, name)

@@ -35,9 +35,7 @@ pub fn run(host: &mut dyn Host, name: &ObjectName, member: Option<TableMember>, 
             open_table(host).and_then(|it| Ok(Address::constraint(it.oid, find::constraint(&it, name)?.oid)))?
         }
     };
-    // Old dumps comment on PL/pgSQL.
-    let is_exempt = subject.object == catalog::AvailableExtension::PLPGSQL && host.catalog().is_superuser(host.role());
-    if !is_exempt && let Some(object) = host.catalog().object(subject.object) {
+    if let Some(object) = host.catalog().object(subject.object) {
         find::require_owner(host, object)?;
     }
     set(host, subject, text)

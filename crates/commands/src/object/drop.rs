@@ -64,6 +64,11 @@ pub fn refuse_part_of_another(host: &dyn Host, object: &Object) -> Result<()> {
                 object.name()
             )
         }
+        Object::Routine(routine) if routine.is_builtin() && routine.extension().is_none() => {
+            let own = describe(host, Address::whole(routine.oid));
+            bail!(DEPENDENT_OBJECTS_STILL_EXIST, "cannot drop {own} because it is required by the database system")
+        }
+        Object::Routine(routine) => routine.extension().map(Address::whole),
         Object::Index(index) if index.parent.is_some() => index.parent.map(Address::whole),
         Object::Index(index) => {
             let mut constraints = catalog.table(index.table).into_iter().flat_map(|table| &table.constraints);

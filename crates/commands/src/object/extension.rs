@@ -15,11 +15,7 @@ pub fn create(
     schema: Option<&str>,
     version: Option<&str>,
 ) -> Result<()> {
-    let Some(available) = AvailableExtension::ALL.iter().find(|it| it.name == name) else {
-        let names = Vec::from_iter(AvailableExtension::ALL.iter().map(|it| it.name)).join(", ");
-        return Err(error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
-            .hint(format!("These are built in: {names}.")));
-    };
+    let available = AvailableExtension::named(name)?;
     if !naming::claim_in(host, NameSpace::Extensions, name)? {
         return crate::skip_if(host, if_not_exists, error!(DUPLICATE_OBJECT, "extension \"{name}\" already exists"));
     }
@@ -28,6 +24,13 @@ pub fn create(
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied to create extension \"{name}\"");
     }
     host.require_privilege(host.catalog().current_database(), Privileges::CREATE)?;
+    if available.oid == AvailableExtension::PLPGSQL {
+        if schema.is_some_and(|schema| schema != "pg_catalog") {
+            bail!(FEATURE_NOT_SUPPORTED, "extension \"plpgsql\" must be installed in schema \"pg_catalog\"");
+        }
+        let (catalog, txn) = host.catalog_txn();
+        return catalog.remove(txn, Extension::NO_PLPGSQL);
+    }
     let schema = match schema {
         Some("pg_catalog") => catalog::oids::PG_CATALOG,
         _ => naming::creation_schema(host, &QualifiedName { schema, ..QualifiedName::bare(name, 0) })

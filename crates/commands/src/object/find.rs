@@ -42,7 +42,7 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::Schema(_) => ObjectKind::Schema,
         Object::UserCollation(_) => ObjectKind::Collation,
         Object::Database(_) => ObjectKind::Database,
-        Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
+        Object::Routine(routine) if routine.is_aggregate() || (routine.is_builtin() && crate::routine::builtin::is_aggregate(routine)) => ObjectKind::Aggregate,
         Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
         Object::Routine(_) => ObjectKind::Function,
         Object::Role(_) => ObjectKind::Role,
@@ -200,9 +200,7 @@ pub fn require_maintainer(host: &dyn CatalogAccess, object: &Object) -> Result<(
 }
 
 pub fn refuse_builtin(object: &Object) -> Result<()> {
-    if matches!(object.name_space().schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA))
-        || object.oid() == catalog::AvailableExtension::PLPGSQL
-    {
+    if matches!(object.name_space().schema(), Some(oids::PG_CATALOG | oids::INFORMATION_SCHEMA)) {
         bail!(INSUFFICIENT_PRIVILEGE, "permission denied: \"{}\" is a system catalog", object.name());
     }
     Ok(())

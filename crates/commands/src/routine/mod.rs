@@ -1,6 +1,7 @@
 //! Defines functions and procedures.
 
 pub mod aggregate;
+pub mod builtin;
 pub mod language_sql;
 
 use std::mem::discriminant;
@@ -35,24 +36,26 @@ pub fn open(host: &mut dyn binder::Host, written: &ObjectName, mode: LockMode) -
     let inputs = parameters.map(|all| all.iter().filter(|it| it.mode != ast::ParameterMode::Out));
     let types =
         inputs.map(|inputs| inputs.map(|it| declared_type(host, &it.ty)).collect::<Result<Vec<_>>>()).transpose()?;
-    let (catalog, txn) = host.catalog_txn();
+    let catalog = host.catalog();
     let fits = |it: &Routine| {
         let is_listed = |types: &Vec<Type>, known: &mut dyn Iterator<Item = &Parameter>| {
             known.map(|it| it.ty.oid).eq(types.iter().map(|ty| ty.oid))
         };
         types.as_ref().is_none_or(|types| is_listed(types, &mut it.inputs()) || is_listed(types, &mut it.arguments()))
     };
-    let found: Vec<_> = schemas
-        .iter()
-        .flat_map(|&schema| catalog.current().routines_named(schema, name.name))
-        .filter(|it| fits(it))
-        .collect();
-    if found.iter().any(|other| Object::Routine((*other).clone()).key() != Object::Routine(found[0].clone()).key()) {
+    let in_schema = |&schema: &Oid| {
+        let builtin = builtin::in_schema(catalog, schema, listing::routines_named(name.name)).map(|it| &it.routine);
+        catalog.routines_named(schema, name.name).chain(builtin)
+    };
+    let found: Vec<_> = schemas.iter().flat_map(in_schema).filter(|it| fits(it)).collect();
+    if found.iter().any(|other| !other.inputs().map(|it| it.ty.oid).eq(found[0].inputs().map(|it| it.ty.oid))) {
         return Err(error!(AMBIGUOUS_FUNCTION, "{} name \"{name}\" is not unique", kind.noun())
             .hint("Specify the argument list."));
     }
     let oid = found.first().map(|routine| routine.oid);
     let listed = types.iter().flatten().map(Type::to_string).collect::<Vec<_>>().join(", ");
+    oid.map_or(Ok(()), |oid| builtin::store_copy(host, oid))?;
+    let (catalog, txn) = host.catalog_txn();
     let Some(object) = catalog.find_and_lock(txn, mode, |catalog| catalog.object(oid?))? else {
         bail!(UNDEFINED_FUNCTION, "{} {name}({listed}) does not exist", kind.noun());
     };
@@ -209,6 +212,9 @@ pub fn require_deducible(routine: &Routine, ty: Type) -> Result<()> {
 
 pub fn create(host: &mut dyn Host, create: &ast::CreateRoutine) -> Result<()> {
     let (is_procedural, is_procedure) = (is_procedural(create)?, create.is_procedure);
+    if is_procedural {
+        host.catalog().require_plpgsql()?;
+    }
     let parameters = parameters(host, create.parameters)?;
     let mut after_optional =
         parameters.iter().skip_while(|it| it.default.is_none() && it.mode != ParameterMode::Variadic);
@@ -349,5 +355,6 @@ pub fn alter(host: &mut dyn Host, name: &ObjectName, options: &[RoutineOption]) 
     find::require_owner(host, &Object::Routine(routine.clone()))?;
     let mut routine = Routine::clone(&routine);
     apply_options(host, &mut routine, options)?;
+    builtin::require_effective(&routine)?;
     crate::put(host, routine)
 }

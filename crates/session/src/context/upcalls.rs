@@ -22,7 +22,9 @@ static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     }
     hosted.register(system::amcheck::BUILTINS, Some(AvailableExtension::AMCHECK), |cx| cx);
     hosted.register(system::backups::BUILTINS, None, |cx| cx);
+    hosted.register(system::control::BUILTINS, None, |cx| cx);
     hosted.register(system::definitions::BUILTINS, None, |cx| cx);
+    hosted.register(system::indexes::BUILTINS, None, |cx| cx);
     hosted.register(system::locks::ADVISORY, None, |cx| cx);
     hosted.register(system::locks::BUILTINS, None, |cx| cx);
     hosted.register(system::partitions::BUILTINS, None, |cx| cx);
@@ -31,6 +33,7 @@ static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     hosted.register(system::relations::BUILTINS, None, |cx| cx);
     hosted.register(system::sequences::BUILTINS, None, |cx| cx);
     hosted.register(system::transactions::BUILTINS, None, |cx| cx);
+    hosted.register(system::views::BUILTINS, None, |cx| cx);
     hosted
 });
 
@@ -105,7 +108,7 @@ static OWN: &[Hosted<Context>] = builtins! {
     stable "pg_postmaster_start_time" [call] () -> TIMESTAMPTZ { call.env.slot.cluster.started_at }
     stable "pg_conf_load_time" [call] () -> TIMESTAMPTZ { call.env.settings.server.loaded_at }
     volatile "pg_reload_conf" [call] () -> BOOL {
-        catalog::CatalogAccess::require_superuser(call.env, "reload the settings")?;
+        system::require_execute(call.env, call.function)?;
         call.env.slot.cluster.reload().map(|()| true)?
     }
     volatile "pg_is_in_recovery" [call] () -> BOOL { call.env.settings.current.is_on(settings::Id::InHotStandby) }

@@ -204,7 +204,10 @@ impl Context {
     /// DO.
     pub fn run_block(&mut self, body: &str, language: &str, may_commit: bool) -> Result<()> {
         match language {
-            "plpgsql" => plpgsql::Function::inline(self, body)?.call(self, &[], may_commit, &mut |_, _| Ok(())),
+            "plpgsql" => {
+                self.catalog().require_plpgsql()?;
+                plpgsql::Function::inline(self, body)?.call(self, &[], may_commit, &mut |_, _| Ok(()))
+            }
             "sql" | "c" | "internal" => {
                 bail!(FEATURE_NOT_SUPPORTED, "language \"{language}\" does not support inline code execution")
             }
@@ -253,6 +256,17 @@ fn run_function(cx: &mut Context, call: Upcall, args: &[&Value], receive: Receiv
     })
 }
 
+/// Runs a builtin that ALTER FUNCTION has changed.
+fn run_builtin(cx: &mut Context, oid: Oid, arg_types: &[Type], result_type: Type, args: &[&Value], receive: Receiver) -> Result<()> {
+    let function = listing::routine(oid).and_then(|it| it.function).expect("the binder has found it");
+    let mut call = functions::Call { env: cx as &mut dyn Env, function, arg_types, result_type };
+    match function.body {
+        Body::Scalar(body) => receive(call.scalar(body, args)?, cx),
+        Body::Set(start) => call.start_set(start, args)?.try_for_each(|row| receive(row?, cx)),
+        _ => unreachable!("no other kind can be changed"),
+    }
+}
+
 impl CompiledRoutine {
     fn run(&mut self, cx: &mut Context, args: &[&Value], may_commit: bool, receive: Receiver) -> Result<()> {
         let CompiledRoutine { routine, arg_types, result_type, code, .. } = self;
@@ -260,6 +274,7 @@ impl CompiledRoutine {
         let is_input = |position: usize| routine.arguments().nth(position).is_some_and(|it| it.mode.is_input());
         cx.within(routine, &mut |cx| {
             match (&*code, &routine.body) {
+                (_, RoutineBody::Builtin { .. }) => return run_builtin(cx, routine.oid, arg_types, *result_type, args, receive),
                 (Code::None, RoutineBody::Procedural(_)) => {
                     *code = Code::Procedural(plpgsql::Function::new(cx, routine, arg_types, *result_type)?.into());
                 }

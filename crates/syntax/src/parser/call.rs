@@ -182,7 +182,7 @@ impl<'a> Parser<'a> {
                 self.builtin_call("pg_collation_for", &[value], offset)
             }
             CAST | TREAT | EXISTS | COALESCE | GREATEST | LEAST | NULLIF | GROUPING | EXTRACT | NORMALIZE | OVERLAY
-            | POSITION | SUBSTRING | TRIM
+            | POSITION | SUBSTRING | TRIM | XMLPARSE | XMLSERIALIZE
                 if keyword == CAST || self.next_is_char(b'(') =>
             {
                 self.advance();
@@ -198,7 +198,7 @@ impl<'a> Parser<'a> {
             {
                 self.json_function(keyword)?
             }
-            XMLCONCAT | XMLELEMENT | XMLEXISTS | XMLFOREST | XMLPARSE | XMLPI | XMLROOT | XMLSERIALIZE | XMLTABLE
+            XMLCONCAT | XMLELEMENT | XMLEXISTS | XMLFOREST | XMLPI | XMLROOT | XMLTABLE
                 if self.next_is_char(b'(') =>
             {
                 return Err(self.unsupported(format_args!("{keyword:?}()")));
@@ -281,8 +281,32 @@ impl<'a> Parser<'a> {
                 self.builtin_call("position", &[haystack, needle], offset)
             }
             TRIM => self.trim(offset)?,
+            XMLPARSE | XMLSERIALIZE => self.xml_conversion(keyword, offset)?,
             _ => self.substring_or_overlay(keyword, offset)?,
         })
+    }
+
+    fn xml_conversion(&mut self, keyword: Keyword, offset: u32) -> Result<ExprKind<'a>> {
+        let form = string_expr(self.expect_one_of(&[(DOCUMENT, "DOCUMENT"), (CONTENT, "CONTENT")])?, offset);
+        let value = self.expr()?;
+        let call = self.builtin_call(keyword.as_str(), &[value, form], offset);
+        if keyword == XMLPARSE {
+            // Either way the text stays as it is, as in PostgreSQL.
+            _ = self.eat_pair(PRESERVE, WHITESPACE) || self.eat_pair(STRIP, WHITESPACE);
+            return Ok(call);
+        }
+        self.expect(AS)?;
+        let to = self.type_name()?;
+        if self.at(INDENT) {
+            return Err(self.unsupported("XMLSERIALIZE with INDENT"));
+        } else if !matches!(to.name.name, "text" | "varchar") || !to.modifiers.is_empty() || to.is_array {
+            return Err(self.unsupported("XMLSERIALIZE as a type other than text or varchar"));
+        }
+        self.eat_pair(NO, INDENT);
+        if to.name.name == "text" {
+            return Ok(call);
+        }
+        Ok(ExprKind::Cast { value: self.alloc(Expr { kind: call, offset }), to: self.alloc(to) })
     }
 
     pub(super) fn normal_form(&mut self) -> Result<Expr<'a>> {

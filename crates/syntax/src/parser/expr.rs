@@ -254,7 +254,10 @@ impl<'a> Parser<'a> {
                 let test = self.json_test(*value);
                 Ok(self.negate_if(negated, test, offset))
             }
-            Some(DOCUMENT) => Err(self.unsupported("IS DOCUMENT")),
+            Some(DOCUMENT) => {
+                self.advance();
+                Ok(self.negate_if(negated, self.builtin_call("xml_is_document", &[*value], offset), offset))
+            }
             Some(NORMALIZED | NFC | NFD | NFKC | NFKD) => {
                 let mut args = vec![*value];
                 if !self.at(NORMALIZED) {
