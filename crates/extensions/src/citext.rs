@@ -20,6 +20,10 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "citext" cast Assignment (text: BPCHAR) -> CITEXT { types::string::unpadded(text) }
     immutable "citext" cast Assignment (b: BOOL) -> CITEXT { b.to_string() }
     immutable "citext" cast Assignment (address: INET) -> CITEXT { address.to_full_string() }
+    immutable "citext_pattern_lt" operator "~<~" (a: CITEXT, b: CITEXT) -> BOOL { pattern_order(a, b).is_lt() }
+    immutable "citext_pattern_le" operator "~<=~" (a: CITEXT, b: CITEXT) -> BOOL { pattern_order(a, b).is_le() }
+    immutable "citext_pattern_ge" operator "~>=~" (a: CITEXT, b: CITEXT) -> BOOL { pattern_order(a, b).is_ge() }
+    immutable "citext_pattern_gt" operator "~>~" (a: CITEXT, b: CITEXT) -> BOOL { pattern_order(a, b).is_gt() }
     immutable "strpos" [call] (text: CITEXT, part: CITEXT) -> INT4 {
         let (text, part) = (call_text_function(call, "lower", &[text], None)?, call_text_function(call, "lower", &[part], None)?);
         call_text_function(call, "strpos", &[text.as_str(), part.as_str()], None)?
@@ -52,6 +56,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         rows(&mut call, &[&string.into(), &pattern.into(), &format!("i{flags}").into()])?
     }
 };
+
+/// By code point, whatever the collation.
+fn pattern_order(a: &str, b: &str) -> std::cmp::Ordering {
+    let rules = types::DefaultCollation::current();
+    rules.lower(a).cmp(&rules.lower(b))
+}
 
 fn text_function(name: &str, count: usize) -> &'static Function {
     let takes_texts =

@@ -15,7 +15,8 @@ const LIKE: [(&str, &str, &str); 4] = [
 pub(crate) fn all() -> Vec<Function> {
     let declared = || crate::TABLES.iter().copied().flatten().copied().flatten();
     let original = |name: &str| declared().find(|function| function.name == name).expect("it is declared");
-    let of_name = |name, operator, model| Function { name, operator, args: &[Type::NAME, Type::TEXT], ..*original(model) };
+    let of_name =
+        |name, operator, model| Function { name, operator, args: &[Type::NAME, Type::TEXT], ..*original(model) };
     let mut aliases = Vec::from_iter(LIKE.map(|(name, symbol, model)| of_name(name, Some(symbol), model)));
     for (name, for_text, for_bytes) in [("like", "textlike", "bytealike"), ("notlike", "textnlike", "byteanlike")] {
         aliases.push(of_name(name, None, for_text));

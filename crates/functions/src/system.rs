@@ -143,8 +143,14 @@ fn setting(name: &str, env: &dyn Env) -> Result<String> {
 
 fn find(kind: ObjectKind, name: &str, env: &dyn Env) -> Result<Option<Oid>> {
     use SqlState as S;
-    const MISSING: [SqlState; 6] =
-        [S::INVALID_NAME, S::UNDEFINED_TABLE, S::UNDEFINED_OBJECT, S::UNDEFINED_FUNCTION, S::AMBIGUOUS_FUNCTION, S::INVALID_SCHEMA_NAME];
+    const MISSING: [SqlState; 6] = [
+        S::INVALID_NAME,
+        S::UNDEFINED_TABLE,
+        S::UNDEFINED_OBJECT,
+        S::UNDEFINED_FUNCTION,
+        S::AMBIGUOUS_FUNCTION,
+        S::INVALID_SCHEMA_NAME,
+    ];
     match env.object_oid(kind, name) {
         Err(error) if MISSING.contains(&error.code) => Ok(None),
         found => found.map(Some),

@@ -183,7 +183,8 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         AvailableExtension::ALL.iter().flat_map(|it| it.types.iter().map(|&ty| (&pg_type::PG_TYPE, ty, Some(it.oid)))),
     );
     all.extend(OperatorClass::all().iter().filter(|it| it.extension.is_some()).flat_map(|it| {
-        [&crate::operator_classes::PG_OPCLASS, &crate::operator_classes::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
+        [&crate::operator_classes::PG_OPCLASS, &crate::operator_classes::PG_OPFAMILY]
+            .map(|table| (table, it.oid, it.extension))
     }));
     all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
     if let Key::Oid("objid", wanted) = key {

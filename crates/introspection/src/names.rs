@@ -124,9 +124,15 @@ impl Names {
         if matches!(kind, ObjectKind::Function | ObjectKind::Operator) {
             return Ok((text, None));
         }
-        let (name, rest) = text.split_once('(').ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"))?;
-        let list = rest.trim_end().strip_suffix(')').ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a right parenthesis"))?;
-        let types = split_list(list).filter(|ty| !ty.eq_ignore_ascii_case("none")).map(|ty| self.find_type(ty).map(|ty| ty.oid));
+        let (name, rest) =
+            text.split_once('(').ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a left parenthesis"))?;
+        let list = rest
+            .trim_end()
+            .strip_suffix(')')
+            .ok_or_else(|| error!(INVALID_TEXT_REPRESENTATION, "expected a right parenthesis"))?;
+        let types = split_list(list)
+            .filter(|ty| !ty.eq_ignore_ascii_case("none"))
+            .map(|ty| self.find_type(ty).map(|ty| ty.oid));
         Ok((name, Some(types.collect::<Result<_>>()?)))
     }
 
@@ -225,7 +231,8 @@ impl Names {
 
     /// An object's name, always with its schema.
     pub fn qualified(&self, object: &Object) -> String {
-        let schema = if let Object::Routine(it) = object { listing::schema_of(&self.catalog, it) } else { object.schema() };
+        let schema =
+            if let Object::Routine(it) = object { listing::schema_of(&self.catalog, it) } else { object.schema() };
         self.spelled(false, schema.unwrap_or_default(), object.name())
     }
 

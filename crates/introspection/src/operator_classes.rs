@@ -27,7 +27,8 @@ virtual_table! {
 
 /// Each family once, with its index method and its schema.
 fn families(catalog: &Catalog) -> Vec<(Family, Oid, Oid)> {
-    let mut all = Vec::from_iter(classes(catalog).map(|(class, schema)| (family_of(class), class.method.oid(), schema)));
+    let mut all =
+        Vec::from_iter(classes(catalog).map(|(class, schema)| (family_of(class), class.method.oid(), schema)));
     all.sort_by_key(|it| it.0.oid);
     all.dedup_by_key(|it| it.0.oid);
     all

@@ -29,7 +29,12 @@ pub fn operator_oid(symbol: &str, left: Type, right: Type) -> Oid {
         .filter(|it| it.symbol == symbol && matches!(*it.function.args, [a, b] if fits(a, left) && fits(b, right)));
     let distance = |it: &&BuiltinOperator| {
         let args = it.function.args;
-        (args[0].oid != left.base().oid, args[1].oid != right.base().oid, args[0].def().is_polymorphic(), !args[0].def().preferred)
+        (
+            args[0].oid != left.base().oid,
+            args[1].oid != right.base().oid,
+            args[0].def().is_polymorphic(),
+            !args[0].def().preferred,
+        )
     };
     all.min_by_key(distance).map_or(NO_OID, |it| it.oid)
 }
@@ -64,7 +69,15 @@ fn casts(catalog: &Catalog) -> impl Iterator<Item = listing::ListedCast> {
             CastMethod::ViaText => (NO_OID, b'i'),
         };
         let catalog::Cast { oid, source, target, context, .. } = **cast;
-        Some(listing::ListedCast { oid, source, target, extension: None, routine, context: b"iae"[context as usize], method })
+        Some(listing::ListedCast {
+            oid,
+            source,
+            target,
+            extension: None,
+            routine,
+            context: b"iae"[context as usize],
+            method,
+        })
     });
     builtin.chain(own)
 }

@@ -17,7 +17,7 @@ fn scalar_of(def: &TypeDef) -> &TypeDef {
 }
 
 pub fn is_by_value(def: &TypeDef) -> bool {
-    matches!(def.len, 1 | 2 | 4 | 8)
+    matches!(def.len, 1 | 2 | 4 | 8) && def.base().oid != oid::MACADDR8
 }
 
 pub fn alignment(def: &TypeDef) -> u8 {

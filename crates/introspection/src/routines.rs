@@ -23,7 +23,9 @@ pub fn routines<'a>(catalog: &'a Catalog, key: Key<'a>) -> Vec<&'a Routine> {
     };
     let own = |schema: Oid| catalog.objects_in(NameSpace::Routines(schema)).filter_map(|it| routine(catalog, it.oid()));
     let mut found: Vec<_> = match key {
-        Key::All => listing::routines().iter().map(builtin).chain(catalog.schemas().flat_map(|it| own(it.oid))).collect(),
+        Key::All => {
+            listing::routines().iter().map(builtin).chain(catalog.schemas().flat_map(|it| own(it.oid))).collect()
+        }
         Key::Oid(_, oid) => Vec::from_iter(routine(catalog, oid)),
         Key::Name(name) => {
             let own =
@@ -63,7 +65,9 @@ pub fn source(routine: &Routine) -> &str {
     match &routine.body {
         RoutineBody::Text(text) | RoutineBody::Procedural(text) => text,
         RoutineBody::Standard(_) => "",
-        RoutineBody::Builtin { .. } if kind(routine) != b'a' => listing::routine(routine.oid).map_or("", |it| it.symbol),
+        RoutineBody::Builtin { .. } if kind(routine) != b'a' => {
+            listing::routine(routine.oid).map_or("", |it| it.symbol)
+        }
         RoutineBody::Builtin { .. } | RoutineBody::Aggregate(_) => "aggregate_dummy",
     }
 }

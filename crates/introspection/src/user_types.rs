@@ -51,7 +51,11 @@ fn ranges(catalog: &Catalog) -> impl Iterator<Item = (Type, Type)> {
 
 /// A routine of a built-in range, which is named after it.
 fn support(range: Type, suffix: &str) -> base::Oid {
-    if range.def().is_builtin() { crate::routines::builtin_oid(&format!("{}_{suffix}", range.def().name)) } else { NO_OID }
+    if range.def().is_builtin() {
+        crate::routines::builtin_oid(&format!("{}_{suffix}", range.def().name))
+    } else {
+        NO_OID
+    }
 }
 
 virtual_table! {

@@ -48,9 +48,14 @@ impl Derivations {
                 ty.oid == oid::CSTRING || !matches!(ty.def().category, TypeCategory::Pseudo | TypeCategory::Unknown)
             };
             let can_be_passed = |ty: &Type| has_values(ty) || ty.def().is_polymorphic() || ty.oid == oid::RECORD;
-            let volatility = [functions::Volatility::Immutable, functions::Volatility::Stable][(facts.volatility() as usize).min(1)];
+            let volatility =
+                [functions::Volatility::Immutable, functions::Volatility::Stable][(facts.volatility() as usize).min(1)];
             let function = || Function::plain(name, args.to_vec().leak(), result, Body::Scalar(body));
-            return (has_values(&result) && args.iter().all(can_be_passed)).then(|| Function { volatility, extension, ..function() });
+            return (has_values(&result) && args.iter().all(can_be_passed)).then(|| Function {
+                volatility,
+                extension,
+                ..function()
+            });
         }
         let original = self.of_operators.get(&facts.oid).or(self.of_symbols.get(&(facts.symbol, facts.arguments)))?;
         (original.result == result).then_some(Function { name, extension, operator: None, cast: None, ..**original })

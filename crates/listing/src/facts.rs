@@ -94,20 +94,22 @@ impl RoutineFacts {
 
 /// In the order of their names.
 pub(crate) static ROUTINES: LazyLock<Vec<RoutineFacts>> = LazyLock::new(|| {
-    let read = |[number, name, arguments, result, flags, symbol, argument_names, defaults, extension, grantees]: [&'static str; 10]| {
-        RoutineFacts {
-            oid: oid(number),
-            name,
-            arguments,
-            result,
-            flags,
-            symbol: if symbol.is_empty() { name } else { symbol },
-            argument_names,
-            defaults: defaults.parse().unwrap_or(0),
-            extension: AvailableExtension::ALL.iter().find(|it| it.name == extension).map(|it| it.oid),
-            grantees,
-        }
-    };
+    let read =
+        |[number, name, arguments, result, flags, symbol, argument_names, defaults, extension, grantees]: [&'static str;
+             10]| {
+            RoutineFacts {
+                oid: oid(number),
+                name,
+                arguments,
+                result,
+                flags,
+                symbol: if symbol.is_empty() { name } else { symbol },
+                argument_names,
+                defaults: defaults.parse().unwrap_or(0),
+                extension: AvailableExtension::ALL.iter().find(|it| it.name == extension).map(|it| it.oid),
+                grantees,
+            }
+        };
     let all = Vec::from_iter(lines("routine").map(read));
     debug_assert!(all.is_sorted_by_key(|it| it.name));
     all

@@ -19,7 +19,7 @@ mod type_routines;
 
 pub use facts::{AggregateFacts, aggregate};
 pub use indexing::{Family, Strategy, Support, family_of, strategies, supports};
-pub use operators::{ListedCast, BuiltinOperator, casts, operator, operators};
+pub use operators::{BuiltinOperator, ListedCast, casts, operator, operators};
 pub use routines::{
     BuiltinRoutine, derived_functions, functions, is_unsupported, require_execute, routine, routine_of, routines,
     routines_named, schema_of,

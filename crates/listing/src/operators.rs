@@ -33,7 +33,8 @@ pub(crate) fn declaration(symbol: &str, args: &[Type]) -> Option<&'static Functi
 pub fn operators() -> &'static [BuiltinOperator] {
     static ALL: LazyLock<Vec<BuiltinOperator>> = LazyLock::new(|| {
         let read = |[number, symbol, arguments, numbers, flags]: [&'static str; 5]| {
-            let (function, [routine, commutator, negator]) = (declaration(symbol, &types_named(arguments)?)?, oids(numbers));
+            let (function, [routine, commutator, negator]) =
+                (declaration(symbol, &types_named(arguments)?)?, oids(numbers));
             let (routine, merges, hashes) = (if_listed(routine), flags.contains('M'), flags.contains('H'));
             Some(BuiltinOperator { oid: oid(number), symbol, function, routine, commutator, negator, merges, hashes })
         };

@@ -43,10 +43,12 @@ struct Listing {
 }
 
 static LISTING: LazyLock<Listing> = LazyLock::new(|| {
-    let signature = |facts: &'static RoutineFacts| Some((facts, types_named(facts.arguments)?, type_named(facts.result)?));
+    let signature =
+        |facts: &'static RoutineFacts| Some((facts, types_named(facts.arguments)?, type_named(facts.result)?));
     let known = Vec::from_iter(facts::ROUTINES.iter().filter_map(signature));
     let declared = Vec::from_iter(known.iter().map(|(facts, args, _)| declaration(facts, args)));
-    let derivations = Derivations::new(known.iter().zip(&declared).filter_map(|(it, &function)| Some((it.0, function?))));
+    let derivations =
+        Derivations::new(known.iter().zip(&declared).filter_map(|(it, &function)| Some((it.0, function?))));
     let (mut routines, mut derived) = (Vec::new(), HashMap::<_, Vec<_>>::new());
     for ((facts, args, result), mut function) in known.into_iter().zip(declared.iter().copied()) {
         if functions::functions(facts.name).is_empty()
@@ -57,7 +59,8 @@ static LISTING: LazyLock<Listing> = LazyLock::new(|| {
             function = Some(made);
         }
         // A call such as `int8(1)` is read as a cast.
-        let is_cast = facts.name == facts.result && matches!(args[..], [from] if functions::cast(from, result).is_some());
+        let is_cast =
+            facts.name == facts.result && matches!(args[..], [from] if functions::cast(from, result).is_some());
         if function.is_some() || is_cast || facts.is_support() || derivations.serves_type(facts.oid) {
             let routine = Arc::new(from_facts(facts, &args, result, function));
             routines.push(BuiltinRoutine { routine, function, symbol: facts.symbol });
@@ -108,14 +111,20 @@ fn from_declaration(oid: Oid, function: &Function, count: usize, defaults: usize
             default: text.map(|text| Sql { text, ..Sql::default() }.into()),
         }
     };
-    let output = |it: &types::Field| Parameter { name: it.name.to_owned(), mode: ParameterMode::Out, ty: it.ty, default: None };
+    let output =
+        |it: &types::Field| Parameter { name: it.name.to_owned(), mode: ParameterMode::Out, ty: it.ty, default: None };
     Routine {
         oid,
         schema: if function.name.starts_with("_pg_") { oids::INFORMATION_SCHEMA } else { oids::PG_CATALOG },
         name: function.name.to_owned(),
         owner: oids::BOOTSTRAP_ROLE,
         acl: None,
-        parameters: function.args[..count].iter().enumerate().map(input).chain(function.outputs.iter().map(output)).collect(),
+        parameters: function.args[..count]
+            .iter()
+            .enumerate()
+            .map(input)
+            .chain(function.outputs.iter().map(output))
+            .collect(),
         result: function.result,
         returns_set: matches!(function.body, Body::Set(_)),
         is_procedure: false,
@@ -196,6 +205,8 @@ pub fn schema_of(catalog: &Catalog, routine: &Routine) -> Option<Oid> {
 /// Every overload of a function, whether it is declared or derived.
 pub fn functions(name: &str) -> &'static [&'static Function] {
     match functions::functions(name) {
+        // The name of a user's function is no reason to build the listing.
+        [] if named(&facts::ROUTINES, name, |it| it.name).is_empty() => &[],
         [] => LISTING.derived.get(name).map_or(&[], Vec::as_slice),
         declared => declared,
     }
@@ -207,7 +218,12 @@ pub fn derived_functions() -> impl Iterator<Item = &'static Function> {
 
 /// Whether PostgreSQL has a function of this name that cannot be called here, and that `count` arguments would suit.
 /// `accepts` judges the argument at a position, for a type that is `None` if it does not exist here.
-pub fn is_unsupported(catalog: &Catalog, name: &str, count: usize, accepts: impl Fn(usize, Option<Type>) -> bool) -> bool {
+pub fn is_unsupported(
+    catalog: &Catalog,
+    name: &str,
+    count: usize,
+    accepts: impl Fn(usize, Option<Type>) -> bool,
+) -> bool {
     named(&facts::ROUTINES, name, |it| it.name).iter().any(|facts| {
         let types = Vec::from_iter(facts.arguments.split_ascii_whitespace().map(type_named));
         catalog.extension_schema(facts.extension).is_some()

@@ -28,7 +28,8 @@ pub(crate) static BUILTIN: LazyLock<HashMap<Oid, TypeFacts>> = LazyLock::new(|| 
     let read = |[name, layout, routines]: [&str; 3]| {
         let [input, output, receive, send, typmod_input, typmod_output, subscript] = oids(routines);
         let (alignment, storage) = (layout.as_bytes()[0], layout.as_bytes()[1]);
-        let facts = TypeFacts { alignment, storage, input, output, receive, send, typmod_input, typmod_output, subscript };
+        let facts =
+            TypeFacts { alignment, storage, input, output, receive, send, typmod_input, typmod_output, subscript };
         Some((type_named(name)?.oid, facts))
     };
     lines("type").filter_map(read).collect()

@@ -258,7 +258,7 @@ settings! {
     WorkMem "work_mem" Session = AUTOMATIC, int(64, MAX, BYTES_KB), "The memory that a sort or a hash table may use.";
     WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
         "How many threads serve clients; zero is one for each core.";
-    XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Whether text that is read as xml must be a document.";
+    XmlOption "xmloption" Session = "content", one_of(&["content", "document"]), "Has no effect.";
     ZeroDamagedPages "zero_damaged_pages" Privileged = "off", BOOL,
         "Whether a scan of a table leaves out the rows of a damaged page, with a warning.";
     // For the planner, the buffers and the vacuum of PostgreSQL. Applications and scripts set them.

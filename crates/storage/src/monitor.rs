@@ -68,7 +68,12 @@ impl Engine {
     pub fn control(&self) -> ControlInfo {
         let control = self.0.control.lock();
         let oldest_open_xid = control.open_txns.keys().next().copied();
-        ControlInfo { redo: control.redo, next_xid: control.next_xid, oldest_open_xid, segment_bytes: control.segment_bytes }
+        ControlInfo {
+            redo: control.redo,
+            next_xid: control.next_xid,
+            oldest_open_xid,
+            segment_bytes: control.segment_bytes,
+        }
     }
 
     /// A tree's file, relative to the data directory if it lies there.

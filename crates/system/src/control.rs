@@ -132,5 +132,6 @@ fn not_in_recovery() -> Result<Value> {
 }
 
 fn no_commit_timestamps() -> Error {
-    error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "could not get commit timestamp data").detail("The times of commits are not kept.")
+    error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "could not get commit timestamp data")
+        .detail("The times of commits are not kept.")
 }

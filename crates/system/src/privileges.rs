@@ -172,7 +172,8 @@ fn inquire(call: &mut Call<dyn CatalogAccess>, args: &[&Value]) -> Result<Value>
     let suffices = |held: (Privileges, Privileges)| held.0.overlaps(plain) || held.1.overlaps(options);
     let builtin = (kind == Securable::Routine).then(|| listing::routine(oid)).flatten();
     let builtin = builtin.map(|it| Object::Routine(Arc::clone(&it.routine)));
-    let found = if kind == Securable::Type { catalog.containing_object(oid) } else { catalog.object(oid).or(builtin.as_ref()) };
+    let found =
+        if kind == Securable::Type { catalog.containing_object(oid) } else { catalog.object(oid).or(builtin.as_ref()) };
     let (found, whole) = match found {
         Some(found) if kind == Securable::Sequence && found.securable() != Some(kind) => {
             bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", found.name())

@@ -1,8 +1,8 @@
 //! Where relations are kept, how large they are, and warming them.
 
 use base::{Oid, Result, Severity, bail, error};
-use catalog::{Catalog, Object};
 use catalog::TransactionAccess;
+use catalog::{Catalog, Object};
 use functions::{Call, Hosted, builtins};
 use storage::{LockMode, PAGE_BYTES, Tree, Warming};
 use types::Value;
@@ -63,13 +63,9 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
         host.txn().engine().tablespaces().get(&oid).map_or_else(String::new, |path| path.display().to_string())
     }
 
-    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?) -> INT8 { prewarm(call, args)? }
-    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?) -> INT8 { prewarm(call, args)? }
-    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?) -> INT8 { prewarm(call, args)? }
-    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?, _first: INT8?) -> INT8 {
-        prewarm(call, args)?
-    }
-    volatile "pg_prewarm" [call, args] (_oid: REGCLASS?, _mode: TEXT?, _fork: TEXT?, _first: INT8?, _last: INT8?) -> INT8 {
+    volatile "pg_prewarm" [call, args] (
+        _oid: REGCLASS?, _mode: TEXT? = "'buffer'", _fork: TEXT? = "'main'", _first: INT8? = "NULL", _last: INT8? = "NULL"
+    ) -> INT8 {
         prewarm(call, args)?
     }
 };

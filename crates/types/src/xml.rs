@@ -58,7 +58,9 @@ pub fn check(text: &str, form: Form) -> Result<()> {
 
 pub fn is_well_formed(text: &str, form: Form) -> Result<bool> {
     match check(text, form) {
-        Err(error) if [SqlState::INVALID_XML_DOCUMENT, SqlState::INVALID_XML_CONTENT].contains(&error.code) => Ok(false),
+        Err(error) if [SqlState::INVALID_XML_DOCUMENT, SqlState::INVALID_XML_CONTENT].contains(&error.code) => {
+            Ok(false)
+        }
         outcome => outcome.map(|()| true),
     }
 }
@@ -90,7 +92,9 @@ struct Checker<'a> {
 impl<'a> Checker<'a> {
     fn accept(&mut self, token: Token<'a>) -> Result<(), String> {
         match token {
-            Token::DtdStart { external_id, .. } | Token::EmptyDtd { external_id, .. } => self.external_dtd = external_id,
+            Token::DtdStart { external_id, .. } | Token::EmptyDtd { external_id, .. } => {
+                self.external_dtd = external_id
+            }
             Token::EntityDeclaration { name, .. } => _ = self.entities.insert(name.as_str()),
             Token::ProcessingInstruction { target, .. } if target.eq_ignore_ascii_case("xml") => {
                 return Err("an XML declaration may stand only at the start".to_owned());
@@ -163,9 +167,12 @@ fn declaration(text: &str) -> Option<Declaration<'_>> {
 fn output(text: &str, out: &mut Vec<u8>) {
     let rest = match declaration(text) {
         None => text,
-        Some(Declaration { version: "1.0", standalone: None, end }) => text[end..].strip_prefix('\n').unwrap_or(&text[end..]),
+        Some(Declaration { version: "1.0", standalone: None, end }) => {
+            text[end..].strip_prefix('\n').unwrap_or(&text[end..])
+        }
         Some(Declaration { version, standalone, end }) => {
-            let standalone = standalone.map_or("", |yes| if yes { " standalone=\"yes\"" } else { " standalone=\"no\"" });
+            let standalone =
+                standalone.map_or("", |yes| if yes { " standalone=\"yes\"" } else { " standalone=\"no\"" });
             crate::scalar::print_fmt(format_args!("<?xml version=\"{version}\"{standalone}?>"), out);
             &text[end..]
         }

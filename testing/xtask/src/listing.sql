@@ -1,4 +1,5 @@
--- The lines of crates/listing/src/postgresql.tsv, whose fields crates/listing/src/facts.rs describes. $1 is the list of extensions.
+-- The lines of crates/listing/src/postgresql.tsv, whose fields crates/listing/src/facts.rs describes.
+-- The parameter is the list of extensions.
 WITH member AS (
     SELECT objid, extname, array_position($1, extname::text) AS rank
     FROM pg_depend JOIN pg_extension e ON e.oid = refobjid WHERE deptype = 'e' AND extname <> 'plpgsql'
@@ -19,6 +20,7 @@ WITH member AS (
     UNION ALL VALUES (0::oid, 0::int8)
 ), support (oid) AS (
     SELECT unnest(ARRAY[typreceive, typsubscript])::oid FROM pg_type
+    UNION SELECT 'enum_recv'::regproc
     UNION SELECT amhandler FROM pg_am
     UNION SELECT unnest(ARRAY[lanplcallfoid, laninline]) FROM pg_language
     UNION SELECT unnest(ARRAY[aggtransfn, aggfinalfn]) FROM pg_aggregate

@@ -210,7 +210,9 @@ impl Binder<'_> {
                 let array = self.array(items, to.base().element(), value.offset)?;
                 let as_vector = [functions::AS_OIDVECTOR, functions::AS_INT2VECTOR];
                 let expr = match as_vector.into_iter().find(|cast| cast.result == to.base()) {
-                    Some(cast) => call(cast, vec![array], cast.result).written_as(ir::source_form::Notation::ExplicitCast),
+                    Some(cast) => {
+                        call(cast, vec![array], cast.result).written_as(ir::source_form::Notation::ExplicitCast)
+                    }
                     None => array,
                 };
                 Operand { expr, offset: value.offset }

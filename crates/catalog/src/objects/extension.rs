@@ -75,7 +75,8 @@ impl AvailableExtension {
     pub fn named(name: &str) -> base::Result<&'static AvailableExtension> {
         AvailableExtension::ALL.iter().find(|it| it.name == name).ok_or_else(|| {
             let names = Vec::from_iter(AvailableExtension::ALL.iter().map(|it| it.name)).join(", ");
-            base::error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available").hint(format!("These are built in: {names}."))
+            base::error!(FEATURE_NOT_SUPPORTED, "extension \"{name}\" is not available")
+                .hint(format!("These are built in: {names}."))
         })
     }
 

@@ -52,7 +52,8 @@ const OTHERS: &[(&[IndexMethod], &str, Type, bool)] = &[
 ];
 
 /// Those of [`OTHERS`] whose OIDs for B-trees are fixed.
-const FIXED_OIDS: [(&str, u32); 3] = [("text_pattern_ops", 4217), ("varchar_pattern_ops", 4218), ("bpchar_pattern_ops", 4219)];
+const FIXED_OIDS: [(&str, u32); 3] =
+    [("text_pattern_ops", 4217), ("varchar_pattern_ops", 4218), ("bpchar_pattern_ops", 4219)];
 
 /// The classes that come with extensions: the extension, and then the fields of [`OTHERS`].
 #[rustfmt::skip]

@@ -42,7 +42,11 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::Schema(_) => ObjectKind::Schema,
         Object::UserCollation(_) => ObjectKind::Collation,
         Object::Database(_) => ObjectKind::Database,
-        Object::Routine(routine) if routine.is_aggregate() || (routine.is_builtin() && crate::routine::builtin::is_aggregate(routine)) => ObjectKind::Aggregate,
+        Object::Routine(routine)
+            if routine.is_aggregate() || (routine.is_builtin() && crate::routine::builtin::is_aggregate(routine)) =>
+        {
+            ObjectKind::Aggregate
+        }
         Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
         Object::Routine(_) => ObjectKind::Function,
         Object::Role(_) => ObjectKind::Role,

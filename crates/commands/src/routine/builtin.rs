@@ -31,7 +31,8 @@ pub fn store_copy(host: &mut dyn TransactionAccess, oid: Oid) -> Result<()> {
 /// An immutable builtin must run as it is, since indexes call it with no session.
 pub fn require_effective(altered: &Routine) -> Result<()> {
     let Some(BuiltinRoutine { routine: original, function, .. }) = listing::routine(altered.oid) else { return Ok(()) };
-    let is_plain = function.is_some_and(|it| matches!(it.body, Body::Scalar(_) | Body::Set(_)) && it.operator.is_none());
+    let is_plain =
+        function.is_some_and(|it| matches!(it.body, Body::Scalar(_) | Body::Set(_)) && it.operator.is_none());
     let may_differ = is_plain && original.volatility != Volatility::Immutable && altered.strict == original.strict;
     if may_differ || altered.runs_like(original) {
         return Ok(());

@@ -257,7 +257,14 @@ fn run_function(cx: &mut Context, call: Upcall, args: &[&Value], receive: Receiv
 }
 
 /// Runs a builtin that ALTER FUNCTION has changed.
-fn run_builtin(cx: &mut Context, oid: Oid, arg_types: &[Type], result_type: Type, args: &[&Value], receive: Receiver) -> Result<()> {
+fn run_builtin(
+    cx: &mut Context,
+    oid: Oid,
+    arg_types: &[Type],
+    result_type: Type,
+    args: &[&Value],
+    receive: Receiver,
+) -> Result<()> {
     let function = listing::routine(oid).and_then(|it| it.function).expect("the binder has found it");
     let mut call = functions::Call { env: cx as &mut dyn Env, function, arg_types, result_type };
     match function.body {
@@ -274,7 +281,9 @@ impl CompiledRoutine {
         let is_input = |position: usize| routine.arguments().nth(position).is_some_and(|it| it.mode.is_input());
         cx.within(routine, &mut |cx| {
             match (&*code, &routine.body) {
-                (_, RoutineBody::Builtin { .. }) => return run_builtin(cx, routine.oid, arg_types, *result_type, args, receive),
+                (_, RoutineBody::Builtin { .. }) => {
+                    return run_builtin(cx, routine.oid, arg_types, *result_type, args, receive);
+                }
                 (Code::None, RoutineBody::Procedural(_)) => {
                     *code = Code::Procedural(plpgsql::Function::new(cx, routine, arg_types, *result_type)?.into());
                 }

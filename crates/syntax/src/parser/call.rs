@@ -198,9 +198,7 @@ impl<'a> Parser<'a> {
             {
                 self.json_function(keyword)?
             }
-            XMLCONCAT | XMLELEMENT | XMLEXISTS | XMLFOREST | XMLPI | XMLROOT | XMLTABLE
-                if self.next_is_char(b'(') =>
-            {
+            XMLCONCAT | XMLELEMENT | XMLEXISTS | XMLFOREST | XMLPI | XMLROOT | XMLTABLE if self.next_is_char(b'(') => {
                 return Err(self.unsupported(format_args!("{keyword:?}()")));
             }
             _ if self.at_session_value() => {
