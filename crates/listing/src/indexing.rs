@@ -21,11 +21,15 @@ pub struct Family {
 /// A class whose family has no fixed OID gives the family its own.
 pub fn family_of(class: &'static OperatorClass) -> Family {
     const FIRST_UNFIXED: Oid = Oid(10_000);
-    static KNOWN: LazyLock<HashMap<(Oid, &str), (Oid, &str)>> = LazyLock::new(|| {
-        lines("class").map(|[method, class, family, name]| ((oid(method), class), (oid(family), name))).collect()
+    static KNOWN: LazyLock<HashMap<(Oid, &str), Family>> = LazyLock::new(|| {
+        let read = |[method, class, family, name]: [&'static str; 4]| {
+            ((oid(method), class), Family { oid: oid(family), name, number: oid(family) })
+        };
+        lines("class").map(read).collect()
     });
     match KNOWN.get(&(class.method.oid(), &*class.name)) {
-        Some(&(number, name)) => Family { oid: if number < FIRST_UNFIXED { number } else { class.oid }, name, number },
+        Some(&family) if family.oid < FIRST_UNFIXED => family,
+        Some(&family) => Family { oid: class.oid, ..family },
         None => Family { oid: class.oid, name: &class.name, number: Oid(0) },
     }
 }
