@@ -6,10 +6,12 @@
 //! A *normal* dependency blocks a DROP unless that says CASCADE, and an *automatic* one is dropped silently. If an index and
 //! a view both use `t.a`, then `ALTER TABLE t DROP a` would take the index along, but fails because of the view.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::Oid;
 use types::Type;
+use types::search::{UNACCENT_DICTIONARY, UNACCENT_TEMPLATE};
 
 use crate::{
     AvailableExtension, Catalog, Constraint, ConstraintKind, KeyValue, Object, OperatorClass, RelationKind,
@@ -195,6 +197,17 @@ impl Object {
             | Object::Schema(_)
             | Object::UserCollation(_)
             | Object::Extension(_) => {}
+            Object::SearchConfiguration(configuration) => {
+                for &dictionary in BTreeSet::from_iter(configuration.mappings.iter().flatten()) {
+                    let on = if dictionary == UNACCENT_DICTIONARY { AvailableExtension::UNACCENT } else { dictionary };
+                    collector.add(ObjectPart::Whole, Address::whole(on), false);
+                }
+            }
+            Object::SearchDictionary(dictionary) => {
+                if dictionary.definition.template == UNACCENT_TEMPLATE {
+                    collector.add(ObjectPart::Whole, Address::whole(AvailableExtension::UNACCENT), false);
+                }
+            }
             Object::DefaultGrants(defaults) => {
                 if let Some(schema) = defaults.schema {
                     collector.add(ObjectPart::Whole, Address::whole(schema), true);

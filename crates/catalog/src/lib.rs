@@ -45,6 +45,7 @@ pub use objects::relation::{
 };
 pub use objects::role::{Membership, PUBLIC, Role};
 pub use objects::routine::{Aggregate, Hints, Parameter, ParameterMode, Routine, RoutineBody, Volatility};
+pub use objects::text_search::{SearchConfiguration, SearchDictionary};
 pub use objects::trigger::{Event, Timing, Trigger, TriggerEnabled};
 pub use objects::user_type::{Domain, Label, Multirange, UserType, UserTypeKind};
 pub use objects::virtual_table::{VirtualScan, VirtualTable};

@@ -188,7 +188,7 @@ macro_rules! owned {
         }
     };
 }
-owned!(Table, Routine, UserType, Schema, Database, Tablespace; UserCollation, Statistics, Extension);
+owned!(Table, Routine, UserType, Schema, Database, Tablespace; UserCollation, Statistics, Extension, SearchConfiguration, SearchDictionary);
 
 impl Object {
     pub fn securable(&self) -> Option<Securable> {
@@ -244,6 +244,8 @@ impl Object {
             Object::UserType(_) => "type",
             Object::Schema(_) => "schema",
             Object::UserCollation(_) => "collation",
+            Object::SearchConfiguration(_) => "text search configuration",
+            Object::SearchDictionary(_) => "text search dictionary",
             Object::Database(_) => "database",
             Object::Role(_) => "role",
             Object::Tablespace(_) => "tablespace",

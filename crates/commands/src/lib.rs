@@ -79,6 +79,8 @@ pub fn run(host: &mut dyn Host, command: &Command) -> Result<Option<u64>> {
         Command::CreateCollation { ref name, if_not_exists, source } => {
             collation::create(host, name, if_not_exists, source)
         }
+        Command::RefreshCollationVersion(ref object) => collation::refresh_version(host, object),
+        Command::TextSearch { ref object, action } => object::text_search::run(host, object, action),
         Command::CreateDatabase { name, options } => database::create(host, name, options),
         Command::AlterDatabase { name, options, setting } => database::alter(host, name, options, setting),
         Command::DropDatabase { name, if_exists, force } => database::drop(host, name, if_exists, force),

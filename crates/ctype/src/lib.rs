@@ -114,6 +114,8 @@ impl Ctype {
         for c in text.chars() {
             match (self, c) {
                 (_, 'ı') | (Ctype::Simple, 'İ') => folded.push(c),
+                // Cherokee had its capitals first, and so folds to them.
+                (_, 'Ꭰ'..='ᏽ' | 'ꭰ'..='ꮿ') => folded.push(self.upper_char(c)),
                 (Ctype::Full, _) => {
                     folded.extend(c.to_lowercase().flat_map(char::to_uppercase).flat_map(char::to_lowercase));
                 }

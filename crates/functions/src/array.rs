@@ -133,12 +133,12 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         let shown = |item| if Value::is_null(item) { (types::Type::TEXT.def(), args[2]) } else { (array.element, item) };
         crate::string::join(array.items.iter().map(shown), delimiter, call.env)?
     }
-    immutable "string_to_array" (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT_ARRAY {
-        let items = split(text.unwrap_or_default(), delimiter, null_string)?;
+    immutable "string_to_array" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT_ARRAY {
+        let items = split(call, text.unwrap_or_default(), delimiter, null_string)?;
         text.map(|_| Array::new(types::Type::TEXT.def(), items))
     }
-    immutable "string_to_table" (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT rows {
-        split(text.unwrap_or_default(), delimiter, null_string)?.into_iter().map(Ok)
+    immutable "string_to_table" [call] (text: TEXT?, delimiter: TEXT?, null_string: TEXT? = "NULL") -> TEXT rows {
+        split(call, text.unwrap_or_default(), delimiter, null_string)?.into_iter().map(Ok)
     }
     immutable "unnest" [_call, args] (array: ANYARRAY) -> ANYELEMENT rows {
         let shared = args[0].clone();
@@ -198,16 +198,21 @@ fn sort_interruptibly<T: Copy>(items: &mut [T], compare: impl Fn(&T, &T) -> Orde
 }
 
 /// Splits a text at a delimiter, or into characters if there is none.
-fn split(text: &str, delimiter: Option<&str>, null_string: Option<&str>) -> Result<Vec<Value>> {
+fn split(call: &Call, text: &str, delimiter: Option<&str>, null_string: Option<&str>) -> Result<Vec<Value>> {
+    let loose = crate::loose_search::loose_collation(call)?;
     let mut items = Vec::with_capacity((text.len() / 6).min(1024));
     let add = |item: &str| {
         runtime::yield_point()?;
-        items.push(if Some(item) == null_string { Value::Null } else { item.into() });
+        let is_null = null_string.is_some_and(|null| loose.map_or(item == null, |it| it.equates(item, null)));
+        items.push(if is_null { Value::Null } else { item.into() });
         types::check_size(size_of_val(&items[..]))
     };
     match delimiter {
         _ if text.is_empty() => {}
         None => text.split_inclusive(|_| true).try_for_each(add)?,
+        Some(delimiter) if let Some(collation) = loose => {
+            crate::loose_search::Needle::new(delimiter, collation).split(text)?.into_iter().try_for_each(add)?
+        }
         Some(delimiter) => crate::string::Fields::new(text, delimiter).try_for_each(add)?,
     }
     Ok(items)

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use crc_fast::CrcAlgorithm;
 use sha2::Digest;
 use types::string::{keyword, parse_escaped, parse_hex, put_hex};
-use types::{Encoding, Env, Value, check_size};
+use types::{Env, Value, check_size};
 
 use crate::like::{like, with_escape};
 use crate::{Function, IntWidth, builtins};
@@ -110,22 +110,6 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
             _ => return Err(unknown_format(format)),
         }
     }
-    stable "convert_to" (text: TEXT, encoding: NAME) -> BYTEA { Encoding::named(encoding)?.encode(text)?.into_owned() }
-    stable "convert_from" (bytes: BYTEA, encoding: NAME) -> TEXT {
-        Encoding::named(encoding)?.decode(bytes)?.into_owned()
-    }
-    stable "convert" (bytes: BYTEA, from: NAME, to: NAME) -> BYTEA {
-        Encoding::named(to)?.encode(&Encoding::named(from)?.decode(bytes)?)?.into_owned()
-    }
-    stable "length" (bytes: BYTEA, encoding: NAME) -> INT4 {
-        Encoding::named(encoding)?.decode(bytes)?.chars().count() as i64
-    }
-    stable "getdatabaseencoding" () -> NAME { Encoding::utf8().name }
-    stable "pg_client_encoding" [call] () -> NAME { call.env.setting("client_encoding") }
-    stable "pg_encoding_to_char" (id: INT4) -> NAME {
-        Encoding::with_id(id as i32).map_or("", |encoding| encoding.name)
-    }
-    stable "pg_char_to_encoding" (name: NAME) -> INT4 { Encoding::named(name).map_or(-1, |encoding| encoding.id) }
 };
 
 fn join(parts: &[&[u8]]) -> Result<Vec<u8>> {

@@ -21,13 +21,15 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     }
     immutable "unicode_assigned" (text: TEXT) -> BOOL { text.chars().all(types::letters::is_assigned) }
     immutable "unicode_version" () -> TEXT { format!("{}.{}", char::UNICODE_VERSION.0, char::UNICODE_VERSION.1) }
+    immutable "icu_unicode_version" () -> TEXT {
+        format!("{}.{}", unicode_normalization::UNICODE_VERSION.0, unicode_normalization::UNICODE_VERSION.1)
+    }
     immutable "unistr" (text: TEXT) -> TEXT { unescape(text)? }
     stable "pg_collation_for" [call] (_value: ANY?) -> TEXT {
         match (call.arg_types[0], call.arg_types[0].derivation()) {
             (ty, _) if ty.oid == types::oid::UNKNOWN => None,
             (ty, _) if !ty.def().is_collatable() => bail!(DATATYPE_MISMATCH, "collations are not supported by type {ty}"),
             (_, Derivation::Conflict) => None,
-            (ty, Derivation::Default) if ty.oid == types::oid::NAME => Some("C"),
             (_, derived) => Some(derived.collation().map_or("default", |collation| &collation.spec().name)),
         }
         .map(|name| syntax::quote_identifier(name).into_owned())

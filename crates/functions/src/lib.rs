@@ -11,12 +11,14 @@ mod case;
 mod compare;
 mod datetime;
 mod declare;
+mod encoding;
 mod enums;
 mod function;
 mod hash;
 mod hosted;
 mod input;
 mod like;
+mod loose_search;
 mod math;
 mod money;
 mod network;
@@ -77,5 +79,5 @@ static TABLES: &[&[&[Function]]] = &[
     &[hash::BUILTINS, transition::BUILTINS],
     range::TABLES,
     record::TABLES,
-    &[enums::BUILTINS],
+    &[encoding::BUILTINS, enums::BUILTINS],
 ];

@@ -4,8 +4,81 @@
 //! "abdabc",
 //! the try at offset 0 fails at "d", those at 1 and 2 fail at once, and the one at 3 succeeds.
 
-use base::{Result, bail};
-use types::Env;
+use std::collections::BTreeSet;
+
+use base::{Error, Result, bail, error};
+use types::{Collation, Env};
+
+use crate::Call;
+use crate::loose_search::{Needle, loose_collation};
+
+/// LIKE under the call's collation.
+#[inline]
+pub(crate) fn collated_like(text: &str, pattern: &str, call: &Call) -> Result<bool> {
+    match loose_collation(call)? {
+        Some(collation) => loose_like(text, pattern, collation),
+        None => like(text, pattern, call.env),
+    }
+}
+
+/// Under a nondeterministic collation, the run of characters between two wildcards matches any substring that equals it. Those
+/// differ in length, so this follows all the offsets that the pattern so far can have reached. `_` is still one character.
+fn loose_like(text: &str, mut pattern: &str, collation: Collation) -> Result<bool> {
+    let mut reached = vec![0];
+    while let Some(&first) = reached.first()
+        && !pattern.is_empty()
+    {
+        runtime::yield_point()?;
+        if let Some(rest) = pattern.strip_prefix('%') {
+            types::check_size(text.len() * size_of::<usize>())?;
+            reached = (first..=text.len()).filter(|&offset| text.is_char_boundary(offset)).collect();
+            pattern = rest;
+            continue;
+        }
+        // Anything else needs some text, even if the collation ignores all of it.
+        reached.retain(|&offset| offset < text.len());
+        if let Some(rest) = pattern.strip_prefix('_') {
+            reached = reached.into_iter().map(|offset| text.ceil_char_boundary(offset + 1)).collect();
+            pattern = rest;
+        } else if !reached.is_empty() {
+            let literal = take_literal(&mut pattern)?;
+            if pattern.is_empty() {
+                return Ok(reached.iter().any(|&offset| collation.equates(&text[offset..], &literal)));
+            }
+            let mut ends = BTreeSet::new();
+            if collation.equates("", &literal) {
+                ends.extend(&reached);
+            }
+            // Before a `%`, only the earliest end matters.
+            let (needle, wants_all) = (Needle::new(&literal, collation), !pattern.starts_with('%'));
+            for start in reached {
+                if !wants_all && ends.first().is_some_and(|&end| end <= start) {
+                    break;
+                }
+                needle.ends(text, start, |end| {
+                    ends.insert(end);
+                    wants_all
+                })?;
+            }
+            reached = Vec::from_iter(ends);
+        }
+    }
+    Ok(reached.last() == Some(&text.len()))
+}
+
+/// Takes the characters up to the next wildcard off a pattern, without their escapes.
+fn take_literal(pattern: &mut &str) -> Result<String> {
+    let (mut literal, mut chars) = (String::new(), pattern.chars());
+    while let Some(c) = chars.next().filter(|c| !matches!(c, '%' | '_')) {
+        literal.push(if c == '\\' { chars.next().ok_or_else(dangling_escape)? } else { c });
+        *pattern = chars.as_str();
+    }
+    Ok(literal)
+}
+
+fn dangling_escape() -> Error {
+    error!(INVALID_ESCAPE_SEQUENCE, "LIKE pattern must not end with escape character")
+}
 
 /// Only the latest `%` is ever retried, so matching takes at most text × pattern steps and no stack.
 pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
@@ -26,7 +99,7 @@ pub(crate) fn like(text: &str, pattern: &str, env: &dyn Env) -> Result<bool> {
             None => false,
             Some('_') => text.next().is_some(),
             Some('\\') => match pattern.next() {
-                None => bail!(INVALID_ESCAPE_SEQUENCE, "LIKE pattern must not end with escape character"),
+                None => return Err(dangling_escape()),
                 escaped => text.next() == escaped,
             },
             literal => text.next() == literal,

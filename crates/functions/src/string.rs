@@ -7,7 +7,8 @@ use memchr::memmem;
 use types::string::{char_offset, clip_name, unpadded};
 use types::{Env, Text, Type, TypeDef, Value, check_size};
 
-use crate::like::{like, with_escape};
+use crate::like::{collated_like, like, with_escape};
+use crate::loose_search::{Needle, loose_collation};
 use crate::{Call, Function, IntWidth, builtins};
 
 /// How much text is processed between two yield points.
@@ -72,15 +73,24 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         }
     }
     immutable "repeat" [call] (text: TEXT, times: INT4) -> TEXT { repeat(text, times.max(0) as usize, call.env)? }
-    immutable "replace" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT { replace(text, from, to, call.env)? }
+    immutable "replace" [call] (text: TEXT, from: TEXT, to: TEXT) -> TEXT {
+        match loose_collation(call)? {
+            Some(collation) => {
+                let kept = Needle::new(from, collation).split(text)?;
+                check_size(text.len() + (kept.len() - 1) * to.len())?;
+                kept.join(to)
+            }
+            None => replace(text, from, to, call.env)?,
+        }
+    }
     immutable "substr" (text: TEXT, start: INT4) -> TEXT { &text[offset(text, start - 1)..] }
     immutable "substring" (text: TEXT, start: INT4) -> TEXT { &text[offset(text, start - 1)..] }
     immutable "substr" (text: TEXT, start: INT4, count: INT4) -> TEXT { substring(text, start, count)? }
     immutable "substring" (text: TEXT, start: INT4, count: INT4) -> TEXT { substring(text, start, count)? }
     immutable "left" (text: TEXT, n: INT4) -> TEXT { &text[..offset(text, if n < 0 { length(text) + n } else { n })] }
     immutable "right" (text: TEXT, n: INT4) -> TEXT { &text[offset(text, if n < 0 { -n } else { length(text) - n })..] }
-    immutable "strpos" (text: TEXT, part: TEXT) -> INT4 { position(text, part) }
-    immutable "position" (text: TEXT, part: TEXT) -> INT4 { position(text, part) }
+    immutable "strpos" [call] (text: TEXT, part: TEXT) -> INT4 { position(text, part, call)? }
+    immutable "position" [call] (text: TEXT, part: TEXT) -> INT4 { position(text, part, call)? }
     immutable "starts_with" operator "^@" (text: TEXT, prefix: TEXT) -> BOOL { text.starts_with(prefix) }
     immutable "btrim" (text: TEXT) -> TEXT { text.trim_matches(' ') }
     immutable "ltrim" (text: TEXT) -> TEXT { text.trim_start_matches(' ') }
@@ -92,14 +102,14 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "rpad" [call] (text: TEXT, width: INT4) -> TEXT { pad(text, width, " ", false, call.env)? }
     immutable "lpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, true, call.env)? }
     immutable "rpad" [call] (text: TEXT, width: INT4, fill: TEXT) -> TEXT { pad(text, width, fill, false, call.env)? }
-    immutable "split_part" (text: TEXT, separator: TEXT, n: INT4) -> TEXT {
-        let mut parts = Fields::new(text, separator);
-        let index = match n {
-            0 => bail!(INVALID_PARAMETER_VALUE, "field position must not be zero"),
-            1.. => n - 1,
-            _ => Fields::new(text, separator).count() as i64 + n,
-        };
-        parts.nth(index as usize).unwrap_or("")
+    immutable "split_part" [call] (text: TEXT, separator: TEXT, n: INT4) -> TEXT {
+        match loose_collation(call)? {
+            Some(collation) => {
+                let parts = Needle::new(separator, collation).split(text)?;
+                nth_part(|| parts.iter().copied(), n)?
+            }
+            None => nth_part(|| Fields::new(text, separator), n)?,
+        }
     }
     immutable "to_bin" (n: INT4) -> TEXT { format!("{:b}", n as i32) }
     immutable "to_bin" (n: INT8) -> TEXT { format!("{n:b}") }
@@ -108,11 +118,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "to_hex" (n: INT4) -> TEXT { format!("{:x}", n as i32) }
     immutable "to_hex" (n: INT8) -> TEXT { format!("{n:x}") }
 
-    immutable "textlike" operator "~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
-    immutable "textnlike" operator "!~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
-    immutable "bpcharlike" operator "~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
+    immutable "textlike" operator "~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { collated_like(text, pattern, call)? }
+    immutable "textnlike" operator "!~~" [call] (text: TEXT, pattern: TEXT) -> BOOL { !collated_like(text, pattern, call)? }
+    immutable "bpcharlike" operator "~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL { collated_like(text, pattern, call)? }
     immutable "bpcharnlike" operator "!~~" [call] (text: BPCHAR, pattern: TEXT) -> BOOL {
-        !like(text, pattern, call.env)?
+        !collated_like(text, pattern, call)?
     }
     immutable "texticlike" operator "~~*" [call] (text: TEXT, pattern: TEXT) -> BOOL { ilike(text, pattern, call)? }
     immutable "texticnlike" operator "!~~*" [call] (text: TEXT, pattern: TEXT) -> BOOL { !ilike(text, pattern, call)? }
@@ -121,8 +131,8 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
         !ilike(text, pattern, call)?
     }
     immutable "like_escape" (pattern: TEXT, escape: TEXT) -> TEXT { with_escape(pattern, escape)? }
-    immutable "like" [call] (text: TEXT, pattern: TEXT) -> BOOL { like(text, pattern, call.env)? }
-    immutable "notlike" [call] (text: TEXT, pattern: TEXT) -> BOOL { !like(text, pattern, call.env)? }
+    immutable "like" [call] (text: TEXT, pattern: TEXT) -> BOOL { collated_like(text, pattern, call)? }
+    immutable "notlike" [call] (text: TEXT, pattern: TEXT) -> BOOL { !collated_like(text, pattern, call)? }
 };
 
 fn length(text: &str) -> i64 {
@@ -283,8 +293,22 @@ fn trim<'a>(mut text: &'a str, set: &str, start: bool, end: bool, env: &dyn Env)
     Ok(text)
 }
 
-fn position(text: &str, part: &str) -> i64 {
-    memmem::find(text.as_bytes(), part.as_bytes()).map_or(0, |at| length(&text[..at]) + 1)
+fn position(text: &str, part: &str, call: &Call) -> Result<i64> {
+    let found = match loose_collation(call)? {
+        Some(collation) if !part.is_empty() => Needle::new(part, collation).find(text, 0)?.map(|found| found.start),
+        _ => memmem::find(text.as_bytes(), part.as_bytes()),
+    };
+    Ok(found.map_or(0, |at| length(&text[..at]) + 1))
+}
+
+/// A negative `n` counts from the end.
+fn nth_part<'a, I: Iterator<Item = &'a str>>(parts: impl Fn() -> I, n: i64) -> Result<&'a str> {
+    let index = match n {
+        0 => bail!(INVALID_PARAMETER_VALUE, "field position must not be zero"),
+        1.. => n - 1,
+        _ => parts().count() as i64 + n,
+    };
+    Ok(parts().nth(index as usize).unwrap_or(""))
 }
 
 fn substring(text: &str, start: i64, count: i64) -> Result<&str> {

@@ -30,10 +30,7 @@ virtual_table! {
         datctype: TEXT = &*database.locale.ctype,
         datlocale: TEXT = (database.locale.provider != Provider::Libc).then_some(&*database.locale.name),
         daticurules: TEXT = NULL,
-        datcollversion: TEXT = match database.locale.provider {
-            Provider::Builtin => Some("1"),
-            _ => (!database.locale.is_binary()).then_some(types::versions::COLLATOR),
-        },
+        datcollversion: TEXT = database.locale.version(),
         datacl: ACLITEM_ARRAY = acl(catalog, &database.acl),
     }
 }

@@ -26,7 +26,9 @@ pub fn class_of(object: &Object) -> Oid {
         Object::Schema(_) => cluster::PG_NAMESPACE.oid,
         Object::Routine(_) => routines::PG_PROC.oid,
         Object::UserType(_) => pg_type::PG_TYPE.oid,
-        Object::UserCollation(_) => builtin_objects::PG_COLLATION.oid,
+        Object::UserCollation(_) => crate::collations::PG_COLLATION.oid,
+        Object::SearchConfiguration(_) => crate::text_search::PG_TS_CONFIG.oid,
+        Object::SearchDictionary(_) => crate::text_search::PG_TS_DICT.oid,
         Object::Comment(_) => PG_DESCRIPTION.oid,
         Object::Statistics(_) => relations::PG_STATISTIC_EXT.oid,
         Object::Cast(_) => routines::PG_CAST.oid,
@@ -185,7 +187,12 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
     all.extend(OperatorClass::all().iter().filter(|it| it.extension.is_some()).flat_map(|it| {
         [&builtin_objects::PG_OPCLASS, &builtin_objects::PG_OPFAMILY].map(|table| (table, it.oid, it.extension))
     }));
-    all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
+    all.push((&crate::text_search::PG_TS_DICT, types::search::UNACCENT_DICTIONARY, Some(AvailableExtension::UNACCENT)));
+    all.push((
+        &crate::text_search::PG_TS_TEMPLATE,
+        types::search::UNACCENT_TEMPLATE,
+        Some(AvailableExtension::UNACCENT),
+    ));
     if let Key::Oid("objid", wanted) = key {
         all.retain(|&(_, oid, _)| oid == wanted);
     }

@@ -6,6 +6,7 @@
 mod access;
 mod builtin_objects;
 mod cluster;
+pub mod collations;
 mod constraints;
 mod declare;
 mod dependencies;
@@ -50,7 +51,8 @@ static TABLES: &[&VirtualTable] = &[
     &hierarchy::PG_PARTITIONED_TABLE,
     &hierarchy::PG_POLICY,
     &builtin_objects::PG_AM,
-    &builtin_objects::PG_COLLATION,
+    &collations::PG_COLLATION,
+    &collations::PG_CONVERSION,
     &builtin_objects::PG_EXTENSION,
     &builtin_objects::PG_LANGUAGE,
     &builtin_objects::PG_OPCLASS,
@@ -77,6 +79,7 @@ static TABLES: &[&VirtualTable] = &[
     &text_search::PG_TS_CONFIG_MAP,
     &text_search::PG_TS_DICT,
     &text_search::PG_TS_PARSER,
+    &text_search::PG_TS_TEMPLATE,
     &pg_type::PG_TYPE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,

@@ -7,7 +7,7 @@ use catalog::{Catalog, NameSpace, Object, Routine, oids};
 use syntax::quote_identifier;
 use types::{ObjectKind, Type};
 
-use crate::{builtin_objects, routines};
+use crate::{collations, routines};
 
 /// A name is written with its schema only if the search path would not lead to it.
 #[derive(Clone)]
@@ -64,23 +64,22 @@ impl Names {
                 (catalog.role_named(&simple()?).map(|it| it.oid), "role", base::SqlState::UNDEFINED_OBJECT)
             }
             ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
-                let ((schemas, name), all) = (self.locate(text)?, text_search::objects(catalog, kind));
+                let (schemas, name) = self.locate(text)?;
                 let noun = if kind == ObjectKind::SearchDictionary {
                     "text search dictionary"
                 } else {
                     "text search configuration"
                 };
                 (
-                    all.iter().find(|it| it.name == name && schemas.contains(&it.schema)).map(|it| it.oid),
+                    schemas.iter().find_map(|&schema| text_search::find(catalog, kind, schema, &name)),
                     noun,
                     base::SqlState::UNDEFINED_OBJECT,
                 )
             }
             ObjectKind::Collation => {
                 let (schemas, name) = self.locate(text)?;
-                let within = |&schema: &Oid| {
-                    builtin_objects::collations(catalog).find(|it| it.schema == schema && it.spec.name == name)
-                };
+                let within =
+                    |&schema: &Oid| collations::all(catalog).find(|it| it.schema == schema && it.spec.name == name);
                 (schemas.iter().find_map(within).map(|it| it.spec.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
             }
         };
@@ -162,6 +161,10 @@ impl Names {
             ObjectKind::Function | ObjectKind::Signature => {
                 self.routines(path, &routines::routine(catalog, oid)?.name).iter().any(|routine| routine.oid == oid)
             }
+            ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
+                let (_, name) = text_search::locate(catalog, kind, oid)?;
+                path.iter().find_map(|&schema| text_search::find(catalog, kind, schema, &name)) == Some(oid)
+            }
             _ if oid < oids::FIRST_USER => true,
             ObjectKind::Collation => is_first(NameSpace::Collations, catalog.object(oid)?),
             _ => path.contains(&catalog.object(oid)?.schema()?),
@@ -195,6 +198,13 @@ impl Names {
         self.spelled(false, object.schema().unwrap_or_default(), object.name())
     }
 
+    /// The name of a text search configuration with its schema, if there is such a one.
+    pub fn qualified_configuration(&self, text: &str) -> Option<String> {
+        let kind = ObjectKind::SearchConfiguration;
+        let (schema, name) = text_search::locate(&self.catalog, kind, self.find(kind, text).ok()?)?;
+        Some(self.spelled(false, schema, &name))
+    }
+
     pub fn of(&self, kind: ObjectKind, oid: Oid) -> Option<String> {
         let catalog = &self.catalog;
         let usual = |object: &Object| Some(self.spelled(self.is_visible(kind, oid)?, object.schema()?, object.name()));
@@ -204,10 +214,10 @@ impl Names {
         match kind {
             ObjectKind::Relation => usual(catalog.object(oid)?),
             ObjectKind::Type if let Some(def) = types::lookup(oid) => Some(self.type_name(def.ty())),
-            ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => text_search::objects(catalog, kind)
-                .iter()
-                .find(|it| it.oid == oid)
-                .map(|it| self.spelled(self.path.contains(&it.schema), it.schema, &it.name)),
+            ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
+                let (schema, name) = text_search::locate(catalog, kind, oid)?;
+                Some(self.spelled(self.is_visible(kind, oid)?, schema, &name))
+            }
             ObjectKind::Type => catalog
                 .containing_object(oid)
                 .and_then(|it| Some(usual(it)? + if it.type_oids()?[1] == oid { "[]" } else { "" })),
@@ -235,9 +245,9 @@ impl Names {
             }
             ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
             ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
-            ObjectKind::Collation => builtin_objects::collations(catalog)
-                .find(|it| it.spec.oid == oid)
-                .map(|it| self.collation_name(&it.spec)),
+            ObjectKind::Collation => {
+                collations::all(catalog).find(|it| it.spec.oid == oid).map(|it| self.collation_name(&it.spec))
+            }
         }
     }
 

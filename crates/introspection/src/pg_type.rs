@@ -4,7 +4,7 @@ use base::Oid;
 use catalog::{Object, oids};
 use types::{TypeCategory, TypeDef, TypeKind, oid};
 
-use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
+use crate::collations::{DEFAULT_COLLATION, collation_oid};
 use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
 use crate::node_tree::NodeTree;
 use crate::routines::io_routine;

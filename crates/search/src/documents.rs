@@ -9,32 +9,32 @@ use types::json::{JsonType, Jsonb};
 use types::search::{Position, TsVector, Weight};
 use types::{Env, Value};
 
-use crate::language::Language;
+use crate::configuration::Configuration;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "to_tsvector" [call] (config: REGCONFIG, text: TEXT) -> TSVECTOR { of_texts(Language::of(config)?, [text], call.env)? }
-    stable "to_tsvector" [call] (text: TEXT) -> TSVECTOR { of_texts(Language::current(call.env)?, [text], call.env)? }
-    immutable "to_tsvector" [call] (config: REGCONFIG, json: JSONB) -> TSVECTOR { of_json(Language::of(config)?, json, None, call.env)? }
-    stable "to_tsvector" [call] (json: JSONB) -> TSVECTOR { of_json(Language::current(call.env)?, json, None, call.env)? }
-    immutable "to_tsvector" [call] (config: REGCONFIG, json: JSON) -> TSVECTOR { of_json(Language::of(config)?, json, None, call.env)? }
-    stable "to_tsvector" [call] (json: JSON) -> TSVECTOR { of_json(Language::current(call.env)?, json, None, call.env)? }
+    immutable "to_tsvector" [call] (config: REGCONFIG, text: TEXT) -> TSVECTOR { of_texts(&Configuration::of(config, call.env)?, [text], call.env)? }
+    stable "to_tsvector" [call] (text: TEXT) -> TSVECTOR { of_texts(&Configuration::current(call.env)?, [text], call.env)? }
+    immutable "to_tsvector" [call] (config: REGCONFIG, json: JSONB) -> TSVECTOR { of_json(&Configuration::of(config, call.env)?, json, None, call.env)? }
+    stable "to_tsvector" [call] (json: JSONB) -> TSVECTOR { of_json(&Configuration::current(call.env)?, json, None, call.env)? }
+    immutable "to_tsvector" [call] (config: REGCONFIG, json: JSON) -> TSVECTOR { of_json(&Configuration::of(config, call.env)?, json, None, call.env)? }
+    stable "to_tsvector" [call] (json: JSON) -> TSVECTOR { of_json(&Configuration::current(call.env)?, json, None, call.env)? }
     immutable "jsonb_to_tsvector" [call] (config: REGCONFIG, json: JSONB, kinds: JSONB) -> TSVECTOR {
-        of_json(Language::of(config)?, json, Some(kinds), call.env)?
+        of_json(&Configuration::of(config, call.env)?, json, Some(kinds), call.env)?
     }
     stable "jsonb_to_tsvector" [call] (json: JSONB, kinds: JSONB) -> TSVECTOR {
-        of_json(Language::current(call.env)?, json, Some(kinds), call.env)?
+        of_json(&Configuration::current(call.env)?, json, Some(kinds), call.env)?
     }
     immutable "json_to_tsvector" [call] (config: REGCONFIG, json: JSON, kinds: JSONB) -> TSVECTOR {
-        of_json(Language::of(config)?, json, Some(kinds), call.env)?
+        of_json(&Configuration::of(config, call.env)?, json, Some(kinds), call.env)?
     }
     stable "json_to_tsvector" [call] (json: JSON, kinds: JSONB) -> TSVECTOR {
-        of_json(Language::current(call.env)?, json, Some(kinds), call.env)?
+        of_json(&Configuration::current(call.env)?, json, Some(kinds), call.env)?
     }
 };
 
 /// Makes one vector of several texts. A position is skipped between two texts, so that no phrase spans them.
 pub(crate) fn of_texts<T: AsRef<str>>(
-    language: &'static Language,
+    configuration: &Configuration,
     texts: impl IntoIterator<Item = T>,
     env: &dyn Env,
 ) -> Result<Value> {
@@ -44,7 +44,7 @@ pub(crate) fn of_texts<T: AsRef<str>>(
     let (mut found, mut offset) = (BTreeMap::<String, SmallVec<[Position; 8]>>::new(), 0);
     for text in texts {
         let (mut count, mut has_lexemes) = (0, false);
-        for word in language.words(text.as_ref()) {
+        for word in configuration.words(text.as_ref()) {
             env.yield_point()?;
             // A vector holds far fewer, which `build` would find only at the end.
             types::check_size(found.len() * ENTRY_BYTES)?;
@@ -109,7 +109,7 @@ pub(crate) fn pieces(json: &Value) -> Result<Vec<Piece>> {
 }
 
 /// `kinds` names what is indexed, which is otherwise the strings.
-fn of_json(language: &'static Language, json: &Value, kinds: Option<&Value>, env: &dyn Env) -> Result<Value> {
+fn of_json(configuration: &Configuration, json: &Value, kinds: Option<&Value>, env: &dyn Env) -> Result<Value> {
     const KINDS: [&str; 5] = ["key", "string", "numeric", "boolean", "all"];
     let mut wanted = [false, kinds.is_none(), false, false, false];
     for kind in kinds
@@ -132,5 +132,5 @@ fn of_json(language: &'static Language, json: &Value, kinds: Option<&Value>, env
         Piece::Boolean(text) => Some((3, text)),
         Piece::Other(_) => None,
     });
-    of_texts(language, texts.filter(|&(kind, _)| wanted[kind] || wanted[4]).map(|(_, text)| text), env)
+    of_texts(configuration, texts.filter(|&(kind, _)| wanted[kind] || wanted[4]).map(|(_, text)| text), env)
 }

@@ -11,36 +11,42 @@ use functions::{Call, Function, builtins};
 use types::search::{Operator, Term, TsQuery};
 use types::{Env, Type, Value};
 
+use crate::configuration::{Configuration, Word};
 use crate::documents::{Piece, pieces};
-use crate::language::{Language, Word};
 use crate::matching::{Document, locate, matches};
 use crate::tokens::TokenKind;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_headline" [call, args] (config: REGCONFIG, _text: TEXT, query: TSQUERY, options: TEXT = "''") -> TEXT {
-        of_any(call, Language::of(config)?, args[1], &query, options)?
+        of_any(call, &Configuration::of(config, call.env)?, args[1], &query, options)?
     }
     immutable "ts_headline" [call] (config: REGCONFIG, json: JSONB, query: TSQUERY, options: TEXT = "''") -> JSONB {
-        of_any(call, Language::of(config)?, json, &query, options)?
+        of_any(call, &Configuration::of(config, call.env)?, json, &query, options)?
     }
     immutable "ts_headline" [call] (config: REGCONFIG, json: JSON, query: TSQUERY, options: TEXT = "''") -> JSON {
-        of_any(call, Language::of(config)?, json, &query, options)?
+        of_any(call, &Configuration::of(config, call.env)?, json, &query, options)?
     }
     stable "ts_headline" [call, args] (_text: TEXT, query: TSQUERY, options: TEXT = "''") -> TEXT {
-        of_any(call, Language::current(call.env)?, args[0], &query, options)?
+        of_any(call, &Configuration::current(call.env)?, args[0], &query, options)?
     }
     stable "ts_headline" [call] (json: JSONB, query: TSQUERY, options: TEXT = "''") -> JSONB {
-        of_any(call, Language::current(call.env)?, json, &query, options)?
+        of_any(call, &Configuration::current(call.env)?, json, &query, options)?
     }
     stable "ts_headline" [call] (json: JSON, query: TSQUERY, options: TEXT = "''") -> JSON {
-        of_any(call, Language::current(call.env)?, json, &query, options)?
+        of_any(call, &Configuration::current(call.env)?, json, &query, options)?
     }
 };
 
 /// The headline of a text or a JSON document. In JSON, each string gets its own.
-fn of_any(call: &Call, language: &'static Language, document: &Value, query: &TsQuery, options: &str) -> Result<Value> {
+fn of_any(
+    call: &Call,
+    configuration: &Configuration,
+    document: &Value,
+    query: &TsQuery,
+    options: &str,
+) -> Result<Value> {
     let options = Options::parse(options, call.env)?;
-    let headline = |text: &str| Highlighter::new(language, text, query, &options, call.env)?.headline();
+    let headline = |text: &str| Highlighter::new(configuration, text, query, &options, call.env)?.headline();
     if call.result_type == Type::TEXT {
         return headline(document.as_str()).map(Value::from);
     }
@@ -151,7 +157,7 @@ struct Highlighter<'a> {
 
 impl<'a> Highlighter<'a> {
     fn new(
-        language: &'static Language,
+        configuration: &Configuration,
         text: &'a str,
         query: &'a TsQuery,
         options: &'a Options,
@@ -160,7 +166,7 @@ impl<'a> Highlighter<'a> {
         let mut tokens = Vec::new();
         let mut is_hit = Vec::new();
         let terms = Vec::from_iter(query.terms());
-        for token in language.words(text) {
+        for token in configuration.words(text) {
             env.yield_point()?;
             types::check_size(size_of_val(&tokens[..]))?;
             is_hit.push(token.lexeme.as_ref().is_some_and(|it| terms.iter().any(|term| term.matches(it))));

@@ -1,4 +1,4 @@
-//! The configurations of text search. Each has one dictionary, which drops stop words and stems the rest.
+//! The languages of text search: their stemmers and their stop words. Each is a built-in configuration and its dictionary.
 //!
 //! The stems are PostgreSQL 18's, which took Snowball's rules between two of its releases. So a language comes from `frostem`
 //! if Snowball has not changed it since, and else from `tantivy-stemmers`, which is of that time.
@@ -8,22 +8,15 @@ use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
 
-use base::{Oid, Result, bail, error};
+use base::Oid;
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
 use frostem::Algorithm;
-use functions::{Function, builtins};
 use tantivy_stemmers::algorithms as older;
-use types::search::MAX_LEXEME_BYTES;
-use types::{Array, Env, Record, Text, Type, Value};
+use types::Text;
 
-use crate::tokens::{self, TokenKind};
+use crate::tokens::TokenKind;
 use Stemmer::{Current, Older};
-
-/// The OID of the `default` parser, which is the only one.
-pub const PARSER: Oid = Oid(3722);
-/// The dictionary that comes with the extension of that name.
-pub const UNACCENT: Oid = Oid(13810);
 
 /// A text search configuration and its dictionary. The OIDs are stored in definitions and in rows, so they never change.
 pub struct Language {
@@ -47,7 +40,7 @@ const fn stemmed(name: &'static str, number: u32, stemmer: Stemmer, code: Option
     Language { name, configuration, dictionary, stemmer: Some(stemmer), code, stop_words: OnceLock::new() }
 }
 
-pub static LANGUAGES: [Language; 29] = [
+pub static LANGUAGES: [Language; 30] = [
     Language {
         name: "simple",
         configuration: Oid(3748),
@@ -84,11 +77,15 @@ pub static LANGUAGES: [Language; 29] = [
     stemmed("lithuanian", 25, Older(older::lithuanian_jocas), None),
     stemmed("serbian", 26, Current(Algorithm::Serbian), None),
     stemmed("yiddish", 27, Current(Algorithm::Yiddish), None),
+    stemmed("nepali", 28, Current(Algorithm::Nepali), Some("ne")),
 ];
+
+/// Porter's first stemmer for English. Only a user's dictionary can have it.
+pub(crate) static PORTER: Language = stemmed("porter", 29, Current(Algorithm::Porter), None);
 
 /// How PostgreSQL's stop words differ from the crate's, contractions aside: the language, the words to remove, and those to
 /// add.
-const AMENDMENTS: [(&str, &str, &str); 6] = [
+const AMENDMENTS: [(&str, &str, &str); 7] = [
     (
         "en",
         "ain aren couldn d didn doesn hadn hasn haven isn ll m ma mightn mustn needn o re shan shouldn ve wasn weren won wouldn y",
@@ -99,30 +96,32 @@ const AMENDMENTS: [(&str, &str, &str); 6] = [
     ("hu", "elsõ elõ elõször elõtt õ õk õket", "első elő először előtt ő ők őket"),
     ("pt", "estar haver ser é", ""),
     ("es", "vosotras vosotros", "vosostras vosostros"),
+    (
+        "ne",
+        "अन्यत्र अरुलाई आजको आफूलाई उनको उनले उहालाई कसैले कहाँबाट कहिलेकाहीं गए गरि गरी गरेका गरेको गरेर गरौं गर्छ \
+         गर्छु गर्दै गर्न गर्नु गर्नुपर्छ गर्ने गैर जसको जसबाट जसमा जसलाई जसले जस्तै तपाईको तिनिहरुलाई तिनीहरुको \
+         तिनीहरू बीचमा भएको भन भने भन्छन् भन्छु भन्दा भन्नुभयो भन्ने मलाई यसको यसपछि यसबाहेक यहाँसम्म सबैलाई हुन हुने \
+         हुन् हो",
+        "अगाडि अरू अर्का अर्की अर्ब अलिकति असार आइतवार आज आठ आश्विन उन उही एकै कति कत्रा कत्री कत्रो करोड कस कस्ता \
+         कस्ती कस्तो कहिल्यै कहीं कार्तिक कुन केहि खर्ब चाँडै चैत चौथो छौँ जति जत्रा जत्री जत्रो जस जस्ता जस्ती जेठ \
+         जोसुकै तपाईं तापनि तिन त्यसकारण त्यसपछि त्यसमा त्यसैले थिएनन् थोरै दस देख देख्न दोश्रो पर्सी पौष प्रत्येक \
+         प्रथम फागुन फेरि बन्द बन्न बाटो बिहिवार बुधवार भदौ भोलि भोली मंसिर मङ्गलवार महिना माघ यत्ति यत्रा यत्री यत्रो \
+         यस्ता यस्ती यिन यिनी लाख वरिपरि वर्ष वाहेक विरुद्ध विशेष वैशाख शनिवार शुक्रवार सँग सँगै सधैं सय साउन सुन्ना \
+         सोध्न सोमवार हजार हप्ता हामी हाम्रो हिजो होला होस्",
+    ),
 ];
 
-/// A token, and what it means for search.
-pub(crate) struct Word<'a> {
-    pub kind: TokenKind,
-    pub text: &'a str,
-    /// The token's position. One that is not indexed has the position of the last one that is. Stop words count.
-    pub position: usize,
-    pub lexeme: Option<String>,
-}
-
 impl Language {
-    pub(crate) fn of(configuration: i64) -> Result<&'static Language> {
-        let found = LANGUAGES.iter().find(|language| i64::from(language.configuration.0) == configuration);
-        found.ok_or_else(|| {
-            error!(UNDEFINED_OBJECT, "text search configuration with OID {configuration} does not exist")
-        })
+    pub fn named(name: &str) -> Option<&'static Language> {
+        LANGUAGES.iter().find(|language| language.name == name)
     }
 
-    /// The configuration that `default_text_search_config` names.
-    pub(crate) fn current(env: &dyn Env) -> Result<&'static Language> {
-        let name = env.setting("default_text_search_config").unwrap_or_default();
-        let found = LANGUAGES.iter().find(|language| name.strip_prefix("pg_catalog.") == Some(language.name));
-        found.ok_or_else(|| error!(UNDEFINED_OBJECT, "text search configuration \"{name}\" does not exist"))
+    pub fn has_stemmer(&self) -> bool {
+        self.stemmer.is_some()
+    }
+
+    pub fn has_stop_words(&self) -> bool {
+        self.code.is_some()
     }
 
     pub fn dictionary_name(&self) -> String {
@@ -133,7 +132,7 @@ impl Language {
     pub fn for_kind(&'static self, kind: TokenKind) -> Option<&'static Language> {
         let is_ascii = matches!(kind, TokenKind::AsciiWord | TokenKind::AsciiPart | TokenKind::AsciiCompound);
         match kind.is_stemmed() {
-            true if is_ascii && self.name == "russian" => LANGUAGES.iter().find(|language| language.name == "english"),
+            true if is_ascii && matches!(self.name, "hindi" | "russian") => Language::named("english"),
             true => Some(self),
             false => kind.is_indexed().then_some(&LANGUAGES[0]),
         }
@@ -148,51 +147,52 @@ impl Language {
         }
     }
 
-    /// Normalizes a word into its lexeme. `None` for a stop word.
+    /// Normalizes a word into its lexeme. `None` for a stop word of the language `stop_list`.
     ///
     /// Stemming is slow, and a few words make up most of any text, so each thread keeps a direct-mapped cache.
-    fn lexeme(&self, word: &str) -> Option<String> {
+    pub(crate) fn lexeme(&self, word: &str, stop_list: &Language) -> Option<String> {
         const KEPT_WORDS: usize = 1 << 12;
         const MAX_KEPT_BYTES: usize = 32;
         #[derive(Clone)]
         struct Known {
-            dictionary: Oid,
+            languages: [Oid; 2],
             lower: Text,
             lexeme: Option<Text>,
         }
         thread_local!(static RECENT: RefCell<Vec<Option<Known>>> = RefCell::new(vec![None; KEPT_WORDS]));
         let lower = types::DefaultCollation::current().lower(word);
         if self.stemmer.is_none() || lower.len() > MAX_KEPT_BYTES {
-            return self.lexeme_of_lower_case(lower);
+            return self.lexeme_of_lower_case(lower, stop_list);
         }
+        let languages = [self.dictionary, stop_list.dictionary];
         RECENT.with_borrow_mut(|recent| {
             match &mut recent[FixedState::default().hash_one(&lower) as usize % KEPT_WORDS] {
-                Some(known) if known.dictionary == self.dictionary && *known.lower == *lower => {
+                Some(known) if known.languages == languages && *known.lower == *lower => {
                     let mut lexeme = lower;
                     known.lexeme.as_deref()?.clone_into(&mut lexeme);
                     Some(lexeme)
                 }
                 slot => {
-                    let (key, lexeme) = (Text::from(&*lower), self.lexeme_of_lower_case(lower));
-                    *slot = Some(Known {
-                        dictionary: self.dictionary,
-                        lower: key,
-                        lexeme: lexeme.as_deref().map(Text::from),
-                    });
+                    let (key, lexeme) = (Text::from(&*lower), self.lexeme_of_lower_case(lower, stop_list));
+                    *slot = Some(Known { languages, lower: key, lexeme: lexeme.as_deref().map(Text::from) });
                     lexeme
                 }
             }
         })
     }
 
-    fn lexeme_of_lower_case(&self, lower: String) -> Option<String> {
-        const MAX_STEMMED_BYTES: usize = 1000;
+    fn is_stop_word(&self, lower: &str) -> bool {
         let stop_words = self.stop_words.get_or_init(|| {
             let &(_, extra, lacking) = AMENDMENTS.iter().find(|it| Some(it.0) == self.code).unwrap_or(&("", "", ""));
             let is_kept = |word: &&str| !word.contains('\'') && extra.split(' ').all(|it| it != *word);
             self.code.into_iter().flat_map(stop_words::get).copied().filter(is_kept).chain(lacking.split(' ')).collect()
         });
-        if lower.is_empty() || stop_words.contains(&*lower) {
+        stop_words.contains(lower)
+    }
+
+    fn lexeme_of_lower_case(&self, lower: String, stop_list: &Language) -> Option<String> {
+        const MAX_STEMMED_BYTES: usize = 1000;
+        if lower.is_empty() || stop_list.is_stop_word(&lower) {
             return None;
         }
         let word = self.without_clitic(&lower);
@@ -205,95 +205,7 @@ impl Language {
         // A word that is nothing but suffixes stands for itself.
         Some(if stem.is_empty() { lower } else { stem.into_owned() })
     }
-
-    /// Every token, the blanks too. One that is too long counts as a blank.
-    pub(crate) fn words<'a>(&'static self, text: &'a str) -> impl Iterator<Item = Word<'a>> {
-        tokens::split(text).scan(0, |position, (kind, text)| {
-            let dictionary = if text.len() <= MAX_LEXEME_BYTES { self.for_kind(kind) } else { None };
-            *position += usize::from(dictionary.is_some());
-            Some(Word { kind, text, position: *position, lexeme: dictionary.and_then(|it| it.lexeme(text)) })
-        })
-    }
 }
-
-fn lexemes(lexeme: Option<String>) -> Array {
-    Array::new(Type::TEXT.def(), lexeme.into_iter().map(Value::from).collect())
-}
-
-fn require_parser(is_known: bool) -> Result<()> {
-    if !is_known {
-        bail!(UNDEFINED_OBJECT, "text search parser does not exist");
-    }
-    Ok(())
-}
-
-fn records(ty: Type, rows: impl Iterator<Item = Vec<Value>>) -> Result<functions::Rows> {
-    let records = types::cost::collect_values(rows.map(|values| Ok(Record { def: ty.def(), values }.into())))?;
-    Ok(Box::new(records.into_iter().map(Ok)))
-}
-
-fn token_types(ty: Type) -> Result<functions::Rows> {
-    records(
-        ty,
-        TokenKind::ALL
-            .into_iter()
-            .map(|(kind, alias, description)| vec![(kind as i32).into(), alias.into(), description.into()]),
-    )
-}
-
-fn parsed(ty: Type, text: &str) -> Result<functions::Rows> {
-    records(ty, tokens::split(text).map(|(kind, token)| vec![(kind as i32).into(), token.into()]))
-}
-
-fn debugged(ty: Type, language: &'static Language, text: &str) -> Result<functions::Rows> {
-    let row = |word: Word| {
-        let (_, alias, description) = TokenKind::ALL[word.kind as usize - 1];
-        let dictionary = language.for_kind(word.kind).map(|it| it.dictionary);
-        let dictionaries = Array::new(Type::REGDICTIONARY.def(), dictionary.into_iter().map(Value::from).collect());
-        vec![
-            alias.into(),
-            description.into(),
-            word.text.into(),
-            dictionaries.into(),
-            dictionary.into(),
-            dictionary.map(|_| lexemes(word.lexeme)).into(),
-        ]
-    };
-    records(ty, language.words(text).map(row))
-}
-
-pub(crate) static BUILTINS: &[Function] = builtins! {
-    stable "get_current_ts_config" [call] () -> REGCONFIG { Language::current(call.env)?.configuration }
-    immutable "ts_lexize" [call] (dictionary: REGDICTIONARY, word: TEXT) -> TEXT_ARRAY {
-        match LANGUAGES.iter().find(|language| i64::from(language.dictionary.0) == dictionary) {
-            Some(language) => Some(lexemes(language.lexeme(word))),
-            None => {
-                let plain = functions::functions("unaccent")[0].invoke(call.env, &[&dictionary.into(), &word.into()])?;
-                (plain.as_str() != word).then(|| lexemes(Some(plain.as_str().to_owned())))
-            }
-        }
-    }
-    stable "ts_token_type" [call] (parser_name: TEXT) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
-        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").and_then(|()| token_types(call.result_type))?
-    }
-    immutable "ts_token_type" [call] (parser_oid: OID) -> RECORD ["tokid": INT4, "alias": TEXT, "description": TEXT] rows {
-        require_parser(parser_oid == i64::from(PARSER.0)).and_then(|()| token_types(call.result_type))?
-    }
-    stable "ts_parse" [call] (parser_name: TEXT, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
-        require_parser(parser_name.trim_start_matches("pg_catalog.") == "default").and_then(|()| parsed(call.result_type, txt))?
-    }
-    immutable "ts_parse" [call] (parser_oid: OID, txt: TEXT) -> RECORD ["tokid": INT4, "token": TEXT] rows {
-        require_parser(parser_oid == i64::from(PARSER.0)).and_then(|()| parsed(call.result_type, txt))?
-    }
-    stable "ts_debug" [call] (config: REGCONFIG, document: TEXT) -> RECORD [
-        "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
-        "lexemes": TEXT_ARRAY
-    ] rows { debugged(call.result_type, Language::of(config)?, document)? }
-    stable "ts_debug" [call] (document: TEXT) -> RECORD [
-        "alias": TEXT, "description": TEXT, "token": TEXT, "dictionaries": REGDICTIONARY_ARRAY, "dictionary": REGDICTIONARY,
-        "lexemes": TEXT_ARRAY
-    ] rows { debugged(call.result_type, Language::current(call.env)?, document)? }
-};
 
 #[cfg(test)]
 mod tests {
@@ -307,6 +219,7 @@ mod tests {
             ("книг красив", "авеийлмнорстухшщыьюяё"),
             ("άνθρωπ", "αεηιοουωςσνμτάέήίόώ"),
             ("الكتاب", "اتكمنهوية"),
+            ("किताब", "हरूलेकोमानछ्"),
             ("புத்தக", "கமளைில்ு"),
         ];
         let mut words = Vec::new();
@@ -324,12 +237,13 @@ mod tests {
         for language in &LANGUAGES {
             let stop_words = language.code.into_iter().flat_map(stop_words::get).map(|word| word.to_string());
             for word in &Vec::from_iter(words.iter().cloned().chain(stop_words)) {
-                lexemes.push(language.lexeme(word).unwrap_or_else(|| format!("stop {word}")));
+                lexemes.push(language.lexeme(word, language).unwrap_or_else(|| format!("stop {word}")));
             }
         }
+        lexemes.extend(crate::unaccent::unaccented(&String::from_iter('\u{1}'..='\u{1FFFF}')));
         assert_eq!(
             (types::versions::STEMMER, types::versions::fingerprint(lexemes)),
-            ("snowball 2025-02", 15967816900233805189)
+            ("snowball 2025-02, unaccent 2", 15967816900233805189)
         );
     }
 }

@@ -7,6 +7,9 @@
 //!
 //! The tokens, the ranks and the headlines are PostgreSQL's, since applications store and compare them.
 
+mod configuration;
+mod debug;
+mod dictionary;
 mod documents;
 mod german;
 mod headline;
@@ -18,16 +21,19 @@ mod rank;
 mod rewrite;
 mod tokens;
 pub mod trigrams;
+mod unaccent;
 mod vectors;
 
+pub use configuration::{PARSER, mappings};
+pub use dictionary::{Dictionary, TEMPLATES, Verdict};
 use functions::Function;
-pub use language::{LANGUAGES, Language, PARSER, UNACCENT};
+pub use language::{LANGUAGES, Language};
 pub use tokens::TokenKind;
 
 pub static TABLES: &[&[Function]] = &[
+    debug::BUILTINS,
     documents::BUILTINS,
     headline::BUILTINS,
-    language::BUILTINS,
     matching::BUILTINS,
     queries::BUILTINS,
     rank::BUILTINS,

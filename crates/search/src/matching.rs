@@ -8,7 +8,7 @@ use functions::{Function, builtins};
 use types::search::{Lexeme, Operator, Term, TsQuery, TsVector};
 use types::{Env, Value};
 
-use crate::language::Language;
+use crate::configuration::Configuration;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_match_vq" operator "@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
@@ -16,13 +16,13 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_match_vq" operator "@@@" (vector: TSVECTOR, query: TSQUERY) -> BOOL { matches(&query, &vector)? }
     stable "ts_match_tq" operator "@@" [call] (text: TEXT, query: TSQUERY) -> BOOL { matches(&query, &TsVector::of(&vector_of(text, call.env)?))? }
     stable "ts_match_tt" operator "@@" [call] (text: TEXT, words: TEXT) -> BOOL {
-        let query = crate::queries::plain(Language::current(call.env)?, words, Operator::And)?;
+        let query = crate::queries::plain(&Configuration::current(call.env)?, words, Operator::And)?;
         matches(&query, &TsVector::of(&vector_of(text, call.env)?))?
     }
 };
 
 fn vector_of(text: &str, env: &dyn Env) -> Result<Value> {
-    crate::documents::of_texts(Language::current(env)?, [text], env)
+    crate::documents::of_texts(&Configuration::current(env)?, [text], env)
 }
 
 pub(crate) trait Document {

@@ -5,21 +5,21 @@ use functions::{Function, builtins};
 use types::search::{MAX_DISTANCE, NodeCounter, Operator, Term, TsQuery};
 use types::{Env, Value};
 
-use crate::language::Language;
+use crate::configuration::Configuration;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
-    immutable "to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_with_operators(Language::of(config)?, text)?, call.env)? }
-    stable "to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_with_operators(Language::current(call.env)?, text)?, call.env)? }
+    immutable "to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_with_operators(&Configuration::of(config, call.env)?, text)?, call.env)? }
+    stable "to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_with_operators(&Configuration::current(call.env)?, text)?, call.env)? }
     immutable "plainto_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY {
-        finish(plain(Language::of(config)?, text, Operator::And)?, call.env)?
+        finish(plain(&Configuration::of(config, call.env)?, text, Operator::And)?, call.env)?
     }
-    stable "plainto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(Language::current(call.env)?, text, Operator::And)?, call.env)? }
+    stable "plainto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(&Configuration::current(call.env)?, text, Operator::And)?, call.env)? }
     immutable "phraseto_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY {
-        finish(plain(Language::of(config)?, text, NEXT)?, call.env)?
+        finish(plain(&Configuration::of(config, call.env)?, text, NEXT)?, call.env)?
     }
-    stable "phraseto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(Language::current(call.env)?, text, NEXT)?, call.env)? }
-    immutable "websearch_to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_websearch(Language::of(config)?, text)?, call.env)? }
-    stable "websearch_to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_websearch(Language::current(call.env)?, text)?, call.env)? }
+    stable "phraseto_tsquery" [call] (text: TEXT) -> TSQUERY { finish(plain(&Configuration::current(call.env)?, text, NEXT)?, call.env)? }
+    immutable "websearch_to_tsquery" [call] (config: REGCONFIG, text: TEXT) -> TSQUERY { finish(parse_websearch(&Configuration::of(config, call.env)?, text)?, call.env)? }
+    stable "websearch_to_tsquery" [call] (text: TEXT) -> TSQUERY { finish(parse_websearch(&Configuration::current(call.env)?, text)?, call.env)? }
 
     immutable "tsquery_and" operator "&&" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::And, a, b).value()? }
     immutable "tsquery_or" operator "||" (a: TSQUERY, b: TSQUERY) -> TSQUERY { join(Operator::Or, a, b).value()? }
@@ -71,13 +71,13 @@ fn indexable(query: TsQuery) -> Result<TsQuery> {
 
 /// The lexemes of a term's text, joined by an operator.
 fn expand(
-    language: &'static Language,
+    configuration: &Configuration,
     term: &Term,
     operator: Operator,
     size: &mut NodeCounter,
 ) -> Result<TsQuery<'static>> {
     let (mut query, mut last) = (TsQuery::Empty, 0);
-    for word in language.words(&term.word) {
+    for word in configuration.words(&term.word) {
         runtime::yield_point()?;
         let (position, Some(word)) = (word.position, word.lexeme) else { continue };
         size.grow()?;
@@ -89,16 +89,21 @@ fn expand(
     Ok(query)
 }
 
-pub(crate) fn plain(language: &'static Language, text: &str, operator: Operator) -> Result<TsQuery<'static>> {
-    expand(language, &Term { word: text.into(), weights: 0, is_prefix: false }, operator, &mut NodeCounter::default())
+pub(crate) fn plain(configuration: &Configuration, text: &str, operator: Operator) -> Result<TsQuery<'static>> {
+    expand(
+        configuration,
+        &Term { word: text.into(), weights: 0, is_prefix: false },
+        operator,
+        &mut NodeCounter::default(),
+    )
 }
 
-fn parse_with_operators(language: &'static Language, text: &str) -> Result<TsQuery<'static>> {
-    TsQuery::parse(text, &mut |term, size| expand(language, &term, NEXT, size))
+fn parse_with_operators(configuration: &Configuration, text: &str) -> Result<TsQuery<'static>> {
+    TsQuery::parse(text, &mut |term, size| expand(configuration, &term, NEXT, size))
 }
 
 /// Words and quoted phrases, with `or` and `-`. Whatever else could be an operator is ignored.
-fn parse_websearch(language: &'static Language, text: &str) -> Result<TsQuery<'static>> {
+fn parse_websearch(configuration: &Configuration, text: &str) -> Result<TsQuery<'static>> {
     let is_ignored = |c: char| c.is_whitespace() || "!&|()<".contains(c);
     // The result is `alternatives | required`, where `required` is the AND of the operands since the last `or`.
     let (mut alternatives, mut required) = (TsQuery::Empty, TsQuery::Empty);
@@ -128,7 +133,8 @@ fn parse_websearch(language: &'static Language, text: &str) -> Result<TsQuery<'s
                     rest.split_at(end.map_or(rest.len(), |(at, _)| at))
                 }
             };
-            let operand = expand(language, &Term { word: word.into(), weights: 0, is_prefix: false }, NEXT, &mut size)?;
+            let operand =
+                expand(configuration, &Term { word: word.into(), weights: 0, is_prefix: false }, NEXT, &mut size)?;
             required =
                 join(Operator::And, required, (0..std::mem::take(&mut negations)).fold(operand, |it, _| negated(it)));
             follows_operand = true;

@@ -18,7 +18,11 @@ pub(crate) fn message(encoding: &Encoding, start: usize, out: &mut Vec<u8>) {
     let body = out.split_off(start + header);
     let mut rest = &body[..];
     while let Some(end) = rest.iter().position(|&byte| byte == 0) {
-        out.extend(String::from_utf8_lossy(&rest[..end]).chars().map(|c| encoding.encode_char(c).unwrap_or(b'?')));
+        for c in String::from_utf8_lossy(&rest[..end]).chars() {
+            if !encoding.put_char(c, out) {
+                out.push(b'?');
+            }
+        }
         out.extend_from_slice(&rest[end..=end + gap]);
         rest = &rest[end + gap + 1..];
     }

@@ -173,7 +173,7 @@ settings! {
     PasswordEncryption "password_encryption" Session = "scram-sha-256", SettingType::Choice(&["scram-sha-256"], &["md5"]),
         "How passwords are kept.";
     DefaultTextSearchConfig "default_text_search_config" Session = "pg_catalog.english", SettingType::Text(search_language),
-        "The language of text search, where none is named.";
+        "The configuration of text search, where none is named.";
     DefaultToastCompression "default_toast_compression" Session = "pglz", one_of(&["pglz", "lz4"]), "Has no effect.";
     DefaultWithOids "default_with_oids" Session = "false", one_of(&["false", "off"]), "Has no effect.";
     EscapeStringWarning "escape_string_warning" Session = "on", BOOL, "Has no effect.";
@@ -370,10 +370,11 @@ fn always_on(value: &str) -> Result<String> {
     }
 }
 
+/// A name that is not built in may be that of a user's configuration, which only a session can look up.
 fn search_language(text: &str) -> Result<String> {
     let name = text.to_ascii_lowercase().replace('"', "");
-    let found = search::LANGUAGES.iter().find(|language| language.name == name.trim_start_matches("pg_catalog."));
-    found
-        .map(|language| format!("pg_catalog.{}", language.name))
-        .ok_or_else(|| base::error!(INVALID_PARAMETER_VALUE, "text search configuration \"{text}\" does not exist"))
+    match name.rsplit_once('.').unwrap_or(("pg_catalog", &name)) {
+        ("pg_catalog", name) if search::Language::named(name).is_some() => Ok(format!("pg_catalog.{name}")),
+        _ => Ok(text.to_owned()),
+    }
 }

@@ -63,8 +63,8 @@ pub static BUILTINS: &[Hosted<dyn DefinitionAccess>] = builtins! {
     stable "pg_opclass_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_opfamily_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_conversion_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
-    stable "pg_ts_config_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
-    stable "pg_ts_dict_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
+    stable "pg_ts_config_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::SearchConfiguration, it) }
+    stable "pg_ts_dict_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::SearchDictionary, it) }
     stable "pg_ts_parser_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_ts_template_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }
     stable "pg_statistics_obj_is_visible" [call] (it: OID) -> BOOL { is_visible(call, ObjectKind::Operator, it) }

@@ -5,6 +5,7 @@
 
 pub mod amcheck;
 pub mod backups;
+pub mod collations;
 pub mod definitions;
 pub mod locks;
 pub mod partitions;

@@ -11,12 +11,12 @@ use std::fmt;
 use std::sync::{LazyLock, OnceLock};
 
 use base::{Error, Oid, Result, bail, error};
-use icu_casemap::CaseMapper;
 use icu_casemap::options::{LeadingAdjustment, TitlecaseOptions};
+use icu_casemap::{CaseMapper, TitlecaseMapper};
 use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, MaxVariable, Strength};
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_locale_core::{LanguageIdentifier, Locale};
-use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
+use unicode_segmentation::UnicodeSegmentation;
 
 use crate::cost::offload_if_heavy;
 use crate::intern::{DefinitionId, intern};
@@ -76,7 +76,7 @@ impl Collation {
         let (letters, collator, tailoring) = match spec.locale.as_str() {
             _ if spec == *Collation::c().spec() => return Ok(Collation::c()),
             name if spec.is_icu => {
-                let locale = parse_locale(name)?;
+                let locale = parse_locale(&with_root_for_nonsense(name))?;
                 let tailoring = TAILORED_LANGUAGES.contains(&locale.id.language.as_str()).then(|| locale.id.clone());
                 (Ctype::Full, Some(collator(name, locale)?), tailoring)
             }
@@ -163,7 +163,12 @@ impl Collation {
     pub fn convert(self, case: Case, text: &str) -> String {
         let language = match &self.0.tailoring {
             Some(language) => language,
-            None if case == Case::Title && self.has_icu_words() => &LanguageIdentifier::UNKNOWN,
+            None if case == Case::Title
+                && self.letters() == Ctype::Full
+                && (self.spec().is_icu || !text.is_ascii()) =>
+            {
+                &LanguageIdentifier::UNKNOWN
+            }
             None => return self.letters().convert(case, text),
         };
         let mapper = CaseMapper::new();
@@ -174,14 +179,18 @@ impl Collation {
                 mapper.fold_turkic_string(text).into_owned()
             }
             Case::Folded => self.letters().fold(text),
+            // Words end by Unicode's rules (UAX #29), so `o'neil`, `e.g` and `a_b` are one each.
+            Case::Title if self.has_icu_words() => {
+                let (mapper, options) = (TitlecaseMapper::new(), TitlecaseOptions::default());
+                text.split_word_bounds()
+                    .map(|word| mapper.titlecase_segment_to_string(word, language, options))
+                    .collect()
+            }
             Case::Title => {
                 let mut options = TitlecaseOptions::default();
                 options.leading_adjustment = Some(LeadingAdjustment::None);
                 let titled = |word| mapper.titlecase_segment_with_only_case_data_to_string(word, language, options);
-                match self.has_icu_words() {
-                    true => icu_words(text).map(titled).collect(),
-                    false => text.split_inclusive(|c| !self.letters().is(CharClass::Alnum, c)).map(titled).collect(),
-                }
+                text.split_inclusive(|c| !self.letters().is(CharClass::Alnum, c)).map(titled).collect()
             }
         }
     }
@@ -194,6 +203,11 @@ impl Collation {
     pub(crate) fn compare(self, a: &str, b: &str) -> Ordering {
         let order = self.compare_linguistically(a, b);
         if self.spec().deterministic { order.then_with(|| a.cmp(b)) } else { order }
+    }
+
+    /// Whether two texts are equal, which under a nondeterministic collation they can be without being identical.
+    pub fn equates(self, a: &str, b: &str) -> bool {
+        self.compare(a, b).is_eq()
     }
 
     /// Compares by the language's rules alone, with no tie-break. Different texts may be equal in this order.
@@ -216,38 +230,13 @@ impl Collation {
     }
 
     /// Bytes that sort as the text does, ties aside.
-    pub(crate) fn sort_key(self, text: &str) -> Vec<u8> {
+    pub fn sort_key(self, text: &str) -> Vec<u8> {
         let mut key = Vec::with_capacity(text.len() * 2);
         if let Some(collator) = &self.0.collator {
             let Ok(()) = offload_if_heavy(text.len(), || collator.write_sort_key_to(text, &mut key));
         }
         key
     }
-}
-
-/// Cuts a text into words and single other characters, by those of Unicode's rules (UAX #29) that matter to case: `o'neil`,
-/// `e.g` and `a_b` are one word each.
-fn icu_words(mut text: &str) -> impl Iterator<Item = &str> {
-    let is_letter = |c: char| c.is_alphabetic() && !matches!(c, '\u{3040}'..='\u{9FFF}');
-    let is_mark = |c: char| c.general_category_group() == GeneralCategoryGroup::Mark;
-    std::iter::from_fn(move || {
-        let mut previous = text.chars().next()?;
-        let mut rest = &text[previous.len_utf8()..];
-        if is_letter(previous) || previous.is_numeric() {
-            while let Some(c) = rest.chars().next() {
-                let after = &rest[c.len_utf8()..];
-                let joins_letters =
-                    matches!(c, '\'' | '’' | '.' | ':' | '·') && is_letter(previous) && after.starts_with(is_letter);
-                if !(is_letter(c) || c.is_numeric() || c == '_' || is_mark(c) || joins_letters) {
-                    break;
-                }
-                (previous, rest) = (if is_mark(c) { previous } else { c }, after);
-            }
-        }
-        let word = &text[..text.len() - rest.len()];
-        text = rest;
-        Some(word)
-    })
 }
 
 /// Whether a tag is just a language, and perhaps a script and a region, in their canonical spelling.
@@ -258,11 +247,12 @@ fn is_plain_tag(tag: &str) -> bool {
 /// Turns ICU's older form, such as `de_DE@collation=phonebook`, into a language tag.
 fn language_tag(locale: &str) -> String {
     #[rustfmt::skip]
-    const WORDS: [(&str, &str); 18] = [
+    const WORDS: [(&str, &str); 20] = [
         ("collation", "co"), ("colstrength", "ks"), ("colnumeric", "kn"), ("colcasefirst", "kf"), ("colcaselevel", "kc"),
         ("colalternate", "ka"), ("primary", "level1"), ("secondary", "level2"), ("tertiary", "level3"),
         ("quaternary", "level4"), ("identical", "identic"), ("yes", "true"), ("no", "false"), ("phonebook", "phonebk"),
         ("traditional", "trad"), ("dictionary", "dict"), ("non-ignorable", "noignore"), ("gb2312han", "gb2312"),
+        ("colbackwards", "kb"), ("colnormalization", "kk"),
     ];
     let locale = locale.to_ascii_lowercase().replace('_', "-");
     let (language, keywords) = locale.split_once('@').unwrap_or((&locale, ""));
@@ -276,8 +266,16 @@ fn parse_locale(name: &str) -> Result<Locale> {
     language_tag(name).parse().map_err(|_| invalid_locale(name))
 }
 
+/// ICU takes what cannot be a language, such as `C`, for the root locale.
+fn with_root_for_nonsense(name: &str) -> String {
+    match language_of(name).len() {
+        0 | 2 | 3 => name.to_owned(),
+        _ => format!("und{}", name.find("-u-").or(name.find('@')).map_or("", |options| &name[options..])),
+    }
+}
+
 /// The standard spelling of an ICU locale: `en-US` for `en_US`.
-pub(crate) fn canonical_tag(name: &str) -> Result<String> {
+pub fn canonical_tag(name: &str) -> Result<String> {
     parse_locale(name).map(|locale| locale.to_string())
 }
 
@@ -290,11 +288,16 @@ fn invalid_locale(name: &str) -> Error {
     error!(INVALID_PARAMETER_VALUE, "could not open collator for locale \"{name}\"")
 }
 
-fn collator(name: &str, locale: Locale) -> Result<CollatorBorrowed<'static>> {
+fn collator(name: &str, mut locale: Locale) -> Result<CollatorBorrowed<'static>> {
     let mut options = CollatorOptions::default();
+    let has_root_order = matches!(locale.id.language.as_str(), "und" | "en" | "fr");
     for (key, value) in locale.extensions.unicode.keywords.iter() {
         match (key.as_str(), value.to_string().as_str()) {
-            ("co" | "kn" | "kf", _) => {}
+            // Text is always normalized.
+            ("co", _) | ("kn" | "kk", "" | "true" | "false") | ("kf", "upper" | "lower" | "false") => {}
+            // Canadian French is the root order, with accents compared from the end.
+            ("kb", "" | "true") if has_root_order => locale.id = icu_locale_core::langid!("fr-CA"),
+            ("kb", "false") if has_root_order => locale.id = LanguageIdentifier::UNKNOWN,
             ("ks", "level1") => options.strength = Some(Strength::Primary),
             ("ks", "level2") => options.strength = Some(Strength::Secondary),
             ("ks", "level3") => options.strength = Some(Strength::Tertiary),
@@ -308,6 +311,7 @@ fn collator(name: &str, locale: Locale) -> Result<CollatorBorrowed<'static>> {
             ("kv", "currency") => options.max_variable = Some(MaxVariable::Currency),
             ("kc", "" | "true") => options.case_level = Some(CaseLevel::On),
             ("kc", "false") => options.case_level = Some(CaseLevel::Off),
+            ("ks" | "ka" | "kv" | "kc" | "kn" | "kf" | "kk", _) => return Err(invalid_locale(name)),
             (key, value) => return Err(Error::unsupported(format_args!("the collation setting \"{key}-{value}\""))),
         }
     }
@@ -468,10 +472,7 @@ impl TypeDef {
             (Some((derivation, _)), ..) => derivation,
             (_, Some(element), _) => element.derivation(),
             (.., crate::TypeKind::Domain(base)) => base.derivation(),
-            // Without a locale, the default collation sorts as "C" does.
-            _ if self.oid == crate::oid::NAME && DefaultCollation::current() != DefaultCollation::default() => {
-                Derivation::Implicit(Collation::c())
-            }
+            _ if self.oid == crate::oid::NAME => Derivation::Implicit(Collation::c()),
             _ => Derivation::Default,
         }
     }

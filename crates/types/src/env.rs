@@ -160,6 +160,16 @@ pub trait Env: Send + 'static {
         Err(no_session())
     }
 
+    /// The mappings of a text search configuration that a user has defined.
+    fn search_mappings(&self, _configuration: Oid) -> Option<crate::search::Mappings> {
+        None
+    }
+
+    /// A text search dictionary that a user has defined.
+    fn search_dictionary(&self, _dictionary: Oid) -> Option<&crate::search::DictionaryDefinition> {
+        None
+    }
+
     /// The name as it would be written in SQL.
     fn object_name(&self, _kind: ObjectKind, _oid: Oid) -> Option<String> {
         None

@@ -97,6 +97,14 @@ impl Locale {
         self.provider == Provider::Builtin || self.provider == Provider::Libc && builtin_name(&self.collate).is_some()
     }
 
+    /// The version of its order, if that has one.
+    pub fn version(&self) -> Option<&'static str> {
+        match self.provider {
+            Provider::Builtin => Some("1"),
+            _ => (!self.is_binary()).then_some(crate::versions::COLLATOR),
+        }
+    }
+
     fn rules(&self) -> Result<Rules> {
         let builtin_letters = |name| builtin_name(name).map_or(Ctype::Simple, |(_, letters)| letters);
         Ok(match self.provider {

@@ -9,8 +9,8 @@ use crate::{Order, Type, oid};
 
 /// The version of ICU's sort keys and its languages' rules for case. Change it whenever they change.
 pub const COLLATOR: &str = "icu4x 2.4, cldr 49";
-/// The version of the stemmers and stop words of text search, whose crate has the test. Change it whenever lexemes change.
-pub const STEMMER: &str = "snowball 2025-02";
+/// The version of the stemmers, the stop words and `unaccent`. `search` has the test. Change it whenever lexemes change.
+pub const STEMMER: &str = "snowball 2025-02, unaccent 2";
 
 /// The name of each table, and its version.
 pub fn key_versions() -> &'static [(&'static str, &'static str)] {
@@ -20,11 +20,15 @@ pub fn key_versions() -> &'static [(&'static str, &'static str)] {
     &*ALL
 }
 
-/// The version of the tables of case, character classes and normal forms: the compiler's, and those of two crates.
+/// The version of the tables of case, character classes, normal forms and word breaks: the compiler's, and three crates'.
 fn unicode() -> String {
     let (std, classes, forms) =
         (char::UNICODE_VERSION, unicode_properties::UNICODE_VERSION, unicode_normalization::UNICODE_VERSION);
-    format!("std {}.{}, classes {}.{}, forms {}.{}", std.0, std.1, classes.0, classes.1, forms.0, forms.1)
+    let words = unicode_segmentation::UNICODE_VERSION;
+    format!(
+        "std {}.{}, classes {}.{}, forms {}.{}, words {}.{}",
+        std.0, std.1, classes.0, classes.1, forms.0, forms.1, words.0, words.1
+    )
 }
 
 /// The hash that placed the rows of a table's hash partitions.
@@ -73,6 +77,7 @@ pub fn fingerprint(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> u64 {
 mod tests {
     use unicode_normalization::UnicodeNormalization;
     use unicode_properties::UnicodeGeneralCategory;
+    use unicode_segmentation::UnicodeSegmentation;
 
     use super::*;
     use crate::letters::Case;
@@ -112,11 +117,12 @@ mod tests {
             for case in CASES {
                 facts.extend([Ctype::Simple, Ctype::Full].map(|letters| letters.convert(case, &text)));
             }
+            facts.extend(text.split_word_bounds().map(str::to_owned));
             facts.extend([text.nfc().collect(), text.nfkd().collect()]);
             facts.push(text.chars().map(|c| format!("{:?}{}", c.general_category(), c.is_alphanumeric())).collect());
         }
         // Another compiler may bring another version, of which nothing is recorded.
-        if unicode() == "std 17.0, classes 18.0, forms 18.0" {
+        if unicode() == "std 17.0, classes 18.0, forms 18.0, words 18.0" {
             assert_eq!(fingerprint(facts), 17263338389586194747);
         }
     }

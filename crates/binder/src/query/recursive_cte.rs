@@ -74,6 +74,10 @@ impl Binder<'_> {
             let mut bound = binder.combine(SetOperator::Union, all, first, second)?;
             if references > 0 {
                 require_same_types(written, &output, &bound.output)?;
+                // Format 1 did not check this.
+                if !matches!(binder.host.lookup_mode(), crate::LookupMode::Replaying(_)) {
+                    require_same_collations(written, &output, &bound.output)?;
+                }
                 // PostgreSQL cannot hash these, and refuses.
                 if !all && output.iter().any(|column| matches!(column.ty.oid, oid::BIT | oid::VARBIT | oid::MONEY)) {
                     bail!(FEATURE_NOT_SUPPORTED, "could not implement recursive UNION");
@@ -277,6 +281,20 @@ fn require_same_types(written: &ast::Cte, first: &[OutputColumn], overall: &[Out
     Err(error!(DATATYPE_MISMATCH, "recursive query \"{name}\" {problem}")
         .hint("Cast the output of the non-recursive term to the correct type.")
         .at(written.name.offset))
+}
+
+fn require_same_collations(written: &ast::Cte, first: &[OutputColumn], overall: &[OutputColumn]) -> Result<()> {
+    for (number, (first, overall)) in (1..).zip(first.iter().zip(overall)) {
+        let [first, overall] = [first, overall].map(|column| column.ty.derivation().collation());
+        if let Some(own) = first.filter(|_| first != overall) {
+            let (name, own) = (written.name.name, &own.spec().name);
+            let problem = format!("column {number} has collation \"{own}\" in non-recursive term but another overall");
+            return Err(error!(COLLATION_MISMATCH, "recursive query \"{name}\" {problem}")
+                .hint("Use the COLLATE clause to set the collation of the non-recursive term.")
+                .at(written.name.offset));
+        }
+    }
+    Ok(())
 }
 
 /// Enforces SQL's rules for linear recursion: each row of a round must follow from a single row of the round before.

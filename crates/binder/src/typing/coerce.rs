@@ -77,8 +77,10 @@ impl Binder<'_> {
     ) -> Result<Expr> {
         let (from, offset) = (value.ty(), value.offset);
         let to = match collate::derivation_of(&value.expr) {
-            kept if kept != Derivation::Default && !to.is_domain() => to.collated(kept)?,
-            _ => to,
+            Derivation::Default => to,
+            // A domain's own collation wins.
+            _ if to.is_domain() && to.derivation() != Derivation::Default => to,
+            kept => to.collated(kept)?,
         };
         let expr = if from.oid == to.oid {
             value.expr

@@ -9,7 +9,7 @@
 //! allowed, but its result has a *conflict*, so sorting or comparing it fails. Two different explicit collations are an error
 //! at once.
 
-use base::{Error, Result, error};
+use base::{Result, bail, error};
 use catalog::{NameKind, Object};
 use functions::{Comparison, Function, Intrinsic};
 use ir::{Expr, ExprKind};
@@ -20,16 +20,21 @@ use crate::expr::calls::Resolved;
 use crate::names::{find_named, may_be_builtin, named_schema};
 use crate::{Binder, Host};
 
-/// These look for one string in another, byte by byte, which a nondeterministic collation does not allow.
-#[rustfmt::skip]
-const SEARCHES: [&str; 9] = [
-    "like", "regex", "strpos", "position", "replace", "split_part", "starts_with", "string_to_array", "string_to_table",
+/// The functions that a nondeterministic collation does not allow: a part of their names, and what they do.
+const BYTEWISE: [(&str, &str); 4] = [
+    ("iclike", "ILIKE"),
+    ("icnlike", "ILIKE"),
+    ("regex", "regular expressions"),
+    ("starts_with", "substring searches"),
 ];
 
 /// Finds a collation by its name. `None` is the default collation.
 pub fn find_collation(host: &mut dyn Host, name: &QualifiedName) -> Result<Option<Collation>> {
     named_schema(host, name).map_err(|error| error.at(name.offset))?;
+    // Format 1 took any tag for a language, so stored SQL may have one that ICU lacks.
+    let is_stored = matches!(host.lookup_mode(), crate::LookupMode::Replaying(_));
     let builtin = if may_be_builtin(name) { Collation::builtin(name.name) } else { None };
+    let builtin = builtin.filter(|it| !it.is_icu || is_stored || types::icu_locales::has_language_of(&it.locale));
     let spec = match find_named(host, NameKind::Collation, name, builtin.is_some() || name.name == "default")? {
         Some(Object::UserCollation(defined)) => Some(defined.spec()),
         _ => builtin,
@@ -113,9 +118,11 @@ pub(crate) fn variant(function: &'static Function, derived: Derivation, operand:
         return if order == plain { Ok(function) } else { functions::collated_comparison(function, comparison, order) };
     }
     let is_loose = derived.collation().is_some_and(|collation| !collation.spec().deterministic);
-    let searches = !function.name.starts_with("array_") && SEARCHES.iter().any(|word| function.name.contains(word));
-    if is_loose && function.is_builtin() && searches {
-        return Err(Error::unsupported("searching a string under a nondeterministic collation"));
+    if is_loose
+        && function.is_builtin()
+        && let Some((_, purpose)) = BYTEWISE.iter().find(|(word, _)| function.name.contains(word))
+    {
+        bail!(FEATURE_NOT_SUPPORTED, "nondeterministic collations are not supported for {purpose}");
     }
     Ok(function)
 }

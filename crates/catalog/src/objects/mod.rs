@@ -9,6 +9,7 @@ pub mod policy;
 pub mod relation;
 pub mod role;
 pub mod routine;
+pub mod text_search;
 pub mod trigger;
 pub mod user_type;
 pub mod virtual_table;
@@ -18,7 +19,10 @@ use std::sync::Arc;
 
 use base::{Oid, TreeId};
 
-use crate::{Acl, Address, DefaultGrants, Extension, Index, Role, Routine, Sql, Table, UserType};
+use crate::{
+    Acl, Address, DefaultGrants, Extension, Index, Role, Routine, SearchConfiguration, SearchDictionary, Sql, Table,
+    UserType,
+};
 
 macro_rules! objects {
     ($($kind:ident),*) => {
@@ -67,6 +71,8 @@ objects!(
     Routine,
     UserType,
     UserCollation,
+    SearchConfiguration,
+    SearchDictionary,
     Comment,
     Statistics,
     Cast,
@@ -99,6 +105,8 @@ impl Object {
             Object::Tablespace(_) => NameSpace::Tablespaces,
             Object::Schema(_) => NameSpace::Schemas,
             Object::UserCollation(collation) => NameSpace::Collations(collation.schema),
+            Object::SearchConfiguration(it) => NameSpace::SearchConfigurations(it.schema),
+            Object::SearchDictionary(it) => NameSpace::SearchDictionaries(it.schema),
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
             Object::Routine(routine) => NameSpace::Routines(routine.schema),
@@ -128,6 +136,8 @@ impl Object {
     pub fn moved(mut self, schema: Oid) -> Object {
         match &mut self {
             Object::UserCollation(collation) => Arc::make_mut(collation).schema = schema,
+            Object::SearchConfiguration(it) => Arc::make_mut(it).schema = schema,
+            Object::SearchDictionary(it) => Arc::make_mut(it).schema = schema,
             Object::Table(table) => Arc::make_mut(table).schema = schema,
             Object::Index(index) => Arc::make_mut(index).schema = schema,
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
@@ -187,6 +197,8 @@ pub enum NameSpace {
     Routines(Oid),
     Collations(Oid),
     Statistics(Oid),
+    SearchConfigurations(Oid),
+    SearchDictionaries(Oid),
 }
 
 impl NameSpace {
@@ -199,8 +211,14 @@ impl NameSpace {
     }
 
     pub fn schema(self) -> Option<Oid> {
-        use NameSpace::{Collations, Relations, Routines, Statistics, Types};
-        let (Relations(schema) | Types(schema) | Routines(schema) | Collations(schema) | Statistics(schema)) = self
+        use NameSpace::{Collations, Relations, Routines, SearchConfigurations, SearchDictionaries, Statistics, Types};
+        let (Relations(schema)
+        | Types(schema)
+        | Routines(schema)
+        | Collations(schema)
+        | Statistics(schema)
+        | SearchConfigurations(schema)
+        | SearchDictionaries(schema)) = self
         else {
             return None;
         };

@@ -8,6 +8,7 @@ use base::codec::{Put, Reader};
 use base::format::VERSION;
 use base::{Oid, Result};
 use codec::{END_OF_FIELDS, Fields, Input, Stored, enums, structs, unknown, write_field};
+use types::search::DictionaryDefinition;
 use types::versions::HashVersion;
 use types::versions::STEMMER;
 use types::{Collation, CollationSpec, Derivation, Locale, Provider, Type};
@@ -120,6 +121,9 @@ structs! {
     Materialized { 1 query, 2 is_populated }
     Extension { 1 oid, 2 name, 3 schema, 4 owner }
     UserCollation { 1 oid, 2 schema, 3 name, 4 owner, 5 is_icu, 6 locale, 7 deterministic }
+    SearchConfiguration { 1 oid, 2 schema, 3 name, 4 owner, 5 mappings }
+    SearchDictionary { 1 oid, 2 schema, 3 name, 4 owner, 5 definition }
+    DictionaryDefinition { 1 template, 2 options }
     CollationSpec { 1 oid, 2 name, 3 is_icu, 4 locale, 5 deterministic }
     Table {
         1 oid, 2 schema, 3 name, 4 owner, 5 row_type, 6 array_type, 7 tablespace, 8 persistence, 9 columns,
@@ -222,7 +226,7 @@ enums! {
     }
     Object "kind of object" {
         b'e' Extension { 0: it }, b'c' UserCollation { 0: it }, b's' Statistics { 0: it }, b'>' Cast { 0: it },
-        b'g' DefaultGrants { 0: it },
+        b'g' DefaultGrants { 0: it }, b'F' SearchConfiguration { 0: it }, b'D' SearchDictionary { 0: it },
         b'o' Role { 0: it }, b'd' Database { 0: it }, b'n' Schema { 0: it }, b'r' Table { 0: it }, b'i' Index { 0: it },
         b't' Tablespace { 0: it }, b'f' Routine { 0: it }, b'y' UserType { 0: it }, b'#' Comment { 0: it }
     }

@@ -2,6 +2,7 @@
 
 use base::{Error, Result};
 use memchr::memchr3;
+use types::Encoding;
 
 use crate::copy::bad_data;
 use crate::copy::format::{Format, FormatKind};
@@ -17,6 +18,8 @@ enum Ending {
 pub struct LineFinder {
     /// CSV's quote and escape.
     quoting: Option<(u8, u8)>,
+    /// The encoding, if a later byte of its characters can look like a backslash or a quote.
+    ambiguous: Option<&'static Encoding>,
     /// The line ending of the first line, which every other line must share.
     ending: Option<Ending>,
     scanned: usize,
@@ -34,31 +37,29 @@ pub struct Line {
 impl LineFinder {
     pub fn new(format: &Format) -> LineFinder {
         let quoting = (format.kind == FormatKind::Csv).then_some((format.quote, format.escape));
-        LineFinder { quoting, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 }
+        let ambiguous = Some(format.encoding).filter(|encoding| encoding.embeds_ascii());
+        LineFinder { quoting, ambiguous, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 }
     }
 
     /// The row that `data` starts with, if all of it is there. Until one is found, each call's data must extend the last's.
     #[inline]
     pub fn find(&mut self, data: &[u8], is_last: bool) -> Result<Option<Line>> {
         loop {
-            let rest = &data[self.scanned..];
-            let found = match self.quoting {
-                Some((quote, escape)) if self.in_quotes => memchr3(quote, escape, b'\n', rest),
-                Some((quote, _)) => memchr3(quote, b'\n', b'\r', rest),
-                None => memchr3(b'\\', b'\n', b'\r', rest),
+            let wanted = match self.quoting {
+                Some((quote, escape)) if self.in_quotes => [quote, escape, b'\n'],
+                Some((quote, _)) => [quote, b'\n', b'\r'],
+                None => [b'\\', b'\n', b'\r'],
             };
-            let Some(distance) = found else {
-                self.scanned = data.len();
+            if !self.scan_to(wanted, data) {
                 return Ok((is_last && !data.is_empty()).then(|| self.line(data.len(), 0)));
-            };
-            self.scanned += distance;
+            }
             let (byte, next) = (data[self.scanned], data.get(self.scanned + 1).copied());
             if next.is_none() && byte != b'\n' && !is_last {
                 return Ok(None);
             }
             self.scanned += match (byte, self.quoting) {
                 (b'\n' | b'\r', _) if !self.in_quotes => return self.line_break(byte, next).map(Some),
-                (_, None) => 1 + usize::from(next.is_some()),
+                (_, None) => 1 + usize::from(next.is_some_and(|next| next.is_ascii())),
                 (_, Some((quote, escape)))
                     if self.in_quotes && byte == escape && (next == Some(quote) || next == Some(escape)) =>
                 {
@@ -71,6 +72,26 @@ impl LineFinder {
                 }
             };
         }
+    }
+
+    /// Moves on to the next of three ASCII characters, and returns whether there is one. It never stops within a character.
+    #[inline]
+    fn scan_to(&mut self, wanted: [u8; 3], data: &[u8]) -> bool {
+        let Some(encoding) = self.ambiguous else {
+            let found = memchr3(wanted[0], wanted[1], wanted[2], &data[self.scanned..]);
+            self.scanned = found.map_or(data.len(), |distance| self.scanned + distance);
+            return found.is_some();
+        };
+        while let rest @ [first, ..] = &data[self.scanned..]
+            && let len = encoding.char_len(rest)
+            && len <= rest.len()
+        {
+            if wanted.contains(first) {
+                return true;
+            }
+            self.scanned += len;
+        }
+        false
     }
 
     fn line(&mut self, content: usize, ending: usize) -> Line {
@@ -108,7 +129,8 @@ mod tests {
     use super::*;
 
     fn lines(quoting: Option<(u8, u8)>, data: &str, piece: usize) -> Vec<&str> {
-        let mut finder = LineFinder { quoting, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 };
+        let mut finder =
+            LineFinder { quoting, ambiguous: None, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 };
         let (mut start, mut found) = (0, Vec::new());
         for (end, is_last) in (0..=data.len()).step_by(piece).map(|end| (end, false)).chain([(data.len(), true)]) {
             while let Some(line) = finder.find(&data.as_bytes()[start..end], is_last).unwrap() {
@@ -117,6 +139,21 @@ mod tests {
             }
         }
         found
+    }
+
+    #[test]
+    fn a_character_that_ends_like_a_backslash_escapes_nothing() {
+        let (data, ambiguous) = (b"\x95\\\n\\\x95\\\n", Encoding::named("SJIS").ok());
+        let mut finder =
+            LineFinder { quoting: None, ambiguous, ending: None, scanned: 0, in_quotes: false, inner_breaks: 0 };
+        let (mut start, mut lengths) = (0, Vec::new());
+        for end in 0..=data.len() {
+            if let Some(line) = finder.find(&data[start..end], false).unwrap() {
+                lengths.push(line.content);
+                start += line.whole;
+            }
+        }
+        assert_eq!(lengths, [2, 3]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! CREATE INDEX, and the indexes behind constraints.
 
 pub mod concurrently;
+pub mod lexemes;
 pub mod reindex;
 pub mod trees;
 

@@ -20,6 +20,8 @@ pub fn create_for_index(host: &mut dyn binder::Host, table: &Table, index: &mut 
     let mut records_keys = false;
     for term in terms.keys.iter().chain(&terms.predicate) {
         records_keys |= term.as_column().is_none() && !is_pure(term)?;
+        // A configuration that a row names may be dropped, and the row must still be deletable.
+        records_keys |= crate::index::lexemes::pin_definitions(host, term)?;
     }
     let is_logged = table.persistence == catalog::Persistence::Permanent;
     let options = |kind| TreeOptions { is_derived: true, ..TreeOptions::new(kind, is_logged, index.tablespace) };

@@ -41,6 +41,8 @@ pub fn kind_of(object: &Object) -> Option<ObjectKind> {
         Object::UserType(_) => ObjectKind::Type,
         Object::Schema(_) => ObjectKind::Schema,
         Object::UserCollation(_) => ObjectKind::Collation,
+        Object::SearchConfiguration(_) => ObjectKind::SearchConfiguration,
+        Object::SearchDictionary(_) => ObjectKind::SearchDictionary,
         Object::Database(_) => ObjectKind::Database,
         Object::Routine(routine) if routine.is_aggregate() => ObjectKind::Aggregate,
         Object::Routine(routine) if routine.is_procedure => ObjectKind::Procedure,
@@ -78,6 +80,9 @@ pub fn open(host: &mut dyn Host, written: &ObjectName, mode: LockMode) -> Result
             open_in(host, space, name.name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?
         }
         ObjectKind::Cast => return crate::object::cast::open(host, written, mode),
+        ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => {
+            return crate::object::text_search::open(host, written, mode);
+        }
         ObjectKind::Index => open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_OBJECT))?,
         _ if kind.is_relation() => {
             open_relation(host, &name, mode)?.ok_or_else(|| missing(SqlState::UNDEFINED_TABLE))?

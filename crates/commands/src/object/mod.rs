@@ -11,3 +11,4 @@ pub mod find;
 pub mod naming;
 pub mod options;
 pub mod schema;
+pub mod text_search;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::{Error, Oid, Result, error};
-use catalog::{CatalogAccess, NameSpace, Privileges};
+use catalog::{CatalogAccess, NameSpace, Object, Privileges};
+use types::search::{DictionaryDefinition, Mappings};
 use types::{Env, FormatSettings, ObjectKind, Upcalls};
 
 use crate::context::Context;
@@ -80,6 +81,14 @@ impl Env for Context {
             return Err(error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{tablespace}\"")
                 .detail(format!("Tablespace \"{tablespace}\" does not exist.")));
         }
+        let qualified = match value {
+            Some(value) if name.eq_ignore_ascii_case("default_text_search_config") => {
+                let invalid = || error!(INVALID_PARAMETER_VALUE, "invalid value for parameter \"{name}\": \"{value}\"");
+                Some(self.names().qualified_configuration(value).ok_or_else(invalid)?)
+            }
+            _ => None,
+        };
+        let value = qualified.as_deref().or(value);
         self.check_may_set(name, value)?;
         let before = self.settings.modes();
         self.settings.set(name, value, local)?;
@@ -159,6 +168,16 @@ impl Env for Context {
 
     fn random(&mut self) -> Option<&mut types::Random> {
         Some(&mut self.random)
+    }
+
+    fn search_mappings(&self, configuration: Oid) -> Option<Mappings> {
+        let Object::SearchConfiguration(found) = self.catalog.current().object(configuration)? else { return None };
+        Some(Arc::clone(&found.mappings))
+    }
+
+    fn search_dictionary(&self, dictionary: Oid) -> Option<&DictionaryDefinition> {
+        let Object::SearchDictionary(found) = self.catalog.current().object(dictionary)? else { return None };
+        Some(&found.definition)
     }
 
     fn object_name(&self, kind: ObjectKind, oid: Oid) -> Option<String> {

@@ -22,6 +22,7 @@ static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     }
     hosted.register(system::amcheck::BUILTINS, Some(AvailableExtension::AMCHECK), |cx| cx);
     hosted.register(system::backups::BUILTINS, None, |cx| cx);
+    hosted.register(system::collations::BUILTINS, None, |cx| cx);
     hosted.register(system::definitions::BUILTINS, None, |cx| cx);
     hosted.register(system::locks::ADVISORY, None, |cx| cx);
     hosted.register(system::locks::BUILTINS, None, |cx| cx);

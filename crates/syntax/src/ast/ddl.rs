@@ -83,6 +83,12 @@ pub enum Command<'a> {
         if_not_exists: bool,
         source: CollationSource<'a>,
     },
+    /// `ALTER COLLATION … REFRESH VERSION`, or the like of a database.
+    RefreshCollationVersion(ObjectName<'a>),
+    TextSearch {
+        object: ObjectName<'a>,
+        action: SearchAction<'a>,
+    },
     CreateDatabase {
         name: &'a str,
         options: &'a [NamedOption<'a>],
@@ -181,6 +187,11 @@ impl Command<'_> {
             Command::AlterType { object, .. } => object.kind.tags()[0],
             Command::CreateSchema { .. } => "CREATE SCHEMA",
             Command::CreateCollation { .. } => "CREATE COLLATION",
+            Command::TextSearch { object, action: SearchAction::Create(_) } => match object.kind {
+                ObjectKind::SearchDictionary => "CREATE TEXT SEARCH DICTIONARY",
+                _ => "CREATE TEXT SEARCH CONFIGURATION",
+            },
+            Command::TextSearch { object, .. } | Command::RefreshCollationVersion(object) => object.kind.tags()[0],
             Command::CreateDatabase { .. } => "CREATE DATABASE",
             Command::AlterDatabase { .. } => "ALTER DATABASE",
             Command::DropDatabase { .. } => "DROP DATABASE",
@@ -210,7 +221,7 @@ impl Command<'_> {
 }
 
 macro_rules! object_kinds {
-    ($($kind:ident $word:ident $($second:ident)?),*) => {
+    ($($kind:ident $word:ident $($more:ident)*),*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum ObjectKind { $($kind),* }
 
@@ -222,6 +233,8 @@ macro_rules! object_kinds {
                 match self {
                     Self::MaterializedView => "materialized view",
                     Self::Statistics => "statistics object",
+                    Self::SearchConfiguration => "text search configuration",
+                    Self::SearchDictionary => "text search dictionary",
                     _ => Self::BY_KEYWORD[self as usize].0.as_str(),
                 }
             }
@@ -230,8 +243,8 @@ macro_rules! object_kinds {
             pub fn tags(self) -> [&'static str; 2] {
                 match self {
                     $(Self::$kind => [
-                        concat!("ALTER ", stringify!($word) $(, " ", stringify!($second))?),
-                        concat!("DROP ", stringify!($word) $(, " ", stringify!($second))?),
+                        concat!("ALTER ", stringify!($word) $(, " ", stringify!($more))*),
+                        concat!("DROP ", stringify!($word) $(, " ", stringify!($more))*),
                     ]),*
                 }
             }
@@ -241,7 +254,8 @@ macro_rules! object_kinds {
 object_kinds!(
     Table TABLE, Index INDEX, View VIEW, Sequence SEQUENCE, Schema SCHEMA, Database DATABASE, Type TYPE, Domain DOMAIN,
     Function FUNCTION, Procedure PROCEDURE, Routine ROUTINE, Aggregate AGGREGATE, Collation COLLATION,
-    MaterializedView MATERIALIZED VIEW, Statistics STATISTICS, Tablespace TABLESPACE, Role ROLE, Cast CAST, Extension EXTENSION
+    MaterializedView MATERIALIZED VIEW, Statistics STATISTICS, Tablespace TABLESPACE, Role ROLE, Cast CAST, Extension EXTENSION,
+    SearchConfiguration TEXT SEARCH CONFIGURATION, SearchDictionary TEXT SEARCH DICTIONARY
 );
 
 impl ObjectKind {

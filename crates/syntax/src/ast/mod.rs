@@ -13,6 +13,7 @@ mod query;
 mod relation;
 mod routine;
 mod statement;
+mod text_search;
 mod user_type;
 
 use std::fmt;
@@ -28,6 +29,7 @@ pub use query::*;
 pub use relation::*;
 pub use routine::*;
 pub use statement::*;
+pub use text_search::*;
 pub use user_type::*;
 
 /// An identifier: folded to lower case unless it was quoted, and cut to 63 bytes.

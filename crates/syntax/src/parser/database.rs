@@ -30,7 +30,7 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn alter_database(&mut self, name: &'a str) -> Result<Command<'a>> {
-        if self.at(REFRESH) || (self.at(SET) && self.next_keyword() == Some(TABLESPACE)) {
+        if self.at(SET) && self.next_keyword() == Some(TABLESPACE) {
             return self.skip_unsupported_command("alter_database", "this form of ALTER DATABASE");
         }
         let setting = self.setting_change()?;

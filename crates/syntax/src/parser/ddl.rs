@@ -76,6 +76,7 @@ impl<'a> Parser<'a> {
             Some(DOMAIN) if is_plain => self.create_domain()?,
             Some(TYPE) if is_plain => self.create_type()?,
             Some(COLLATION) if is_plain => self.create_collation()?,
+            Some(TEXT) if is_plain && self.at_object_kind(0) => self.create_search_object()?,
             Some(SCHEMA) if is_plain => self.create_schema()?,
             Some(DATABASE) if is_plain => self.create_database()?,
             Some(TABLESPACE) if is_plain => self.create_tablespace()?,
@@ -116,7 +117,10 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn at_object_kind(&self, distance: usize) -> bool {
-        ObjectKind::BY_KEYWORD.iter().any(|&(known, _)| self.keyword_of(self.peek(distance)) == Some(known))
+        match self.keyword_of(self.peek(distance)) {
+            Some(TEXT) => self.search_kind_at(distance).is_some(),
+            word => ObjectKind::BY_KEYWORD.iter().any(|&(known, _)| word == Some(known)),
+        }
     }
 
     pub(super) fn object_kind(&mut self) -> Result<ObjectKind> {
@@ -125,6 +129,11 @@ impl<'a> Parser<'a> {
             .map_or_else(|| self.expect_one_of(ObjectKind::BY_KEYWORD), Ok)?
         {
             kind @ ObjectKind::MaterializedView => self.expect(VIEW).map(|()| kind),
+            // TEXT leads to the first of the two kinds.
+            kind @ ObjectKind::SearchConfiguration => {
+                self.expect(SEARCH)?;
+                self.expect_one_of(&[(CONFIGURATION, kind), (DICTIONARY, ObjectKind::SearchDictionary)])
+            }
             kind => Ok(kind),
         }
     }
@@ -220,6 +229,9 @@ impl<'a> Parser<'a> {
             ObjectChange::SetOwner(self.role()?)
         } else {
             return match kind {
+                ObjectKind::Database if self.eat_phrase(&[REFRESH, COLLATION, VERSION])? => {
+                    Ok(Command::RefreshCollationVersion(object))
+                }
                 ObjectKind::Database => self.alter_database(object.name.name),
                 _ if kind.is_relation() => self.alter_relation(kind, object.name, if_exists, only),
                 _ if kind.is_routine() && kind != ObjectKind::Aggregate => self.alter_routine(object),
@@ -242,7 +254,10 @@ impl<'a> Parser<'a> {
                     self.skip_unsupported_command("tablespace_parameters", "a tablespace parameter")
                 }
                 ObjectKind::Domain => self.alter_domain(object),
-                ObjectKind::Collation => self.skip_unsupported_command("refresh_version", "REFRESH VERSION"),
+                ObjectKind::Collation => {
+                    self.expect_phrase(&[REFRESH, VERSION]).map(|()| Command::RefreshCollationVersion(object))
+                }
+                ObjectKind::SearchConfiguration | ObjectKind::SearchDictionary => self.alter_search_object(object),
                 _ => Err(self.unexpected()),
             };
         };

@@ -26,6 +26,7 @@ mod sequence;
 mod setting;
 mod statement;
 mod table;
+mod text_search;
 mod transaction;
 mod trigger;
 mod type_name;

@@ -1,21 +1,17 @@
-//! The encoding of a script. The connection is always UTF-8, and the shell converts, so it can read those encodings too
-//! that the server cannot.
+//! The encoding of a script. The connection is always UTF-8, and the shell converts.
 
 use std::borrow::Cow;
 
-use base::{Result, error};
+use base::Result;
 use syntax::Arena;
 use syntax::ast::{Set, Statement};
 
 #[derive(Clone, Copy)]
-pub(super) enum ScriptEncoding {
-    Servers(&'static types::Encoding),
-    MultiByte(&'static encoding_rs::Encoding),
-}
+pub(super) struct ScriptEncoding(&'static types::Encoding);
 
 impl Default for ScriptEncoding {
     fn default() -> ScriptEncoding {
-        ScriptEncoding::Servers(types::Encoding::utf8())
+        ScriptEncoding(types::Encoding::utf8())
     }
 }
 
@@ -28,43 +24,22 @@ impl ScriptEncoding {
     }
 
     pub fn named(name: &str) -> Result<ScriptEncoding> {
-        Ok(ScriptEncoding::MultiByte(match &*name.replace(['_', '-'], "").to_ascii_uppercase() {
-            "SJIS" | "SHIFTJIS" | "WIN932" => encoding_rs::SHIFT_JIS,
-            "EUCJP" => encoding_rs::EUC_JP,
-            "EUCKR" | "UHC" | "WIN949" => encoding_rs::EUC_KR,
-            "EUCCN" | "GBK" | "WIN936" => encoding_rs::GBK,
-            "GB18030" => encoding_rs::GB18030,
-            "BIG5" | "WIN950" => encoding_rs::BIG5,
-            _ => return types::Encoding::named(name).map(ScriptEncoding::Servers),
-        }))
+        types::Encoding::named(name).map(ScriptEncoding)
     }
 
     pub fn converts(self) -> bool {
-        !matches!(self, ScriptEncoding::Servers(encoding) if !encoding.converts())
+        self.0.converts()
     }
 
     /// Takes whole lines.
     pub fn decode(self, bytes: &[u8]) -> Result<Cow<'_, str>> {
-        let decoded = match self {
-            ScriptEncoding::Servers(encoding) if encoding.converts() => encoding.decode(bytes),
-            ScriptEncoding::Servers(_) => types::string::validate(bytes).map(Cow::Borrowed),
-            ScriptEncoding::MultiByte(encoding) => encoding
-                .decode_without_bom_handling_and_without_replacement(bytes)
-                .ok_or_else(|| error!(CHARACTER_NOT_IN_REPERTOIRE, "invalid byte sequence for {}", encoding.name())),
-        };
-        decoded.map_err(|error| error.hint("Save the file as UTF-8, or name its encoding in PGCLIENTENCODING."))
+        let hint = "Save the file as UTF-8, or name its encoding in PGCLIENTENCODING.";
+        self.0.decode(bytes).map_err(|error| error.hint(hint))
     }
 
     /// Takes a row of COPY.
     pub fn encode(self, bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-        match self {
-            _ if !self.converts() => Ok(bytes.into()),
-            ScriptEncoding::Servers(encoding) => encoding.encode(types::string::validate(bytes)?),
-            ScriptEncoding::MultiByte(encoding) => match encoding.encode(types::string::validate(bytes)?) {
-                (encoded, _, false) => Ok(encoded),
-                _ => Err(error!(UNTRANSLATABLE_CHARACTER, "a character has no equivalent in {}", encoding.name())),
-            },
-        }
+        if self.converts() { self.0.encode(types::string::validate(bytes)?) } else { Ok(bytes.into()) }
     }
 }
 

@@ -3,13 +3,28 @@
 mod query;
 mod vector;
 
-use base::{Error, Result, error};
+use base::{Error, Oid, Result, error};
 pub(crate) use query::IO as QUERY_IO;
 pub use query::{MAX_DISTANCE, NodeCounter, Operator, Term, TsQuery};
 pub(crate) use vector::IO as VECTOR_IO;
 pub use vector::{Lexeme, Position, TsVector, Weight};
 
 pub const MAX_LEXEME_BYTES: usize = 2046;
+
+/// The dictionary and the template that come with the extension `unaccent`.
+pub const UNACCENT_DICTIONARY: Oid = Oid(13810);
+pub const UNACCENT_TEMPLATE: Oid = Oid(13811);
+
+/// The dictionaries that a configuration tries on each type of token, in order. The first list is that of type 1.
+pub type Mappings = std::sync::Arc<Vec<Vec<Oid>>>;
+
+/// What a user's dictionary is made from.
+#[derive(Clone, Debug)]
+pub struct DictionaryDefinition {
+    pub template: Oid,
+    /// Names and values.
+    pub options: Vec<(String, String)>,
+}
 
 fn syntax_error(type_name: &str, text: &str) -> Error {
     error!(SYNTAX_ERROR, "syntax error in {type_name}: \"{text}\"")

@@ -35,7 +35,8 @@ const QUERY: &str = "
             relname,
             (SELECT proname FROM pg_proc WHERE oid = objid),
             (SELECT typname FROM pg_type WHERE oid = objid),
-            (SELECT collname FROM pg_collation WHERE oid = objid)
+            (SELECT collname FROM pg_collation WHERE oid = objid),
+            (SELECT cfgname FROM pg_ts_config WHERE oid = objid)
         ), 0, '', '', false, ''
     ) part
     ORDER BY 1, sort, CASE WHEN sort <> 'column' THEN name END, place";
@@ -45,7 +46,7 @@ pub struct Catalog {
     /// Tables, views and materialized views.
     pub relations: Vec<Rc<Relation>>,
     pub sequences: Vec<String>,
-    /// The names of all relations, functions, types and collations.
+    /// The names of all relations, functions, types, collations and text search configurations.
     pub objects: Vec<String>,
 }
 

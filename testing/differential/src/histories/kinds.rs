@@ -99,9 +99,9 @@ pub const KINDS: &[Kind] = &[
         names: &["text", "character varying", "character", "name"],
         declarations: &["text", "text", "text", "text", "varchar", "varchar(3)", "varchar(8)", "char(3)", "char(6)", "@code"],
         values: WORDS,
-        transforms: &["lower(#)", "upper(#)", "(# || 'x')", "left(#, 1)", "btrim(#)", "@slug(#)", "substring(# FROM 2)", "(#::varchar(2))"],
-        measures: &[("length(#)", "integer"), ("(ARRAY[#::text])", "text[]"), ("(#::citext)", "citext"), ("to_tsvector('simple', #)", "tsvector")],
-        conditions: &["# LIKE 'a%'", "# ILIKE 'a%'", "# ILIKE '%iz%'", "# ~ '^a'", "# COLLATE \"C\" < §", "# COLLATE \"en-x-icu\" >= §", "starts_with(#, 'a')"],
+        transforms: &["lower(#)", "upper(#)", "(# || 'x')", "left(#, 1)", "btrim(#)", "@slug(#)", "substring(# FROM 2)", "(#::varchar(2))", "replace(#, 'A', 'b')", "split_part(#, 'b', 1)"],
+        measures: &[("length(#)", "integer"), ("(ARRAY[#::text])", "text[]"), ("(#::citext)", "citext"), ("to_tsvector('simple', #)", "tsvector"), ("to_tsvector('@lexicon', #)", "tsvector"), ("strpos(#, 'B')", "integer")],
+        conditions: &["# LIKE 'a%'", "# LIKE '%_B%'", "# ILIKE 'a%'", "# ILIKE '%iz%'", "# ~ '^a'", "# COLLATE \"C\" < §", "# COLLATE \"en-x-icu\" >= §", "starts_with(#, 'a')"],
         methods: &[("hash", ""), ("brin", ""), ("gin", "gin_trgm_ops"), ("gist", "gist_trgm_ops"), ("spgist", ""), ("btree", "text_pattern_ops"), ("gist", ""), ("gin", "")],
         is_collatable: true, weight: 14, ..PLAIN
     },

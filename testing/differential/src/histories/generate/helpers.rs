@@ -10,6 +10,7 @@ use crate::histories::step::Step;
 const HELPERS: &[(&str, &str)] = &[
     ("nocase", "CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"),
     ("digits", "CREATE COLLATION digits (provider = icu, locale = 'en-u-kn')"),
+    ("lexicon", "CREATE TEXT SEARCH CONFIGURATION lexicon (COPY = english)"),
     ("positive", "CREATE DOMAIN positive AS int«: DEFAULT 4»«: CHECK (VALUE > 0)»"),
     ("code", "CREATE DOMAIN code AS varchar(4)«: COLLATE \"en-x-icu\"»«: CHECK (VALUE <> 'Z')»"),
     ("price", "CREATE DOMAIN price AS numeric(5, 1)«: DEFAULT 1.25»«: NOT NULL»"),
@@ -78,6 +79,9 @@ impl Generator {
             ("price", "ALTER DOMAIN @price DROP DEFAULT"),
             ("nocase", "ALTER COLLATION @nocase RENAME TO nocase_2"),
             ("digits", "DROP COLLATION @digits"),
+            ("lexicon", "ALTER TEXT SEARCH CONFIGURATION @lexicon RENAME TO lexicon_2"),
+            ("lexicon", "ALTER TEXT SEARCH CONFIGURATION @lexicon ALTER MAPPING FOR email WITH english_stem"),
+            ("lexicon", "DROP TEXT SEARCH CONFIGURATION @lexicon CASCADE"),
             ("twice", "ALTER FUNCTION @twice RENAME TO twice_2"),
             ("twice", "DROP FUNCTION @twice CASCADE"),
             ("slug", "ALTER FUNCTION @slug RENAME TO slug_2"),
