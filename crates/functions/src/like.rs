@@ -30,6 +30,9 @@ fn loose_like(text: &str, mut pattern: &str, collation: Collation) -> Result<boo
     {
         runtime::yield_point()?;
         if let Some(rest) = pattern.strip_prefix('%') {
+            if rest.is_empty() {
+                return Ok(true);
+            }
             types::check_size(text.len() * size_of::<usize>())?;
             reached = (first..=text.len()).filter(|&offset| text.is_char_boundary(offset)).collect();
             pattern = rest;
@@ -42,15 +45,16 @@ fn loose_like(text: &str, mut pattern: &str, collation: Collation) -> Result<boo
             pattern = rest;
         } else if !reached.is_empty() {
             let literal = take_literal(&mut pattern)?;
+            let needle = Needle::new(&literal, collation);
             if pattern.is_empty() {
-                return Ok(reached.iter().any(|&offset| collation.equates(&text[offset..], &literal)));
+                return Ok(reached.iter().any(|&offset| needle.equals(&text[offset..])));
             }
             let mut ends = BTreeSet::new();
-            if collation.equates("", &literal) {
+            if needle.equals("") {
                 ends.extend(&reached);
             }
             // Before a `%`, only the earliest end matters.
-            let (needle, wants_all) = (Needle::new(&literal, collation), !pattern.starts_with('%'));
+            let wants_all = !pattern.starts_with('%');
             for start in reached {
                 if !wants_all && ends.first().is_some_and(|&end| end <= start) {
                     break;

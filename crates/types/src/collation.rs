@@ -16,8 +16,10 @@ use icu_casemap::{CaseMapper, TitlecaseMapper};
 use icu_collator::options::{AlternateHandling, CaseLevel, CollatorOptions, MaxVariable, Strength};
 use icu_collator::{Collator, CollatorBorrowed};
 use icu_locale_core::{LanguageIdentifier, Locale};
+use unicode_properties::{GeneralCategoryGroup, UnicodeGeneralCategory};
 use unicode_segmentation::UnicodeSegmentation;
 
+use crate::base_letters::{self, BaseLetters};
 use crate::cost::offload_if_heavy;
 use crate::intern::{DefinitionId, intern};
 use crate::latin_keys::{self, LatinKeys};
@@ -49,6 +51,8 @@ struct Definition {
     tailoring: Option<LanguageIdentifier>,
     /// Learned when the first key is made, if the language allows.
     latin_keys: OnceLock<Option<Box<LatinKeys>>>,
+    /// Learned at the first search, likewise.
+    base_letters: OnceLock<Option<BaseLetters>>,
 }
 
 /// A collation. It is interned, as a type is. Where one is optional, `None` is the database's [default](crate::locale).
@@ -93,6 +97,7 @@ impl Collation {
             collator,
             tailoring,
             latin_keys: OnceLock::new(),
+            base_letters: OnceLock::new(),
         })
         .map(Collation)
     }
@@ -109,6 +114,7 @@ impl Collation {
                 collator: None,
                 tailoring: None,
                 latin_keys: OnceLock::new(),
+                base_letters: OnceLock::new(),
             }
         });
         Collation(&C)
@@ -128,6 +134,7 @@ impl Collation {
             collator,
             tailoring,
             latin_keys: OnceLock::new(),
+            base_letters: OnceLock::new(),
         };
         intern(&format!("default collation {rules:?}"), [], define).map(Collation)
     }
@@ -179,10 +186,10 @@ impl Collation {
                 mapper.fold_turkic_string(text).into_owned()
             }
             Case::Folded => self.letters().fold(text),
-            // Words end by Unicode's rules (UAX #29), so `o'neil`, `e.g` and `a_b` are one each.
             Case::Title if self.has_icu_words() => {
                 let (mapper, options) = (TitlecaseMapper::new(), TitlecaseOptions::default());
-                text.split_word_bounds()
+                icu_words(text)
+                    .into_iter()
                     .map(|word| mapper.titlecase_segment_to_string(word, language, options))
                     .collect()
             }
@@ -229,6 +236,16 @@ impl Collation {
         }
     }
 
+    /// The table of its base letters, unless its language is too intricate for one.
+    pub fn base_letters(self) -> Option<&'static BaseLetters> {
+        let learn = || {
+            let tag = language_tag(&self.spec().locale);
+            let is_simple = base_letters::LANGUAGES.contains(&&*language_of(&tag)) && !tag.contains("-co-");
+            is_simple.then(|| BaseLetters::learn(|text| self.sort_key(text)))
+        };
+        self.0.base_letters.get_or_init(learn).as_ref()
+    }
+
     /// Bytes that sort as the text does, ties aside.
     pub fn sort_key(self, text: &str) -> Vec<u8> {
         let mut key = Vec::with_capacity(text.len() * 2);
@@ -237,6 +254,18 @@ impl Collation {
         }
         key
     }
+}
+
+/// Cuts a text into words and what lies between them, by Unicode's rules (UAX #29): `o'neil`, `e.g` and `a_b` are one word each.
+fn icu_words(text: &str) -> Vec<&str> {
+    // Those rules leave Thai and the other scripts without blanks to a dictionary, and ICU lets their letters join any word. So
+    // a Latin letter of as many bytes stands in for each.
+    let has_no_blanks = |c: char| {
+        matches!(c, '\u{E00}'..='\u{EFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{17FF}' | '\u{1950}'..='\u{1AAF}')
+            && c.general_category_group() == GeneralCategoryGroup::Letter
+    };
+    let latin = text.replace(has_no_blanks, "ḁ");
+    latin.split_word_bound_indices().map(|(start, word)| &text[start..start + word.len()]).collect()
 }
 
 /// Whether a tag is just a language, and perhaps a script and a region, in their canonical spelling.

@@ -12,6 +12,7 @@
 
 mod append;
 mod array;
+pub mod base_letters;
 pub mod bits;
 mod buffer;
 mod builtin;

@@ -1,6 +1,6 @@
 //! CREATE INDEX and CREATE STATISTICS, and the keys that they share with constraints.
 
-use base::Result;
+use base::{Result, bail};
 
 use super::Parser;
 use crate::Keyword::*;
@@ -44,9 +44,11 @@ impl<'a> Parser<'a> {
         };
         let collation = self.after(COLLATE, Self::qualified_name)?;
         let operator_class = if self.at_ident() && !self.at(NULLS) { Some(self.qualified_name()?) } else { None };
-        if operator_class.is_some() && self.at_char(b'(') {
-            // `siglen` sizes a GiST signature, which an inverted index does not need, so it can be ignored.
-            if self.parenthesized_list(Self::storage_option)?.iter().any(|option| option.name.name != "siglen") {
+        if let Some(class) = operator_class.filter(|_| self.at_char(b'(')) {
+            let parameters = self.parenthesized_list(Self::storage_option)?;
+            if class.name == "tsvector_ops" || class.name.starts_with("gist_") {
+                check_signature_length(parameters)?;
+            } else if parameters.iter().any(|option| option.name.name != "siglen") {
                 self.note_unsupported("an operator class with parameters");
             }
         }
@@ -86,4 +88,20 @@ impl<'a> Parser<'a> {
             table: self.relation()?.name,
         }))
     }
+}
+
+/// `siglen` sizes a GiST signature, which an inverted index does not need, so it is only checked.
+fn check_signature_length(parameters: &[NamedOption]) -> Result<()> {
+    const MAX_BYTES: u16 = 2024;
+    for (position, option) in parameters.iter().enumerate() {
+        match (option.name.name, option.text().unwrap_or("true")) {
+            ("siglen", _) if position > 0 => {
+                bail!(INVALID_PARAMETER_VALUE, "parameter \"siglen\" specified more than once")
+            }
+            ("siglen", value) if matches!(value.parse(), Ok(1..=MAX_BYTES)) => {}
+            ("siglen", value) => bail!(INVALID_PARAMETER_VALUE, "value {value} out of bounds for option \"siglen\""),
+            (name, _) => bail!(INVALID_PARAMETER_VALUE, "unrecognized parameter \"{name}\""),
+        }
+    }
+    Ok(())
 }

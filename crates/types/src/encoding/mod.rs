@@ -86,9 +86,10 @@ static ALL: [Encoding; 37] = [
 const UNSUPPORTED: [(&str, i32, u8); 5] =
     [("EUC_TW", 4, 4), ("EUC_JIS_2004", 5, 3), ("MULE_INTERNAL", 7, 4), ("JOHAB", 40, 3), ("SHIFT_JIS_2004", 41, 2)];
 
-/// Normalizes an encoding's name, in which case and punctuation do not count.
-fn normalized(name: &str) -> String {
-    name.chars().filter(char::is_ascii_alphanumeric).map(|c| c.to_ascii_lowercase()).collect()
+/// In an encoding's name, case and punctuation do not count.
+fn is_same_name(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| name.bytes().filter(u8::is_ascii_alphanumeric).map(|it| it.to_ascii_lowercase()));
+    a.eq(b)
 }
 
 impl Encoding {
@@ -97,10 +98,10 @@ impl Encoding {
     }
 
     pub fn named(name: &str) -> Result<&'static Encoding> {
-        let wanted = normalized(name);
-        match ALL.iter().find(|known| normalized(known.name) == wanted || known.aliases.contains(&&*wanted)) {
+        let by_alias = || ALL.iter().find(|known| known.aliases.iter().any(|alias| is_same_name(alias, name)));
+        match ALL.iter().find(|known| is_same_name(known.name, name)).or_else(by_alias) {
             Some(encoding) => Ok(encoding),
-            None if UNSUPPORTED.iter().any(|it| normalized(it.0) == wanted) => {
+            None if UNSUPPORTED.iter().any(|it| is_same_name(it.0, name)) => {
                 Err(Error::unsupported(format_args!("the encoding \"{name}\"")))
             }
             None => Err(error!(INVALID_PARAMETER_VALUE, "invalid encoding name \"{name}\"")),
@@ -109,7 +110,7 @@ impl Encoding {
 
     /// The number of any encoding of PostgreSQL's, supported or not.
     pub fn id_of(name: &str) -> Option<i32> {
-        let unsupported = || UNSUPPORTED.iter().find(|it| normalized(it.0) == normalized(name)).map(|it| it.1);
+        let unsupported = || UNSUPPORTED.iter().find(|it| is_same_name(it.0, name)).map(|it| it.1);
         Encoding::named(name).map(|encoding| encoding.id).ok().or_else(unsupported)
     }
 

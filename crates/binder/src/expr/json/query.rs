@@ -109,6 +109,13 @@ impl Binder<'_> {
             JsonBehavior::Default(default) => match self.json_default(default)? {
                 value if value.ty() == Type::JSONB => value.expr,
                 value => {
+                    let own = value.ty().derivation().collation();
+                    // Format 1 did not check this.
+                    let is_stored = matches!(self.host.lookup_mode(), crate::LookupMode::Replaying(_));
+                    if !is_stored && own.is_some() && ty.def().is_collatable() && own != ty.derivation().collation() {
+                        let message = "collation of DEFAULT expression conflicts with RETURNING clause";
+                        return Err(error!(COLLATION_MISMATCH, "{message}").at(value.offset));
+                    }
                     let context = if is_string(ty) { CastContext::Assignment } else { CastContext::Explicit };
                     let refusal =
                         |from| error!(CANNOT_COERCE, "cannot cast behavior expression of type {from} to {ty}");
