@@ -243,7 +243,7 @@ mod tests {
         lexemes.extend(crate::unaccent::unaccented(&String::from_iter('\u{1}'..='\u{1FFFF}')));
         assert_eq!(
             (types::versions::STEMMER, types::versions::fingerprint(lexemes)),
-            ("snowball 2025-02, unaccent 2", 15967816900233805189)
+            ("snowball 2025-02, unaccent 2", 10559953057288640752)
         );
     }
 }

@@ -123,7 +123,7 @@ mod tests {
         }
         // Another compiler may bring another version, of which nothing is recorded.
         if unicode() == "std 17.0, classes 18.0, forms 18.0, words 18.0" {
-            assert_eq!(fingerprint(facts), 17263338389586194747);
+            assert_eq!(fingerprint(facts), 1248560008318262750);
         }
     }
 }

@@ -98,8 +98,9 @@ impl Encoding {
     }
 
     pub fn named(name: &str) -> Result<&'static Encoding> {
-        let by_alias = || ALL.iter().find(|known| known.aliases.iter().any(|alias| is_same_name(alias, name)));
-        match ALL.iter().find(|known| is_same_name(known.name, name)).or_else(by_alias) {
+        let is_meant = |known: &&Encoding| known.aliases.iter().chain([&known.name]).any(|it| is_same_name(it, name));
+        // The usual spelling is much quicker to find.
+        match ALL.iter().find(|known| known.name.eq_ignore_ascii_case(name)).or_else(|| ALL.iter().find(is_meant)) {
             Some(encoding) => Ok(encoding),
             None if UNSUPPORTED.iter().any(|it| is_same_name(it.0, name)) => {
                 Err(Error::unsupported(format_args!("the encoding \"{name}\"")))

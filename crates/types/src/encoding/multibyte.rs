@@ -163,7 +163,7 @@ fn code_of(bytes: &[u8]) -> u32 {
 }
 
 pub(super) fn put_code(code: u32, out: &mut Vec<u8>) {
-    out.extend_from_slice(&code.to_be_bytes()[code.leading_zeros() as usize / 8..]);
+    out.extend(code.to_be_bytes().into_iter().skip(code.leading_zeros() as usize / 8));
 }
 
 fn each_code(runs: &'static [(u32, &str)]) -> impl Iterator<Item = (u32, char)> {
