@@ -13,12 +13,14 @@ mod case;
 mod compare;
 mod datetime;
 mod declare;
+mod encoding;
 mod enums;
 mod function;
 mod hash;
 mod hosted;
 mod input;
 mod like;
+mod loose_search;
 mod math;
 mod modifier;
 mod money;
@@ -86,5 +88,5 @@ static TABLES: &[&[&[Function]]] = &[
     range::TABLES,
     range::SUPPORT,
     record::TABLES,
-    &[enums::BUILTINS],
+    &[encoding::BUILTINS, enums::BUILTINS],
 ];

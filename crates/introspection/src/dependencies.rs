@@ -28,7 +28,9 @@ pub fn class_of(object: &Object) -> Oid {
         Object::Schema(_) => cluster::PG_NAMESPACE.oid,
         Object::Routine(_) => routines::PG_PROC.oid,
         Object::UserType(_) => pg_type::PG_TYPE.oid,
-        Object::UserCollation(_) => builtin_objects::PG_COLLATION.oid,
+        Object::UserCollation(_) => crate::collations::PG_COLLATION.oid,
+        Object::SearchConfiguration(_) => crate::text_search::PG_TS_CONFIG.oid,
+        Object::SearchDictionary(_) => crate::text_search::PG_TS_DICT.oid,
         Object::Comment(_) => PG_DESCRIPTION.oid,
         Object::Statistics(_) => relations::PG_STATISTIC_EXT.oid,
         Object::Cast(_) => crate::operators::PG_CAST.oid,
@@ -193,7 +195,12 @@ fn extension_members(catalog: &Catalog, key: Key) -> Vec<DependRow> {
         [&crate::operator_classes::PG_OPCLASS, &crate::operator_classes::PG_OPFAMILY]
             .map(|table| (table, it.oid, it.extension))
     }));
-    all.push((&crate::text_search::PG_TS_DICT, search::UNACCENT, Some(AvailableExtension::UNACCENT)));
+    all.push((&crate::text_search::PG_TS_DICT, types::search::UNACCENT_DICTIONARY, Some(AvailableExtension::UNACCENT)));
+    all.push((
+        &crate::text_search::PG_TS_TEMPLATE,
+        types::search::UNACCENT_TEMPLATE,
+        Some(AvailableExtension::UNACCENT),
+    ));
     if let Key::Oid("objid", wanted) = key {
         all.retain(|&(_, oid, _)| oid == wanted);
     }

@@ -6,6 +6,7 @@
 mod access;
 mod builtin_objects;
 mod cluster;
+pub mod collations;
 mod constraints;
 mod declare;
 mod dependencies;
@@ -53,7 +54,8 @@ static TABLES: &[&VirtualTable] = &[
     &hierarchy::PG_PARTITIONED_TABLE,
     &hierarchy::PG_POLICY,
     &builtin_objects::PG_AM,
-    &builtin_objects::PG_COLLATION,
+    &collations::PG_COLLATION,
+    &collations::PG_CONVERSION,
     &builtin_objects::PG_EXTENSION,
     &builtin_objects::PG_LANGUAGE,
     &operator_classes::PG_AMOP,
@@ -82,6 +84,7 @@ static TABLES: &[&VirtualTable] = &[
     &text_search::PG_TS_CONFIG_MAP,
     &text_search::PG_TS_DICT,
     &text_search::PG_TS_PARSER,
+    &text_search::PG_TS_TEMPLATE,
     &pg_type::PG_TYPE,
     &usage::PG_STAT_ALL_INDEXES,
     &usage::PG_STAT_ALL_TABLES,

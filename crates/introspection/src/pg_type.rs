@@ -5,7 +5,7 @@ use catalog::{Object, oids};
 use listing::type_facts;
 use types::{TypeCategory, TypeDef, TypeKind, oid};
 
-use crate::builtin_objects::{DEFAULT_COLLATION, collation_oid};
+use crate::collations::{DEFAULT_COLLATION, collation_oid};
 use crate::declare::{NO_OID, NULL, call_builtin, letter, virtual_table};
 use crate::node_tree::NodeTree;
 use crate::user_types::types_by;

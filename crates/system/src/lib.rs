@@ -7,6 +7,7 @@ pub mod addresses;
 pub mod amcheck;
 pub mod backups;
 pub mod control;
+pub mod collations;
 pub mod definitions;
 pub mod indexes;
 pub mod locks;

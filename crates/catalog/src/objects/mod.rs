@@ -10,6 +10,7 @@ pub mod relation;
 pub mod role;
 pub mod routine;
 mod row_types;
+pub mod text_search;
 pub mod trigger;
 pub mod user_type;
 pub mod virtual_table;
@@ -19,7 +20,10 @@ use std::sync::Arc;
 
 use base::{Oid, TreeId};
 
-use crate::{Acl, Address, DefaultGrants, Extension, Index, Role, Routine, Sql, Table, UserType};
+use crate::{
+    Acl, Address, DefaultGrants, Extension, Index, Role, Routine, SearchConfiguration, SearchDictionary, Sql, Table,
+    UserType,
+};
 
 macro_rules! objects {
     ($($kind:ident),*) => {
@@ -68,6 +72,8 @@ objects!(
     Routine,
     UserType,
     UserCollation,
+    SearchConfiguration,
+    SearchDictionary,
     Comment,
     Statistics,
     Cast,
@@ -100,6 +106,8 @@ impl Object {
             Object::Tablespace(_) => NameSpace::Tablespaces,
             Object::Schema(_) => NameSpace::Schemas,
             Object::UserCollation(collation) => NameSpace::Collations(collation.schema),
+            Object::SearchConfiguration(it) => NameSpace::SearchConfigurations(it.schema),
+            Object::SearchDictionary(it) => NameSpace::SearchDictionaries(it.schema),
             Object::Table(table) => NameSpace::Relations(table.schema),
             Object::Index(index) => NameSpace::Relations(index.schema),
             Object::Routine(routine) if routine.is_builtin() => NameSpace::AlteredBuiltins,
@@ -131,6 +139,8 @@ impl Object {
     pub fn moved(mut self, schema: Oid) -> Object {
         match &mut self {
             Object::UserCollation(collation) => Arc::make_mut(collation).schema = schema,
+            Object::SearchConfiguration(it) => Arc::make_mut(it).schema = schema,
+            Object::SearchDictionary(it) => Arc::make_mut(it).schema = schema,
             Object::Table(table) => Arc::make_mut(table).schema = schema,
             Object::Index(index) => Arc::make_mut(index).schema = schema,
             Object::Routine(routine) => Arc::make_mut(routine).schema = schema,
@@ -192,6 +202,8 @@ pub enum NameSpace {
     Routines(Oid),
     Collations(Oid),
     Statistics(Oid),
+    SearchConfigurations(Oid),
+    SearchDictionaries(Oid),
 }
 
 impl NameSpace {
@@ -204,8 +216,14 @@ impl NameSpace {
     }
 
     pub fn schema(self) -> Option<Oid> {
-        use NameSpace::{Collations, Relations, Routines, Statistics, Types};
-        let (Relations(schema) | Types(schema) | Routines(schema) | Collations(schema) | Statistics(schema)) = self
+        use NameSpace::{Collations, Relations, Routines, SearchConfigurations, SearchDictionaries, Statistics, Types};
+        let (Relations(schema)
+        | Types(schema)
+        | Routines(schema)
+        | Collations(schema)
+        | Statistics(schema)
+        | SearchConfigurations(schema)
+        | SearchDictionaries(schema)) = self
         else {
             return None;
         };

@@ -23,6 +23,7 @@ static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     hosted.register(system::amcheck::BUILTINS, Some(AvailableExtension::AMCHECK), |cx| cx);
     hosted.register(system::backups::BUILTINS, None, |cx| cx);
     hosted.register(system::control::BUILTINS, None, |cx| cx);
+    hosted.register(system::collations::BUILTINS, None, |cx| cx);
     hosted.register(system::definitions::BUILTINS, None, |cx| cx);
     hosted.register(system::indexes::BUILTINS, None, |cx| cx);
     hosted.register(system::locks::ADVISORY, None, |cx| cx);
