@@ -11,8 +11,12 @@
 use base::Oid;
 use catalog::{Column, RelationKind, Sql, Table, VirtualTable};
 
-const FILES: [&str; 3] =
-    [include_str!("empty.relations"), include_str!("system.relations"), include_str!("standard.relations")];
+const FILES: &[&str] = &[
+    include_str!("empty.relations"),
+    include_str!("system.relations"),
+    include_str!("statistics.relations"),
+    include_str!("standard.relations"),
+];
 
 /// Adds the declared relations to `tables`, which must have those that they build on.
 pub fn add_to(tables: &mut Vec<Table>) {
