@@ -74,7 +74,9 @@ def test_rules_and_settings_are_reloaded_unless_they_are_bad(launch, eventually,
     server.process.send_signal(signal.SIGHUP)
     eventually(lambda: "line 2" in server.log.read_text())
     assert server.sql("SHOW work_mem") == "7MB"
-    psycopg.connect(server.url, host=str(tmp_path), user=getpass.getuser()).close()
+    assert server.sql("SELECT array_agg(sourceline) FROM pg_file_settings WHERE error IS NOT NULL") == [2]
+    with psycopg.connect(server.url, host=str(tmp_path), user=getpass.getuser()) as db:
+        assert db.execute("SELECT system_user").fetchone() == (f"peer:{getpass.getuser()}",)
     for host in (str(tmp_path), "127.0.0.1"):
         with pytest.raises(psycopg.OperationalError, match="FATAL"):
             psycopg.connect(server.url, host=host, user="ann")
@@ -91,6 +93,17 @@ def test_there_is_always_a_way_in(serve):
         with pytest.raises(psycopg.OperationalError, match="reserved"):
             psycopg.connect(server.url, user="ann")
         assert server.sql("SELECT 1") == 1
+
+
+def test_reserved_connections_are_for_members(serve):
+    limits = ["max_connections=3", "superuser_reserved_connections=1", "reserved_connections=1"]
+    server = serve("data", *(f"--set={limit}" for limit in limits))
+    with psycopg.connect(server.url, autocommit=True) as db:
+        db.execute("CREATE USER ann; CREATE USER bob IN ROLE pg_use_reserved_connections")
+        with pytest.raises(psycopg.OperationalError, match="pg_use_reserved_connections"):
+            psycopg.connect(server.url, user="ann")
+        with psycopg.connect(server.url, user="bob"), pytest.raises(psycopg.OperationalError, match="SUPERUSER"):
+            psycopg.connect(server.url, user="bob")
 
 
 def test_the_disk_is_guarded_and_given_back(serve, eventually):

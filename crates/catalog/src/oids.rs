@@ -18,6 +18,7 @@ pub const READ_ALL_STATS: Oid = Oid(3375);
 pub const STAT_SCAN_TABLES: Oid = Oid(3377);
 pub const SIGNAL_BACKEND: Oid = Oid(4200);
 pub const CHECKPOINT: Oid = Oid(4544);
+pub const USE_RESERVED_CONNECTIONS: Oid = Oid(4550);
 pub const DATABASE_OWNER: Oid = Oid(6171);
 pub const READ_ALL_DATA: Oid = Oid(6181);
 pub const WRITE_ALL_DATA: Oid = Oid(6182);
@@ -30,7 +31,7 @@ pub(crate) const PREDEFINED_ROLES: &[(Oid, &str)] = &[
     (STAT_SCAN_TABLES, "pg_stat_scan_tables"),
     (SIGNAL_BACKEND, "pg_signal_backend"),
     (CHECKPOINT, "pg_checkpoint"),
-    (Oid(4550), "pg_use_reserved_connections"),
+    (USE_RESERVED_CONNECTIONS, "pg_use_reserved_connections"),
     (Oid(4569), "pg_read_server_files"),
     (Oid(4570), "pg_write_server_files"),
     (Oid(4571), "pg_execute_server_program"),

@@ -30,6 +30,7 @@ pub use names::Names;
 pub use node_tree::NodeTree;
 pub use routines::{language, routine};
 pub use standard_functions::BUILTINS;
+pub use usage::BUILTINS as STATISTICS_BUILTINS;
 
 static TABLES: &[&VirtualTable] = &[
     &access::PG_AUTHID,
@@ -68,9 +69,11 @@ static TABLES: &[&VirtualTable] = &[
     &routines::PG_OPERATOR,
     &routines::PG_PROC,
     &statistics::PG_BUFFERCACHE,
+    &statistics::PG_STAT_ARCHIVER,
     &statistics::PG_STAT_BGWRITER,
     &statistics::PG_STAT_CHECKPOINTER,
     &statistics::PG_STAT_IO,
+    &statistics::PG_STAT_RECOVERY_PREFETCH,
     &statistics::PG_STAT_SLRU,
     &statistics::PG_STAT_WAL,
     &text_search::PG_TS_CONFIG,

@@ -1,23 +1,14 @@
-//! The engine's counters since the start. A column that nothing counts is NULL.
+//! The engine's counters since the start, or since they were reset. A column that nothing counts is NULL.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use base::{Oid, TreeId};
 use catalog::{Catalog, Object, oids};
-use storage::{BufferInfo, Engine, PAGE_BYTES, Stats, WriteCause};
+use storage::{BufferInfo, Engine, EngineCounts, PAGE_BYTES, SinceReset, StatsGroup, WriteCause};
 use types::Numeric;
+use types::datetime::from_system_time;
 
 use crate::declare::{NULL, virtual_table};
-
-fn count(counter: &AtomicU64) -> i64 {
-    counter.load(Relaxed) as i64
-}
-
-fn milliseconds(microseconds: &AtomicU64) -> f64 {
-    count(microseconds) as f64 / 1000.0
-}
 
 fn bytes_of(pages: i64) -> Numeric {
     Numeric::from(pages * PAGE_BYTES as i64)
@@ -25,56 +16,87 @@ fn bytes_of(pages: i64) -> Numeric {
 
 virtual_table! {
     PG_STAT_CHECKPOINTER = view "pg_stat_checkpointer" 12297, keys [];
-    |_, _, engine| for Stats { checkpoints, pool, .. } in [engine.stats()] => {
-        num_timed: INT8 = count(&checkpoints.timed),
-        num_requested: INT8 = count(&checkpoints.requested),
-        num_done: INT8 = count(&checkpoints.done),
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::Checkpointer)] => {
+        num_timed: INT8 = since.count(|it| it.checkpoints_timed),
+        num_requested: INT8 = since.count(|it| it.checkpoints_requested),
+        num_done: INT8 = since.count(|it| it.checkpoints_done),
         restartpoints_timed: INT8 = 0,
         restartpoints_req: INT8 = 0,
         restartpoints_done: INT8 = 0,
-        write_time: FLOAT8 = milliseconds(&checkpoints.write_micros),
-        sync_time: FLOAT8 = milliseconds(&checkpoints.sync_micros),
-        buffers_written: INT8 = count(&pool.pages_written[WriteCause::Checkpoint as usize]),
+        write_time: FLOAT8 = since.count(|it| it.checkpoint_write_micros) as f64 / 1000.0,
+        sync_time: FLOAT8 = since.count(|it| it.checkpoint_sync_micros) as f64 / 1000.0,
+        buffers_written: INT8 = since.count(|it| it.pages_written[WriteCause::Checkpoint as usize]),
         // The commit log is not needed after a restart, so no checkpoint writes it.
         slru_written: INT8 = 0,
-        stats_reset: TIMESTAMPTZ = NULL,
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
     }
 }
 
 virtual_table! {
     PG_STAT_BGWRITER = view "pg_stat_bgwriter" 12293, keys [];
-    |_, _, engine| for Stats { pool, .. } in [engine.stats()] => {
-        buffers_clean: INT8 = count(&pool.pages_written[WriteCause::BackgroundWriter as usize]),
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::BackgroundWriter)] => {
+        buffers_clean: INT8 = since.count(|it| it.pages_written[WriteCause::BackgroundWriter as usize]),
         // The background writer has no limit to stop at.
         maxwritten_clean: INT8 = 0,
-        buffers_alloc: INT8 = count(&pool.allocations),
-        stats_reset: TIMESTAMPTZ = NULL,
+        buffers_alloc: INT8 = since.count(|it| it.allocations),
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
     }
 }
 
 virtual_table! {
     PG_STAT_WAL = view "pg_stat_wal" 12305, keys [];
-    |_, _, engine| for Stats { wal: log, .. } in [engine.stats()] => {
-        wal_records: INT8 = count(&log.records),
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::Wal)] => {
+        wal_records: INT8 = since.count(|it| it.wal_records),
         wal_fpi: INT8 = NULL,
-        wal_bytes: NUMERIC = Numeric::from(count(&log.bytes)),
-        wal_buffers_full: INT8 = count(&log.buffer_full_waits),
-        stats_reset: TIMESTAMPTZ = NULL,
+        wal_bytes: NUMERIC = Numeric::from(since.count(|it| it.wal_bytes)),
+        wal_buffers_full: INT8 = since.count(|it| it.wal_buffer_full_waits),
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
+    }
+}
+
+virtual_table! {
+    PG_STAT_ARCHIVER = view "pg_stat_archiver" 12289, keys [];
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::Archiver)] => {
+        archived_count: INT8 = since.count(|it| it.archivings),
+        // The archive takes stretches of the WAL, and not its files.
+        last_archived_wal: TEXT = NULL,
+        last_archived_time: TIMESTAMPTZ = engine.last_archiving().map(from_system_time),
+        failed_count: INT8 = since.count(|it| it.archive_failures),
+        last_failed_wal: TEXT = NULL,
+        last_failed_time: TIMESTAMPTZ = engine.last_archive_failure().map(from_system_time),
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
+    }
+}
+
+// Recovery prefetches nothing.
+virtual_table! {
+    PG_STAT_RECOVERY_PREFETCH = view "pg_stat_recovery_prefetch" 12244, keys [];
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::RecoveryPrefetch)] => {
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
+        prefetch: INT8 = 0,
+        hit: INT8 = 0,
+        skip_init: INT8 = 0,
+        skip_new: INT8 = 0,
+        skip_fpw: INT8 = 0,
+        skip_rep: INT8 = 0,
+        wal_distance: INT4 = 0,
+        block_distance: INT4 = 0,
+        io_depth: INT4 = 0,
     }
 }
 
 virtual_table! {
     PG_STAT_SLRU = view "pg_stat_slru" 12236, keys [];
-    |_, _, engine| for Stats { commit_log, .. } in [engine.stats()] => {
+    |_, _, engine| for since in [engine.since_reset(StatsGroup::CommitLog)] => {
         name: TEXT = "transaction",
-        blks_zeroed: INT8 = count(&commit_log.pages_opened),
+        blks_zeroed: INT8 = since.count(|it| it.commit_log_pages_opened),
         blks_hit: INT8 = NULL,
-        blks_read: INT8 = count(&commit_log.spill_reads),
-        blks_written: INT8 = count(&commit_log.pages_spilled),
+        blks_read: INT8 = since.count(|it| it.commit_log_spill_reads),
+        blks_written: INT8 = since.count(|it| it.commit_log_pages_spilled),
         blks_exists: INT8 = NULL,
         flushes: INT8 = NULL,
-        truncates: INT8 = count(&commit_log.truncations),
-        stats_reset: TIMESTAMPTZ = NULL,
+        truncates: INT8 = since.count(|it| it.commit_log_truncations),
+        stats_reset: TIMESTAMPTZ = from_system_time(since.reset_at),
     }
 }
 
@@ -94,32 +116,32 @@ struct Io {
     syncs: Option<i64>,
 }
 
-fn io_rows(Stats { pool, wal: log, .. }: Stats) -> [Io; 5] {
-    let counted = |counter| Some(count(counter));
+fn io_rows(since: &SinceReset) -> [Io; 5] {
+    let counted = |counter: &dyn Fn(&EngineCounts) -> u64| Some(since.count(counter));
     let writer = |backend_type, context, cause: WriteCause| Io {
         backend_type,
         object: "relation",
         context,
-        writes: counted(&pool.writes[cause as usize]),
-        pages_written: counted(&pool.pages_written[cause as usize]),
-        write_backs: counted(&pool.write_backs[cause as usize]),
+        writes: counted(&|it| it.writes[cause as usize]),
+        pages_written: counted(&|it| it.pages_written[cause as usize]),
+        write_backs: counted(&|it| it.write_backs[cause as usize]),
         ..Io::default()
     };
     [
         Io {
-            reads: counted(&pool.reads),
-            extensions: counted(&pool.extensions),
-            evictions: counted(&pool.evictions),
+            reads: counted(&|it| it.reads),
+            extensions: counted(&|it| it.extensions),
+            evictions: counted(&|it| it.evictions),
             ..writer("client backend", "normal", WriteCause::Miss)
         },
-        Io { reuses: counted(&pool.reuses), ..writer("client backend", "bulkwrite", WriteCause::Bulk) },
+        Io { reuses: counted(&|it| it.reuses), ..writer("client backend", "bulkwrite", WriteCause::Bulk) },
         writer("background writer", "normal", WriteCause::BackgroundWriter),
-        Io { syncs: counted(&pool.syncs), ..writer("checkpointer", "normal", WriteCause::Checkpoint) },
+        Io { syncs: counted(&|it| it.syncs), ..writer("checkpointer", "normal", WriteCause::Checkpoint) },
         Io {
             backend_type: "walwriter",
             object: "wal",
             context: "normal",
-            syncs: counted(&log.flushes),
+            syncs: counted(&|it| it.wal_flushes),
             ..Io::default()
         },
     ]
@@ -127,7 +149,7 @@ fn io_rows(Stats { pool, wal: log, .. }: Stats) -> [Io; 5] {
 
 virtual_table! {
     PG_STAT_IO = view "pg_stat_io" 12301, keys [];
-    |_, _, engine| for io in io_rows(engine.stats()) => {
+    |_, _, engine| for io in io_rows(&engine.since_reset(StatsGroup::Io)) => {
         backend_type: TEXT = io.backend_type,
         object: TEXT = io.object,
         context: TEXT = io.context,
@@ -147,7 +169,7 @@ virtual_table! {
         reuses: INT8 = io.reuses,
         fsyncs: INT8 = io.syncs,
         fsync_time: FLOAT8 = NULL,
-        stats_reset: TIMESTAMPTZ = NULL,
+        stats_reset: TIMESTAMPTZ = from_system_time(engine.since_reset(StatsGroup::Io).reset_at),
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// How much of a statement is shown.
-const QUERY_BYTES: usize = 1023;
+pub(crate) const QUERY_BYTES: usize = 1023;
 
 /// The discriminant is what ReadyForQuery says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +30,16 @@ pub struct Encryption {
     /// Of TLS.
     pub version: String,
     pub cipher: String,
+    pub key_bits: i32,
+    pub certificate: Option<ClientCertificate>,
+}
+
+#[derive(Clone)]
+pub struct ClientCertificate {
+    pub subject: String,
+    /// In decimal.
+    pub serial: String,
+    pub issuer: String,
 }
 
 pub struct Activity {
@@ -38,7 +48,7 @@ pub struct Activity {
     pub(crate) encryption: Option<Box<Encryption>>,
     pub started_at: i64,
     pub(crate) state: Mutex<State>,
-    counts: [AtomicU64; COUNTERS],
+    counts: [AtomicU64; Counter::SessionMicros as usize],
 }
 
 /// What is counted for `pg_stat_database`.
@@ -48,9 +58,27 @@ pub enum Counter {
     Commit,
     Rollback,
     Deadlock,
+    /// The three ways in which a session ends without being asked to by its client.
+    Abandoned,
+    Fatal,
+    Killed,
+    ActiveMicros,
+    IdleInTransactionMicros,
+    // A session counts those above. The rest are worked out when they are read.
+    SessionMicros,
+    TempFiles,
+    TempBytes,
+    PagesRead,
+    PagesHit,
+    RowsReturned,
+    RowsFetched,
+    RowsInserted,
+    RowsUpdated,
+    RowsDeleted,
+    Damage,
 }
 
-pub(crate) const COUNTERS: usize = 4;
+pub(crate) const COUNTERS: usize = Counter::Damage as usize + 1;
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
@@ -61,38 +89,57 @@ pub(crate) struct State {
     pub transaction_start: Option<i64>,
     pub query_start: Option<i64>,
     pub changed_at: i64,
+    /// By `track_activities` and `compute_query_id`.
+    pub hides_query: bool,
+    pub hides_query_id: bool,
 }
 
 impl Activity {
     #[inline]
     pub fn count(&self, counter: Counter) {
+        self.add(counter, 1);
+    }
+
+    #[inline]
+    fn add(&self, counter: Counter, amount: u64) {
         let count = &self.counts[counter as usize];
-        count.store(count.load(Relaxed) + 1, Relaxed);
+        count.store(count.load(Relaxed) + amount, Relaxed);
+    }
+
+    /// Counts the time that was spent in the state before.
+    #[inline]
+    fn change_status(&self, state: &mut State, status: Option<TransactionStatus>, now: i64) {
+        let micros = (now - std::mem::replace(&mut state.changed_at, now)).max(0) as u64;
+        match std::mem::replace(&mut state.status, status) {
+            None => self.add(Counter::ActiveMicros, micros),
+            Some(TransactionStatus::Idle) => {}
+            Some(_) => self.add(Counter::IdleInTransactionMicros, micros),
+        }
     }
 
     #[inline]
     pub fn show_running(&self, text: &str, transaction_start: i64, statement_start: i64) {
         let mut state = self.state.lock();
         text[..text.floor_char_boundary(QUERY_BYTES)].clone_into(&mut state.query);
-        state.status = None;
+        self.change_status(&mut state, None, statement_start);
         state.transaction_start = Some(transaction_start);
         state.query_start = Some(statement_start);
-        state.changed_at = statement_start;
     }
 
     /// For when the client is told that the session is ready.
     #[inline]
     pub fn show_waiting(&self, status: TransactionStatus) {
         let mut state = self.state.lock();
-        state.status = Some(status);
-        state.changed_at = types::datetime::clock();
+        self.change_status(&mut state, Some(status), types::datetime::clock());
         if status == TransactionStatus::Idle {
             state.transaction_start = None;
         }
     }
 
-    pub fn show_application(&self, name: &str) {
-        name.clone_into(&mut self.state.lock().application);
+    pub fn show_settings(&self, application: &str, hides_query: bool, hides_query_id: bool) {
+        let mut state = self.state.lock();
+        application.clone_into(&mut state.application);
+        (state.hides_query, state.hides_query_id) = (hides_query, hides_query_id);
     }
 
     pub fn transaction_start(&self) -> Option<i64> {

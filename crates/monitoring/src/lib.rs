@@ -4,11 +4,13 @@
 
 mod activity;
 mod backends;
+mod databases;
 mod signals;
 mod statements;
 mod views;
+mod wait_events;
 
-pub use activity::{Activity, Counter, Encryption, Endpoints, TransactionStatus};
+pub use activity::{Activity, ClientCertificate, Counter, Encryption, Endpoints, TransactionStatus};
 pub use backends::{Backends, termination};
 use base::Oid;
 use catalog::{TransactionAccess, oids};
@@ -41,4 +43,5 @@ pub trait Monitor: TransactionAccess {
     }
 }
 
-pub static BUILTINS: &[&[Hosted<dyn Monitor>]] = &[signals::BUILTINS, statements::BUILTINS, views::BUILTINS];
+pub static BUILTINS: &[&[Hosted<dyn Monitor>]] =
+    &[databases::BUILTINS, signals::BUILTINS, statements::BUILTINS, views::BUILTINS, wait_events::BUILTINS];

@@ -107,8 +107,8 @@ impl StatementStats {
     }
 
     fn entry(&self, role: Oid, database: Oid, text: &str, limit: usize) -> Arc<Entry> {
-        let text = syntax::without_constants(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
-        let key = Key { role, database, query_id: BuildHasherDefault::<DefaultHasher>::new().hash_one(&text) };
+        let (query_id, text) = identify(text);
+        let key = Key { role, database, query_id };
         let mut shard = self.shards[key.query_id as usize % SHARDS].lock();
         if shard.len() >= limit.div_ceil(SHARDS) && !shard.contains_key(&key) {
             // The least called statements are evicted, unless a plan still counts in them.
@@ -127,6 +127,12 @@ impl StatementStats {
     fn entries(&self) -> Vec<Arc<Entry>> {
         self.shards.iter().flat_map(|shard| Vec::from_iter(shard.lock().values().cloned())).collect()
     }
+}
+
+/// A statement's id, and its text without the constants.
+pub(crate) fn identify(text: &str) -> (u64, String) {
+    let text = syntax::without_constants(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
+    (BuildHasherDefault::<DefaultHasher>::new().hash_one(&text), text)
 }
 
 fn row(monitor: &dyn Monitor, entry: &Entry) -> Option<Vec<Value>> {

@@ -1,17 +1,17 @@
-//! `pg_stat_activity`, and the functions behind the other views of sessions and databases.
+//! `pg_stat_activity`, and the functions behind the other views of sessions.
 
 use std::net::SocketAddr;
-use std::time::UNIX_EPOCH;
 
 use base::{Oid, Result};
 use catalog::VirtualTable;
 use functions::{Hosted, builtins};
 use runtime::Wait;
-use storage::{LockInfo, LockTag, UsageCounter};
-use types::{Array, PlainEnv, Type, Value};
+use storage::LockTag;
+use types::{PlainEnv, Record, Type, Value};
 
+use crate::activity::QUERY_BYTES;
 use crate::backends::Backend;
-use crate::{Encryption, Monitor, TransactionStatus};
+use crate::{Encryption, Monitor, TransactionStatus, statements, wait_events};
 
 pub(crate) static BUILTINS: &[Hosted<dyn Monitor>] = builtins! {
     for dyn Monitor;
@@ -23,63 +23,100 @@ pub(crate) static BUILTINS: &[Hosted<dyn Monitor>] = builtins! {
     // Counts are always current, so there is nothing to flush or to forget.
     volatile "pg_stat_force_next_flush" () -> VOID { Value::void() }
     volatile "pg_stat_clear_snapshot" () -> VOID { Value::void() }
-    volatile "trunkline_encryption" [call] (pid: INT4) -> TEXT_ARRAY {
-        let to_array = |it: Box<Encryption>| Array::new(Type::TEXT.def(), vec![it.version.into(), it.cipher.into()]);
-        encryption_of(call.env, pid as i32).map(to_array)
+    stable "pg_stat_get_activity" [call] (pid: INT4?) -> RECORD [
+        "datid": OID, "pid": INT4, "usesysid": OID, "application_name": TEXT, "state": TEXT, "query": TEXT,
+        "wait_event_type": TEXT, "wait_event": TEXT, "xact_start": TIMESTAMPTZ, "query_start": TIMESTAMPTZ,
+        "backend_start": TIMESTAMPTZ, "state_change": TIMESTAMPTZ, "client_addr": INET, "client_hostname": TEXT,
+        "client_port": INT4, "backend_xid": XID, "backend_xmin": XID, "backend_type": TEXT, "ssl": BOOL, "sslversion": TEXT,
+        "sslcipher": TEXT, "sslbits": INT4, "ssl_client_dn": TEXT, "ssl_client_serial": NUMERIC, "ssl_issuer_dn": TEXT,
+        "gss_auth": BOOL, "gss_princ": TEXT, "gss_enc": BOOL, "gss_delegation": BOOL, "leader_pid": INT4, "query_id": INT8
+    ] rows {
+        let (def, outputs, mut rows) = (call.result_type.def(), call.function.outputs, Vec::new());
+        for (backend, row) in activity_rows(call.env, pid.map(|pid| pid as i32))? {
+            let may_see = call.env.may_watch(backend.role);
+            let value = |name| match column(&row, name) {
+                Some(value) => Ok(value),
+                None if may_see => encryption_column(backend.activity.encryption.as_deref(), name),
+                None => Ok(Value::Null),
+            };
+            let values = outputs.iter().map(|output| value(output.name)).collect::<Result<_>>()?;
+            rows.push(Ok(Record { def, values }.into()));
+        }
+        rows.into_iter()
     }
-    volatile "trunkline_database_counts" [call] (database: OID) -> INT8_ARRAY {
-        let counts = database_counts(call.env, Oid(database as u32));
-        Array::new(Type::INT8.def(), counts.into_iter().map(|count| Value::from(count as i64)).collect())
+    // A backend's number is its process id.
+    stable "pg_stat_get_backend_idset" [call] () -> INT4 rows {
+        call.env.backends().list(None).into_iter().map(|backend| Ok(backend.pid.into()))
     }
+    stable "pg_stat_get_backend_pid" [call] (id: INT4) -> INT4 { of_backend(call.env, id, "pid")? }
+    stable "pg_stat_get_backend_dbid" [call] (id: INT4) -> OID { of_backend(call.env, id, "datid")? }
+    stable "pg_stat_get_backend_userid" [call] (id: INT4) -> OID { of_backend(call.env, id, "usesysid")? }
+    stable "pg_stat_get_backend_activity" [call] (id: INT4) -> TEXT { of_backend(call.env, id, "query")? }
+    stable "pg_stat_get_backend_wait_event_type" [call] (id: INT4) -> TEXT { of_backend(call.env, id, "wait_event_type")? }
+    stable "pg_stat_get_backend_wait_event" [call] (id: INT4) -> TEXT { of_backend(call.env, id, "wait_event")? }
+    stable "pg_stat_get_backend_activity_start" [call] (id: INT4) -> TIMESTAMPTZ { of_backend(call.env, id, "query_start")? }
+    stable "pg_stat_get_backend_xact_start" [call] (id: INT4) -> TIMESTAMPTZ { of_backend(call.env, id, "xact_start")? }
+    stable "pg_stat_get_backend_start" [call] (id: INT4) -> TIMESTAMPTZ { of_backend(call.env, id, "backend_start")? }
+    stable "pg_stat_get_backend_client_addr" [call] (id: INT4) -> INET { of_backend(call.env, id, "client_addr")? }
+    stable "pg_stat_get_backend_client_port" [call] (id: INT4) -> INT4 { of_backend(call.env, id, "client_port")? }
 };
 
-fn encryption_of(monitor: &dyn Monitor, pid: i32) -> Option<Box<Encryption>> {
-    let backends = monitor.backends();
-    if monitor.may_watch(backends.role_of(pid)?) { backends.activity_of(pid)?.encryption.clone() } else { None }
+/// A column of a row of `pg_stat_activity`, if it has one of that name.
+fn column(row: &[Value], name: &str) -> Option<Value> {
+    PG_STAT_ACTIVITY.columns.iter().position(|column| column.0 == name).map(|at| row[at].clone())
 }
 
-/// Those of [`crate::Counter`]; then rows read, inserted, updated and deleted; then how often damage was met, and when last.
-fn database_counts(monitor: &mut dyn Monitor, database: Oid) -> Vec<u64> {
-    let (catalog, engine) = (monitor.catalog().seen_from(database), monitor.txn().engine());
-    let trees = Vec::from_iter(catalog.own_objects().filter_map(|object| engine.tree(object.storage()?.0).ok()));
-    let mut counts = monitor.backends().counts(Some(database)).to_vec();
-    for tally in [UsageCounter::Read, UsageCounter::Inserted, UsageCounter::Updated, UsageCounter::Deleted] {
-        counts.push(trees.iter().map(|tree| tree.usage(tally)).sum());
-    }
-    let damage = trees.iter().map(|tree| tree.damage());
-    let last = damage.clone().filter_map(|it| it.last?.duration_since(UNIX_EPOCH).ok()).max();
-    counts.extend([damage.map(|it| it.count).sum(), last.unwrap_or_default().as_micros() as u64]);
-    counts
+fn of_backend(monitor: &mut dyn Monitor, pid: i64, name: &str) -> Result<Option<Value>> {
+    Ok(activity_rows(monitor, Some(pid as i32))?.first().and_then(|(_, row)| column(row, name)))
+}
+
+fn encryption_column(tls: Option<&Encryption>, name: &str) -> Result<Value> {
+    let certificate = tls.and_then(|tls| tls.certificate.as_ref());
+    Ok(match name {
+        "ssl" => tls.is_some().into(),
+        "sslversion" => tls.map(|tls| &*tls.version).into(),
+        "sslcipher" => tls.map(|tls| &*tls.cipher).into(),
+        "sslbits" => tls.map(|tls| tls.key_bits).into(),
+        "ssl_client_dn" => certificate.map(|it| &*it.subject).into(),
+        "ssl_client_serial" => {
+            certificate.map(|it| Type::NUMERIC.parse(&it.serial, &PlainEnv::default())).transpose()?.into()
+        }
+        "ssl_issuer_dn" => certificate.map(|it| &*it.issuer).into(),
+        // There is no GSSAPI.
+        "gss_princ" => Value::Null,
+        _ => false.into(),
+    })
 }
 
 fn address(end: Option<SocketAddr>) -> Result<Value> {
     end.map_or(Ok(Value::Null), |end| Type::INET.parse(&end.ip().to_string(), &PlainEnv::default()))
 }
 
-/// The `wait_event` of a wait for this lock.
-fn awaited(lock: &LockInfo) -> &'static str {
-    match lock.tag {
-        LockTag::Table { .. } => "relation",
-        LockTag::Object { .. } => "object",
-        LockTag::Advisory { .. } => "advisory",
-        LockTag::Row { .. } => "tuple",
-        LockTag::Transaction(_) => "transactionid",
-    }
+pub fn pg_stat_activity(monitor: &mut dyn Monitor, values: &mut Vec<Value>) -> Result<()> {
+    values.extend(activity_rows(monitor, None)?.into_iter().flat_map(|(_, row)| row));
+    Ok(())
 }
 
-pub fn pg_stat_activity(monitor: &mut dyn Monitor, values: &mut Vec<Value>) -> Result<()> {
-    let (locks, catalog) = (monitor.txn().engine().locks(), monitor.catalog());
-    for Backend { pid, database, role, activity, wait } in monitor.backends().list() {
-        let state = activity.state.lock().clone();
+/// The rows of all sessions, or of only one.
+fn activity_rows(monitor: &mut dyn Monitor, only: Option<i32>) -> Result<Vec<(Backend, Vec<Value>)>> {
+    let (locks, catalog, mut rows) = (monitor.txn().engine().locks(), monitor.catalog(), Vec::new());
+    for backend in monitor.backends().list(only) {
+        runtime::yield_point()?;
+        let Backend { pid, database, role, ref activity, wait } = backend;
+        let (mut state, mut values) = (activity.state.lock().clone(), Vec::new());
+        if state.hides_query {
+            (state.query, state.query_start, state.transaction_start) = Default::default();
+        }
         let locks = &locks[locks.partition_point(|lock| lock.label < pid as u32)
             ..locks.partition_point(|lock| lock.label <= pid as u32)];
         let words = match state.status {
+            _ if state.hides_query => "disabled",
             None => "active",
             Some(TransactionStatus::Idle) => "idle",
             Some(TransactionStatus::Failed) => "idle in transaction (aborted)",
             Some(_) => "idle in transaction",
         };
-        let lock = locks.iter().find(|lock| !lock.granted).map(|lock| ("Lock", awaited(lock)));
+        let lock = locks.iter().find(|lock| !lock.granted).map(|lock| wait_events::for_lock(lock.tag));
         let wait = lock.or(wait.or(state.status.map(|_| Wait::ClientRead)).map(Wait::names));
         let xid = locks.iter().find_map(|lock| {
             if let (LockTag::Transaction(xid), true) = (lock.tag, lock.granted) {
@@ -111,9 +148,13 @@ pub fn pg_stat_activity(monitor: &mut dyn Monitor, values: &mut Vec<Value>) -> R
             values[private..].fill(Value::Null);
         }
         let query = if may_see { &*syntax::without_passwords(&state.query) } else { "<insufficient privilege>" };
-        values.extend([xid.into(), Value::Null, Value::Null, query.into(), "client backend".into()]);
+        // A text that may have been cut short would get another id than it has in `pg_stat_statements`.
+        let has_id = may_see && !state.hides_query_id && (1..QUERY_BYTES - 3).contains(&state.query.len());
+        let query_id = has_id.then(|| statements::identify(&state.query).0 as i64);
+        values.extend([xid.into(), Value::Null, query_id.into(), query.into(), "client backend".into()]);
+        rows.push((backend, values));
     }
-    Ok(())
+    Ok(rows)
 }
 
 pub static PG_STAT_ACTIVITY: VirtualTable = VirtualTable::of_session(

@@ -13,6 +13,7 @@ mod blocking;
 mod context;
 mod held;
 mod latch;
+mod outlet;
 mod page_counts;
 mod service;
 mod sim;
@@ -31,6 +32,7 @@ pub use context::{
     set_deadline, set_locale, simulated_race, sleep, yield_now, yield_point, yield_soon,
 };
 pub use latch::{Exclusive, LATCH_SLEEPS, Latch, LatchVersion, Shared};
+pub use outlet::{lend_outlet, with_outlet};
 pub use page_counts::{PageCounting, PageCounts, note_page_read, note_page_use};
 pub use service::{Service, spawn};
 pub use sim::{Simulation, SimulationEnd};
@@ -40,5 +42,5 @@ pub use sync::{Alarm, Mutex, MutexGuard, Padded, Signal, TaskMutex, TaskMutexGua
 pub use task::{Deadline, Task, TempFileQuota};
 pub use time::{Instant, now};
 pub use wait::{Wait, waiting};
-pub use worker::worker_index;
+pub use worker::{current_worker, worker_index};
 pub use worker_pool::{Connection, Rest, Workers};

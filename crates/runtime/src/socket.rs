@@ -1,7 +1,7 @@
 //! A client's stream socket, used in blocking style from its task.
 
 use std::cell::Cell;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use base::{Error, Result, Severity, error};
@@ -40,6 +40,12 @@ pub struct Socket {
     pub(crate) readiness: Rc<Readiness>,
     pub(crate) poller: Rc<OwnedFd>,
     pub(crate) slot: u32,
+}
+
+impl AsFd for Socket {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
 }
 
 impl Socket {

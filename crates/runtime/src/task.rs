@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
 use std::thread::Thread;
 
 use base::{Error, Result, Severity};
@@ -38,12 +38,17 @@ struct Inner {
     disk: TempFileQuota,
     locale: AtomicU32,
     pages: PageCounters,
+    /// Belongs to `outlet.rs`.
+    outlet: AtomicPtr<()>,
 }
 
 /// How many bytes a task has in files of its own, and how many it may have.
 pub struct TempFileQuota {
     pub used: AtomicU64,
     pub limit: AtomicU64,
+    /// These two only grow.
+    pub files_made: AtomicU64,
+    pub bytes_written: AtomicU64,
 }
 
 pub(crate) enum RunsOn {
@@ -63,9 +68,15 @@ impl Task {
             due: AtomicU64::new(Instant::NEVER.0),
             deadline: Mutex::new(None),
             wait: AtomicU8::new(0),
-            disk: TempFileQuota { used: AtomicU64::new(0), limit: AtomicU64::new(u64::MAX) },
+            disk: TempFileQuota {
+                used: AtomicU64::new(0),
+                limit: AtomicU64::new(u64::MAX),
+                files_made: AtomicU64::new(0),
+                bytes_written: AtomicU64::new(0),
+            },
             locale: AtomicU32::new(0),
             pages: PageCounters::default(),
+            outlet: AtomicPtr::default(),
         }))
     }
 
@@ -111,6 +122,11 @@ impl Task {
     #[inline]
     pub(crate) fn locale(&self) -> &AtomicU32 {
         &self.0.locale
+    }
+
+    #[inline]
+    pub(crate) fn outlet(&self) -> &AtomicPtr<()> {
+        &self.0.outlet
     }
 
     pub(crate) fn pages(&self) -> &PageCounters {

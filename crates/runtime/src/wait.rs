@@ -9,7 +9,7 @@ macro_rules! waits {
         pub enum Wait { $($($name,)*)* }
 
         impl Wait {
-            pub(crate) const ALL: &[Wait] = &[$($(Wait::$name,)*)*];
+            pub const ALL: &[Wait] = &[$($(Wait::$name,)*)*];
 
             /// The event's class and name.
             pub fn names(self) -> (&'static str, &'static str) {

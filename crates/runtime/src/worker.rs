@@ -33,12 +33,18 @@ const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
 const BALANCE_EVERY: u32 = 256;
 
 thread_local! {
-    static INDEX: Cell<usize> = const { Cell::new(0) };
+    static INDEX: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 /// Which worker runs this task, for spreading what tasks share. It is zero on other threads.
 #[inline]
 pub fn worker_index() -> usize {
+    current_worker().unwrap_or(0)
+}
+
+/// The index of the worker that this thread is, if it is one.
+#[inline]
+pub fn current_worker() -> Option<usize> {
     INDEX.get()
 }
 
@@ -122,7 +128,7 @@ impl Worker {
     }
 
     pub(crate) fn run(mut self) {
-        INDEX.set(self.index);
+        INDEX.set(Some(self.index));
         let mut events = Vec::with_capacity(256);
         while !self.is_finished() {
             self.poll(&mut events);

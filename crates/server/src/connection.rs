@@ -13,6 +13,7 @@ use wire::backend;
 use crate::Shared;
 use crate::exchange::{Exchange, Flow};
 use crate::handshake::{Handshake, Outcome};
+use crate::reply::{Channel, Reply};
 
 /// A borrowed buffer that one large message has stretched is cut back to this.
 const KEPT_BUFFER_BYTES: usize = 256 << 10;
@@ -92,7 +93,7 @@ impl ClientConnection {
                     continue;
                 }
                 Input::Drained => break,
-                Input::Closed => return Ok(Flow::Close),
+                Input::Closed => return Err(runtime::connection_lost()),
             }
             if batches > 1 {
                 runtime::interleave();
@@ -102,7 +103,10 @@ impl ClientConnection {
             }
         }
         if let Phase::Ready(exchange) = &mut self.phase {
-            exchange.send_notifications(&mut crate::reply::Reply::new(socket, &[], output));
+            exchange.send_notifications(&mut Reply::new(&Channel::new(socket, output), &[]));
+            if exchange.session.take_socket_change() {
+                crate::listener::keep_alive(&*socket.socket, exchange.session.settings());
+            }
             exchange.session.release_definitions();
             self.idle_deadline = if batches > 0 { exchange.session.idle_deadline() } else { self.idle_deadline };
         }
@@ -157,6 +161,9 @@ impl ClientConnection {
     }
 
     fn close(&mut self, error: Option<Error>, socket: &mut ClientSocket, output: &mut Vec<u8>) {
+        if let (Phase::Ready(exchange), Some(error)) = (&self.phase, &error) {
+            exchange.session.count_failure(error);
+        }
         let error =
             error.filter(|error| error.code != SqlState::CONNECTION_FAILURE).map(|it| it.severity(Severity::Fatal));
         match (mem::replace(&mut self.phase, Phase::Handshake(Box::default())), &error) {

@@ -4,17 +4,18 @@
 //! protocol, everything up to the next Sync is dropped.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::link::Link;
 use base::{Error, Result, Severity};
-use session::{Client, Session};
+use session::{Client, Session, Setting};
 use types::Encoding;
 use types::string::validate;
 use wire::backend::{self, EmptyMessage};
 use wire::frontend::{self, Frame, Message, StatementOrPortal};
 
-use crate::reply::Reply;
+use crate::reply::{Channel, Reply};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flow {
@@ -42,7 +43,12 @@ impl Exchange {
 
     /// Consumes every whole message of `input`. An error ends the connection.
     pub fn answer(&mut self, socket: &mut dyn Link, input: &mut Vec<u8>, output: &mut Vec<u8>) -> Result<Flow> {
-        let mut reply = Reply::new(socket, input, output);
+        let channel = Channel::new(socket, output);
+        runtime::lend_outlet(&|notice| channel.borrow_mut().send_notice(notice), || self.answer_each(&channel, input))
+    }
+
+    fn answer_each(&mut self, channel: &RefCell<Channel>, input: &mut Vec<u8>) -> Result<Flow> {
+        let mut reply = Reply::new(channel, input);
         while let Some(frame) = frontend::split(&mut reply.unread, true)? {
             match frame.kind {
                 b'X' => return Ok(Flow::Close),
@@ -60,7 +66,7 @@ impl Exchange {
             }
             if let Some(after_copy) = reply.take_input_after_copy() {
                 *input = after_copy;
-                reply = Reply::new(socket, input, output);
+                reply = Reply::new(channel, input);
             }
         }
         let consumed = input.len() - reply.unread.len();
@@ -70,7 +76,7 @@ impl Exchange {
 
     #[inline]
     pub fn send_notifications(&mut self, reply: &mut Reply) {
-        reply.encoding = self.session.encoding();
+        reply.set_encoding(self.session.encoding());
         self.session.take_notifications(|sender, channel, payload| {
             reply.worded(|out| backend::notification(sender, channel, payload, out))
         });
@@ -78,11 +84,11 @@ impl Exchange {
 
     fn respond(&mut self, frame: Frame, reply: &mut Reply) -> Result<()> {
         let ends_exchange = matches!(frame.kind, b'Q' | b'S' | b'F');
-        reply.encoding = self.session.encoding();
+        reply.set_encoding(self.session.encoding());
         let outcome = catch_unwind(AssertUnwindSafe(|| dispatch(&mut self.session, frame.decode()?, reply)));
         self.session.send_notices(reply);
         if let Err(error) = outcome.unwrap_or_else(|panic| Err(from_panic(&*panic))) {
-            if error.severity == Severity::Fatal {
+            if error.severity == Severity::Fatal || self.session.settings().is_on(Setting::ExitOnError) {
                 return Err(error);
             }
             self.session.log_error(&error, statement_in(frame).map(String::from_utf8_lossy).as_deref());
@@ -94,14 +100,14 @@ impl Exchange {
             self.session.release_definitions();
             self.send_notifications(reply);
             self.session.report_settings(|name, value| reply.worded(|out| backend::parameter_status(name, value, out)));
-            backend::ready_for_query(self.session.show_waiting() as u8, reply.out);
+            backend::ready_for_query(self.session.show_waiting() as u8, &mut reply.out());
         }
         Ok(())
     }
 }
 
 fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Result<()> {
-    let encoding = reply.encoding;
+    let encoding = session.encoding();
     match message {
         Message::Query(text) => session.run_script(&decode(text, encoding)?, reply)?,
         Message::Parse { name, text, types } => {
@@ -114,7 +120,7 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
         }
         Message::Describe(StatementOrPortal::Statement, name) => {
             let (parameters, columns) = session.describe_statement(&decode(name, encoding)?)?;
-            backend::parameter_description(parameters.iter().map(|def| def.oid), reply.out);
+            backend::parameter_description(parameters.iter().map(|def| def.oid), &mut reply.out());
             reply.describe(columns, &[]);
         }
         Message::Describe(StatementOrPortal::Portal, name) => {
@@ -130,7 +136,10 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
             reply.signal(EmptyMessage::CloseComplete);
         }
         Message::Sync => session.sync()?,
-        Message::FunctionCall => return Err(Error::unsupported("the fast-path function call")),
+        Message::FunctionCall { function, arguments, is_result_binary } => {
+            let result = session.call_function(function, arguments, is_result_binary)?;
+            backend::function_result(result.as_deref(), &mut reply.out());
+        }
         // Replies leave once the input is drained, so a Flush has nothing to add. The rest is what remains of a failed COPY.
         Message::Flush | Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) | Message::Terminate => {}
     }

@@ -7,8 +7,10 @@ use wire::backend::{self, Authentication};
 use wire::frontend::{self, Frame, StartupPacket};
 
 use crate::Shared;
+use crate::ident::IdentMaps;
 use crate::link::ClientSocket;
-use crate::rules::{Method, Request};
+use crate::proof::{CertificateCheck, Method, Proof};
+use crate::rules::Request;
 use crate::scram::Binding;
 use crate::scram::{self, Challenge, Verifier};
 use std::sync::Arc;
@@ -151,17 +153,26 @@ impl Handshake {
         let is_member_of = &|group: &str| shared.cluster.is_member(user, group);
         let request = Request { addresses, is_encrypted: wire.tls.is_some(), user, database, is_member_of };
         let rules = shared.access.rules.load();
-        let method = rules.method_for(&request);
+        let proof = rules.proof_for(&request);
+        let (method, map) = (proof.map(|proof| proof.method), proof.and_then(|proof| proof.map.as_deref()));
         self.method = method;
-        self.login.is_barred_from_backups = !method.is_some_and(|method| rules.admit_backup(&request, method));
+        self.login.is_barred_from_backups = !proof.is_some_and(|proof| rules.admit_backup(&request, proof));
+        if let Some(proof) = proof.filter(|proof| proof.method != Method::Reject) {
+            check_certificate(wire, proof, &rules.maps, &request)?;
+        }
         match method {
             Some(Method::Trust) => Ok(HandshakeState::Authenticated),
-            Some(Method::Peer) if wire.socket.peer_user().and_then(system_user).as_ref() == Some(user) => {
+            Some(Method::Certificate) => {
+                self.login.system_user = wire.certificate().map(|it| format!("cert:{}", it.subject().rfc2253()));
                 Ok(HandshakeState::Authenticated)
             }
-            Some(Method::Peer) => {
-                bail!(INVALID_AUTHORIZATION_SPECIFICATION, "Peer authentication failed for user \"{user}\"")
-            }
+            Some(Method::Peer) => match wire.socket.peer_user().and_then(system_user) {
+                Some(peer) if rules.maps.allow(map, &peer, &request) => {
+                    self.login.system_user = Some(format!("peer:{peer}"));
+                    Ok(HandshakeState::Authenticated)
+                }
+                _ => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "Peer authentication failed for user \"{user}\""),
+            },
             Some(Method::Password) => {
                 backend::authentication(
                     Authentication::Sasl { mechanisms: &scram::MECHANISMS[usize::from(self.binding.is_none())..] },
@@ -204,6 +215,7 @@ impl Handshake {
                     bail!(INVALID_PASSWORD, "password authentication failed for user \"{}\"", self.login.user);
                 };
                 backend::authentication(Authentication::SaslFinal(&reply), out);
+                self.login.system_user = Some(format!("{}:{}", Method::Password.name(), self.login.user));
                 HandshakeState::Authenticated
             }
             HandshakeState::Opening | HandshakeState::Authenticated => unreachable!("no password is awaited"),
@@ -236,6 +248,25 @@ impl Handshake {
         backend::ready_for_query(session.status() as u8, out);
         Ok(session)
     }
+}
+
+/// TLS has verified any certificate. This checks that there is one if the rule asks for it, and whose it is.
+fn check_certificate(wire: &ClientSocket, proof: &Proof, maps: &IdentMaps, request: &Request) -> Result<()> {
+    let Some(check) = proof.certificate else { return Ok(()) };
+    let Some(certificate) = wire.certificate() else {
+        return Err(error!(INVALID_AUTHORIZATION_SPECIFICATION, "connection requires a valid client certificate")
+            .hint("The server asks for one only if it has an ssl_ca_file."));
+    };
+    let name = match proof.uses_whole_subject {
+        true => Some(certificate.subject().rfc2253()),
+        false => certificate.common_name().map(str::to_owned),
+    };
+    if check == CertificateCheck::SignedAndNamed
+        && !name.is_some_and(|name| maps.allow(proof.map.as_deref(), &name, request))
+    {
+        bail!(INVALID_AUTHORIZATION_SPECIFICATION, "certificate authentication failed for user \"{}\"", request.user);
+    }
+    Ok(())
 }
 
 fn ask_once(was_asked: &mut bool) -> Result<()> {

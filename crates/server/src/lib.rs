@@ -1,6 +1,6 @@
 //! The network face of the server: listeners, authentication, and the protocol's state machine.
 //!
-//! S1. All replies to one batch of input leave in one write, unless they outgrow the buffer.
+//! S1. All replies to one batch of input leave in one write, unless they outgrow the buffer or a notice is raised.
 //! S2. Nothing is written before the session's durability gate has been passed.
 //! S3. A connection at rest holds only its session and any incomplete message.
 
@@ -8,8 +8,10 @@ mod addresses;
 mod connection;
 mod exchange;
 mod handshake;
+mod ident;
 mod link;
 mod listener;
+mod proof;
 mod reply;
 mod rules;
 mod scram;
@@ -25,9 +27,10 @@ pub use listener::Listeners;
 use rules::HbaRules;
 use runtime::{Instant, Mutex, Task, Workers};
 pub use scram::random_token;
-use session::Cluster;
+use session::{AccessFiles, Cluster, Settings};
 use std::collections::BTreeMap;
 use tls::Tls;
+use types::Value;
 
 use crate::listener::Acceptor;
 
@@ -54,22 +57,37 @@ struct Access {
 }
 
 impl Access {
-    fn follow(cluster: &Cluster, nearby: &'static str, has_remote_address: bool) -> Result<Arc<Access>> {
+    fn follow(cluster: &Cluster, nearby: &'static str) -> Result<Arc<Access>> {
         let settings = &cluster.configuration().settings;
-        let (rules, tls) = (HbaRules::load(settings, nearby)?, Tls::load(settings, has_remote_address)?);
+        let (rules, tls) = (HbaRules::load(settings, nearby)?, Tls::load(settings)?);
         let access = Arc::new(Access { rules: ArcSwap::from_pointee(rules), tls: ArcSwapOption::from_pointee(tls) });
+        cluster.access_files.get_or_init(|| Box::new(Files { nearby }));
         let own = Arc::clone(&access);
         cluster.on_reload(move |settings| {
             match HbaRules::load(settings, nearby) {
                 Ok(rules) => own.rules.store(rules.into()),
                 Err(error) => tracing::error!("the rules for clients stay as they were: {error}"),
             }
-            match Tls::load(settings, has_remote_address) {
+            match Tls::load(settings) {
                 Ok(tls) => own.tls.store(tls.map(Arc::new)),
                 Err(error) => tracing::error!("TLS stays as it was: {error}"),
             }
         });
         Ok(access)
+    }
+}
+
+struct Files {
+    nearby: &'static str,
+}
+
+impl AccessFiles for Files {
+    fn rules(&self, settings: &Settings) -> Result<Vec<Vec<Value>>> {
+        rules::describe(settings, self.nearby)
+    }
+
+    fn mappings(&self, settings: &Settings) -> Result<Vec<Vec<Value>>> {
+        ident::describe(settings)
     }
 }
 
@@ -84,10 +102,8 @@ impl Server {
             Authentication::Trust => ("trust", None),
             Authentication::Password(first) => ("scram-sha-256", first),
         };
-        let (access, passwords) = (
-            Access::follow(&cluster, nearby, listeners.remote_address().is_some())?,
-            scram::Passwords::new(first, cluster.engine().identity()),
-        );
+        let (access, passwords) =
+            (Access::follow(&cluster, nearby)?, scram::Passwords::new(first, cluster.engine().identity()));
         let workers = Workers::start(cluster.configuration().settings.worker_threads())?;
         let shared = Arc::new(Shared { cluster, passwords, access, pending: Mutex::default() });
         Ok(Server { acceptor: Acceptor::start(listeners, workers, shared.clone())?, shared })

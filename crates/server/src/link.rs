@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base::{Error, Result};
 use runtime::{Input, Socket, connection_lost};
 use rustls::{ServerConfig, ServerConnection};
+use wire::certificate::Certificate;
 
 pub(crate) trait Link {
     /// Like [`Socket::try_read`]. What has arrived may be only a part of a record, so that nothing is appended.
@@ -37,10 +38,22 @@ impl ClientSocket<'_> {
 
     pub fn encryption(&self) -> Option<Box<session::Encryption>> {
         let tls = self.tls.as_ref()?;
+        let cipher = tls.negotiated_cipher_suite()?.suite().as_str()?.replace("TLS13", "TLS");
         Some(Box::new(session::Encryption {
             version: tls.protocol_version()?.as_str()?.replace('_', "."),
-            cipher: tls.negotiated_cipher_suite()?.suite().as_str()?.replace("TLS13", "TLS"),
+            key_bits: if cipher.contains("AES_128") { 128 } else { 256 },
+            cipher,
+            certificate: self.certificate().map(|it| session::ClientCertificate {
+                subject: it.subject().with_slashes(),
+                serial: it.serial(),
+                issuer: it.issuer().with_slashes(),
+            }),
         }))
+    }
+
+    /// The client's. A handshake that ends with one has verified it.
+    pub fn certificate(&self) -> Option<Certificate<'_>> {
+        Certificate::parse(self.tls.as_ref().filter(|tls| !tls.is_handshaking())?.peer_certificates()?.first()?)
     }
 
     pub fn close(&mut self) {
@@ -54,7 +67,8 @@ impl ClientSocket<'_> {
 
 fn decrypt(tls: &mut ServerConnection, socket: &mut Socket, mut records: &[u8], plain: &mut Vec<u8>) -> Result<()> {
     while !records.is_empty() {
-        let is_sound = tls.read_tls(&mut records).is_ok_and(|read| read > 0) && tls.process_new_packets().is_ok();
+        let is_sound = tls.read_tls(&mut records).is_ok_and(|read| read > 0)
+            && tls.process_new_packets().inspect_err(log_refused_certificate).is_ok();
         // The read always ends with an error, once it has taken all that is there.
         let _ = tls.reader().read_to_end(plain);
         send_records(tls, socket)?;
@@ -63,6 +77,14 @@ fn decrypt(tls: &mut ServerConnection, socket: &mut Socket, mut records: &[u8], 
         }
     }
     Ok(())
+}
+
+/// The client is told only by a TLS alert, which does not name the cause.
+fn log_refused_certificate(error: &rustls::Error) {
+    if let rustls::Error::InvalidCertificate(cause) = error {
+        let hint = "It must be of X.509 version 3, signed by an authority in ssl_ca_file, current and not revoked.";
+        tracing::warn!(hint, "a client's certificate was refused: {cause}");
+    }
 }
 
 fn send_records(tls: &mut ServerConnection, socket: &mut Socket) -> Result<()> {

@@ -37,8 +37,7 @@ impl Listeners {
         let tcp = crate::listen_on(settings.items(Setting::ListenAddresses), port)?;
         let mut listeners = Listeners { tcp, unix: Vec::new(), port };
         listeners.port = listeners.addresses().first().map_or(port, SocketAddr::port);
-        let mode = u32::from_str_radix(settings.get(Setting::UnixSocketPermissions).as_str(), 8);
-        let (mode, group) = (mode.expect("it was checked when it was set"), socket_group(settings)?);
+        let (mode, group) = (settings.amount(Setting::UnixSocketPermissions) as u32, socket_group(settings)?);
         for directory in settings.items(Setting::UnixSocketDirectories) {
             let path = Path::new(directory).join(format!(".s.PGSQL.{}", listeners.port));
             listeners
@@ -121,12 +120,25 @@ fn socket_limit() -> usize {
 }
 
 /// Turns on TCP keepalive. It finds the clients that vanish without a word, whose locks and snapshots would otherwise stay.
-fn keep_alive(socket: &OwnedFd, settings: &Settings) -> rustix::io::Result<()> {
-    let number = |id| Some(settings.get(id).as_int() as u32).filter(|&number| number > 0);
-    settings.timeout(Setting::TcpKeepalivesIdle).map_or(Ok(()), |time| sockopt::set_tcp_keepidle(socket, time))?;
-    settings.timeout(Setting::TcpKeepalivesInterval).map_or(Ok(()), |time| sockopt::set_tcp_keepintvl(socket, time))?;
-    number(Setting::TcpKeepalivesCount).map_or(Ok(()), |count| sockopt::set_tcp_keepcnt(socket, count))?;
-    number(Setting::TcpUserTimeout).map_or(Ok(()), |milliseconds| sockopt::set_tcp_user_timeout(socket, milliseconds))
+pub(crate) fn keep_alive(socket: impl AsFd, settings: &Settings) {
+    // Linux takes no more than these.
+    const MAX_PROBES: u32 = 127;
+    const MAX_SECONDS: u32 = 32_767;
+    let number = |id, most: u32| Some(most.min(settings.get(id).as_int() as u32)).filter(|&number| number > 0);
+    let time = |id| number(id, MAX_SECONDS).map(|seconds| std::time::Duration::from_secs(seconds.into()));
+    // A Unix socket has no such options, so these may fail.
+    if let Some(idle) = time(Setting::TcpKeepalivesIdle) {
+        _ = sockopt::set_tcp_keepidle(&socket, idle);
+    }
+    if let Some(interval) = time(Setting::TcpKeepalivesInterval) {
+        _ = sockopt::set_tcp_keepintvl(&socket, interval);
+    }
+    if let Some(count) = number(Setting::TcpKeepalivesCount, MAX_PROBES) {
+        _ = sockopt::set_tcp_keepcnt(&socket, count);
+    }
+    if let Some(milliseconds) = number(Setting::TcpUserTimeout, u32::MAX) {
+        _ = sockopt::set_tcp_user_timeout(&socket, milliseconds);
+    }
 }
 
 fn turn_away(socket: OwnedFd) {
@@ -153,8 +165,7 @@ impl Acceptor {
             listeners.accept(&stopped, |socket| {
                 // Each connection holds a reference until its socket is closed.
                 if Arc::strong_count(&shared) < socket_limit {
-                    // A Unix socket has no such options.
-                    let _ = keep_alive(&socket, &shared.cluster.configuration().settings);
+                    keep_alive(&socket, &shared.cluster.configuration().settings);
                     workers.attach(socket, Box::new(ClientConnection::new(shared.clone())));
                 } else {
                     turn_away(socket);

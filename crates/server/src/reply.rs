@@ -1,5 +1,7 @@
 //! The client as a session sees it: results go into the output buffer, and COPY data comes from the socket.
 
+use std::cell::{RefCell, RefMut};
+
 use crate::link::Link;
 use base::{Error, Result, Severity, bail, error};
 use session::{Client, Column, Completion};
@@ -19,10 +21,34 @@ pub(crate) fn send(socket: &mut dyn Link, out: &mut Vec<u8>) -> Result<()> {
     result
 }
 
-pub(crate) struct Reply<'a> {
+/// The way to the client. The running statement shares it with the task's outlet for notices.
+pub(crate) struct Channel<'a> {
     socket: &'a mut dyn Link,
-    pub out: &'a mut Vec<u8>,
-    pub encoding: &'static Encoding,
+    out: &'a mut Vec<u8>,
+    encoding: &'static Encoding,
+}
+
+impl<'a> Channel<'a> {
+    pub fn new(socket: &'a mut dyn Link, out: &'a mut Vec<u8>) -> RefCell<Self> {
+        RefCell::new(Channel { socket, out, encoding: Encoding::utf8() })
+    }
+
+    fn worded(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.out.len();
+        write(self.out);
+        if self.encoding.converts() {
+            transcode::message(self.encoding, start, self.out);
+        }
+    }
+
+    pub fn send_notice(&mut self, notice: &Error) -> Result<()> {
+        self.worded(|out| backend::error_or_notice(notice, out));
+        send(self.socket, self.out)
+    }
+}
+
+pub(crate) struct Reply<'a, 'c> {
+    channel: &'a RefCell<Channel<'c>>,
     /// The messages that follow the one being answered.
     pub unread: &'a [u8],
     /// The input buffer is on loan to the running statement, so a COPY moves what is unread into one of its own.
@@ -34,22 +60,28 @@ struct CopyInput {
     consumed: usize,
 }
 
-impl<'a> Reply<'a> {
-    pub fn new(socket: &'a mut dyn Link, unread: &'a [u8], out: &'a mut Vec<u8>) -> Self {
-        Reply { socket, out, unread, encoding: Encoding::utf8(), copy_input: None }
+impl<'a, 'c> Reply<'a, 'c> {
+    pub fn new(channel: &'a RefCell<Channel<'c>>, unread: &'a [u8]) -> Self {
+        Reply { channel, unread, copy_input: None }
+    }
+
+    #[inline]
+    pub fn out(&self) -> RefMut<'a, Vec<u8>> {
+        RefMut::map(self.channel.borrow_mut(), |channel| &mut *channel.out)
+    }
+
+    #[inline]
+    pub fn set_encoding(&mut self, encoding: &'static Encoding) {
+        self.channel.borrow_mut().encoding = encoding;
     }
 
     pub fn signal(&mut self, signal: EmptyMessage) {
-        backend::empty_message(signal, self.out);
+        backend::empty_message(signal, &mut self.out());
     }
 
     /// Writes one message that holds text.
     pub fn worded(&mut self, write: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.out.len();
-        write(self.out);
-        if self.encoding.converts() {
-            transcode::message(self.encoding, start, self.out);
-        }
+        self.channel.borrow_mut().worded(write);
     }
 
     pub fn describe(&mut self, columns: Option<&[Column]>, binary: &[bool]) {
@@ -71,7 +103,7 @@ impl<'a> Reply<'a> {
     }
 }
 
-impl Client for Reply<'_> {
+impl Client for Reply<'_, '_> {
     fn columns(&mut self, columns: &[Column], binary: &[bool]) {
         self.describe(Some(columns), binary);
     }
@@ -85,7 +117,7 @@ impl Client for Reply<'_> {
     ) -> Result<()> {
         let values = values.enumerate().map(|column| Some(column).filter(|(_, value)| !value.is_null()));
         let encoding = env.format().encoding;
-        backend::data_row(values, self.out, |(i, value), out| {
+        backend::data_row(values, &mut self.out(), |(i, value), out| {
             let (def, start) = (columns[i].def, out.len());
             match binary.get(i) {
                 Some(true) => encoding.send(def, value, out),
@@ -98,9 +130,9 @@ impl Client for Reply<'_> {
         match completion {
             Completion::Empty => self.signal(EmptyMessage::EmptyQuery),
             Completion::Suspended => self.signal(EmptyMessage::PortalSuspended),
-            Completion::Tag(words) => backend::command_complete(words, None, self.out),
+            Completion::Tag(words) => backend::command_complete(words, None, &mut self.out()),
             Completion::Count(words, rows) => {
-                backend::command_complete(words, Some(itoa::Buffer::new().format(rows)), self.out);
+                backend::command_complete(words, Some(itoa::Buffer::new().format(rows)), &mut self.out());
             }
         }
     }
@@ -110,15 +142,16 @@ impl Client for Reply<'_> {
     }
 
     fn is_full(&self) -> bool {
-        self.out.len() >= FULL_BYTES
+        self.out().len() >= FULL_BYTES
     }
 
     fn flush(&mut self) -> Result<()> {
-        send(self.socket, self.out)
+        let Channel { socket, out, .. } = &mut *self.channel.borrow_mut();
+        send(*socket, out)
     }
 
     fn begin_copy(&mut self, inward: bool, binary: bool, columns: usize) {
-        backend::copy_response(inward, binary, columns, self.out);
+        backend::copy_response(inward, binary, columns, &mut self.out());
     }
 
     fn read_copy_data(&mut self) -> Result<Option<&[u8]>> {
@@ -130,7 +163,7 @@ impl Client for Reply<'_> {
             let Some(frame) = frontend::split(&mut rest, true)? else {
                 input.bytes.drain(..std::mem::take(&mut input.consumed));
                 input.bytes.reserve(COPY_READ_BYTES);
-                self.socket.read(&mut input.bytes)?;
+                self.channel.borrow_mut().socket.read(&mut input.bytes)?;
                 continue;
             };
             input.consumed = input.bytes.len() - rest.len();
@@ -156,7 +189,7 @@ impl Client for Reply<'_> {
 
     fn write_copy_data(&mut self, data: Option<&[u8]>) {
         match data {
-            Some(data) => backend::copy_data(data, self.out),
+            Some(data) => backend::copy_data(data, &mut self.out()),
             None => self.signal(EmptyMessage::CopyDone),
         }
     }

@@ -2,39 +2,30 @@
 
 use std::fs;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use base::{Error, Result, error};
 use session::{HBA_MARKER_FILE, Setting, Settings};
+use types::{Array, Type, Value};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Method {
-    Trust,
-    Password,
-    /// The client's user on this machine must have the role's name.
-    Peer,
-    Reject,
+use crate::ident::IdentMaps;
+use crate::proof::Proof;
+
+pub(crate) struct HbaRules {
+    rules: Vec<Rule>,
+    pub maps: IdentMaps,
 }
-
-impl Method {
-    pub fn name(self) -> &'static str {
-        match self {
-            Method::Trust => "trust",
-            Method::Password => "scram-sha-256",
-            Method::Peer => "peer",
-            Method::Reject => "reject",
-        }
-    }
-}
-
-pub(crate) struct HbaRules(Vec<Rule>);
 
 struct Rule {
+    kind: String,
     /// `None` for a Unix socket.
     network: Option<Network>,
     wants_tls: Option<bool>,
     databases: Vec<Word>,
     users: Vec<Word>,
-    method: Method,
+    proof: Proof,
+    /// As they were written.
+    options: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,15 +37,19 @@ enum Network {
 }
 
 #[derive(Default)]
-struct Word {
-    text: String,
+pub(crate) struct Word {
+    pub text: String,
     /// A quoted word is no keyword.
     is_quoted: bool,
 }
 
 impl Word {
-    fn keyword(&self) -> &str {
+    pub fn keyword(&self) -> &str {
         if self.is_quoted { "" } else { &self.text }
+    }
+
+    pub fn covers_user(&self, &Request { user, is_member_of, .. }: &Request) -> bool {
+        self.keyword() == "all" || self.keyword().strip_prefix('+').map_or(self.text == user, is_member_of)
     }
 }
 
@@ -67,56 +62,103 @@ pub(crate) struct Request<'a> {
     pub is_member_of: &'a dyn Fn(&str) -> bool,
 }
 
+/// The file of rules, with its contents. `None` if there is none, and the defaults hold. But once there has been a file, its
+/// absence is an error: it may have kept out those whom the defaults admit.
+fn read_file(settings: &Settings) -> Result<Option<(PathBuf, String)>> {
+    let path = settings.path(Setting::HbaFile);
+    let is_expected =
+        !settings.is_default(Setting::HbaFile) || marker(settings).exists() || path.symlink_metadata().is_ok();
+    if settings.get(Setting::HbaFile).as_str().is_empty() || !is_expected {
+        return Ok(None);
+    }
+    let bytes = fs::read(&path).map_err(|cause| {
+        Error::io(format_args!("read \"{}\"", path.display()), &cause)
+            .hint("To go by the default rules, set hba_file = ''.")
+    })?;
+    Ok(Some((path, String::from_utf8_lossy(&bytes).into_owned())))
+}
+
+fn marker(settings: &Settings) -> PathBuf {
+    settings.path(Setting::DataDirectory).join(HBA_MARKER_FILE)
+}
+
 impl HbaRules {
-    /// With no file, clients on this machine go by the method `nearby`, and others need TLS and a password. But once there
-    /// has been a file, its absence is an error: it may have kept out those whom the defaults admit.
+    /// With no file, clients on this machine go by the method `nearby`, and others need TLS and a password.
     pub fn load(settings: &Settings, nearby: &str) -> Result<HbaRules> {
-        let (path, marker) =
-            (settings.path(Setting::HbaFile), settings.path(Setting::DataDirectory).join(HBA_MARKER_FILE));
-        let is_expected = !settings.is_default(Setting::HbaFile) || marker.exists() || path.symlink_metadata().is_ok();
-        if settings.get(Setting::HbaFile).as_str().is_empty() || !is_expected {
+        let Some((path, text)) = read_file(settings)? else {
             return Ok(HbaRules::parse(&default_rules(nearby)).expect("the default rules are valid"));
-        }
-        let bytes = fs::read(&path).map_err(|cause| {
-            Error::io(format_args!("read \"{}\"", path.display()), &cause)
-                .hint("To go by the default rules, set hba_file = ''.")
-        })?;
-        let rules = HbaRules::parse(&String::from_utf8_lossy(&bytes))
+        };
+        let mut loaded = HbaRules::parse(&text)
             .map_err(|(line, fault)| error!(CONFIG_FILE_ERROR, "line {line} of \"{}\": {fault}", path.display()))?;
+        if loaded.rules.iter().any(|rule| rule.proof.map.is_some()) {
+            loaded.maps = IdentMaps::load(settings)?;
+        }
+        let marker = marker(settings);
         if !marker.exists() {
             base::write_private_file(&marker, b"")
                 .map_err(|cause| Error::io(format_args!("write \"{}\"", marker.display()), &cause))?;
         }
-        Ok(rules)
+        Ok(loaded)
     }
 
     fn parse(text: &str) -> Result<HbaRules, (usize, String)> {
-        let (mut rules, mut lines) = (Vec::new(), (1..).zip(text.trim_start_matches('\u{FEFF}').lines()));
-        while let Some((number, first)) = lines.next() {
-            let mut line = first.to_owned();
-            while line.ends_with('\\') {
-                line.pop();
-                line.extend(lines.next().map(|(_, more)| more));
-            }
-            rules.extend(Rule::parse(fields(&line)).map_err(|fault| (number, fault))?);
+        let mut rules = Vec::new();
+        for (number, fields) in lines_of(text) {
+            rules.extend(Rule::parse(fields).map_err(|fault| (number, fault))?);
         }
-        if rules.is_empty() { Err((1, "the file has no rules".to_owned())) } else { Ok(HbaRules(rules)) }
+        if rules.is_empty() {
+            return Err((1, "the file has no rules".to_owned()));
+        }
+        Ok(HbaRules { rules, maps: IdentMaps::default() })
     }
 
-    pub fn method_for(&self, request: &Request) -> Option<Method> {
-        self.0.iter().find(|rule| rule.has_database(request) && rule.has_client(request)).map(|rule| rule.method)
+    pub fn proof_for(&self, request: &Request) -> Option<&Proof> {
+        self.rules.iter().find(|rule| rule.has_database(request) && rule.has_client(request)).map(|rule| &rule.proof)
     }
 
-    /// Whether a client that logs in by `method` may make backups. If there are `replication` lines, the first that matches
-    /// must accept that method.
-    pub fn admit_backup(&self, request: &Request, method: Method) -> bool {
+    /// Whether a client that logs in by `proof` may make backups. If there are `replication` lines, the first that matches
+    /// must accept that proof.
+    pub fn admit_backup(&self, request: &Request, proof: &Proof) -> bool {
         let is_for_replication = |rule: &&Rule| rule.databases.iter().any(|word| word.keyword() == "replication");
-        let mut rules = self.0.iter().filter(is_for_replication).peekable();
+        let mut rules = self.rules.iter().filter(is_for_replication).peekable();
         rules.peek().is_none()
-            || rules
-                .find(|rule| rule.has_client(request))
-                .is_some_and(|rule| [Method::Trust, method].contains(&rule.method))
+            || rules.find(|rule| rule.has_client(request)).is_some_and(|rule| proof.implies(&rule.proof))
     }
+}
+
+/// The rows of `pg_hba_file_rules`. The default rules have no file and no line.
+pub(crate) fn describe(settings: &Settings, nearby: &str) -> Result<Vec<Vec<Value>>> {
+    const COLUMNS_OF_RULE: usize = 7;
+    let (path, text) = read_file(settings)?.unzip();
+    let (file, mut number, mut rows) = (path.map(|path| path.display().to_string()), 0, Vec::new());
+    for (line, fields) in lines_of(&text.unwrap_or_else(|| default_rules(nearby))) {
+        let Some(rule) = Rule::parse(fields).transpose() else { continue };
+        number += i32::from(rule.is_ok());
+        let mut row = vec![
+            rule.is_ok().then_some(number).into(),
+            file.as_deref().into(),
+            file.as_ref().map(|_| line as i32).into(),
+        ];
+        row.extend(rule.as_ref().map_or([const { Value::Null }; COLUMNS_OF_RULE], Rule::columns));
+        row.push(rule.err().into());
+        rows.push(row);
+    }
+    Ok(rows)
+}
+
+/// The lines that have any fields, each with its number. A backslash at the end of one joins the next to it.
+pub(crate) fn lines_of(text: &str) -> Vec<(usize, Vec<Vec<Word>>)> {
+    let (mut all, mut lines) = (Vec::new(), (1..).zip(text.trim_start_matches('\u{FEFF}').lines()));
+    while let Some((number, first)) = lines.next() {
+        let mut line = first.to_owned();
+        while line.ends_with('\\') {
+            line.pop();
+            line.extend(lines.next().map(|(_, more)| more));
+        }
+        all.push((number, fields(&line)));
+    }
+    all.retain(|(_, fields)| !fields.is_empty());
+    all
 }
 
 fn default_rules(nearby: &str) -> String {
@@ -201,17 +243,38 @@ impl Rule {
             _ => Err(format!("expected one {what}")),
         };
         let network = (kind != "local").then(|| network(&next("address")?, &mut next)).transpose()?;
-        let method = match &*next("method")? {
-            "trust" => Method::Trust,
-            "reject" => Method::Reject,
-            "scram-sha-256" | "md5" | "password" => Method::Password,
-            "peer" | "ident" if network.is_none() => Method::Peer,
-            other => return Err(format!("the method \"{other}\" is not supported for this type of connection")),
+        let method = next("method")?;
+        let options = Vec::from_iter(fields.flatten().map(|word| word.text));
+        let proof = Proof::parse(&kind, &method, &options)?;
+        Ok(Some(Rule { kind, network, wants_tls, databases, users, proof, options }))
+    }
+
+    /// From `type` to `options`.
+    fn columns(&self) -> [Value; 7] {
+        let list = |items: Vec<&str>| {
+            (!items.is_empty()).then(|| Array::new(Type::TEXT.def(), items.into_iter().map(Value::from).collect()))
         };
-        if fields.next().is_some() {
-            return Err("options of a method are not supported".to_owned());
-        }
-        Ok(Some(Rule { network, wants_tls, databases, users, method }))
+        let words = |words: &[Word]| list(words.iter().map(|word| &*word.text).collect());
+        let (address, mask) = match self.network {
+            None => (None, None),
+            Some(Network::All) => (Some("all".to_owned()), None),
+            Some(Network::Loopback) => (Some("localhost".to_owned()), None),
+            Some(Network::SameHost) => (Some("samehost".to_owned()), None),
+            Some(Network::Masked(address, mask)) => {
+                let mask =
+                    if address.is_ipv4() { IpAddr::V4(((mask >> 96) as u32).into()) } else { IpAddr::V6(mask.into()) };
+                (Some(address.to_string()), Some(mask.to_string()))
+            }
+        };
+        [
+            self.kind.as_str().into(),
+            words(&self.databases).into(),
+            words(&self.users).into(),
+            address.into(),
+            mask.into(),
+            self.proof.method.name().into(),
+            list(self.options.iter().map(String::as_str).collect()).into(),
+        ]
     }
 
     fn has_database(&self, &Request { user, database, is_member_of, .. }: &Request) -> bool {
@@ -224,7 +287,8 @@ impl Rule {
         })
     }
 
-    fn has_client(&self, &Request { addresses, is_encrypted, user, is_member_of, .. }: &Request) -> bool {
+    fn has_client(&self, request: &Request) -> bool {
+        let Request { addresses, is_encrypted, .. } = *request;
         let is_from = match (self.network, addresses.map(|(theirs, ours)| (theirs.to_canonical(), ours.to_canonical())))
         {
             (None, None) | (Some(Network::All), Some(_)) => true,
@@ -235,17 +299,15 @@ impl Rule {
             }
             _ => false,
         };
-        let is_user = |word: &Word| {
-            word.keyword() == "all" || word.keyword().strip_prefix('+').map_or(word.text == user, is_member_of)
-        };
+        let is_user = |word: &Word| word.covers_user(request);
         is_from && self.wants_tls.is_none_or(|wanted| wanted == is_encrypted) && self.users.iter().any(is_user)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Method::*;
     use super::*;
+    use crate::proof::Method::*;
 
     #[test]
     fn by_default_a_remote_client_needs_tls_and_a_password() {
@@ -260,7 +322,7 @@ mod tests {
         ] {
             let (addresses, is_member_of) = (address.parse().ok().map(|it| (it, it)), &|_: &str| false);
             let request = Request { addresses, is_encrypted, user: "postgres", database: "postgres", is_member_of };
-            assert_eq!(rules.method_for(&request), expected, "{address}");
+            assert_eq!(rules.proof_for(&request).map(|proof| proof.method), expected, "{address}");
         }
     }
 
@@ -283,7 +345,7 @@ mod tests {
             let (addresses, is_member_of) =
                 (address.parse().ok().map(|it| (it, it)), &|group: &str| (user, group) == ("ann", "staff"));
             assert_eq!(
-                rules.method_for(&Request { addresses, is_encrypted, user, database, is_member_of }),
+                rules.proof_for(&Request { addresses, is_encrypted, user, database, is_member_of }).map(|it| it.method),
                 expected,
                 "{address} {user} {database}"
             );
@@ -300,10 +362,11 @@ mod tests {
             ("local replication,other all trust", true),
             ("local replication ann md5", false),
             ("local replication bob peer", false),
+            ("local replication ann peer map=other", false),
             ("local replication all reject", false),
         ] {
             let rules = HbaRules::parse(&format!("local all all peer\n{line}")).unwrap();
-            assert_eq!(rules.admit_backup(&request, Peer), expected, "{line}");
+            assert_eq!(rules.admit_backup(&request, rules.proof_for(&request).unwrap()), expected, "{line}");
         }
     }
 
@@ -314,9 +377,12 @@ mod tests {
             "host all all example.org trust",
             "host all all all peer",
             "local all",
-            "local all all peer map=x",
+            "local all all trust map=x",
             "local @list all trust",
-            "hostssl all all all cert",
+            "host all all all cert",
+            "host all all all trust clientcert=verify-ca",
+            "hostssl all all all cert clientcert=verify-ca",
+            "hostssl all all all trust clientcert=1",
         ] {
             assert_eq!(
                 HbaRules::parse(&format!("local all all trust\n{bad}")).err().map(|fault| fault.0),

@@ -1,14 +1,17 @@
-//! The server's certificate: given, or else made at the first need.
+//! The server's certificate, given or else made at the first need, and how those of clients are verified.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use base::{Error, Result, bail, error};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{ServerConfig, version};
+use rustls::{RootCertStore, ServerConfig, version};
 use session::{Setting, Settings};
 use wire::certificate::Certificate;
 
@@ -24,16 +27,12 @@ pub(crate) struct Tls {
 
 impl Tls {
     /// `None` if it is off.
-    pub fn load(settings: &Settings, has_remote_address: bool) -> Result<Option<Tls>> {
+    pub fn load(settings: &Settings) -> Result<Option<Tls>> {
         let (certificate, key) = (settings.path(Setting::SslCertFile), settings.path(Setting::SslKeyFile));
-        let is_given = certificate.symlink_metadata().is_ok()
-            || !settings.is_default(Setting::SslCertFile)
-            || !settings.is_default(Setting::SslKeyFile);
-        match settings.choice(Setting::Ssl) {
-            "off" => return Ok(None),
-            _ if is_given => {}
-            "auto" if !has_remote_address => return Ok(None),
-            _ => generate(settings, &certificate, &key)?,
+        if !settings.is_on(Setting::Ssl) {
+            return Ok(None);
+        } else if !settings.has_certificate() {
+            generate(settings, &certificate, &key)?;
         }
         let bad = |path: &Path, cause: &dyn std::fmt::Display| {
             error!(CONFIG_FILE_ERROR, "could not load \"{}\": {cause}", path.display()).hint(HOW_TO_MAKE)
@@ -59,16 +58,53 @@ impl Tls {
         } else {
             rustls::ALL_VERSIONS
         };
+        let verifier = client_verifier(settings, &provider)?;
         let builder = ServerConfig::builder_with_provider(provider).with_protocol_versions(versions);
         let mut config = builder
             .map_err(|cause| bad(&certificate, &cause))?
-            .with_no_client_auth()
+            .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, private))));
         // A session that is resumed would be bound to the certificate of its first handshake.
         (config.session_storage, config.send_tls13_tickets) = (Arc::new(rustls::server::NoServerSessionStorage {}), 0);
         config.alpn_protocols = vec![b"postgresql".to_vec()];
         Ok(Some(Tls { config: Arc::new(config), binding }))
     }
+}
+
+/// With `ssl_ca_file`, each client is asked for a certificate. It may give none, and the rules then decide. One that it does give
+/// must be valid, and with `ssl_crl_file` be covered by a current list that does not revoke it.
+fn client_verifier(settings: &Settings, provider: &Arc<CryptoProvider>) -> Result<Arc<dyn ClientCertVerifier>> {
+    if settings.is_default(Setting::SslCaFile) {
+        return Ok(WebPkiClientVerifier::no_client_auth());
+    }
+    let lists: Vec<CertificateRevocationListDer> =
+        if settings.is_default(Setting::SslCrlFile) { Vec::new() } else { read_pem(settings, Setting::SslCrlFile)? };
+    let mut roots = RootCertStore::empty();
+    for authority in read_pem::<CertificateDer>(settings, Setting::SslCaFile)? {
+        // `rustls` trusts each of these as it stands, even an intermediate one that its own issuer has revoked.
+        if !Certificate::parse(&authority).is_some_and(|it| lists.iter().any(|list| it.is_revoked_by(list))) {
+            roots.add(authority).map_err(|cause| unusable(settings, Setting::SslCaFile, &cause))?;
+        }
+    }
+    let at_fault = if lists.is_empty() { Setting::SslCaFile } else { Setting::SslCrlFile };
+    WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(provider))
+        .with_crls(lists)
+        .enforce_revocation_expiration()
+        .allow_unauthenticated()
+        .build()
+        .map_err(|cause| unusable(settings, at_fault, &cause))
+}
+
+/// At least one.
+fn read_pem<T: PemObject>(settings: &Settings, file: Setting) -> Result<Vec<T>> {
+    match T::pem_file_iter(settings.path(file)).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(items) if items.is_empty() => Err(unusable(settings, file, &"it has no PEM section of the right kind")),
+        read => read.map_err(|cause| unusable(settings, file, &cause)),
+    }
+}
+
+fn unusable(settings: &Settings, file: Setting, cause: &dyn std::fmt::Display) -> Error {
+    error!(CONFIG_FILE_ERROR, "could not load \"{}\": {cause}", settings.path(file).display())
 }
 
 /// Makes a self-signed certificate that names this machine. A key that is there already is used, and never replaced.

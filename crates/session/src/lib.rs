@@ -14,9 +14,10 @@ mod utility;
 
 use std::sync::Arc;
 
-use base::{Error, Result};
+use base::{Error, Result, SqlState};
 pub use commands::password;
-pub use monitoring::{Backends, Encryption, Endpoints, TransactionStatus as Status};
+use monitoring::Counter;
+pub use monitoring::{Backends, ClientCertificate, Encryption, Endpoints, TransactionStatus as Status};
 use runtime::Deadline;
 pub use settings::{Configuration, Id as Setting, Settings, Sources, manual_table as settings_manual};
 pub use storage::ArchiveState;
@@ -30,7 +31,7 @@ use crate::protocol::statement::PreparedStatement;
 pub use cluster::health::Health;
 pub use cluster::metrics::Metric;
 pub use cluster::upgrade::Upgrade;
-pub use cluster::{Cluster, Credentials, Login, PASSWORD_FILE};
+pub use cluster::{AccessFiles, Cluster, Credentials, Login, PASSWORD_FILE};
 pub use protocol::client::{Client, Column, Completion};
 
 /// How much statement text each of a session's own caches remembers.
@@ -76,6 +77,25 @@ impl Session {
         }
         self.close_without_waiting();
         self.cx.wait_until_durable();
+    }
+
+    /// Counts a session that an error is about to end.
+    pub fn count_failure(&self, error: &Error) {
+        self.cx.activity.count(match error.code {
+            SqlState::CONNECTION_FAILURE => Counter::Abandoned,
+            SqlState::ADMIN_SHUTDOWN => Counter::Killed,
+            _ => Counter::Fatal,
+        });
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.cx.settings.current
+    }
+
+    /// Whether a `tcp_` setting has changed since the last call.
+    #[inline]
+    pub fn take_socket_change(&mut self) -> bool {
+        std::mem::take(&mut self.cx.settings.socket_changed)
     }
 
     fn close_without_waiting(&mut self) {

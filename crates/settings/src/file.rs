@@ -20,6 +20,7 @@ impl fmt::Display for SourceLine {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub name: String,
     pub value: String,

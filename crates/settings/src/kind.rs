@@ -15,8 +15,9 @@ pub(crate) enum SettingType {
     Real {
         min: f64,
         max: f64,
+        unit: Unit,
     },
-    /// The choices that work, and those of PostgreSQL that do not. Held as an index into the first.
+    /// PostgreSQL's choices, and those among them that do not work. Held as an index into the first.
     Choice(&'static [&'static str], &'static [&'static str]),
     /// The function checks a value, and returns its usual spelling.
     Text(fn(&str) -> Result<String>),
@@ -32,35 +33,77 @@ pub(crate) struct Unit {
     pub size: i64,
     pub label: &'static str,
     suffixes: &'static [(&'static str, i64)],
+    pub is_octal: bool,
 }
 
 const MEMORY: &[(&str, i64)] = &[("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10), ("B", 1)];
 const TIME: &[(&str, i64)] =
     &[("d", 86_400_000_000), ("h", 3_600_000_000), ("min", 60_000_000), ("s", 1_000_000), ("ms", 1000), ("us", 1)];
 
-pub(crate) const UNITLESS: Unit = Unit { size: 1, label: "", suffixes: &[] };
-pub(crate) const BYTES_KB: Unit = Unit { size: 1 << 10, label: " kB", suffixes: MEMORY };
-pub(crate) const BYTES_8KB: Unit = Unit { size: 8 << 10, label: " 8kB", suffixes: MEMORY };
-pub(crate) const BYTES_MB: Unit = Unit { size: 1 << 20, label: " MB", suffixes: MEMORY };
-pub(crate) const MILLISECONDS: Unit = Unit { size: 1000, label: " ms", suffixes: TIME };
-pub(crate) const SECONDS: Unit = Unit { size: 1_000_000, label: " s", suffixes: TIME };
+pub(crate) const UNITLESS: Unit = Unit::new(1, "", &[]);
+/// A file's mode. As in PostgreSQL, a number is octal only if it begins with a zero.
+pub(crate) const OCTAL: Unit = Unit { is_octal: true, ..UNITLESS };
+pub(crate) const BYTES: Unit = Unit::new(1, " B", MEMORY);
+pub(crate) const BYTES_KB: Unit = Unit::new(1 << 10, " kB", MEMORY);
+pub(crate) const BYTES_8KB: Unit = Unit::new(8 << 10, " 8kB", MEMORY);
+pub(crate) const BYTES_MB: Unit = Unit::new(1 << 20, " MB", MEMORY);
+pub(crate) const MILLISECONDS: Unit = Unit::new(1000, " ms", TIME);
+pub(crate) const SECONDS: Unit = Unit::new(1_000_000, " s", TIME);
+pub(crate) const MINUTES: Unit = Unit::new(60_000_000, " min", TIME);
 
 impl Unit {
-    fn read(self, text: &str) -> Option<i64> {
+    const fn new(size: i64, label: &'static str, suffixes: &'static [(&'static str, i64)]) -> Unit {
+        Unit { size, label, suffixes, is_octal: false }
+    }
+
+    fn read_real(self, text: &str) -> Option<f64> {
         let number = text.trim().trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let size = match &text.trim()[number.len()..] {
-            "" => self.size,
-            suffix => self.suffixes.iter().find(|(known, _)| *known == suffix)?.1,
-        };
-        let count = number.trim_end().parse::<f64>().ok()? * size as f64 / self.size as f64;
-        (count.abs() <= i32::MAX.into()).then(|| count.round_ties_even() as i64)
+        let count = number.trim_end().parse::<f64>().ok()?;
+        match &text.trim()[number.len()..] {
+            "" => Some(count),
+            suffix => {
+                Some(count * self.suffixes.iter().find(|(known, _)| *known == suffix)?.1 as f64 / self.size as f64)
+            }
+        }
+    }
+
+    fn read(self, text: &str) -> Option<i64> {
+        if self.is_octal && text.starts_with('0') {
+            return i64::from_str_radix(text, 8).ok();
+        }
+        let count = self.read_real(text)?.round_ties_even();
+        (i32::MIN.into()..=i32::MAX.into()).contains(&count).then_some(count as i64)
+    }
+
+    /// In the largest unit that makes it whole, or else in the smallest.
+    fn show_real(self, count: f64) -> String {
+        let in_unit = |size: i64| count * self.size as f64 / size as f64;
+        let is_whole = |(_, size): &&(&str, i64)| (in_unit(*size).round() / in_unit(*size) - 1.0).abs() <= 1e-8;
+        match self.suffixes.iter().find(is_whole).or(self.suffixes.last()) {
+            Some(&(suffix, size)) if count > 0.0 => format!("{}{suffix}", six_digits(in_unit(size))),
+            _ => six_digits(count),
+        }
     }
 
     fn show(self, count: i64) -> String {
         match self.suffixes.iter().find(|(_, size)| count > 0 && count * self.size % size == 0) {
             Some((suffix, size)) => format!("{}{suffix}", count * self.size / size),
+            None if self.is_octal => format!("{count:04o}"),
             None => count.to_string(),
         }
+    }
+}
+
+/// As C's `%g` prints it.
+pub(crate) fn six_digits(number: f64) -> String {
+    let scientific = format!("{number:.5e}");
+    let Some((digits, Ok(exponent))) = scientific.split_once('e').map(|(digits, it)| (digits, it.parse::<i32>()))
+    else {
+        return scientific;
+    };
+    match scientific.parse::<f64>() {
+        Ok(rounded) if (-4..6).contains(&exponent) => rounded.to_string(),
+        _ => format!("{}e{exponent:+03}", digits.trim_end_matches('0').trim_end_matches('.')),
     }
 }
 
@@ -81,18 +124,21 @@ impl SettingType {
                 count if (min..=max).contains(&count) => Ok(count.into()),
                 count => Err(outside([count, min, max].map(|count| format!("{count}{}", unit.label)))),
             },
-            SettingType::Real { min, max } => match text.trim().parse::<f64>().map_err(|_| invalid())? {
+            SettingType::Real { min, max, unit } => match unit.read_real(text).ok_or_else(invalid)? {
                 number if (min..=max).contains(&number) => Ok(number.into()),
-                number => Err(outside([number, min, max].map(|number| number.to_string()))),
+                number => Err(outside([number, min, max].map(|number| six_digits(number) + unit.label))),
             },
             SettingType::Choice(choices, unsupported) => {
-                let find = |list: &[&str], word: &str| list.iter().position(|choice| choice.eq_ignore_ascii_case(word));
-                let as_switch = || find(choices, if parse_bool(text)? { "on" } else { "off" });
-                match find(choices, text).or_else(as_switch) {
-                    Some(index) => Ok(Value::Int(index as i64)),
-                    None if find(unsupported, text).is_some() => {
+                let find = |word: &str| choices.iter().position(|choice| choice.eq_ignore_ascii_case(word));
+                let by_alias = || match parse_bool(text) {
+                    Some(is_on) => find(if is_on { "on" } else { "off" }),
+                    None => find("debug2").filter(|_| text.eq_ignore_ascii_case("debug")),
+                };
+                match find(text).or_else(by_alias) {
+                    Some(index) if unsupported.contains(&choices[index]) => {
                         Err(Error::unsupported(format_args!("{name} = {text}")))
                     }
+                    Some(index) => Ok(Value::Int(index as i64)),
                     None => Err(invalid().hint(format!("Available values: {}.", choices.join(", ")))),
                 }
             }
@@ -107,7 +153,7 @@ impl SettingType {
         match self {
             SettingType::Bool => if value.as_bool() { "on" } else { "off" }.to_owned(),
             SettingType::Int { unit, .. } => unit.show(value.as_int()),
-            SettingType::Real { .. } => value.as_float().to_string(),
+            SettingType::Real { unit, .. } => unit.show_real(value.as_float()),
             SettingType::Choice(choices, _) => choices[value.as_int() as usize].to_owned(),
             SettingType::Text(_) | SettingType::List(_) | SettingType::Names => value.as_str().to_owned(),
         }

@@ -1,38 +1,42 @@
 //! Settings: the server's, and each session's transactional copy of them.
 
 mod configuration;
+mod declare;
 mod file;
 mod formats;
+mod inert;
 mod kind;
 mod logging;
 mod table;
 mod view;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use base::{Error, Result, Severity, bail, error};
 pub use configuration::{Configuration, Sources};
+use declare::{DECLARED, SettingContext, declared, default_of, find};
 pub use file::flattened;
 use kind::SettingType;
 use std::sync::Arc;
 use syntax::ast::SetValue;
 pub use table::Id;
-use table::{SettingContext, TABLE};
+use table::TABLE;
 use types::datetime::{IntervalStyle, Zone};
 use types::{FormatSettings, Value};
-pub use view::manual_table;
+pub use view::{flags_of, manual_table};
 
 /// Transactions beyond `max_connections`, for start-up and upkeep.
 const SPARE_TXNS: usize = 4;
 
 /// A value for each setting.
 #[derive(Clone)]
-pub struct Settings(Vec<Value>);
-
-fn find(name: &str) -> Option<usize> {
-    TABLE.iter().position(|setting| setting.name.eq_ignore_ascii_case(name))
+pub struct Settings {
+    /// By [`Id`].
+    acting: Vec<Value>,
+    /// The inert ones and the application's own, by index, as far as they have been set. Copies share it until one changes.
+    others: Arc<BTreeMap<usize, Value>>,
 }
 
 pub fn unrecognized(name: &str) -> Error {
@@ -58,9 +62,25 @@ fn unchangeable(name: &str, when: &str) -> Error {
 }
 
 impl Settings {
+    fn defaults() -> Settings {
+        Settings { acting: (0..TABLE.len()).map(|index| default_of(index).clone()).collect(), others: Arc::default() }
+    }
+
+    fn at(&self, index: usize) -> &Value {
+        self.acting.get(index).or_else(|| self.others.get(&index)).unwrap_or_else(|| default_of(index))
+    }
+
+    /// Returns the value before.
+    fn put(&mut self, index: usize, value: Value) -> Value {
+        match self.acting.get_mut(index) {
+            Some(slot) => std::mem::replace(slot, value),
+            None => Arc::make_mut(&mut self.others).insert(index, value).unwrap_or_else(|| default_of(index).clone()),
+        }
+    }
+
     #[inline]
     pub fn get(&self, id: Id) -> &Value {
-        &self.0[id as usize]
+        &self.acting[id as usize]
     }
 
     #[inline]
@@ -98,7 +118,14 @@ impl Settings {
     }
 
     pub fn is_default(&self, id: Id) -> bool {
-        *self.get(id) == TABLE[id as usize].default_value()
+        self.get(id) == default_of(id as usize)
+    }
+
+    /// Whether the server's certificate is there, or has been named.
+    pub fn has_certificate(&self) -> bool {
+        self.path(Id::SslCertFile).symlink_metadata().is_ok()
+            || !self.is_default(Id::SslCertFile)
+            || !self.is_default(Id::SslKeyFile)
     }
 
     pub fn duration(&self, id: Id) -> Duration {
@@ -205,7 +232,6 @@ impl Settings {
 
 /// One session's settings. Changes are undone when their transaction or savepoint is rolled back.
 pub struct SessionSettings {
-    /// The values of the built-in settings, and then of the application's own.
     pub current: Settings,
     /// What RESET goes back to.
     initial: Settings,
@@ -218,8 +244,11 @@ pub struct SessionSettings {
     changes: Vec<Change>,
     /// Set by every change, for whoever derives something from the values to clear.
     pub changed: bool,
-    /// What the client was last told. `None` before the first report.
-    reported: Option<Settings>,
+    /// Set by a change of a `tcp_` setting, for whoever applies those to clear.
+    pub socket_changed: bool,
+    is_logging_in: bool,
+    /// What the client was last told of each reported setting. Empty before the first report.
+    reported: Vec<Value>,
     may_need_report: bool,
 }
 
@@ -233,7 +262,7 @@ pub struct TransactionModes {
 
 impl TransactionModes {
     /// READ COMMITTED, with writes.
-    pub const PLAIN: TransactionModes = TransactionModes { isolation: 1, read_only: false, deferrable: false };
+    pub const PLAIN: TransactionModes = TransactionModes { isolation: 2, read_only: false, deferrable: false };
 }
 
 struct Change {
@@ -245,7 +274,7 @@ struct Change {
 impl SessionSettings {
     pub fn new(server: Arc<Configuration>, user: &str) -> Self {
         let mut current = server.settings.clone();
-        current.0[Id::SessionAuthorization as usize] = user.into();
+        current.acting[Id::SessionAuthorization as usize] = user.into();
         let (initial, (custom, changes, pinned)) = (current.clone(), Default::default());
         let mut own = Self {
             current,
@@ -255,7 +284,9 @@ impl SessionSettings {
             custom,
             changes,
             changed: true,
-            reported: None,
+            socket_changed: false,
+            is_logging_in: true,
+            reported: Vec::new(),
             may_need_report: true,
         };
         own.follow_custom(&server);
@@ -264,9 +295,9 @@ impl SessionSettings {
 
     /// Takes over a reloaded configuration. It is for between transactions.
     pub fn follow(&mut self, server: Arc<Configuration>) {
-        let follows = |&index: &usize| server.settings.0[index] != self.server.settings.0[index];
-        for index in Vec::from_iter((0..TABLE.len()).filter(follows)) {
-            self.take_over(index, server.settings.0[index].clone());
+        let follows = |&index: &usize| server.settings.at(index) != self.server.settings.at(index);
+        for index in Vec::from_iter((0..DECLARED).filter(follows)) {
+            self.take_over(index, server.settings.at(index).clone());
         }
         self.follow_custom(&server);
         self.server = server;
@@ -287,19 +318,18 @@ impl SessionSettings {
     }
 
     fn take_over(&mut self, index: usize, value: Value) {
-        if !self.pinned.contains(&index)
-            && std::mem::replace(&mut self.initial.0[index], value.clone()) == self.current.0[index]
-        {
+        if !self.pinned.contains(&index) && self.initial.put(index, value.clone()) == *self.current.at(index) {
             self.replace(index, value);
         }
     }
 
     pub fn is_privileged(name: &str) -> bool {
-        find(name).is_some_and(|index| TABLE[index].scope == SettingContext::Privileged)
+        find(name)
+            .is_some_and(|(_, it)| matches!(it.scope, SettingContext::Privileged | SettingContext::PrivilegedLogin))
     }
 
     pub fn is_confidential(name: &str) -> bool {
-        table::CONFIDENTIAL.iter().any(|&id| TABLE[id as usize].name.eq_ignore_ascii_case(name))
+        find(name).is_some_and(|(_, setting)| setting.is_confidential())
     }
 
     /// Makes the values so far those that RESET goes back to.
@@ -307,44 +337,36 @@ impl SessionSettings {
         self.pinned = self.changes.iter().map(|change| change.index).collect();
         self.commit();
         self.initial = self.current.clone();
+        self.is_logging_in = false;
     }
 
     pub fn show_superuser(&mut self, is_superuser: bool) {
         self.may_need_report |= self.current.is_on(Id::IsSuperuser) != is_superuser;
-        self.current.0[Id::IsSuperuser as usize] = is_superuser.into();
+        self.current.acting[Id::IsSuperuser as usize] = is_superuser.into();
     }
 
     fn index_of(&self, name: &str) -> Option<usize> {
-        find(name).or_else(|| self.custom.get(&name.to_ascii_lowercase()).copied())
+        find(name).map(|(index, _)| index).or_else(|| self.custom.get(&name.to_ascii_lowercase()).copied())
     }
 
     /// The setting's own spelling of its name, and its value.
     pub fn show<'a>(&self, name: &'a str) -> Option<(&'a str, String)> {
         let index = self.index_of(name)?;
-        let value = &self.current.0[index];
+        let value = self.current.at(index);
         Some(
-            TABLE
-                .get(index)
+            declared(index)
                 .map_or_else(|| (name, value.as_str().to_owned()), |known| (known.name, known.kind.show(value))),
         )
     }
 
     /// The value of a setting that is a real number.
     pub fn real(&self, name: &str) -> Option<f64> {
-        if let Value::Float(x) = self.current.0[find(name)?] { Some(x) } else { None }
-    }
-
-    /// The name, value and description of each.
-    pub fn all(&self, with_confidential: bool) -> impl Iterator<Item = [Value; 3]> {
-        let settings = TABLE.iter().zip(&self.current.0);
-        settings
-            .filter(move |(setting, _)| with_confidential || !Self::is_confidential(setting.name))
-            .map(|(setting, value)| [setting.name.into(), setting.kind.show(value).into(), setting.description.into()])
+        if let Value::Float(x) = *self.current.at(find(name)?.0) { Some(x) } else { None }
     }
 
     /// Joins the items of a SET into one value.
     pub fn flatten(name: &str, items: &[SetValue]) -> Result<Option<String>> {
-        let kind = find(name).map(|index| TABLE[index].kind);
+        let kind = find(name).map(|(_, setting)| setting.kind);
         if items.len() > 1 && !matches!(kind, Some(SettingType::List(_) | SettingType::Names)) {
             bail!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument");
         }
@@ -358,7 +380,7 @@ impl SessionSettings {
     /// `None` resets it. A local change lasts until the transaction ends.
     pub fn set(&mut self, name: &str, text: Option<&str>, local: bool) -> Result<()> {
         let index = self.index_of(name).map_or_else(|| self.add_custom(name), Ok)?;
-        let value = match (TABLE.get(index), text) {
+        let value = match (declared(index), text) {
             (Some(setting), _) if setting.scope == SettingContext::Fixed => return Err(unchangeable(setting.name, "")),
             (Some(setting), _) if setting.scope == SettingContext::Server => {
                 return Err(unchangeable(setting.name, " without restarting the server"));
@@ -366,14 +388,20 @@ impl SessionSettings {
             (Some(setting), _) if setting.scope == SettingContext::Reload => {
                 return Err(unchangeable(setting.name, " now"));
             }
+            (Some(setting), _)
+                if matches!(setting.scope, SettingContext::Login | SettingContext::PrivilegedLogin)
+                    && !self.is_logging_in =>
+            {
+                bail!(CANT_CHANGE_RUNTIME_PARAM, "parameter \"{}\" cannot be set after connection start", setting.name)
+            }
             (Some(setting), None) if setting.scope == SettingContext::Transaction => {
                 bail!(FEATURE_NOT_SUPPORTED, "parameter \"{}\" cannot be reset", setting.name)
             }
-            (_, None) => self.initial.0[index].clone(),
+            (_, None) => self.initial.at(index).clone(),
             (_, Some(text)) if index == Id::DateStyle as usize => {
                 formats::complete_date_style(text, self.current.get(Id::DateStyle).as_str())?.into()
             }
-            (Some(setting), Some(text)) => setting.kind.read(setting.name, text)?,
+            (Some(setting), Some(text)) => setting.read(text)?,
             (None, Some(text)) => text.into(),
         };
         if index == Id::SessionAuthorization as usize {
@@ -385,20 +413,17 @@ impl SessionSettings {
 
     fn add_custom(&mut self, name: &str) -> Result<usize> {
         require_custom(name)?;
-        let index = self.current.0.len();
+        let index = DECLARED + self.custom.len();
         self.custom.insert(name.to_ascii_lowercase(), index);
-        self.current.0.push("".into());
-        self.initial.0.push("".into());
         Ok(index)
     }
 
     pub fn reset_all(&mut self) {
-        for index in 0..self.current.0.len() {
-            let is_resettable = TABLE
-                .get(index)
+        for index in (0..TABLE.len()).chain(Vec::from_iter(self.current.others.keys().copied())) {
+            let is_resettable = declared(index)
                 .is_none_or(|setting| matches!(setting.scope, SettingContext::Session | SettingContext::Privileged));
-            if is_resettable && (self.current.0[index] != self.initial.0[index] || !self.changes.is_empty()) {
-                self.change(index, self.initial.0[index].clone(), false);
+            if is_resettable && (self.current.at(index) != self.initial.at(index) || !self.changes.is_empty()) {
+                self.change(index, self.initial.at(index).clone(), false);
             }
         }
     }
@@ -409,14 +434,15 @@ impl SessionSettings {
     }
 
     fn replace(&mut self, index: usize, value: Value) -> Value {
-        if value != self.current.0[index]
+        if value != *self.current.at(index)
             && TABLE.get(index).is_some_and(|setting| {
                 matches!(setting.scope, SettingContext::Session | SettingContext::Privileged | SettingContext::Identity)
             })
         {
             (self.changed, self.may_need_report) = (true, true);
+            self.socket_changed |= TABLE[index].name.starts_with("tcp_");
         }
-        std::mem::replace(&mut self.current.0[index], value)
+        self.current.put(index, value)
     }
 
     #[inline]
@@ -447,9 +473,9 @@ impl SessionSettings {
     #[inline]
     pub fn set_modes(&mut self, modes: TransactionModes) {
         if modes != self.modes() {
-            self.current.0[Id::TransactionIsolation as usize] = modes.isolation.into();
-            self.current.0[Id::TransactionReadOnly as usize] = modes.read_only.into();
-            self.current.0[Id::TransactionDeferrable as usize] = modes.deferrable.into();
+            self.current.acting[Id::TransactionIsolation as usize] = modes.isolation.into();
+            self.current.acting[Id::TransactionReadOnly as usize] = modes.read_only.into();
+            self.current.acting[Id::TransactionDeferrable as usize] = modes.deferrable.into();
         }
     }
 
@@ -496,9 +522,10 @@ impl SessionSettings {
         if !std::mem::take(&mut self.may_need_report) {
             return;
         }
-        let known = self.reported.replace(self.current.clone());
-        for (index, (setting, value)) in TABLE.iter().zip(&self.current.0).enumerate() {
-            if setting.reported && known.as_ref().is_none_or(|known| known.0[index] != *value) {
+        let reported = TABLE.iter().zip(&self.current.acting).filter(|(setting, _)| setting.reported);
+        let known = std::mem::replace(&mut self.reported, reported.clone().map(|(_, value)| value.clone()).collect());
+        for (position, (setting, value)) in reported.enumerate() {
+            if known.get(position) != Some(value) {
                 tell(setting.name, &setting.kind.show(value));
             }
         }

@@ -35,14 +35,16 @@ impl Engine {
             let file = vfs.open(path, Open::Create)?;
             vfs.remove(path).map(|()| file)
         })?;
-        Ok(TempFile { file, path, len: 0, owner: runtime::current() })
+        let owner = runtime::current();
+        owner.disk().files_made.fetch_add(1, Relaxed);
+        Ok(TempFile { file, path, len: 0, owner })
     }
 }
 
 impl TempFile {
     /// Returns the offset at which the bytes begin.
     pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
-        let (offset, TempFileQuota { used, limit }) = (self.len, self.owner.disk());
+        let (offset, TempFileQuota { used, limit, bytes_written, .. }) = (self.len, self.owner.disk());
         if used.load(Relaxed) + bytes.len() as u64 > limit.load(Relaxed) {
             base::bail!(
                 CONFIGURATION_LIMIT_EXCEEDED,
@@ -54,6 +56,7 @@ impl TempFile {
             .map_err(|cause| failed("write to temporary file", &self.path, &cause))?;
         self.len += bytes.len() as u64;
         used.fetch_add(bytes.len() as u64, Relaxed);
+        bytes_written.fetch_add(bytes.len() as u64, Relaxed);
         Ok(offset)
     }
 

@@ -61,7 +61,7 @@ impl Server {
         let mut configuration = Configuration::load(&sources)?;
         configuration.is_private = config.purpose != Purpose::Serving;
         let observe =
-            move |settings: &session::Settings| observe(settings.choice(Setting::LogDestination) == "jsonlog");
+            move |settings: &session::Settings| observe(settings.get(Setting::LogDestination).as_str() == "jsonlog");
         observe(&configuration.settings);
         for warning in &configuration.warnings {
             tracing::warn!("{warning}");

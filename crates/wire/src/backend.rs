@@ -165,6 +165,13 @@ pub fn data_row<T>(
     Ok(())
 }
 
+/// FunctionCallResponse. `None` is NULL.
+pub fn function_result(value: Option<&[u8]>, out: &mut Vec<u8>) {
+    let mut message = MessageWriter::new(b'V', out);
+    message.put(value.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes()).put(value.unwrap_or_default());
+    message.finish();
+}
+
 /// CommandComplete. The tag is the words, and then any count.
 #[inline]
 pub fn command_complete(words: &str, count: Option<&str>, out: &mut Vec<u8>) {

@@ -96,7 +96,7 @@ pub enum Message<'a> {
     CopyData(&'a [u8]),
     CopyDone,
     CopyFail(&'a [u8]),
-    FunctionCall,
+    FunctionCall { function: Oid, arguments: Arguments<'a>, is_result_binary: bool },
     Terminate,
 }
 
@@ -124,7 +124,11 @@ impl<'a> Frame<'a> {
             b'd' => return Ok(Message::CopyData(self.body)),
             b'c' => Message::CopyDone,
             b'f' => Message::CopyFail(fields.string()?),
-            b'F' => return Ok(Message::FunctionCall),
+            b'F' => Message::FunctionCall {
+                function: Oid(fields.i32()? as u32),
+                arguments: fields.arguments()?,
+                is_result_binary: is_binary(fields.array()?)?,
+            },
             b'X' => return Ok(Message::Terminate),
             kind => return Err(unexpected(kind)),
         };
@@ -236,10 +240,10 @@ impl<'a> FieldReader<'a> {
     #[inline]
     fn formats(&mut self) -> Result<Formats<'a>> {
         let codes = self.list()?;
-        match codes.iter().map(|code| i16::from_be_bytes(*code)).find(|code| !matches!(code, 0 | 1)) {
-            Some(code) => Err(error!(INVALID_PARAMETER_VALUE, "unsupported format code: {code}")),
-            None => Ok(Formats(codes)),
+        for &code in codes {
+            is_binary(code)?;
         }
+        Ok(Formats(codes))
     }
 
     #[inline]
@@ -272,6 +276,15 @@ impl<'a> FieldReader<'a> {
     #[inline]
     fn end<T>(self, message: T) -> Result<T> {
         if self.0.is_empty() { Ok(message) } else { Err(violation("invalid message format")) }
+    }
+}
+
+#[inline]
+fn is_binary(code: [u8; 2]) -> Result<bool> {
+    match i16::from_be_bytes(code) {
+        0 => Ok(false),
+        1 => Ok(true),
+        code => Err(error!(INVALID_PARAMETER_VALUE, "unsupported format code: {code}")),
     }
 }
 

@@ -26,15 +26,21 @@ pub struct Keys {
 
 impl Keys {
     pub fn derive(password: &str, salt: &[u8], iterations: u32) -> Keys {
+        Keys::derive_with_pauses(password, salt, iterations, || Ok(())).expect("no pause fails")
+    }
+
+    /// Calls `pause` between the rounds, which may be billions.
+    pub fn derive_with_pauses(password: &str, salt: &[u8], iterations: u32, pause: fn() -> Result<()>) -> Result<Keys> {
         let password = sasl_prep(password).unwrap_or_else(|| password.into());
         let mut round = hmac(password.as_bytes(), &[salt, &1u32.to_be_bytes()].concat());
         let mut salted = round;
         for _ in 1..iterations {
+            pause()?;
             round = hmac(password.as_bytes(), &round);
             salted = xor(salted, round);
         }
         let client = hmac(&salted, b"Client Key");
-        Keys { client, stored: Sha256::digest(client).into(), server: hmac(&salted, b"Server Key") }
+        Ok(Keys { client, stored: Sha256::digest(client).into(), server: hmac(&salted, b"Server Key") })
     }
 }
 

@@ -329,6 +329,7 @@ impl Binder<'_> {
             "current_user" | "current_role" | "user" => ("current_user", Type::NAME),
             "current_catalog" => ("current_database", Type::NAME),
             "session_user" | "current_schema" => (keyword, Type::NAME),
+            "system_user" => (keyword, Type::TEXT),
             _ => return unsupported(&keyword.to_uppercase(), offset),
         };
         let expr = self.function(&QualifiedName::builtin(function, offset), Vec::new())?.into_expr();

@@ -63,8 +63,38 @@ impl Binder<'_> {
             let (value, body) = (Box::new(row.expr), Box::new(self.compare_rows(name, left, right)?));
             return Ok(boolean(ExprKind::Let { column: row.id, value, body }));
         }
+        if let Some(value) = self.compared_with_null(name, left, right)? {
+            return self.null_test(value, false);
+        }
         let (left, right) = (self.operand(left)?, self.operand(right)?);
         self.compare(name, left, right)
+    }
+
+    /// The `x` of `x = NULL`, if `transform_null_equals` makes that `x IS NULL`. Stored SQL never depends on the setting.
+    fn compared_with_null<'e>(
+        &mut self,
+        name: &QualifiedName,
+        left: &'e ast::Expr<'e>,
+        right: &'e ast::Expr<'e>,
+    ) -> Result<Option<&'e ast::Expr<'e>>> {
+        let value = match (left.kind, right.kind) {
+            (_, ast::ExprKind::Literal(ast::Literal::Null)) => left,
+            (ast::ExprKind::Literal(ast::Literal::Null), _) => right,
+            _ => return Ok(None),
+        };
+        if name.name != "="
+            || name.schema.is_some()
+            || self.host.setting("transform_null_equals").as_deref() != Some("on")
+        {
+            return Ok(None);
+        }
+        match self.host.lookup_mode() {
+            crate::LookupMode::Normal => Ok(Some(value)),
+            crate::LookupMode::Recording(_) => {
+                Err(base::Error::unsupported("storing \"= NULL\" under transform_null_equals").hint("Write IS NULL."))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Applies any infix operator.

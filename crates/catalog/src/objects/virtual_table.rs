@@ -9,8 +9,17 @@ use types::{Env, Type, Value};
 use crate::{Catalog, Column, Grant, PUBLIC, Privileges, RelationKind, Securable, Table, oids};
 
 /// The catalogs that only a superuser may read.
-const SECRET: &[&str] =
-    &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
+const SECRET: &[&str] = &[
+    "pg_authid",
+    "pg_shadow",
+    "pg_statistic",
+    "pg_user_mapping",
+    "pg_largeobject",
+    "pg_buffercache",
+    "pg_file_settings",
+    "pg_hba_file_rules",
+    "pg_ident_file_mappings",
+];
 
 /// A relation of `pg_catalog`.
 pub struct VirtualTable {

@@ -1,12 +1,13 @@
 //! What is kept of a password: a SCRAM-SHA-256 verifier (RFC 5802 and RFC 7677).
 
-use base::{Error, Result};
+use base::{Error, Result, error};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use wire::scram::{Key, Keys, MECHANISM, random_bytes};
 
 pub const ITERATIONS: u32 = 4096;
 pub const SALT_BYTES: usize = 16;
+const MAX_VERIFIER_BYTES: usize = 512;
 
 pub fn decode_key(text: &str) -> Option<Key> {
     BASE64.decode(text).ok()?.try_into().ok()
@@ -38,8 +39,12 @@ impl Verifier {
 }
 
 /// What the catalog keeps for a password, which may be a verifier already.
-pub(super) fn stored(password: &str) -> Result<String> {
+pub(super) fn stored(password: &str, iterations: u32) -> Result<String> {
     if Verifier::parse(password).is_some() {
+        if password.len() > MAX_VERIFIER_BYTES {
+            return Err(error!(PROGRAM_LIMIT_EXCEEDED, "encrypted password is too long")
+                .detail(format!("Encrypted passwords must be no longer than {MAX_VERIFIER_BYTES} bytes.")));
+        }
         return Ok(password.to_owned());
     } else if password
         .strip_prefix("md5")
@@ -47,7 +52,8 @@ pub(super) fn stored(password: &str) -> Result<String> {
     {
         return Err(Error::unsupported("a password that is hashed with MD5"));
     }
-    let Verifier { iterations, salt, stored_key, server_key } = Verifier::new(password, &random_bytes::<SALT_BYTES>()?);
-    let [salt, stored, server] = [&salt[..], &stored_key, &server_key].map(|bytes| BASE64.encode(bytes));
+    let salt = random_bytes::<SALT_BYTES>()?;
+    let Keys { stored, server, .. } = Keys::derive_with_pauses(password, &salt, iterations, runtime::yield_point)?;
+    let [salt, stored, server] = [&salt[..], &stored, &server].map(|bytes| BASE64.encode(bytes));
     Ok(format!("{MECHANISM}${iterations}:{salt}${stored}:{server}"))
 }

@@ -66,6 +66,14 @@ pub fn create(host: &mut dyn Host, name: &str, options: &[RoleOption]) -> Result
             inherit: false,
             set: false,
         });
+        let wanted = host.setting("createrole_self_grant").unwrap_or_default().to_ascii_lowercase();
+        if let (inherit, set) = (wanted.contains("inherit"), wanted.contains("set"))
+            && (inherit || set)
+        {
+            let own_grant =
+                Membership { oid: crate::new_oid(host), role: oid, grantor: own.oid, admin: false, inherit, set };
+            creator.memberships.push(own_grant);
+        }
         crate::put(host, creator)?;
     }
     set_members(host, oid, options)
@@ -125,7 +133,9 @@ fn set_attributes(host: &mut dyn CatalogAccess, role: &mut Role, options: &[Role
             }
             RoleOption::Flag(name, is_on) => *flag(role, name) = is_on,
             RoleOption::Password(text) => {
-                role.password = text.filter(|text| !text.is_empty()).map(password::stored).transpose()?;
+                let iterations = host.setting("scram_iterations").and_then(|count| count.parse().ok());
+                let store = |text| password::stored(text, iterations.unwrap_or(password::ITERATIONS));
+                role.password = text.filter(|text| !text.is_empty()).map(store).transpose()?;
                 role.has_set_password = true;
             }
             RoleOption::ConnectionLimit(text) => {

@@ -15,6 +15,7 @@ const FILES: &[&str] = &[
     include_str!("empty.relations"),
     include_str!("system.relations"),
     include_str!("statistics.relations"),
+    include_str!("configuration.relations"),
     include_str!("standard.relations"),
 ];
 

@@ -5,18 +5,19 @@ pub mod maintenance;
 pub mod metrics;
 pub mod upgrade;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use base::{Result, error};
-use catalog::{CatalogStore, oids};
+use catalog::{Catalog, CatalogStore, oids};
 use runtime::{Mutex, TaskMutex};
 use settings::{Configuration, Id, Sources};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Release;
 use storage::Engine;
+use types::Value;
 
 use crate::plans::PlanCache;
 use crate::{Backends, Encryption, Endpoints, Settings};
@@ -27,7 +28,18 @@ pub const PASSWORD_FILE: &str = "password";
 /// Hears of each reloaded configuration.
 type ReloadHook = Arc<dyn Fn(&Settings) + Send + Sync>;
 
+/// Reads the files that say who may connect, as they are now, for the views of them. It may block.
+pub trait AccessFiles: Send + Sync {
+    /// The rows of `pg_hba_file_rules`.
+    fn rules(&self, settings: &Settings) -> Result<Vec<Vec<Value>>>;
+
+    /// The rows of `pg_ident_file_mappings`.
+    fn mappings(&self, settings: &Settings) -> Result<Vec<Vec<Value>>>;
+}
+
 pub struct Cluster {
+    /// Set by whoever listens for clients.
+    pub access_files: OnceLock<Box<dyn AccessFiles>>,
     pub backends: Backends,
     pub(crate) engine: Engine,
     pub(crate) catalog: Arc<CatalogStore>,
@@ -56,6 +68,8 @@ pub struct Login {
     /// `None` for a Unix socket.
     pub endpoints: Option<Endpoints>,
     pub encryption: Option<Box<Encryption>>,
+    /// How the client proved who it is, and as whom, as in `peer:ann`. `None` if it was trusted.
+    pub system_user: Option<String>,
     /// By the `replication` lines of the rules for clients.
     pub is_barred_from_backups: bool,
 }
@@ -112,6 +126,7 @@ impl Cluster {
             tracing::warn!("initial_locale has no effect, since the data directory was created with another locale");
         }
         Ok(Arc::new(Cluster {
+            access_files: OnceLock::new(),
             backends: Backends::default(),
             engine,
             catalog,
@@ -252,15 +267,25 @@ pub(crate) struct ConnectionSlot {
 }
 
 impl ConnectionSlot {
-    pub fn take(cluster: &Arc<Cluster>, settings: &Settings, is_superuser: bool) -> Result<ConnectionSlot> {
+    pub fn take(cluster: &Arc<Cluster>, settings: &Settings, catalog: &Catalog, user: &str) -> Result<ConnectionSlot> {
         let all = settings.max_connections();
-        let limit = if is_superuser {
-            all
-        } else {
-            all.saturating_sub(settings.amount(Id::SuperuserReservedConnections) as usize)
+        let for_members = all.saturating_sub(settings.amount(Id::SuperuserReservedConnections) as usize);
+        let for_anyone = for_members.saturating_sub(settings.amount(Id::ReservedConnections) as usize);
+        let limit = match catalog.role_named(user) {
+            Some(role) if role.superuser => all,
+            Some(role)
+                if for_anyone < for_members && catalog.has_privileges_of(role.oid, oids::USE_RESERVED_CONNECTIONS) =>
+            {
+                for_members
+            }
+            _ => for_anyone,
         };
         match cluster.sessions.fetch_update(Relaxed, Relaxed, |taken| (taken < limit).then_some(taken + 1)) {
             Ok(_) => Ok(ConnectionSlot { cluster: cluster.clone() }),
+            Err(taken) if taken < for_members => Err(error!(
+                TOO_MANY_CONNECTIONS,
+                "remaining connection slots are reserved for roles with privileges of the \"pg_use_reserved_connections\" role"
+            )),
             Err(taken) if taken < all => Err(error!(
                 TOO_MANY_CONNECTIONS,
                 "remaining connection slots are reserved for roles with the SUPERUSER attribute"

@@ -95,6 +95,7 @@ impl Env for Context {
         self.log_message(&notice, None);
         if self.settings.current.is_sent_to_client(notice.severity) {
             self.notices.push(notice.without_offset());
+            self.send_notices_now();
         }
     }
 

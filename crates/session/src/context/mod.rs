@@ -1,6 +1,7 @@
 //! The part of a session that running statements can reach.
 
 pub mod capabilities;
+mod configuration;
 pub mod env;
 pub mod identity;
 pub mod logging;
@@ -60,6 +61,7 @@ pub(crate) struct Context {
     pub uses_temporary: bool,
     pub random: types::Random,
     pub database: String,
+    pub system_user: Option<Box<str>>,
     pub pid: i32,
     /// Keeps alive the definitions that the fields before it, and the rest of the session, point at.
     pub epoch_guard: types::EpochGuard,
@@ -149,15 +151,11 @@ impl PlanScope {
 
 impl Context {
     pub fn new(cluster: &Arc<Cluster>, login: Login, pid: i32) -> Result<Context> {
-        let Login { user, database, settings, endpoints, encryption, is_barred_from_backups } = login;
+        let Login { user, database, settings, endpoints, encryption, system_user, is_barred_from_backups } = login;
         let epoch_guard = types::EpochGuard::take();
         let (reloads, configuration, catalog) =
             (cluster.reloads.load(Acquire), cluster.configuration(), cluster.catalog.newest());
-        let slot = ConnectionSlot::take(
-            cluster,
-            &configuration.settings,
-            catalog.role_named(&user).is_some_and(|role| role.superuser),
-        )?;
+        let slot = ConnectionSlot::take(cluster, &configuration.settings, &catalog, &user)?;
         let role = match catalog.role_named(&user) {
             Some(role) if role.can_login || pid == INTERNAL_PID => role,
             Some(_) => bail!(INVALID_AUTHORIZATION_SPECIFICATION, "role \"{user}\" is not permitted to log in"),
@@ -195,6 +193,7 @@ impl Context {
             uses_temporary: false,
             random: types::Random::default(),
             database,
+            system_user: system_user.map(Box::from),
             pid,
             epoch_guard,
             slot,
@@ -259,7 +258,11 @@ impl Context {
         let settings = &self.settings.current;
         self.derived.version += 1;
         self.derived.format = settings.format();
-        self.activity.show_application(settings.get(Id::ApplicationName).as_str());
+        self.activity.show_settings(
+            settings.get(Id::ApplicationName).as_str(),
+            !settings.is_on(Id::TrackActivities),
+            settings.choice(Id::ComputeQueryId) == "off",
+        );
         self.txn.set_lock_timeouts(settings.timeout(Id::LockTimeout), settings.duration(Id::DeadlockTimeout));
         self.txn.skip_damaged_pages(settings.is_on(Id::ZeroDamagedPages));
         self.txn.log_lock_waits(settings.is_on(Id::LogLockWaits));
@@ -268,11 +271,12 @@ impl Context {
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
         let (digits, escape) = (self.derived.format.extra_float_digits, self.derived.format.escape_bytea);
         let key = format!(
-            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {}\0",
+            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {} {}\0",
             self.identity.current,
             settings.choice(Id::IntervalStyle),
             settings.choice(Id::SessionReplicationRole),
-            settings.is_on(Id::RowSecurity)
+            settings.is_on(Id::RowSecurity),
+            settings.is_on(Id::TransformNullEquals)
         );
         // Temporary objects hide others, so such a session shares no plans.
         let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };
@@ -324,6 +328,17 @@ impl Context {
                 client.notice(notice);
             }
         }
+    }
+
+    /// Sends the notices from the middle of a statement, if the client is within reach.
+    pub fn send_notices_now(&mut self) {
+        runtime::with_outlet(|send| {
+            // A notice may show whatever the statement has read, and earlier output goes out with it.
+            self.wait_until_durable();
+            if let Err(lost) = self.notices.take().iter().try_for_each(send) {
+                runtime::current().interrupt(lost);
+            }
+        });
     }
 
     /// For turning names into objects and back. Catalog queries ask for every row, so the path is kept.

@@ -1,4 +1,5 @@
-//! The notices that wait for the end of their statement.
+//! The notices that could not be sent when they were raised, as on a compute thread. They wait for the next that can, or for the
+//! end of their statement.
 
 use base::{Error, Severity, error};
 

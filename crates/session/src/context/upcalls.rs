@@ -15,6 +15,8 @@ use crate::routines::aggregates;
 static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     let mut hosted = HostedFunctions::default();
     hosted.register(OWN, None, |cx| cx);
+    hosted.register(super::configuration::BUILTINS, None, |cx| cx);
+    hosted.register(introspection::STATISTICS_BUILTINS, None, |cx| cx);
     hosted.register(notify::BUILTINS, None, |cx| cx);
     hosted.register(triggers::BUILTINS, None, |cx| cx);
     for table in monitoring::BUILTINS {

@@ -108,5 +108,6 @@ static PG_SETTINGS: VirtualTable = VirtualTable::of_session(
 );
 
 fn pg_settings(cx: &mut Context, values: &mut Vec<Value>) -> Result<()> {
-    cx.settings.describe(cx.reads_all_settings(), values)
+    cx.settings.describe(cx.reads_all_settings(), values);
+    Ok(())
 }

@@ -55,6 +55,7 @@ impl Session {
             activity: _,
             backups: _,
             database: _,
+            system_user: _,
             derived: _,
             identity: _,
             notices: _,

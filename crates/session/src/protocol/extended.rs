@@ -390,7 +390,7 @@ fn expand_formats(given: impl Iterator<Item = bool>, columns: Option<&[Column]>,
 }
 
 #[inline]
-fn read_arguments<'a>(
+pub(super) fn read_arguments<'a>(
     portal: &str,
     arguments: impl Iterator<Item = (Option<&'a [u8]>, bool)>,
     types: &[types::Type],

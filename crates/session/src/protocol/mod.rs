@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod extended;
+mod fast_path;
 pub mod outcome;
 pub mod simple;
 pub mod statement;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use base::{Lsn, Result};
 use runtime::Mutex;
@@ -44,6 +44,9 @@ pub(crate) struct ArchiveProgress {
     /// Someone waits for the archive to reach this.
     wanted: AtomicU64,
     pub failures: AtomicU64,
+    pub successes: AtomicU64,
+    pub last_success: Mutex<Option<SystemTime>>,
+    pub last_failure: Mutex<Option<SystemTime>>,
     state: Mutex<ArchiveState>,
 }
 
@@ -69,7 +72,15 @@ impl ArchiveProgress {
                 (end.0, ArchiveState::Failing(reason))
             }
         };
-        ArchiveProgress { archived: archived.into(), wanted: 0.into(), failures: 0.into(), state: Mutex::new(state) }
+        ArchiveProgress {
+            archived: archived.into(),
+            wanted: 0.into(),
+            failures: 0.into(),
+            successes: 0.into(),
+            last_success: Mutex::default(),
+            last_failure: Mutex::default(),
+            state: Mutex::new(state),
+        }
     }
 }
 
@@ -165,13 +176,21 @@ impl Archive {
 
     /// The WAL before `end` need no longer be kept.
     pub fn confirm(&self, end: Lsn) {
-        self.engine.0.archive.archived.store(end.0, SeqCst);
+        let progress = &self.engine.0.archive;
+        // The first call of a run may only tell how far the archive had got.
+        if (1..end.0).contains(&progress.archived.swap(end.0, SeqCst)) {
+            progress.successes.fetch_add(1, SeqCst);
+            *progress.last_success.lock() = Some(SystemTime::now());
+        }
     }
 
     /// Sets the archive's state, and returns the state before.
     pub fn report(&self, state: ArchiveState) -> ArchiveState {
         let progress = &self.engine.0.archive;
-        progress.failures.fetch_add((state != ArchiveState::Working).into(), SeqCst);
+        if state != ArchiveState::Working {
+            progress.failures.fetch_add(1, SeqCst);
+            *progress.last_failure.lock() = Some(SystemTime::now());
+        }
         std::mem::replace(&mut progress.state.lock(), state)
     }
 }

@@ -17,6 +17,7 @@ use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
 use wal::Purpose;
 
 use super::node::{Node, PageKind, Searchable, copy_key, likely_offsets};
+use super::usage::UsageCounter;
 use super::{ROOT, Tree, TreeKind, row_key};
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
@@ -139,6 +140,9 @@ impl Tree {
 
     #[cold]
     fn prepare_restart(&self, restart: Restart, access: Access) -> Result<()> {
+        if let Restart::Missing(..) = restart {
+            self.count_usage(UsageCounter::PagesMissed, 1);
+        }
         match restart {
             Restart::Missing(page, Level::Leaf) => self.pool().load(self.file(), page, access),
             Restart::Missing(page, Level::Inner) => self.pool().load(self.file(), page, Access::Normal),
@@ -160,6 +164,7 @@ impl Tree {
         let mut upper = None;
         let mut node = peek(ROOT)?;
         let mut level = node.level();
+        let depth = u64::from(level) + 1;
         while level > 0 {
             let index = seek.child_index(&node);
             let is_in_place = node.level() == level && node.is(PageKind::Node);
@@ -198,6 +203,7 @@ impl Tree {
         if !is_leaf {
             return Err(Restart::Malformed(number));
         }
+        self.count_usage(UsageCounter::PagesUsed, depth);
         let found_at = seek.search(&*page);
         let (Ok(index) | Err(index)) = found_at;
         Ok(Leaf { page, number, index, found: found_at.is_ok(), lower, upper })

@@ -80,6 +80,7 @@ impl LeafHints {
             && let Some(page) = latch(number).filter(|page| page.is(PageKind::Node) && page.level() == 0)
             && let Ok(index) = page.search(&key)
         {
+            table.count_usage(super::UsageCounter::PagesUsed, 1);
             Leaf { page, number, index, found: true, lower: None, upper: None }
         } else {
             descend(&key)?

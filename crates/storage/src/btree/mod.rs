@@ -42,7 +42,7 @@ pub(crate) use leaf_hints::LeafHints;
 pub use leaf_hints::MAX_PREFETCHED_ROWS;
 use node::Searchable;
 use page_op::PageOp;
-pub use usage::UsageCounter;
+pub use usage::{Upkeep, Usage, UsageCounter};
 
 use crate::mvcc::deletion_vector::DeletionVectors;
 use crate::ssi::TreePredicateLocks;

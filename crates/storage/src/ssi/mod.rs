@@ -119,11 +119,6 @@ impl SerializableTxn {
     pub fn check(&self) -> Result<()> {
         if self.is_doomed() { Err(failure("Canceled on identification as a pivot.")) } else { Ok(()) }
     }
-
-    fn fail(&self, reason: &str) -> Result<()> {
-        self.is_doomed.store(true, Release);
-        Err(failure(reason))
-    }
 }
 
 #[cold]
@@ -210,8 +205,9 @@ impl Ssi {
         }
         // The writer is not serializable, or it has rolled back, or it has been summarized.
         match commit().filter(|&commit| commit <= graph.summarized_writer) {
-            Some(commit) if commit <= graph.summarized_pivot || note_overwriter(reader, commit) => reader.fail(REASON),
-            _ => Ok(()),
+            Some(commit) if commit <= graph.summarized_pivot => Err(failure(REASON)),
+            Some(commit) => note_overwriter(reader, commit, REASON),
+            None => Ok(()),
         }
     }
 
@@ -237,10 +233,10 @@ impl Ssi {
         let _graph = self.graph.lock();
         if summarized > writer.snapshot {
             let mut edges = writer.edges.lock();
-            edges.summarized_reader = edges.summarized_reader.max(Some(summarized));
             if edges.first_overwriter <= summarized {
-                return writer.fail(REASON);
+                return Err(failure(REASON));
             }
+            edges.summarized_reader = edges.summarized_reader.max(Some(summarized));
         }
         readers.iter().try_for_each(|reader| link(reader, writer, writer, REASON))
     }
@@ -290,7 +286,8 @@ impl Ssi {
         };
         let dangerous: Vec<_> = pivots.iter().filter(is_dangerous).collect();
         if dangerous.iter().any(|pivot| pivot.commits_from() != NEVER) {
-            return txn.fail("Canceled on commit attempt with conflict in from a pivot that is committing.");
+            txn.is_doomed.store(true, Release);
+            return Err(failure("Canceled on commit attempt with conflict in from a pivot that is committing."));
         }
         for pivot in dangerous {
             pivot.is_doomed.store(true, Release);
@@ -374,14 +371,20 @@ impl Graph {
     }
 }
 
-/// Notes that `pivot` did not see a commit, and says whether that completes a structure.
-fn note_overwriter(pivot: &SerializableTxn, commit: Csn) -> bool {
+/// Notes that `pivot` did not see a commit. If that would complete a structure, its read fails instead.
+fn note_overwriter(pivot: &SerializableTxn, commit: Csn, reason: &str) -> Result<()> {
     let mut edges = pivot.edges.lock();
+    if edges.summarized_reader >= Some(commit) || edges.readers.iter().any(|first| first.completes(commit)) {
+        return Err(failure(reason));
+    }
     edges.first_overwriter = edges.first_overwriter.min(commit);
-    edges.summarized_reader >= Some(commit) || edges.readers.iter().any(|first| first.completes(commit))
+    Ok(())
 }
 
 /// Adds the edge `reader` → `writer`, which `finder`, one of the two, has found. The caller holds the graph's mutex.
+///
+/// If the finder's own read or write fails, no edge is left and nobody is doomed: that step is undone with its statement, so
+/// after a ROLLBACK TO the transaction is as if it had never tried it.
 fn link(
     reader: &Arc<SerializableTxn>,
     writer: &Arc<SerializableTxn>,
@@ -391,19 +394,19 @@ fn link(
     if reader.is_doomed() || writer.is_doomed() {
         return finder.check();
     }
-    let third = {
-        let mut edges = writer.edges.lock();
-        if !edges.readers.iter().any(|known| Arc::ptr_eq(known, reader)) {
-            edges.readers.push(reader.clone());
-        }
-        edges.first_overwriter
-    };
-    let is_committing = writer.commits_from() != NEVER;
+    let (third, is_committing) = (writer.edges.lock().first_overwriter, writer.commits_from() != NEVER);
     if third <= writer.committed_by() && reader.completes(third) {
         if is_committing || std::ptr::eq(finder, &**writer) {
-            return finder.fail(reason);
+            return Err(failure(reason));
         }
         writer.is_doomed.store(true, Release);
     }
-    if is_committing && note_overwriter(reader, writer.commits_from()) { finder.fail(reason) } else { Ok(()) }
+    if is_committing {
+        note_overwriter(reader, writer.commits_from(), reason)?;
+    }
+    let mut edges = writer.edges.lock();
+    if !edges.readers.iter().any(|known| Arc::ptr_eq(known, reader)) {
+        edges.readers.push(reader.clone());
+    }
+    Ok(())
 }

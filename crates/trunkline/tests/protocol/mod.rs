@@ -250,3 +250,65 @@ fn a_portal_can_be_named_as_a_cursor() {
         db.expect(&[&query("CLOSE p"), &execute("p", 1), SYNC], "C ZT E34000 ZE");
     });
 }
+
+#[test]
+fn a_notice_arrives_while_its_statement_runs() {
+    with_server(&[], |port| {
+        let (mut holder, mut db) = (Peer::log_in(port), Peer::log_in(port));
+        holder.expect(&[&query("SELECT 1 FROM pg_advisory_lock(1)")], "T D1 C ZI");
+        let block =
+            "SELECT 2; DO $$BEGIN RAISE NOTICE 'early'; PERFORM pg_advisory_lock(1); RAISE WARNING 'late'; END$$";
+        db.expect(&[&query(block)], "T D2 C N00000");
+        holder.expect(&[&query("SELECT pg_advisory_unlock(1)")], "T Dt C ZI");
+        db.expect(&[], "N01000 C ZI");
+    });
+}
+
+/// A FunctionCall with arguments in text.
+fn function_call(function: u32, arguments: &[&str], is_result_binary: bool) -> Vec<u8> {
+    let mut body = [&function.to_be_bytes()[..], &[0, 0, 0, arguments.len() as u8]].concat();
+    for argument in arguments {
+        body.extend((argument.len() as u32).to_be_bytes().iter().chain(argument.as_bytes()));
+    }
+    message(b'F', [&body[..], &[0, is_result_binary.into()]].concat())
+}
+
+fn oid_of(db: &mut Peer, signature: &str) -> u32 {
+    db.send(&[&query(&format!("SELECT '{signature}'::regprocedure::oid"))]);
+    let answers = [(); 4].map(|()| db.receive().0);
+    answers[1][1..].parse().unwrap()
+}
+
+#[test]
+fn a_function_is_called_by_its_oid() {
+    with_peer(|db| {
+        let setup = "CREATE FUNCTION \"Half\"(n int) RETURNS int RETURN nullif(n / 2, 0); CREATE ROLE ann; \
+            REVOKE EXECUTE ON FUNCTION \"Half\" FROM PUBLIC";
+        db.expect(&[&query(setup)], "C C C ZI");
+        let [half, upper, series] =
+            ["\"Half\"(int)", "upper(text)", "generate_series(int, int)"].map(|signature| oid_of(db, signature));
+        db.expect(&[&parse("", "SELECT 7"), SYNC], "1 ZI");
+        assert_eq!(db.expect(&[&function_call(upper, &["a"], false)], "V ZI")[0], b"\0\0\0\x01A");
+        assert_eq!(db.expect(&[&function_call(half, &["10"], true)], "V ZI")[0], [0, 0, 0, 4, 0, 0, 0, 5]);
+        assert_eq!(db.expect(&[&function_call(half, &["1"], true)], "V ZI")[0], [255; 4]);
+        db.expect(&[&bind("", "", &[]), &execute("", 0), SYNC], "2 D7 C ZI");
+        db.expect(&[&function_call(half, &[], false), &function_call(half, &["x"], false)], "E08P01 ZI E22P02 ZI");
+        db.expect(&[&function_call(0, &[], false), &function_call(series, &["1", "2"], false)], "E42883 ZI E0A000 ZI");
+        db.expect(&[&query("BEGIN; SET ROLE ann"), &function_call(half, &["4"], false)], "C C Soff ZT E42501 Son ZE");
+        db.expect(&[&function_call(upper, &["a"], false), &query("ROLLBACK")], "E25P02 ZE C ZI");
+    });
+}
+
+#[test]
+fn a_setting_works_or_refuses_the_value() {
+    with_server(&[], |port| {
+        let mut db = Peer::log_in(port);
+        for name in
+            ["array_nulls = off", "quote_all_identifiers = on", "backslash_quote = off", "track_functions = 'all'"]
+        {
+            db.expect(&[&query(&format!("SET {name}"))], "E0A000 ZI");
+        }
+        db.expect(&[&query("SET transform_null_equals = on; CREATE VIEW v AS SELECT 1 = NULL AS a")], "C E0A000 ZI");
+        db.expect(&[&query("SET exit_on_error = on"), &query("SELECT 1 / 0")], "C ZI E22012 closed");
+    });
+}

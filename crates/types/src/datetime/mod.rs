@@ -57,7 +57,12 @@ const TIMESTAMPS: Range<i64> = DATES.start * DAY..CivilDate::new(294_277, 1, 1).
 
 /// The current time, as a timestamp.
 pub fn clock() -> i64 {
-    let since_unix = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    from_system_time(SystemTime::now())
+}
+
+#[inline]
+pub fn from_system_time(time: SystemTime) -> i64 {
+    let since_unix = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     since_unix.as_secs() as i64 * SECOND + i64::from(since_unix.subsec_micros()) - UNIX_EPOCH_DAYS * DAY
 }
 
