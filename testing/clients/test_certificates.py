@@ -111,3 +111,11 @@ def test_a_reload_takes_up_revocations(serve, certificates, tmp_path):
     for user in ("bob", "cy"):
         certificates.refusal(server, user, user)
     assert certificates.ask(server, "ann", "ann") == ("cert:CN=ann,O=Shop",)
+
+
+def test_an_authority_that_has_expired_lets_nobody_in(serve, certificates):
+    certificates.openssl("x509 -in root.crt -signkey root.key -days -1 -out expired.pem")
+    server = serve("data", "-c", "ssl=on", "-c", "ssl_ca_file=../expired.pem")
+    server.sql("CREATE USER ann")
+    assert "requires a valid client certificate" in certificates.refusal(server, "ann", "ann")
+    assert "has expired" in server.log.read_text()

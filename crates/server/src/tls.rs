@@ -81,10 +81,19 @@ fn client_verifier(settings: &Settings, provider: &Arc<CryptoProvider>) -> Resul
         if settings.is_default(Setting::SslCrlFile) { Vec::new() } else { read_pem(settings, Setting::SslCrlFile)? };
     let mut roots = RootCertStore::empty();
     for authority in read_pem::<CertificateDer>(settings, Setting::SslCaFile)? {
-        // `rustls` trusts each of these as it stands, even an intermediate one that its own issuer has revoked.
-        if !Certificate::parse(&authority).is_some_and(|it| lists.iter().any(|list| it.is_revoked_by(list))) {
+        // `rustls` trusts each of these as it stands, even one that has expired or that its own issuer has revoked.
+        let is_void = |it: &Certificate| it.has_expired() || lists.iter().any(|list| it.is_revoked_by(list));
+        if let Some(void) = Certificate::parse(&authority).filter(is_void) {
+            tracing::warn!(
+                "the authority \"{}\" is left out, since it has expired or is revoked",
+                void.subject().rfc2253()
+            );
+        } else {
             roots.add(authority).map_err(|cause| unusable(settings, Setting::SslCaFile, &cause))?;
         }
+    }
+    if roots.is_empty() {
+        return Ok(WebPkiClientVerifier::no_client_auth());
     }
     let at_fault = if lists.is_empty() { Setting::SslCaFile } else { Setting::SslCrlFile };
     WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(provider))

@@ -55,6 +55,7 @@ inert! {
         "gin_pending_list_limit" Session = "4096", int(64, MAX, BYTES_KB);
         "restrict_nonsystem_relation_kind" Session = "", LIST;
         "temp_tablespaces" Session = "", LIST;
+        "xmlbinary" Session = "base64", one_of(&["base64", "hex"]);
     }
     "Connections and Authentication / Authentication" {
         "gss_accept_delegation" Reload = "off", BOOL;

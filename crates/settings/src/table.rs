@@ -89,7 +89,6 @@ settings! {
         TransactionReadOnly "transaction_read_only" Transaction = "off", BOOL, "Whether this transaction is read-only.";
         TransactionTimeout "transaction_timeout" Session = "0", TIMEOUT,
             "How long a transaction may last before its connection is ended.";
-        XmlBinary "xmlbinary" Session = "base64", one_of(&["base64", "hex"]), "How bytea is written in XML.";
         XmlOption "xmloption" Session = "content", one_of(&["content", "document"]),
             "Whether text that becomes XML must be a whole document.";
     }

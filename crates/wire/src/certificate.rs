@@ -7,6 +7,7 @@ use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::FromDer;
 use x509_parser::revocation_list::CertificateRevocationList;
 use x509_parser::signature_algorithm::SignatureAlgorithm;
+use x509_parser::time::ASN1Time;
 use x509_parser::x509::{AttributeTypeAndValue, X509Name};
 
 /// An X.509 certificate of any version. `rustls` parses only version 3.
@@ -36,6 +37,10 @@ impl<'a> Certificate<'a> {
 
     pub fn issuer(&self) -> DistinguishedName {
         DistinguishedName::of(self.parsed.issuer())
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.parsed.validity().not_after < ASN1Time::now()
     }
 
     /// Whether a certificate revocation list in the name of its issuer has it.
