@@ -22,8 +22,8 @@ const FOREIGN: &[&str] = &[
     "promote_trigger_file", "ssl_ecdh_curve", "stats_temp_directory", "trace_recovery_messages",
     "vacuum_cleanup_index_scale_factor", "vacuum_defer_cleanup_age", "wal_keep_segments",
 ];
-/// The settings that mean nothing here and restrict access, each with its values that do not. To ignore one would let in clients that it
-/// keeps out.
+/// The settings that mean nothing here and restrict access, each with its values that do not. To ignore one would let in
+/// clients that it keeps out.
 const RESTRICTIONS: [(&str, &[&str]); 6] = [
     ("ssl_ciphers", &["HIGH:MEDIUM:+3DES:!aNULL", "HIGH:!aNULL"]),
     ("ssl_crl_dir", &[""]),

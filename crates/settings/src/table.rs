@@ -8,7 +8,8 @@ use super::kind::{BYTES_8KB, BYTES_KB, BYTES_MB, MILLISECONDS, OCTAL, SECONDS, S
 
 macro_rules! settings {
     ($($category:literal {
-        $($id:ident $name:literal $scope:ident $($reported:ident $($only:ident)?)? = $default:expr, $kind:expr, $description:literal;)*
+        $($id:ident $name:literal $scope:ident $($reported:ident $($only:ident)?)?
+            = $default:expr, $kind:expr, $description:literal;)*
     })*) => {
         /// Indexes [`TABLE`].
         #[derive(Clone, Copy, PartialEq, Eq)]

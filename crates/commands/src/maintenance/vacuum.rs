@@ -77,7 +77,7 @@ pub fn run(
 ) -> Result<()> {
     for option in options.iter().filter(|option| option.name.name == "buffer_usage_limit") {
         let limit = option.text()?;
-        host.settings().check("vacuum_buffer_usage_limit", &[SetValue::Text(&limit)]).map_err(|_| {
+        host.settings().check("vacuum_buffer_usage_limit", &[SetValue::Text(limit)]).map_err(|_| {
             error!(INVALID_PARAMETER_VALUE, "BUFFER_USAGE_LIMIT option must be 0 or between 128 kB and 16777216 kB")
         })?;
     }
