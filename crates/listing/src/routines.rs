@@ -5,7 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use base::{Oid, Result};
 use catalog::{
-    Catalog, Grant, Hints, Object, Parameter, ParameterMode, Privileges, Routine, RoutineBody, Sql, Volatility, oids,
+    Catalog, CatalogAccess, Grant, Hints, Object, Parameter, ParameterMode, Privileges, Routine, RoutineBody, Sql,
+    Volatility, oids,
 };
 use functions::{Body, Function};
 use types::Type;
@@ -233,8 +234,9 @@ pub fn is_unsupported(
     })
 }
 
-/// Fails unless a role may call a builtin that not everyone may call by default. Such a one must ask this itself.
-pub fn require_execute(catalog: &Catalog, role: Oid, function: &Function) -> Result<()> {
+/// Fails unless the current role may call a builtin that not everyone may call by default. Such a one must ask this itself.
+pub fn require_execute(host: &dyn CatalogAccess, function: &Function) -> Result<()> {
+    let (catalog, role) = (host.catalog(), host.role());
     let listed = routine_of(function, function.args.len()).expect("a hosted builtin is listed");
     let routine = catalog.routine(listed.routine.oid).unwrap_or(&listed.routine);
     catalog.require(role, &Object::Routine(Arc::clone(routine)), Privileges::EXECUTE)

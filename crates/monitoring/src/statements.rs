@@ -107,8 +107,8 @@ impl StatementStats {
     }
 
     fn entry(&self, role: Oid, database: Oid, text: &str, limit: usize) -> Arc<Entry> {
-        let text = syntax::without_constants(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
-        let key = Key { role, database, query_id: BuildHasherDefault::<DefaultHasher>::new().hash_one(&text) };
+        let (query_id, text) = identify(text);
+        let key = Key { role, database, query_id };
         let mut shard = self.shards[key.query_id as usize % SHARDS].lock();
         if shard.len() >= limit.div_ceil(SHARDS) && !shard.contains_key(&key) {
             // The least called statements are evicted, unless a plan still counts in them.
@@ -127,6 +127,12 @@ impl StatementStats {
     fn entries(&self) -> Vec<Arc<Entry>> {
         self.shards.iter().flat_map(|shard| Vec::from_iter(shard.lock().values().cloned())).collect()
     }
+}
+
+/// A statement's id, and its text without the constants.
+pub(crate) fn identify(text: &str) -> (u64, String) {
+    let text = syntax::without_constants(&text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
+    (BuildHasherDefault::<DefaultHasher>::new().hash_one(&text), text)
 }
 
 fn row(monitor: &dyn Monitor, entry: &Entry) -> Option<Vec<Value>> {
@@ -162,7 +168,7 @@ pub(crate) static BUILTINS: &[Hosted<dyn Monitor>] = builtins! {
     }
     volatile "pg_stat_statements_reset" [call] (userid: OID = "0", dbid: OID = "0", queryid: INT8 = "0") -> TIMESTAMPTZ {
         let fits = |wanted: i64, own: i64| wanted == 0 || wanted == own;
-        call.env.require_superuser("reset the statistics of statements")?;
+        listing::require_execute(call.env, call.function)?;
         for entry in call.env.statement_stats().entries() {
             if fits(userid, entry.key.role.0.into()) && fits(dbid, entry.key.database.0.into()) && fits(queryid, entry.key.query_id as i64) {
 for stripe in &entry.stripes {

@@ -118,7 +118,7 @@ fn for_backups<'a>(call: &'a mut Call<dyn BackupAccess>) -> Result<&'a mut dyn B
 
 /// A role that has been granted EXECUTE needs nothing more.
 fn for_wal_control<'a>(call: &'a mut Call<dyn BackupAccess>) -> Result<&'a mut dyn BackupAccess> {
-    if crate::require_execute(call.env, call.function).is_ok() { Ok(call.env) } else { for_replication(call) }
+    if listing::require_execute(call.env, call.function).is_ok() { Ok(call.env) } else { for_replication(call) }
 }
 
 /// A backup has everything, so it takes a superuser or a role with REPLICATION.

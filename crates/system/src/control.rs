@@ -3,10 +3,11 @@
 use base::{Error, Result, Severity, bail, error};
 use catalog::TransactionAccess;
 use functions::{Hosted, builtins};
+use listing::require_execute;
 use storage::PAGE_BYTES;
 use types::{Numeric, Record, Value};
 
-use crate::{record, require_execute};
+use crate::record;
 
 /// A timeline is a random number here, so PostgreSQL's count of them stays at one.
 const TIMELINE: i32 = 1;

@@ -6,8 +6,8 @@
 pub mod addresses;
 pub mod amcheck;
 pub mod backups;
-pub mod control;
 pub mod collations;
+pub mod control;
 pub mod definitions;
 pub mod indexes;
 pub mod locks;
@@ -19,15 +19,9 @@ pub mod sequences;
 pub mod transactions;
 pub mod views;
 
-use base::{Oid, Result};
-use catalog::CatalogAccess;
-use functions::{Call, Function};
+use base::Oid;
+use functions::Call;
 use types::{Record, Value};
-
-/// Guards a builtin that PostgreSQL lets only some roles call, until GRANT says otherwise.
-pub fn require_execute(host: &dyn CatalogAccess, function: &Function) -> Result<()> {
-    listing::require_execute(host.catalog(), host.role(), function)
-}
 
 /// The result of a function with OUT parameters.
 fn record<C: ?Sized>(call: &Call<C>, values: impl Into<Vec<Value>>) -> Record {

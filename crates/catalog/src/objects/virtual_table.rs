@@ -14,8 +14,17 @@ use crate::{
 };
 
 /// The catalogs that only a superuser may read.
-const SECRET: &[&str] =
-    &["pg_authid", "pg_shadow", "pg_statistic", "pg_user_mapping", "pg_largeobject", "pg_buffercache"];
+const SECRET: &[&str] = &[
+    "pg_authid",
+    "pg_shadow",
+    "pg_statistic",
+    "pg_user_mapping",
+    "pg_largeobject",
+    "pg_buffercache",
+    "pg_file_settings",
+    "pg_hba_file_rules",
+    "pg_ident_file_mappings",
+];
 
 /// Those in which some columns can be updated.
 const UPDATABLE: &[&str] =

@@ -19,6 +19,8 @@ use crate::standard_domains::{DOMAINS, keep_forever};
 const FILES: &[&str] = &[
     include_str!("empty.relations"),
     include_str!("system.relations"),
+    include_str!("statistics.relations"),
+    include_str!("configuration.relations"),
     include_str!("objects.relations"),
     include_str!("standard.relations"),
     include_str!("standard_usage.relations"),

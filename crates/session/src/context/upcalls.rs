@@ -15,6 +15,8 @@ use crate::routines::aggregates;
 static HOSTED: LazyLock<HostedFunctions<Context>> = LazyLock::new(|| {
     let mut hosted = HostedFunctions::default();
     hosted.register(OWN, None, |cx| cx);
+    hosted.register(super::configuration::BUILTINS, None, |cx| cx);
+    hosted.register(introspection::STATISTICS_BUILTINS, None, |cx| cx);
     hosted.register(notify::BUILTINS, None, |cx| cx);
     hosted.register(triggers::BUILTINS, None, |cx| cx);
     for table in monitoring::BUILTINS {
@@ -109,7 +111,7 @@ static OWN: &[Hosted<Context>] = builtins! {
     stable "pg_postmaster_start_time" [call] () -> TIMESTAMPTZ { call.env.slot.cluster.started_at }
     stable "pg_conf_load_time" [call] () -> TIMESTAMPTZ { call.env.settings.server.loaded_at }
     volatile "pg_reload_conf" [call] () -> BOOL {
-        system::require_execute(call.env, call.function)?;
+        listing::require_execute(call.env, call.function)?;
         call.env.slot.cluster.reload().map(|()| true)?
     }
     volatile "pg_is_in_recovery" [call] () -> BOOL { call.env.settings.current.is_on(settings::Id::InHotStandby) }
