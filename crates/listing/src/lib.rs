@@ -3,8 +3,8 @@
 //! `functions` declares what runs. `postgresql.tsv` has the facts of what PostgreSQL 18 has, and `cargo xtask listing`
 //! writes it from a real server. This crate joins the two by their signatures.
 //!
-//! L1. A fact is listed only if a declaration stands behind it, or if it is a support routine that other entries refer to
-//!     and that SQL cannot call. A call of any other fails with 0A000.
+//! L1. A fact is listed only if a declaration stands behind it, if it is a support routine that other entries refer to, or if
+//!     it would reach the server's files. A call of a routine that has no declaration fails with 0A000.
 //! L2. An OID that the facts give never changes, since a database stores it. PostgreSQL fixes those below 10,000. Those of
 //!     extensions are numbered from 14,000, so a new extension comes last.
 //! L3. Nothing is read until it is asked for, by which time all builtins are registered. A statement that calls only declared

@@ -62,7 +62,8 @@ static LISTING: LazyLock<Listing> = LazyLock::new(|| {
         // A call such as `int8(1)` is read as a cast.
         let is_cast =
             facts.name == facts.result && matches!(args[..], [from] if functions::cast(from, result).is_some());
-        if function.is_some() || is_cast || facts.is_support() || derivations.serves_type(facts.oid) {
+        let is_only_named = facts.is_support() || derivations.serves_type(facts.oid) || reaches_files(facts.name);
+        if function.is_some() || is_cast || is_only_named {
             let routine = Arc::new(from_facts(facts, &args, result, function));
             routines.push(BuiltinRoutine { routine, function, symbol: facts.symbol });
         }
@@ -71,6 +72,11 @@ static LISTING: LazyLock<Listing> = LazyLock::new(|| {
     let positions = routines.iter().enumerate().map(|(position, it)| (it.routine.oid, position)).collect();
     Listing { routines, positions, derived }
 });
+
+/// SQL reaches no file of the server, so these are refused for good. Scripts that set up monitoring still grant them.
+fn reaches_files(name: &str) -> bool {
+    name.starts_with("pg_ls_") || ["pg_read_binary_file", "pg_read_file", "pg_stat_file"].contains(&name)
+}
 
 /// The declaration behind an overload. One with defaults stands behind several, where PostgreSQL has an overload for each
 /// number of arguments.

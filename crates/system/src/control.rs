@@ -80,9 +80,9 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
     volatile "pg_last_xact_replay_timestamp" () -> TIMESTAMPTZ { Value::Null }
     volatile "pg_is_wal_replay_paused" () -> BOOL { not_in_recovery()? }
     volatile "pg_get_wal_replay_pause_state" () -> TEXT { not_in_recovery()? }
-    volatile "pg_wal_replay_pause" () -> VOID { not_in_recovery()? }
-    volatile "pg_wal_replay_resume" () -> VOID { not_in_recovery()? }
-    volatile "pg_promote" (_wait: BOOL = "true", _wait_seconds: INT4 = "60") -> BOOL { not_in_recovery()? }
+    volatile "pg_wal_replay_pause" [call] () -> VOID { control_recovery(call)? }
+    volatile "pg_wal_replay_resume" [call] () -> VOID { control_recovery(call)? }
+    volatile "pg_promote" [call] (_wait: BOOL = "true", _wait_seconds: INT4 = "60") -> BOOL { control_recovery(call)? }
 
     // As in PostgreSQL without `track_commit_timestamp`.
     volatile "pg_xact_commit_timestamp" (_xid: XID) -> TIMESTAMPTZ { Err::<Value, _>(no_commit_timestamps())? }
@@ -125,6 +125,11 @@ const SEGMENTS_IN_4_GB: u64 = (1 << 32) / SEGMENT_BYTES;
 fn file_name(lsn: u64) -> String {
     let segment = lsn / SEGMENT_BYTES;
     format!("{TIMELINE:08X}{:08X}{:08X}", segment / SEGMENTS_IN_4_GB, segment % SEGMENTS_IN_4_GB)
+}
+
+fn control_recovery(call: &functions::Call<dyn TransactionAccess>) -> Result<Value> {
+    require_execute(call.env, call.function)?;
+    not_in_recovery()
 }
 
 fn not_in_recovery() -> Result<Value> {
