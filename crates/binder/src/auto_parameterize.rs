@@ -69,6 +69,8 @@ impl Argument {
         }
         for cast in &self.casts {
             match *cast {
+                // JSON's null has become SQL's.
+                _ if value.is_null() => break,
                 Cast::Function { function, body, from, to } => {
                     *value = body(&mut Call { env, function, arg_types: &[from], result_type: to }, &[value])?
                 }

@@ -105,6 +105,9 @@ pub trait Spi: Host {
 
     fn binding_version(&self) -> BindingVersion;
 
+    /// Whether `plpgsql.extra_errors` asks for a check.
+    fn is_extra_error(&self, check: &str) -> bool;
+
     /// The expression of a SELECT that reads no table and calls no routine, and the number of columns that it defines. It
     /// serves while the binding version stays the same. `None` for any other statement, for one that must be prepared first,
     /// and for a volatile one in a routine that is not.

@@ -363,6 +363,9 @@ impl Accumulator for ArrayAgg {
         Ok(match input.element() {
             _ if self.items.is_empty() => Value::Null,
             None => Array::new(input.def(), self.items.clone()).into(),
+            Some(_) if !input.is_array() => {
+                return Err(base::error!(INVALID_PARAMETER_VALUE, "data type {input} is not an array type"));
+            }
             Some(_) if self.items.iter().any(Value::is_null) => {
                 return Err(Error::new(base::SqlState::NULL_VALUE_NOT_ALLOWED, "cannot accumulate null arrays"));
             }

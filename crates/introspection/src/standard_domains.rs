@@ -21,32 +21,28 @@ pub static DOMAINS: LazyLock<Vec<(&str, UserType)>> = LazyLock::new(|| {
         ("yes", "yes_or_no", text(three_letters), Some(("check", "VALUE IN ('YES', 'NO')")), None),
     ];
     let sql = |text: &str| Sql { text: text.to_owned(), ..Sql::default() }.into();
-    let define =
-        |(oid, (short, name, base, check, default)): (u32, (_, &str, _, Option<(&str, &str)>, Option<&str>))| {
-            let check = check.map(|(suffix, condition)| {
-                Constraint::new(
-                    Oid(oid + 2),
-                    format!("{name}_{suffix}"),
-                    ConstraintKind::Check { condition: sql(condition) },
-                )
-            });
-            let domain = UserType {
-                oid: Oid(oid),
-                schema: oids::INFORMATION_SCHEMA,
-                name: name.to_owned(),
-                owner: oids::BOOTSTRAP_ROLE,
-                acl: None,
-                array_type: Oid(oid + 1),
-                shape: UserTypeKind::Domain(Domain {
-                    base,
-                    default: default.map(sql),
-                    constraints: Vec::from_iter(check),
-                }),
-            };
-            keep_forever(domain.ty().expect("it is well formed"));
-            (short, domain)
+    let mut domains = Vec::new();
+    for (oid, (short, name, base, check, default)) in (FIRST_OID..).step_by(3).zip(all) {
+        let check = check.map(|(suffix, condition)| {
+            Constraint::new(
+                Oid(oid + 2),
+                format!("{name}_{suffix}"),
+                ConstraintKind::Check { condition: sql(condition) },
+            )
+        });
+        let domain = UserType {
+            oid: Oid(oid),
+            schema: oids::INFORMATION_SCHEMA,
+            name: name.to_owned(),
+            owner: oids::BOOTSTRAP_ROLE,
+            acl: None,
+            array_type: Oid(oid + 1),
+            shape: UserTypeKind::Domain(Domain { base, default: default.map(sql), constraints: Vec::from_iter(check) }),
         };
-    (FIRST_OID..).step_by(3).zip(all).map(define).collect()
+        keep_forever(domain.ty().expect("it is well formed"));
+        domains.push((short, domain));
+    }
+    domains
 });
 
 /// Lets a `static` hold a type that is made at run time (EBR1).

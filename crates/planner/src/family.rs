@@ -90,8 +90,9 @@ impl FamilyScan {
         table: &Arc<Table>,
         snapshot: u64,
     ) -> Result<Plan> {
-        let mut planner =
-            Planner::new(catalog, host, Occasion { snapshot, facts: &self.facts, ..Occasion::ANY }, columns.clone());
+        // This plan has no variants, so it must be right for every transaction.
+        let occasion = Occasion { snapshot, facts: &self.facts, has_unique_keys: false, ..Occasion::ANY };
+        let mut planner = Planner::new(catalog, host, occasion, columns.clone());
         let (own, source) = (&self.scan.source, planner.columns.translate_table_ref(&self.scan.source, table));
         let source = TableRef { table_oid: own.table_oid.filter(|_| table.is_partitioned()), ..source };
         planner.use_table(&source, self.mode)?;

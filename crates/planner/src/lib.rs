@@ -111,6 +111,7 @@ struct Planner<'a> {
 struct Parts {
     /// The oldest snapshot for which the partitions that were left out are detached, and the keys that were relied on hold.
     oldest_snapshot: u64,
+    relies_on_keys: bool,
     /// The parameters that the plan may take as constants.
     constants: BTreeMap<usize, types::Value>,
     /// What stands for each column that has no register of its own.
@@ -189,6 +190,7 @@ impl<'a> Planner<'a> {
             reacts,
             mut looks_back,
             mut sensitivities,
+            relies_on_keys,
             ..
         } = self.parts;
         let roots = subplans.iter().map(|subplan| &subplan.root).chain(commons.iter().flat_map(|common| &common.root));
@@ -236,9 +238,11 @@ impl<'a> Planner<'a> {
             without_large_values,
             trees,
             shape: sensitivities.shape(),
-            variants: statement
-                .and_then(|statement| Variants::new(statement, oldest_snapshot, (sensitivities, cost), &self.settings)),
+            variants: statement.and_then(|statement| {
+                Variants::new(statement, (oldest_snapshot, relies_on_keys), (sensitivities, cost), &self.settings)
+            }),
             oldest_snapshot,
+            relies_on_keys,
         })
     }
 

@@ -61,6 +61,8 @@ pub struct Plan {
     pub(crate) variants: Option<Box<Variants>>,
     /// The oldest snapshot that can read all its indexes and tables.
     pub oldest_snapshot: u64,
+    /// Whether it is wrong for a transaction that [may see](storage::Txn::may_see_duplicates) a unique key twice.
+    pub(crate) relies_on_keys: bool,
 }
 
 /// Rows that are made once and read by any number of scans: an entry of WITH, or the last round of a recursion.
@@ -647,10 +649,14 @@ impl Node {
         Node { cost, ..self.under(Op::Materialize { columns: Vec::new(), reusable }, 0.0) }
     }
 
+    /// Whether a run nearly always gives one row at most. A look-up of a unique key [can](Plan::relies_on_keys) give two.
+    pub(crate) fn is_point(&self) -> bool {
+        matches!(&self.op, Op::IndexScan(_, access) if access.single) || self.is_single_row()
+    }
+
     /// Whether a run plainly gives one row at most.
     pub fn is_single_row(&self) -> bool {
         match &self.op {
-            Op::IndexScan(_, access) => access.single,
             Op::Limit { limit: Some(limit), ties, .. } => ties.is_empty() && limit.as_const() == Some(&Value::Int(1)),
             _ => false,
         }

@@ -139,7 +139,9 @@ impl Interpreter<'_, '_> {
         } else if self.may_commit && sql.is_some() {
             self.host.allow_commit();
         }
-        let max_rows = (sql.is_some() && !into.is_empty() && !is_write).then_some(1 + u64::from(is_strict));
+        let takes_one = sql.is_some() && !into.is_empty();
+        let refuses_more = is_strict || (takes_one && (is_write || self.host.is_extra_error("too_many_rows")));
+        let max_rows = (takes_one && !is_write).then_some(1 + u64::from(refuses_more));
         let rows = self.perform(statement, &mut first, max_rows)?;
         self.row_count = rows;
         if let Some(targets) = targets {
@@ -156,7 +158,7 @@ impl Interpreter<'_, '_> {
             }
             _ if into.is_empty() => return Ok(()),
             0 if is_strict => error!(NO_DATA_FOUND, "query returned no rows"),
-            2.. if is_strict || (is_write && sql.is_some()) => {
+            2.. if refuses_more => {
                 error!(TOO_MANY_ROWS, "query returned more than one row")
             }
             _ => return self.assign_row(into, first.0.unwrap_or_default(), row_type),

@@ -248,6 +248,9 @@ impl Interpreter<'_, '_> {
             }
             return self.assign(slot, Record { def: row_type.def(), values }.into(), row_type);
         }
+        if fields.len() != targets.len() && !fields.is_empty() && self.host.is_extra_error("strict_multi_assignment") {
+            bail!(DATATYPE_MISMATCH, "number of source and target fields in assignment does not match");
+        }
         let mut given = values.into_iter().zip(fields.iter().map(|field| field.ty));
         targets.iter().try_for_each(|target| {
             let (value, from) = given.next().unwrap_or((Value::Null, Type::TEXT));

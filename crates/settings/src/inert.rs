@@ -51,7 +51,6 @@ inert! {
         "default_toast_compression" Session = "pglz", one_of(&["pglz", "lz4"]);
         "event_triggers" Privileged = "on", BOOL;
         "gin_pending_list_limit" Session = "4096", int(64, MAX, BYTES_KB);
-        "restrict_nonsystem_relation_kind" Session = "", LIST;
         "temp_tablespaces" Session = "", LIST;
         "xmlbinary" Session = "base64", one_of(&["base64", "hex"]);
     }

@@ -80,6 +80,9 @@ settings! {
         IdleSessionTimeout "idle_session_timeout" Session = "0", TIMEOUT,
             "How long a client may be silent outside a transaction.";
         LockTimeout "lock_timeout" Session = "0", TIMEOUT, "How long a lock is awaited.";
+        RestrictRelationKinds "restrict_nonsystem_relation_kind" Session = "",
+            SettingType::List(|text| words_among(text, &["view", "foreign-table"])),
+            "With view, a statement may not read or write the views of users.";
         RowSecurity "row_security" Session = "on", BOOL, "If off, a query that policies would apply to fails.";
         SearchPath "search_path" Session reported = "\"$user\", public", SettingType::Names,
             "The schemas in which unqualified names are sought.";
@@ -158,6 +161,11 @@ settings! {
             "The similarity that <<% asks for.";
         WordThreshold "pg_trgm.word_similarity_threshold" Session = "0.6", SHARE, "The similarity that <% asks for.";
         CheckAsserts "plpgsql.check_asserts" Session = "on", BOOL, "Whether ASSERT is checked.";
+        ExtraErrors "plpgsql.extra_errors" Session = "none",
+            SettingType::List(|text| {
+                words_among(text, &["none", "all", "shadowed_variables", "strict_multi_assignment", "too_many_rows"])
+            }),
+            "Makes errors of too_many_rows and strict_multi_assignment. shadowed_variables is not checked.";
         VariableConflict "plpgsql.variable_conflict" Session = "error",
             one_of(&["error", "use_variable", "use_column"]),
             "What a name means that both a column and a variable have.";
@@ -319,6 +327,15 @@ fn login_steps(text: &str) -> Result<String> {
 
 fn encoding(name: &str) -> Result<String> {
     types::Encoding::named(name).map(|encoding| encoding.name.to_owned())
+}
+
+/// A list of some of the `known` words.
+fn words_among(text: &str, known: &[&str]) -> Result<String> {
+    let mut words = text.split(',').map(|word| word.trim().trim_matches('"')).filter(|word| !word.is_empty());
+    match words.find(|word| !known.iter().any(|it| it.eq_ignore_ascii_case(word))) {
+        Some(unknown) => Err(base::error!(INVALID_PARAMETER_VALUE, "unrecognized key word: \"{unknown}\"")),
+        None => Ok(text.to_ascii_lowercase()),
+    }
 }
 
 /// A name that is not built in may be that of a user's configuration, which only a session can look up.

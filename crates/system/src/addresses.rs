@@ -5,7 +5,9 @@ use base::Oid;
 use catalog::{Object, Parameter, ParameterMode, Routine, RoutineBody, Volatility, oids};
 use types::Type;
 
-const AT_ADDRESS: &str = "FROM pg_catalog.trunkline_objects o WHERE (o.classid, o.objid, o.objsubid) = ($1, $2, $3)";
+/// The subquery keeps the OID out of custom plans, so that there is one for each catalog and not one for each call.
+const AT_ADDRESS: &str =
+    "FROM pg_catalog.trunkline_objects o WHERE (o.classid, o.objid, o.objsubid) = ($1, (SELECT $2), $3)";
 
 /// A name without a schema is sought along the search path, and a type may be spelled in any way.
 const ADDRESS_OF_NAMES: &str = "

@@ -7,7 +7,28 @@ use std::sync::Arc;
 
 use crate::Binder;
 
+/// The views and functions that PostgreSQL builds on a function, which a role must therefore be able to execute.
+const BUILT_ON: [(&str, &str); 8] = [
+    ("pg_cursors", "pg_cursor"),
+    ("pg_locks", "pg_lock_status"),
+    ("pg_prepared_statements", "pg_prepared_statement"),
+    ("pg_prepared_xacts", "pg_prepared_xact"),
+    ("pg_settings", "pg_show_all_settings"),
+    ("pg_sleep_for", "pg_sleep"),
+    ("pg_sleep_until", "pg_sleep"),
+    ("pg_stat_activity", "pg_stat_get_activity"),
+];
+
 impl Binder<'_> {
+    /// Like [`note_execute`](Self::note_execute), for any function that a built-in view or function is built on.
+    pub(crate) fn note_execute_behind(&mut self, name: &str) -> bool {
+        if !self.host.catalog().has_altered_builtins() {
+            return true;
+        }
+        let behind = BUILT_ON.iter().find(|it| it.0 == name).and_then(|it| functions::functions(it.1).first());
+        behind.is_none_or(|function| self.note_execute(function, function.args.len()))
+    }
+
     /// The database's copy of the overload that a call with `given` arguments means, and that overload as it is built in.
     fn altered(&self, function: &Function, given: usize) -> Option<(Arc<Routine>, &'static Routine)> {
         let catalog = self.host.catalog();
@@ -28,6 +49,10 @@ impl Binder<'_> {
 
     /// What to call in place of a builtin. That is the builtin itself, unless the role may not call it or it runs otherwise.
     pub(crate) fn as_altered(&mut self, function: &'static Function, given: usize) -> Result<&'static Function> {
+        if function.is_builtin() && !self.note_execute_behind(function.name) {
+            let body = Body::Scalar(|call, _| Err(denied(call.function)));
+            return types::intern(&format!("denied {}", function.name), [], |_| Function { body, ..*function });
+        }
         let Some((altered, original)) = self.altered(function, given) else { return Ok(function) };
         let is_permitted = self.note_execute(function, given);
         let (refusal, upcall) = match function.body {

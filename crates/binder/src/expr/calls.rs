@@ -349,7 +349,9 @@ impl Binder<'_> {
             "system_user" => (keyword, Type::TEXT),
             _ => return unsupported(&keyword.to_uppercase(), offset),
         };
-        let expr = self.function(&QualifiedName::builtin(function, offset), Vec::new())?.into_expr();
+        // This is syntax, so no REVOKE or ALTER of the function applies.
+        let function = functions::functions(function)[0];
+        let expr = crate::expr::call(function, Vec::new(), function.result);
         self.cast(Operand { expr, offset }, ty.with_typmod(ty.def().typmod(precision.as_slice())?), offset)
     }
 }

@@ -39,8 +39,18 @@ impl Access {
         match self {
             Access::Item(_) => container.element().expect("it is an array"),
             Access::Key(_) => Type::TEXT,
+            Access::Slice(_) => as_plain_array(container),
             _ => container,
         }
+    }
+}
+
+/// A part of an `oidvector` or an `int2vector` is an ordinary array.
+pub(crate) fn as_plain_array(ty: Type) -> Type {
+    match ty.oid {
+        oid::OIDVECTOR => Type::OID_ARRAY,
+        oid::INT2VECTOR => Type::INT2_ARRAY,
+        _ => ty,
     }
 }
 
@@ -217,6 +227,9 @@ impl Binder<'_> {
     pub(crate) fn with_part(&mut self, old: Expr, name: &str, path: &[Indirection], new: Operand) -> Result<Expr> {
         base::stack::check()?;
         let (ty, offset) = (old.ty.base(), new.offset);
+        if as_plain_array(ty) != ty {
+            return Err(error!(CANNOT_COERCE, "cannot cast type {} to {ty}", as_plain_array(ty)).at(offset));
+        }
         self.computing_once(Operand { expr: old, offset }, |binder, Operand { expr: old, .. }| {
             if let [Indirection::Field(field), rest @ ..] = path {
                 let position =

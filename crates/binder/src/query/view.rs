@@ -67,6 +67,7 @@ impl Binder<'_> {
                 (FromItem::Table(row), relation)
             }
             RelationKind::View(_) | RelationKind::Sequence(_) | RelationKind::Composite => {
+                self.require_unrestricted(&table)?;
                 let bound = self.expand(&table)?;
                 let row_type = table.view().map(|_| table.ty()).transpose()?;
                 let relation = Relation { name: Some(alias.clone()), row_type, ..bound.relation() };
@@ -81,6 +82,9 @@ impl Binder<'_> {
             );
             self.denial.get_or_insert(error.hint("Use the REFRESH MATERIALIZED VIEW command."));
         }
+        if table.schema == oids::PG_CATALOG {
+            self.note_execute_behind(&table.name);
+        }
         self.note_read(
             &table,
             match &item {
@@ -91,6 +95,19 @@ impl Binder<'_> {
         );
         let relation = Relation { unaliased: Some(table.oid), ..self.as_recorded(&table, relation) };
         self.add_relation(relation, written.alias.as_ref()).map(|()| item)
+    }
+
+    /// `pg_dump` restricts views, so that an owner who puts one in a table's place cannot have it run their code.
+    pub(crate) fn require_unrestricted(&self, relation: &Table) -> Result<()> {
+        let is_run = self.open_views.is_empty() && !self.is_recording && !self.is_for_deparser;
+        if is_run
+            && relation.view().is_some()
+            && relation.oid >= oids::FIRST_USER
+            && self.host.setting("restrict_nonsystem_relation_kind").is_some_and(|kinds| kinds.contains("view"))
+        {
+            bail!(OBJECT_NOT_IN_PREREQUISITE_STATE, "access to non-system view \"{}\" is restricted", relation.name);
+        }
+        Ok(())
     }
 
     /// The rows of a view, in the columns of a mention of it. Their ids say only that there is a row.

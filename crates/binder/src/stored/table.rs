@@ -261,6 +261,10 @@ impl<'h> Binder<'h> {
         if value.ty.base().oid == ty.base().oid || self.is_for_deparser {
             return Ok(value);
         }
+        // In format 1, a slice of a vector was a vector.
+        if value.ty.oid == crate::expr::subscripts::as_plain_array(ty).oid {
+            return Ok(Expr::new(ir::ExprKind::Relabel(Box::new(value)), ty));
+        }
         self.coerce_or(Operand { expr: value, offset: 0 }, ty, CastContext::Assignment, |now| {
             error!(DATATYPE_MISMATCH, "a stored definition that gave type {ty} now gives type {now}")
                 .hint("Create it again, with a cast.")

@@ -76,6 +76,10 @@ impl Binder<'_> {
             }
             Some(Arbiter::Constraint(name)) => {
                 let index = constraint_index(old, &self.arbiter_name(name.name))?;
+                if !self.is_for_deparser && possible.iter().all(|it| it.oid != index) {
+                    let message = "there is no unique or exclusion constraint matching the ON CONFLICT specification";
+                    return Err(error!(INVALID_COLUMN_REFERENCE, "{message}"));
+                }
                 if let Some(object) = self.host.catalog().object(index).cloned() {
                     self.host.lookup_mode().note_meaning(NameKind::Relation, &constraint_key(name.name), &object);
                     let served = old.table.constraint_of(index).expect("the index was found by its constraint");

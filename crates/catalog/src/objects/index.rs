@@ -307,7 +307,7 @@ impl Index {
         self.unique && self.predicate.is_none() && self.keys.iter().all(|key| key.column().is_some())
     }
 
-    /// Whether no statement can ever see two equal keys.
+    /// Whether no two rows of one committed state have equal keys.
     pub fn is_always_unique(&self) -> bool {
         self.unique && !self.deferrable && self.state == IndexState::Valid && !self.is_outdated()
     }

@@ -101,10 +101,26 @@ pub fn privilege(name: &str, allowed: Privileges, noun: &str) -> Result<Option<P
     }
 }
 
+/// The privileges on catalogs are fixed. Scripts that set up monitoring grant SELECT on some that everyone may read already.
+fn require_no_change(host: &dyn Host, written: &ast::Grant, catalog: &Object) -> Result<()> {
+    let is_open = host.catalog().require(catalog::PUBLIC, catalog, Privileges::SELECT).is_ok();
+    let grants_select = !written.revokes && written.options.is_empty() && matches!(written.privileges, [("select", _)]);
+    if !(is_open && grants_select) {
+        bail!(FEATURE_NOT_SUPPORTED, "cannot change the privileges on system catalog \"{}\"", catalog.name());
+    }
+    Ok(())
+}
+
 pub fn run(host: &mut dyn Host, written: &ast::Grant, subject: Grantable) -> Result<()> {
     let (objects, change) = (find_objects(host, subject)?, Change::new(host, written)?);
     for oid in objects {
         let Some(mut object) = find::open_oid(host, oid, LOCK)? else { continue };
+        if let Object::Table(table) = &object
+            && table.oid < catalog::oids::FIRST_USER
+        {
+            require_no_change(host, written, &object)?;
+            continue;
+        }
         find::refuse_builtin(&object)?;
         // ON TABLE may list sequences among the tables.
         let is_stray = object.securable() == Some(Securable::Sequence)

@@ -198,13 +198,20 @@ pub fn check_all(columns: &[Column], has_system_columns: bool) -> Result<()> {
         bail!(TOO_MANY_COLUMNS, "tables can have at most {MAX_COLUMNS} columns");
     }
     let mut seen = HashSet::new();
+    let is_pseudo =
+        |ty: Type| matches!(ty.element().unwrap_or(ty).def().category, TypeCategory::Pseudo | TypeCategory::Unknown);
     for Column { name, ty, .. } in columns {
         if !seen.insert(name) {
             bail!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once");
         } else if has_system_columns && binder::is_system_column(name) {
             bail!(DUPLICATE_COLUMN, "column name \"{name}\" conflicts with a system column name");
-        } else if matches!(ty.element().unwrap_or(*ty).def().category, TypeCategory::Pseudo | TypeCategory::Unknown) {
+        } else if is_pseudo(*ty) {
             bail!(INVALID_TABLE_DEFINITION, "column \"{name}\" has pseudo-type {ty}");
+        } else if let Some(fields) = ty.base().element().unwrap_or(*ty).base().fields()
+            && let Some(field) = fields.iter().find(|field| is_pseudo(field.ty))
+        {
+            // Only the row type of a catalog can have such a field.
+            bail!(INVALID_TABLE_DEFINITION, "column \"{}\" has pseudo-type {}", field.name, field.ty);
         } else if ty.derivation() == types::Derivation::Conflict {
             bail!(INDETERMINATE_COLLATION, "could not determine which collation to use for column \"{name}\"");
         }

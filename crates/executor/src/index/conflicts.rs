@@ -227,6 +227,9 @@ impl IndexEntry {
             // Wait for conflicting writers before inserting too. Two that waited with their entries in place would deadlock.
             self.require_no_conflict(id, registers, host)?;
             host.txn().index_insert(&self.tree, self.packed_keys(), id)?;
+            if self.index.unique {
+                host.txn().note_unique_insert();
+            }
             return self.require_no_conflict(id, registers, host);
         }
         host.txn().index_insert(&self.tree, self.packed_keys(), id)?;

@@ -14,6 +14,7 @@ use crate::Planner;
 use crate::analyze::{columns_of, comparison_of, has_subquery, is_volatile, reads, rejects_nulls};
 use crate::column_set::ColumnSet;
 use crate::plan::{JoinKind, Op};
+use crate::variants::Occasion;
 
 /// A proof of uniqueness tries both sides of each inner join, which in a long chain could take exponentially long.
 const MAX_PROOF_STEPS: usize = 500;
@@ -156,7 +157,7 @@ impl Planner<'_> {
 
     fn has_unique_index(&mut self, get: &Get, agreed: &Agreed) -> Result<bool> {
         let Get { table, obeys_constraints: true, .. } = get else { return Ok(false) };
-        let snapshot = self.occasion.snapshot;
+        let Occasion { snapshot, has_unique_keys: true, .. } = self.occasion else { return Ok(false) };
         for index in self.catalog.indexes_of(table.table.oid) {
             // A snapshot from before the index was built may see duplicates.
             if !index.is_always_unique() || index.predicate.is_some() || index.built_at > snapshot {
@@ -174,6 +175,7 @@ impl Planner<'_> {
             let keys = self.index_terms(index, table)?;
             if keys.keys[..index.keys.len()].iter().all(|key| self.plain_column(key).is_some()) {
                 self.parts.oldest_snapshot = self.parts.oldest_snapshot.max(index.built_at);
+                self.parts.relies_on_keys = true;
                 return Ok(true);
             }
         }

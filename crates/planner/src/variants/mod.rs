@@ -65,10 +65,13 @@ pub(crate) struct Occasion<'a> {
     pub facts: &'a [Fact],
     /// Whether there is another plan to fall back on.
     pub is_custom: bool,
+    /// Whether the rows that the plan sees obey the unique indexes.
+    pub has_unique_keys: bool,
 }
 
 impl Occasion<'_> {
-    pub const ANY: Occasion<'static> = Occasion { snapshot: u64::MAX, arguments: None, facts: &[], is_custom: false };
+    pub const ANY: Occasion<'static> =
+        Occasion { snapshot: u64::MAX, arguments: None, facts: &[], is_custom: false, has_unique_keys: true };
 }
 
 /// How a plan depends on the arguments.
@@ -162,7 +165,7 @@ struct Signature {
 impl Variants {
     pub fn new(
         statement: Statement,
-        oldest_snapshot: u64,
+        (oldest_snapshot, relies_on_keys): (u64, bool),
         (sensitivities, cost): (Sensitivities, f64),
         settings: &Settings,
     ) -> Option<Box<Variants>> {
@@ -171,7 +174,7 @@ impl Variants {
         guards.truncate(MAX_GUARDS);
         let is_plain = guards.is_empty() && questions.is_empty() && decisive.is_empty() && custom.is_none();
         let by_signature = Mutex::default();
-        (oldest_snapshot > 0 || !is_plain).then(|| {
+        (oldest_snapshot > 0 || relies_on_keys || !is_plain).then(|| {
             Box::new(Variants { statement, oldest_snapshot, guards, questions, decisive, by_signature, custom })
         })
     }
@@ -189,8 +192,14 @@ impl Variants {
     ) -> Result<Arc<Plan>> {
         let is_custom = !facts.is_empty();
         facts.extend(self.questions.iter().filter(|fact| fact.holds(arguments)).cloned());
-        let (catalog, occasion) =
-            (host.catalog().clone(), Occasion { snapshot, arguments: Some(arguments), facts: &facts, is_custom });
+        self.plan_for(
+            host,
+            Occasion { snapshot, arguments: Some(arguments), facts: &facts, is_custom, ..Occasion::ANY },
+        )
+    }
+
+    fn plan_for(&self, host: &mut dyn Host, occasion: Occasion<'_>) -> Result<Arc<Plan>> {
+        let catalog = host.catalog().clone();
         crate::plan_for(self.statement.clone(), &catalog, host, occasion).map(Arc::new)
     }
 
@@ -249,7 +258,14 @@ impl Plan {
     /// The plan to run in this one's place, with the snapshot of this number and these arguments.
     #[inline]
     pub fn variant(&self, host: &mut dyn Host, snapshot: u64, arguments: &[Value]) -> Result<Option<Arc<Plan>>> {
-        let variant = self.variants.as_ref().map_or(Ok(None), |it| it.best_for(self, host, snapshot, arguments))?;
+        let mut variant = self.variants.as_ref().map_or(Ok(None), |it| it.best_for(self, host, snapshot, arguments))?;
+        if let Some(variants) = &self.variants
+            && variant.as_deref().unwrap_or(self).relies_on_keys
+            && host.txn().may_see_duplicates()
+        {
+            let occasion = Occasion { snapshot, arguments: Some(arguments), has_unique_keys: false, ..Occasion::ANY };
+            variant = Some(variants.plan_for(host, occasion)?);
+        }
         if variant.as_deref().unwrap_or(self).lacks_arbiter {
             bail!(
                 INVALID_COLUMN_REFERENCE,

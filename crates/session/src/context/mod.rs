@@ -271,12 +271,13 @@ impl Context {
         let (database, planner) = (self.catalog.current().current_database(), settings.planner_switches());
         let (digits, escape) = (self.derived.format.extra_float_digits, self.derived.format.escape_bytea);
         let key = format!(
-            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {} {}\0",
+            "{database}\0{}\0{path}\0{zone}\0{dates} {} {planner} {digits} {escape} {} {} {} {}\0",
             self.identity.current,
             settings.choice(Id::IntervalStyle),
             settings.choice(Id::SessionReplicationRole),
             settings.is_on(Id::RowSecurity),
-            settings.is_on(Id::TransformNullEquals)
+            settings.is_on(Id::TransformNullEquals),
+            settings.get(Id::RestrictRelationKinds).as_str()
         );
         // Temporary objects hide others, so such a session shares no plans.
         let key = if self.uses_temporary { format!("{}\0{key}", self.temporary_schema()) } else { key };

@@ -444,6 +444,11 @@ impl commands::Spi for Context {
         outcome
     }
 
+    fn is_extra_error(&self, check: &str) -> bool {
+        let checks = self.settings.current.get(settings::Id::ExtraErrors).as_str();
+        checks != "none" && (checks == "all" || checks.contains(check))
+    }
+
     fn binding_version(&self) -> BindingVersion {
         Context::binding_version(self)
     }

@@ -201,6 +201,7 @@ impl Txn {
         }
         self.xid = None;
         self.first_snapshot = None;
+        self.may_see_duplicates = false;
         self.replacements.clear();
         self.has_snapshot = false;
         self.watches_all = false;

@@ -10,6 +10,7 @@ use crate::Direction;
 use crate::btree::node::{MAX_CELL_BYTES, Node, Searchable, cell_bytes};
 use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
 use crate::locks::{Holder, shard_hash};
+use crate::mvcc::commit_log::Status;
 use crate::mvcc::version::Version;
 
 /// The longest index key. A longer one is refused with 54000.
@@ -222,6 +223,7 @@ impl Txn {
             Err(spilled) => return Some(Conflict::Unknown(Obstacle::Spilled(spilled))),
             Ok(LastWriter::Aborting(xid)) => return Some(Conflict::Unknown(Obstacle::Aborting(entry.to_vec(), xid))),
             Ok(LastWriter::Running(holder)) => return Some(Conflict::Undecided(holder)),
+            Ok(LastWriter::Committed(status)) if version.has(Version::DELETED) => self.follow_deletion(status),
             Ok(LastWriter::Committed(status)) => self.depend_on(status),
             Ok(LastWriter::Me) => {}
         }
@@ -233,10 +235,29 @@ impl Txn {
             Err(spilled) => return Some(Conflict::Unknown(Obstacle::Spilled(spilled))),
             Ok(None | Some(LastWriter::Aborting(_))) => return Some(Conflict::Live(id)),
             Ok(Some(LastWriter::Running(holder))) => return Some(Conflict::Undecided(holder)),
-            Ok(Some(LastWriter::Committed(status))) => self.depend_on(status),
+            Ok(Some(LastWriter::Committed(status))) => self.follow_deletion(status),
             Ok(Some(LastWriter::Me)) => {}
         }
         None
+    }
+
+    /// Takes a key that a commit has freed. If the transaction's snapshot is older than that, it sees both rows.
+    fn follow_deletion(&mut self, status: Status) {
+        self.depend_on(status);
+        if matches!((status, self.first_snapshot), (Status::Committed { csn, .. }, Some(first)) if csn > first.csn) {
+            self.may_see_duplicates = true;
+        }
+    }
+
+    /// For a unique key that was inserted by other means than [`Txn::index_insert_unique`].
+    pub fn note_unique_insert(&mut self) {
+        self.may_see_duplicates |= self.first_snapshot.is_some();
+    }
+
+    /// Whether its snapshots may show two rows with one unique key: its own, and one that has since been deleted.
+    #[inline]
+    pub fn may_see_duplicates(&self) -> bool {
+        self.may_see_duplicates
     }
 
     #[cold]

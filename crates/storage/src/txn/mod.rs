@@ -73,6 +73,7 @@ pub struct Txn {
     last_index_build: Option<crate::mvcc::undo::UndoPosition>,
     /// Above READ COMMITTED, the snapshot that all statements share.
     first_snapshot: Option<Snapshot>,
+    may_see_duplicates: bool,
     /// The trees that have replaced ones which that snapshot has read.
     replacements: Vec<base::TreeId>,
     /// The CSNs of the snapshots that have not been released, in order.
@@ -146,6 +147,7 @@ impl Txn {
             has_snapshot: false,
             last_index_build: None,
             first_snapshot: None,
+            may_see_duplicates: false,
             replacements: Vec::new(),
             snapshots: Vec::new(),
             serializable: None,

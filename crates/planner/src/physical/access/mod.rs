@@ -60,8 +60,10 @@ impl Planner<'_> {
             if uses_indexes { self.candidates(get, conditions, &usable, &goal.order)? } else { Vec::new() };
         if let Some(single) = candidates.iter().position(|candidate| candidate.access.single) {
             let cost = Cost::running(cost::DESCENT + cost::SCATTERED_ROW);
-            let node = self.index_scan(table, conditions, candidates.swap_remove(single), [1.0; 2], cost)?;
-            return Ok(Path { node, sorted: goal.order.len() });
+            let candidate = candidates.swap_remove(single);
+            let sorted = if self.occasion.has_unique_keys { goal.order.len() } else { candidate.sorted };
+            self.parts.relies_on_keys |= sorted > candidate.sorted;
+            return Ok(Path { node: self.index_scan(table, conditions, candidate, [1.0; 2], cost)?, sorted });
         }
 
         self.parts.sizes_matter = true;

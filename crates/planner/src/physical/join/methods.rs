@@ -287,7 +287,7 @@ impl Search<'_> {
         let hashing = if matches!(method, Method::Loop) { Hashing::in_order } else { Hashing::of };
         let Hashing { before, keys, after } = hashing(&on, &vertex.rel.defined)?;
         let rest = Expr::conjunction([before, after].concat());
-        let is_one_row = matches!(&*left.shape, Shape::Start(start) if start.is_single_row());
+        let is_one_row = matches!(&*left.shape, Shape::Start(start) if start.is_point());
         let can_hash = !keys.is_empty() && vertex.rel.outer.is_empty() && planner.settings.enable_hashjoin;
         let can_switch = can_hash && !is_one_row && planner.settings.allows(Rule::AdaptiveJoins);
         let (plan, is_memoized) = match method {
