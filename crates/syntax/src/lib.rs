@@ -67,6 +67,11 @@ pub fn quote_identifier(name: &str) -> Cow<'_, str> {
     if is_plain { name.into() } else { format!("\"{}\"", name.replace('"', "\"\"")).into() }
 }
 
+/// A string as an SQL constant.
+pub fn quote_literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
 #[cfg(test)]
 mod tests {
     use base::{Rng, SqlState};
@@ -120,9 +125,4 @@ mod tests {
             assert_eq!(outcome(step), Ok(()), "{step}");
         }
     }
-}
-
-/// A string as an SQL constant.
-pub fn quote_literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
 }
