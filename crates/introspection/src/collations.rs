@@ -1,5 +1,6 @@
 //! Collations, and the conversions between encodings.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -7,7 +8,7 @@ use base::Oid;
 use catalog::{Catalog, Object, oids};
 use types::{Collation, CollationSpec, Encoding};
 
-use crate::declare::{NO_OID, NULL, letter, virtual_table};
+use crate::declare::{Key, NO_OID, NULL, letter, virtual_table};
 
 pub const DEFAULT_COLLATION: Oid = Oid(100);
 
@@ -23,7 +24,14 @@ const FIRST_LISTED: &[&str] = &[
 static BUILTIN: LazyLock<BTreeMap<String, CollationSpec>> = LazyLock::new(|| {
     let locales = types::icu_locales::tags().map(|tag| format!("{tag}-x-icu"));
     let first = FIRST_LISTED.iter().map(|&name| name.to_owned());
-    let mut all = BTreeMap::new();
+    let default = CollationSpec {
+        oid: DEFAULT_COLLATION,
+        name: "default".into(),
+        is_icu: false,
+        locale: String::new(),
+        deterministic: true,
+    };
+    let mut all = BTreeMap::from([(default.name.clone(), default)]);
     for (number, name) in (11_000..).zip(locales).chain((12_400..).zip(first)) {
         let spec = Collation::builtin(&name).expect("only those are listed");
         all.insert(name, CollationSpec { oid: if spec.oid == NO_OID { Oid(number) } else { spec.oid }, ..spec });
@@ -36,31 +44,35 @@ pub fn collation_oid(spec: &CollationSpec) -> Oid {
 }
 
 pub struct ListedCollation {
-    pub spec: CollationSpec,
+    pub spec: Cow<'static, CollationSpec>,
     pub schema: Oid,
     pub owner: Oid,
 }
 
-/// The built-in collations, and then those of users.
-pub fn all(catalog: &Catalog) -> impl Iterator<Item = ListedCollation> {
-    let default = CollationSpec {
-        oid: DEFAULT_COLLATION,
-        name: "default".into(),
-        is_icu: false,
-        locale: String::new(),
-        deterministic: true,
+/// The collations that the key selects: the built-in ones, and then those of users.
+pub(crate) fn by_key<'a>(catalog: &'a Catalog, key: Key<'a>) -> impl Iterator<Item = ListedCollation> {
+    static BY_OID: LazyLock<BTreeMap<Oid, &CollationSpec>> =
+        LazyLock::new(|| BUILTIN.values().map(|it| (it.oid, it)).collect());
+    let builtin: Vec<_> = match key {
+        Key::All => BUILTIN.values().collect(),
+        Key::Oid(_, oid) => BY_OID.get(&oid).copied().into_iter().collect(),
+        Key::Name(name) => BUILTIN.get(name).into_iter().collect(),
     };
-    let builtin = BUILTIN.values().cloned();
     let own = catalog.schemas().flat_map(|schema| catalog.objects_in(catalog::NameSpace::Collations(schema.oid)));
-    let own = own.filter_map(|object| match object {
-        Object::UserCollation(it) => Some(ListedCollation { spec: it.spec(), schema: it.schema, owner: it.owner }),
+    let own = own.filter_map(move |object| match (object, key) {
+        (_, Key::Oid(_, oid)) if oid != object.oid() => None,
+        (_, Key::Name(name)) if name != object.name() => None,
+        (Object::UserCollation(it), _) => {
+            Some(ListedCollation { spec: Cow::Owned(it.spec()), schema: it.schema, owner: it.owner })
+        }
         _ => None,
     });
-    [default]
-        .into_iter()
-        .chain(builtin)
-        .map(|spec| ListedCollation { spec, schema: oids::PG_CATALOG, owner: oids::BOOTSTRAP_ROLE })
-        .chain(own)
+    let (schema, owner) = (oids::PG_CATALOG, oids::BOOTSTRAP_ROLE);
+    builtin.into_iter().map(move |spec| ListedCollation { spec: Cow::Borrowed(spec), schema, owner }).chain(own)
+}
+
+pub fn with_oid(catalog: &Catalog, oid: Oid) -> Option<ListedCollation> {
+    by_key(catalog, Key::Oid("oid", oid)).next()
 }
 
 fn provider(spec: &CollationSpec) -> u8 {
@@ -83,8 +95,8 @@ pub fn version(spec: &CollationSpec) -> Option<&'static str> {
 }
 
 virtual_table! {
-    PG_COLLATION = table "pg_collation" 3456, keys [], about 900 rows;
-    |catalog, _| for ListedCollation { spec, schema, owner } in all(catalog) => {
+    PG_COLLATION = table "pg_collation" 3456, keys [oid, collname], about 900 rows;
+    |catalog, key| for ListedCollation { spec, schema, owner } in by_key(catalog, key) => {
         oid: OID = spec.oid,
         collname: NAME = &*spec.name,
         collnamespace: OID = schema,

@@ -84,7 +84,7 @@ impl Names {
             ObjectKind::Collation => {
                 let (schemas, name) = self.locate(text)?;
                 let within =
-                    |&schema: &Oid| collations::all(catalog).find(|it| it.schema == schema && it.spec.name == name);
+                    |&schema: &Oid| collations::by_key(catalog, Key::Name(&name)).find(|it| it.schema == schema);
                 (schemas.iter().find_map(within).map(|it| it.spec.oid), "collation", base::SqlState::UNDEFINED_OBJECT)
             }
         };
@@ -275,9 +275,7 @@ impl Names {
             ObjectKind::Operator | ObjectKind::OperatorSignature => self.operator_name(kind, oid),
             ObjectKind::Schema => catalog.schema(oid).map(|schema| quote_identifier(&schema.name).into_owned()),
             ObjectKind::Role => catalog.role(oid).map(|role| quote_identifier(&role.name).into_owned()),
-            ObjectKind::Collation => {
-                collations::all(catalog).find(|it| it.spec.oid == oid).map(|it| self.collation_name(&it.spec))
-            }
+            ObjectKind::Collation => collations::with_oid(catalog, oid).map(|it| self.collation_name(&it.spec)),
         }
     }
 

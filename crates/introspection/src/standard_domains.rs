@@ -7,7 +7,7 @@ use catalog::{Constraint, ConstraintKind, Domain, Sql, UserType, UserTypeKind, o
 use types::{Collation, Derivation, Pins, Type};
 
 /// Each takes three OIDs from here on: its own, its array's and its check's. Stored objects name them by those.
-const FIRST_OID: u32 = 11_400;
+const FIRST_OID: u32 = 13_400;
 
 /// Each with the name by which `sql_views/` declares a column of it.
 pub static DOMAINS: LazyLock<Vec<(&str, UserType)>> = LazyLock::new(|| {

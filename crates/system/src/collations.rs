@@ -11,7 +11,7 @@ pub static BUILTINS: &[Hosted<dyn TransactionAccess>] = builtins! {
     for dyn TransactionAccess;
     volatile "pg_collation_actual_version" [call] (collation: OID) -> TEXT {
         let catalog = call.env.catalog();
-        match collations::all(catalog).find(|it| it.spec.oid == oid(collation)) {
+        match collations::with_oid(catalog, oid(collation)) {
             Some(found) if found.spec.oid == DEFAULT_COLLATION => database_version(catalog, catalog.current_database())?,
             Some(found) => collations::version(&found.spec),
             None => bail!(UNDEFINED_OBJECT, "collation with OID {collation} does not exist"),

@@ -41,7 +41,7 @@ impl Binder<'_> {
 
     /// Notes a denial unless the role may call a builtin, and says whether it may.
     pub(crate) fn note_execute(&mut self, function: &Function, given: usize) -> bool {
-        let Some((altered, _)) = self.altered(function, given).filter(|_| !self.is_trusted) else { return true };
+        let (Some((altered, _)), false) = (self.altered(function, given), self.is_trusted) else { return true };
         // Even within a view, it is the caller's privilege that counts.
         let verdict = self.host.catalog().require(self.host.role(), &Object::Routine(altered), Privileges::EXECUTE);
         verdict.map_err(|denial| _ = self.denial.get_or_insert(denial)).is_ok()

@@ -72,7 +72,7 @@ impl Binder<'_> {
         let named =
             open_table(self.host, &written.name, LockMode::RowExclusive).map_err(|it| it.at(written.name.offset))?;
         self.require_unrestricted(&named)?;
-        let catalog = named.as_updatable_catalog().filter(|_| events == [Event::Update]);
+        let catalog = if events == [Event::Update] { named.as_updatable_catalog() } else { None };
         let found = catalog.map_or_else(|| Arc::clone(&named), Arc::new);
         let alias = written.alias.map_or(written.name.name, |alias| alias.name.name);
         self.level().written_names = self.former_names(NameKind::Relation, &found).map(<[_]>::to_vec);

@@ -24,8 +24,8 @@ pub fn row_types(relation: Oid) -> [u32; 2] {
     match relation.0 {
         // PostgreSQL's views, which it numbers so.
         view @ 12_000..12_400 => [view + 2, view + 1],
-        own @ 9000..9100 => [own + 2000, own + 2100],
-        standard @ 13_000..13_100 => [standard - 1800, standard - 1700],
+        own @ 9000..9100 => [own + 3500, own + 3600],
+        standard @ 13_000..13_100 => [standard + 200, standard + 300],
         table => TABLES.iter().find(|it| it.0 == table).expect("a built-in relation's OID is in one of these ranges").1,
     }
 }

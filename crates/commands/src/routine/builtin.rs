@@ -19,8 +19,10 @@ pub fn in_schema<'a>(
 
 /// Gives the database its copy of the builtin with this OID, if that is one and it has none yet.
 pub fn store_copy(host: &mut dyn TransactionAccess, oid: Oid) -> Result<()> {
-    let Some(builtin) = listing::routine(oid).filter(|_| host.catalog().routine(oid).is_none()) else { return Ok(()) };
-    if crate::object::naming::claim_in(host, NameSpace::AlteredBuiltins, &oid.to_string())? {
+    if let Some(builtin) = listing::routine(oid)
+        && host.catalog().routine(oid).is_none()
+        && crate::object::naming::claim_in(host, NameSpace::AlteredBuiltins, &oid.to_string())?
+    {
         crate::put(host, Routine::clone(&builtin.routine))?;
     }
     Ok(())

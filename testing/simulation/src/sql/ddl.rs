@@ -7,7 +7,7 @@ use base::{Result, Rng, SqlState};
 use super::connection::Connection;
 
 /// Several clients draw from the same few names, so one may find its work done, undone or half done.
-const CLASHES: [SqlState; 11] = [
+const CLASHES: [SqlState; 12] = [
     SqlState::DATATYPE_MISMATCH,
     SqlState::DUPLICATE_TABLE,
     SqlState::DUPLICATE_COLUMN,
@@ -16,6 +16,7 @@ const CLASHES: [SqlState; 11] = [
     SqlState::UNDEFINED_OBJECT,
     SqlState::WRONG_OBJECT_TYPE,
     SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+    SqlState::OBJECT_IN_USE,
     SqlState::UNIQUE_VIOLATION,
     SqlState::FOREIGN_KEY_VIOLATION,
     SqlState::INVALID_OBJECT_DEFINITION,
