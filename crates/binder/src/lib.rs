@@ -225,6 +225,15 @@ impl Operand {
     fn is_unknown(&self) -> bool {
         self.expr.ty.oid == oid::UNKNOWN
     }
+
+    fn is_collated_literal(&self) -> bool {
+        self.expr.as_collate().is_some_and(|(value, _)| value.notation == ir::source_form::Notation::Untyped)
+    }
+
+    /// The type that counts when an overload or a common type is chosen.
+    fn ty_to_resolve(&self) -> Type {
+        if self.is_collated_literal() { Type::UNKNOWN } else { self.expr.ty }
+    }
 }
 
 impl<'h> Binder<'h> {

@@ -445,6 +445,26 @@ impl Catalog {
             || self.routines_named(oids::PG_CATALOG, name).next().is_some()
     }
 
+    /// Whether users have defined any text search configuration or dictionary in this database.
+    #[inline]
+    pub fn has_search_definitions(&self) -> bool {
+        self.scope(self.database).is_some_and(|scope| {
+            [NameSpace::SearchConfigurations, NameSpace::SearchDictionaries]
+                .into_iter()
+                .any(|space| scope.names.range(space(Oid(0))..=space(Oid(u32::MAX))).next().is_some())
+        })
+    }
+
+    /// Whether each of its text search configurations and dictionaries is the same in a `newer` catalog.
+    pub fn searches_as(&self, newer: &Catalog) -> bool {
+        let is_same = |old: &Object| match (old, newer.object(old.oid())) {
+            (Object::SearchConfiguration(old), Some(Object::SearchConfiguration(new))) => Arc::ptr_eq(old, new),
+            (Object::SearchDictionary(old), Some(Object::SearchDictionary(new))) => Arc::ptr_eq(old, new),
+            _ => true,
+        };
+        self.is(newer) || self.objects().all(is_same)
+    }
+
     /// Whether a command has named any built-in routine in this database.
     pub fn has_altered_builtins(&self) -> bool {
         self.scope(self.database).is_some_and(|scope| scope.names.contains_key(&NameSpace::AlteredBuiltins))

@@ -18,6 +18,8 @@ pub struct Sql {
     pub uses: Vec<Address>,
     /// The casts of users that it applies. It needs only their functions, so it outlasts DROP CAST.
     pub casts: Vec<UsedCast>,
+    /// Whether it was written when `name` had the default collation, and a cast to a domain dropped the value's.
+    pub has_old_collations: bool,
 }
 
 /// What a [`Cast`] was when a text was written.

@@ -94,6 +94,8 @@ struct SharedState {
     /// Held from the start of an execution to its finish.
     snapshot: Option<Snapshot>,
     catalog: Option<Catalog>,
+    /// The catalog that the execution began with, if that has text search configurations or dictionaries of users.
+    search_definitions: Option<Catalog>,
 }
 
 impl SharedState {
@@ -109,6 +111,7 @@ impl SharedState {
             visited: VisitedRows::default(),
             snapshot: None,
             catalog: None,
+            search_definitions: None,
         })
     }
 
@@ -146,7 +149,7 @@ impl SharedState {
         for cte in self.ctes.iter_mut().flatten() {
             cte.close();
         }
-        self.catalog = None;
+        (self.catalog, self.search_definitions) = (None, None);
         self.registers.trim();
         self.visited.clear();
         self.memory = Budget::default();
@@ -219,6 +222,7 @@ impl Execution {
         let mut execution = Execution::build(Arc::clone(&plan), Some(&mut measures))?;
         execution.start_with(host, running.shared.snapshot.take().expect("it has started"), parameters);
         execution.shared.catalog = running.shared.catalog.take();
+        execution.shared.search_definitions = running.shared.search_definitions.take();
         let outcome = execution.run(host, sink, None);
         execution.finish(host);
         outcome.map(|_| Some((plan, measures)))
@@ -243,6 +247,8 @@ impl Execution {
         parameters: &[Value],
         mark: ReadMark,
     ) -> Result<bool> {
+        // The plan's constants were folded under these definitions, so its rows must meet the same.
+        self.shared.search_definitions = host.catalog().has_search_definitions().then(|| host.catalog().clone());
         let SharedState { pruners, registers, .. } = &mut self.shared;
         if self.plan.denial.is_none() {
             for pruner in pruners {
@@ -256,7 +262,11 @@ impl Execution {
             Some(outer) => txn.retain(outer),
             None => txn.snapshot(),
         };
-        if !catalog.confirm_reads(txn, mark, is_fresh) {
+        // A row that is newer than the definitions may have index keys that were made under others.
+        if !catalog.confirm_reads(txn, mark, is_fresh)
+            || self.shared.search_definitions.as_ref().is_some_and(|known| !known.searches_as(catalog.current()))
+        {
+            self.shared.search_definitions = None;
             txn.release(snapshot);
             return Ok(false);
         }
@@ -272,13 +282,17 @@ impl Execution {
         self.start_with(host, snapshot, parameters);
         self.plan.require_allowed()?;
         let number = host.txn().number_for_indexes(&snapshot);
-        let Some(plan) = self.plan.variant(host, number, parameters)? else { return Ok(()) };
+        let variant = with_definitions(host, self.shared.search_definitions.clone(), |host| {
+            self.plan.variant(host, number, parameters)
+        });
+        let Some(plan) = variant? else { return Ok(()) };
         let mut variant = match self.variants.iter().position(|variant| Arc::ptr_eq(&variant.plan, &plan)) {
             Some(position) => self.variants.remove(position),
             None => Execution::new(plan)?,
         };
         variant.start_with(host, snapshot, parameters);
         variant.shared.catalog = self.shared.catalog.take();
+        variant.shared.search_definitions = self.shared.search_definitions.take();
         self.variants.drain(..self.variants.len().saturating_sub(KEPT_VARIANTS - 1));
         self.variants.push(variant);
         (self.shared.snapshot, self.is_replaced) = (None, true);
@@ -296,14 +310,16 @@ impl Execution {
         if let Some(variant) = self.replacement() {
             return variant.run(host, sink, max_rows);
         }
-        with_snapshot(host, self.shared.snapshot, |host| match self.phase {
-            Phase::Done => Ok(Progress { rows: 0, done: true }),
-            Phase::Started if self.plan.reacts => {
-                host.begin_trigger_events();
-                let progress = self.advance(host, sink, max_rows);
-                host.end_trigger_events(progress.is_ok()).and(progress)
-            }
-            _ => self.advance(host, sink, max_rows),
+        with_definitions(host, self.shared.search_definitions.clone(), |host| {
+            with_snapshot(host, self.shared.snapshot, |host| match self.phase {
+                Phase::Done => Ok(Progress { rows: 0, done: true }),
+                Phase::Started if self.plan.reacts => {
+                    host.begin_trigger_events();
+                    let progress = self.advance(host, sink, max_rows);
+                    host.end_trigger_events(progress.is_ok()).and(progress)
+                }
+                _ => self.advance(host, sink, max_rows),
+            })
         })
     }
 
@@ -367,6 +383,17 @@ fn with_snapshot<T>(
     let outer = host.replace_running_snapshot(snapshot);
     let outcome = work(host);
     host.replace_running_snapshot(outer);
+    outcome
+}
+
+/// Does a plan's work under the text search definitions that it began with, if there are any.
+#[inline(always)]
+fn with_definitions<T>(host: &mut dyn Host, catalog: Option<Catalog>, work: impl FnOnce(&mut dyn Host) -> T) -> T {
+    let outer = catalog.map(|own| host.replace_search_definitions(Some(own)));
+    let outcome = work(host);
+    if let Some(outer) = outer {
+        host.replace_search_definitions(outer);
+    }
     outcome
 }
 

@@ -3,7 +3,8 @@
 //! If accents are ignored, "co" is found in "côte" as two characters, or as three if the accent is one of its own. So each
 //! substring has to be compared. PostgreSQL tries every end for each start. Here a substring is given up at its first
 //! [base letter](types::base_letters) that is not the needle's. Where those are not known, it is given up once it has more letters
-//! than the needle's sort key could stand for. Both keep a search linear in the text.
+//! than the needle's sort key could stand for. Both keep a search linear in the text, except in a long run of characters that the
+//! collation ignores, such as leading zeros or shifted punctuation. Every substring of such a run may have to be compared.
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -36,7 +37,9 @@ impl<'a> Needle<'a> {
     pub fn new(text: &'a str, collation: Collation) -> Needle<'a> {
         let spelling = collation.base_letters().and_then(|table| {
             let letters = text.char_indices().map(|(at, _)| table.first(&text[at..]));
-            Some((table, letters.filter(|&it| it != Some(BaseLetter::Ignored)).collect::<Option<_>>()?))
+            let letters = letters.filter(|&it| it != Some(BaseLetter::Ignored));
+            // Leading zeros let numbers of any two lengths be equal.
+            Some((table, letters.map(|it| it.filter(|&it| it != BaseLetter::Digit)).collect::<Option<_>>()?))
         });
         Needle { text, collation, spelling, sort_key_len: OnceCell::new() }
     }
@@ -84,7 +87,7 @@ impl<'a> Needle<'a> {
             runtime::yield_point()?;
             let Some(c) = text[end..].chars().next() else { break };
             let next = self.spelling.as_ref().and_then(|(table, _)| table.first(&text[end..]));
-            if is_spelled && matches!(next, Some(BaseLetter::Number(_))) {
+            if is_spelled && matches!(next, Some(BaseLetter::Number(_) | BaseLetter::Digit)) {
                 break;
             }
             letters += usize::from(self.counts(c));

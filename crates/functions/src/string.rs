@@ -95,7 +95,11 @@ pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "right" (text: TEXT, n: INT4) -> TEXT { &text[offset(text, if n < 0 { -n } else { length(text) - n })..] }
     immutable "strpos" [call] (text: TEXT, part: TEXT) -> INT4 { position(text, part, call)? }
     immutable "position" [call] (text: TEXT, part: TEXT) -> INT4 { position(text, part, call)? }
-    immutable "starts_with" operator "^@" (text: TEXT, prefix: TEXT) -> BOOL { text.starts_with(prefix) }
+    immutable "starts_with" operator "^@" [call] (text: TEXT, prefix: TEXT) -> BOOL {
+        // The binder has refused a nondeterministic collation, but not a conflict.
+        crate::loose_search::loose_collation(call)?;
+        text.starts_with(prefix)
+    }
     immutable "btrim" (text: TEXT) -> TEXT { text.trim_matches(' ') }
     immutable "ltrim" (text: TEXT) -> TEXT { text.trim_start_matches(' ') }
     immutable "rtrim" (text: TEXT) -> TEXT { unpadded(text) }

@@ -23,6 +23,8 @@ pub enum Notation {
     /// The outermost step of a cast that was written out.
     ExplicitCast,
     Collate,
+    /// A literal under COLLATE. It is read as `text`, but has no say in the choice of an overload or a common type.
+    Untyped,
     /// NOT before a test, and not within it as in IS NOT NULL.
     Not,
     IsUnknown,

@@ -35,7 +35,7 @@ pub(crate) struct Word<'a> {
 
 /// The mappings of a configuration, whether it is built in or a user's.
 pub fn mappings(configuration: Oid, env: &dyn Env) -> Result<Mappings> {
-    Ok(match Configuration::of(configuration.0.into(), env)? {
+    Ok(match Configuration::read(configuration, env)? {
         Configuration::Builtin(language) => language.mappings(),
         Configuration::Defined(mappings, _) => mappings,
     })
@@ -49,8 +49,16 @@ impl Language {
 }
 
 impl Configuration {
-    pub fn of(oid: i64, env: &dyn Env) -> Result<Configuration> {
+    /// The one that a call names.
+    pub fn of(oid: i64, env: &mut dyn Env) -> Result<Configuration> {
         let oid = Oid(oid as u32);
+        if LANGUAGES.iter().all(|language| language.configuration != oid) {
+            env.use_search_definition(oid)?;
+        }
+        Configuration::read(oid, env)
+    }
+
+    fn read(oid: Oid, env: &dyn Env) -> Result<Configuration> {
         if let Some(language) = LANGUAGES.iter().find(|language| language.configuration == oid) {
             return Ok(Configuration::Builtin(language));
         }
@@ -60,7 +68,7 @@ impl Configuration {
         let mut dictionaries = Dictionaries::new();
         for &dictionary in mappings.iter().flatten() {
             if dictionaries.iter().all(|known| known.0 != dictionary) {
-                dictionaries.push((dictionary, Dictionary::of(dictionary, env)?));
+                dictionaries.push((dictionary, Dictionary::read(dictionary, env)?));
             }
         }
         Ok(Configuration::Defined(mappings, dictionaries))
@@ -68,7 +76,7 @@ impl Configuration {
 
     /// The one that `default_text_search_config` names.
     pub fn current(env: &dyn Env) -> Result<Configuration> {
-        Configuration::of(Configuration::current_oid(env)?.0.into(), env)
+        Configuration::read(Configuration::current_oid(env)?, env)
     }
 
     pub fn current_oid(env: &dyn Env) -> Result<Oid> {

@@ -42,7 +42,15 @@ impl Dictionary {
         Dictionary::Stemming { stemmer: language, stop_list: language, accepts: true }
     }
 
-    pub fn of(oid: Oid, env: &dyn Env) -> Result<Dictionary> {
+    /// The one that a call names.
+    pub fn of(oid: Oid, env: &mut dyn Env) -> Result<Dictionary> {
+        if env.search_dictionary(oid).is_some() {
+            env.use_search_definition(oid)?;
+        }
+        Dictionary::read(oid, env)
+    }
+
+    pub(crate) fn read(oid: Oid, env: &dyn Env) -> Result<Dictionary> {
         if oid == UNACCENT_DICTIONARY {
             Ok(Dictionary::Unaccent)
         } else if let Some(language) = LANGUAGES.iter().find(|language| language.dictionary == oid) {

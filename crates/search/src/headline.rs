@@ -18,29 +18,29 @@ use crate::tokens::TokenKind;
 
 pub(crate) static BUILTINS: &[Function] = builtins! {
     immutable "ts_headline" [call, args] (config: REGCONFIG, _text: TEXT, query: TSQUERY, options: TEXT = "''") -> TEXT {
-        of_any(call, &Configuration::of(config, call.env)?, args[1], &query, options)?
+        of_any(&Configuration::of(config, call.env)?, call, args[1], &query, options)?
     }
     immutable "ts_headline" [call] (config: REGCONFIG, json: JSONB, query: TSQUERY, options: TEXT = "''") -> JSONB {
-        of_any(call, &Configuration::of(config, call.env)?, json, &query, options)?
+        of_any(&Configuration::of(config, call.env)?, call, json, &query, options)?
     }
     immutable "ts_headline" [call] (config: REGCONFIG, json: JSON, query: TSQUERY, options: TEXT = "''") -> JSON {
-        of_any(call, &Configuration::of(config, call.env)?, json, &query, options)?
+        of_any(&Configuration::of(config, call.env)?, call, json, &query, options)?
     }
     stable "ts_headline" [call, args] (_text: TEXT, query: TSQUERY, options: TEXT = "''") -> TEXT {
-        of_any(call, &Configuration::current(call.env)?, args[0], &query, options)?
+        of_any(&Configuration::current(call.env)?, call, args[0], &query, options)?
     }
     stable "ts_headline" [call] (json: JSONB, query: TSQUERY, options: TEXT = "''") -> JSONB {
-        of_any(call, &Configuration::current(call.env)?, json, &query, options)?
+        of_any(&Configuration::current(call.env)?, call, json, &query, options)?
     }
     stable "ts_headline" [call] (json: JSON, query: TSQUERY, options: TEXT = "''") -> JSON {
-        of_any(call, &Configuration::current(call.env)?, json, &query, options)?
+        of_any(&Configuration::current(call.env)?, call, json, &query, options)?
     }
 };
 
 /// The headline of a text or a JSON document. In JSON, each string gets its own.
 fn of_any(
-    call: &Call,
     configuration: &Configuration,
+    call: &Call,
     document: &Value,
     query: &TsQuery,
     options: &str,

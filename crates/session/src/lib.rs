@@ -135,6 +135,18 @@ impl Session {
         types::Env::format(&self.cx).encoding
     }
 
+    /// `backslash_quote`. Where a character can end like a backslash, a client that escapes quotes so is open to injection.
+    fn require_safe_quotes(&self, text: &str) -> Result<()> {
+        if self.encoding().embeds_ascii()
+            && syntax::has_backslash_quote(text)
+            && types::Env::setting(&self.cx, "backslash_quote").as_deref() != Some("on")
+        {
+            return Err(base::error!(NONSTANDARD_USE_OF_ESCAPE_CHARACTER, "unsafe use of \\' in a string literal")
+                .hint("Write a quote within a string as two quotes."));
+        }
+        Ok(())
+    }
+
     /// Tells of each reported setting that has changed, and the first time of all.
     #[inline]
     pub fn report_settings(&mut self, tell: impl FnMut(&str, &str)) {

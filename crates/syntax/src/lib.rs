@@ -39,6 +39,18 @@ pub fn parse<'a>(arena: &'a Arena, text: &'a str) -> Result<Script<'a>> {
     parser::Parser::new(arena, text)?.script()
 }
 
+/// Whether a string in the text has a quote that a backslash escapes.
+pub fn has_backslash_quote(text: &str) -> bool {
+    let mut lexer = Lexer::new(text);
+    let mut tokens =
+        std::iter::repeat_with(|| lexer.next_token()).take_while(|token| (token.start as usize) < text.len());
+    text.contains("\\'")
+        && tokens.any(|token| {
+            token.kind == TokenKind::String(lexer::Quoting::Escape)
+                && token.text(text).replace("\\\\", "").contains("\\'")
+        })
+}
+
 /// Parses a text that holds one expression and nothing else.
 pub fn parse_expr<'a>(arena: &'a Arena, text: &'a str) -> Result<ast::Expr<'a>> {
     parser::Parser::new(arena, text)?.whole(parser::Parser::expr)

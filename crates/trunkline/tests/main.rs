@@ -4,6 +4,7 @@ mod formats;
 mod plan_work;
 mod program;
 mod protocol;
+mod search_definitions;
 mod sessions;
 mod statistics;
 mod tablespaces;

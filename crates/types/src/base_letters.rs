@@ -17,6 +17,8 @@ pub enum BaseLetter {
     /// It has no primary weight.
     Ignored,
     Number(u16),
+    /// Part of a number, under a collation that reads those whole. It equals no letter.
+    Digit,
 }
 
 pub struct BaseLetters(Vec<Option<BaseLetter>>);
@@ -28,6 +30,9 @@ impl BaseLetters {
         let weights = Vec::from_iter(('\0'..END).map(|c| primary(c.encode_utf8(&mut [0; 4]))));
         let numbers: BTreeMap<&[u8], u16> = weights.iter().map(Vec::as_slice).zip(0..).collect();
         let base_letter = |(c, weight): (char, &Vec<u8>)| {
+            if reads_numbers && c.is_ascii_digit() {
+                return Some(BaseLetter::Digit);
+            }
             // Marks and middle dots join the letter before them, and digits may join one another.
             let joins = unicode_normalization::char::is_combining_mark(c)
                 || matches!(c, '\u{B7}' | '\u{387}')

@@ -308,6 +308,18 @@ pub fn canonical_tag(name: &str) -> Result<String> {
     parse_locale(name).map(|locale| locale.to_string())
 }
 
+/// Fails if a new collation asks for a type of order that ICU has and ICU4X lacks, which would quietly use the standard one.
+pub fn require_collation_type(name: &str) -> Result<()> {
+    let (tag, language) = (language_tag(name), language_of(name).to_ascii_lowercase());
+    let Some((_, rest)) = tag.split_once("-co-") else { return Ok(()) };
+    match (&*language, rest.split('-').next().unwrap_or_default()) {
+        (_, kind) if kind.starts_with("search") => Err(kind),
+        ("zh", kind @ ("big5han" | "gb2312" | "standard")) | ("ln", kind @ "phonetic") => Err(kind),
+        _ => Ok(()),
+    }
+    .map_err(|kind| Error::unsupported(format_args!("the collation type \"{kind}\"")))
+}
+
 /// The language that the name of a locale starts with.
 pub(crate) fn language_of(name: &str) -> String {
     name.chars().take_while(char::is_ascii_alphabetic).collect()

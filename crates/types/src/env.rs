@@ -160,6 +160,17 @@ pub trait Env: Send + 'static {
         Err(no_session())
     }
 
+    /// Says whether an index key is being computed, and gives what was said before.
+    fn replace_keying(&mut self, _is_keying: bool) -> bool {
+        false
+    }
+
+    /// Comes before the use of a user's text search configuration or dictionary. One that goes into an index key cannot be altered
+    /// until the transaction ends.
+    fn use_search_definition(&mut self, _oid: Oid) -> Result<()> {
+        Ok(())
+    }
+
     /// The mappings of a text search configuration that a user has defined.
     fn search_mappings(&self, _configuration: Oid) -> Option<crate::search::Mappings> {
         None

@@ -62,7 +62,7 @@ pub use append::Append;
 pub use array::{Array, Dimension, MAX_DIMENSIONS};
 pub use buffer::{Bytes, Text};
 pub use builtin::{all, by_name, lookup, oid};
-pub use collation::{Collation, CollationSpec, Derivation, canonical_tag};
+pub use collation::{Collation, CollationSpec, Derivation, canonical_tag, require_collation_type};
 pub use cost::{MAX_VALUE_BYTES, check_size};
 pub use ctype::{self as letters, Ctype};
 pub use datetime::Interval;

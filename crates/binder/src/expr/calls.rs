@@ -31,7 +31,7 @@ impl Resolved {
 }
 
 pub(crate) fn types_of(args: &[Operand]) -> Vec<Type> {
-    args.iter().map(|arg| arg.ty().without_typmod()).collect()
+    args.iter().map(|arg| arg.ty_to_resolve().without_typmod()).collect()
 }
 
 /// The function that takes just these types.
@@ -96,8 +96,9 @@ impl Binder<'_> {
             args = placed.into_iter().enumerate().map(given_or_default).collect::<Result<_>>()?;
         }
         let (taken, result) = chosen.signature(&types_of(&args))?;
-        let mut args =
-            args.into_iter().zip(&taken).map(|(arg, &ty)| self.coerce(arg, ty)).collect::<Result<Vec<_>>>()?;
+        let convert = |(arg, &ty)| self.coerce(arg, ty).and_then(|arg| self.keep_cast_collation(arg, ty));
+        let mut args = args.into_iter().zip(&taken).map(convert).collect::<Result<Vec<_>>>()?;
+        self.keep_collations(Some(function), &mut args)?;
         if chosen.expands && function.args.last() != Some(&Type::ANY) {
             let first = function.args.len() - 1;
             let items = args.split_off(first);

@@ -227,17 +227,26 @@ impl Binder<'_> {
         offset: u32,
     ) -> Result<Expr> {
         let name = QualifiedName::bare(if negated { "<>" } else { "=" }, offset);
-        let value = self.operand(value)?;
+        let mut value = self.operand(value)?;
         let (mut fixed, mut others) = (Vec::new(), Vec::new());
         for item in self.operands(list)? {
             if columns_read(&item.expr)?.is_empty() { &mut fixed } else { &mut others }.push(item);
         }
-        let types = || [&value].into_iter().chain(&fixed).map(Operand::ty);
+        if fixed.len() > 1 && others.is_empty() {
+            self.keep_collations(None, [&mut value].into_iter().chain(&mut fixed).map(|it| &mut it.expr))?;
+        }
+        let types = || [&value].into_iter().chain(&fixed).map(Operand::ty_to_resolve);
         let element = common_type(types()).ok().map(|ty| ty.without_typmod()).filter(|ty| {
             fixed.len() > 1 && ty.oid != oid::RECORD && types().all(|from| can_coerce(from, *ty, CastContext::Implicit))
         });
         let mut array = None;
         if let Some((element, ty)) = element.and_then(|element| Some((element, element.array()?))) {
+            let ty = match collate::derive(fixed.iter().map(|item| &item.expr)) {
+                Ok(explicit @ types::Derivation::Explicit(_)) => ty.collated(explicit)?,
+                // Format 1 did not check this.
+                Err(conflict) if !self.has_old_collations() => return Err(conflict),
+                _ => ty,
+            };
             let items = fixed.drain(..).map(|item| self.coerce(item, element)).collect::<Result<_>>()?;
             array = Some(Operand { expr: Expr::new(ExprKind::Array(items), ty), offset });
         }
@@ -268,16 +277,20 @@ impl Binder<'_> {
 
     pub(crate) fn quantify(&mut self, name: &QualifiedName, left: Operand, array: Operand, all: bool) -> Result<Expr> {
         let requires = |what| error!(WRONG_OBJECT_TYPE, "op ANY/ALL (array) requires {what}").at(name.offset);
-        let element = if array.is_unknown() { Some(Type::UNKNOWN) } else { array.ty().base().element() };
-        let types =
-            [left.ty().without_typmod(), element.ok_or_else(|| requires("array on right side"))?.without_typmod()];
+        let element =
+            if array.ty_to_resolve().oid == oid::UNKNOWN { Some(Type::UNKNOWN) } else { array.ty().base().element() };
+        let types = [
+            left.ty_to_resolve().without_typmod(),
+            element.ok_or_else(|| requires("array on right side"))?.without_typmod(),
+        ];
         let operator = self.find_operator(name, &types)?;
         let (taken, result) = Candidate::plain(operator).signature(&types)?;
         if result.oid != oid::BOOL {
             return Err(requires("operator to yield boolean"));
         }
-        let left = Box::new(self.coerce(left, taken[0])?);
-        let array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
+        let mut left = Box::new(self.coerce(left, taken[0])?);
+        let mut array = Box::new(self.coerce(array, array_of(taken[1]).map_err(|error| error.at(name.offset))?)?);
+        self.keep_collations(Some(operator), [&mut *left, &mut *array])?;
         let derived = collate::derive([&*left, &*array])?;
         let operator = collate::variant(operator, derived, left.ty)?;
         let left = Box::new(collate::under(derived, *left)?);

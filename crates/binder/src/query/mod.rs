@@ -226,6 +226,7 @@ impl Binder<'_> {
             let ty = wanted
                 .map_or(Type::UNKNOWN, |wanted| wanted.get(position).map_or(Type::TEXT, |ty| ty.without_typmod()));
             let expr = if value.is_unknown() { self.coerce(value, ty)? } else { value.expr };
+            let expr = self.keep_column_collation(expr)?;
             let (id, ty) = (self.columns.add(&name, expr.ty), expr.ty);
             Ok((ComputedColumn { id, expr }, OutputColumn { name, ty, origin }))
         };

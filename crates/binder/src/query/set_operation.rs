@@ -4,13 +4,24 @@ use base::{Error, Result, bail, error};
 use functions::CastContext;
 use ir::{Body, OutputColumn, Query, SetOperand, SetOperation, SetOperator, SortKey};
 use syntax::ast::{self, Literal};
-use types::Type;
+use types::{Derivation, Type};
 
 use crate::names::clause::Clause;
 use crate::query::locking::not_with_set_operation;
 use crate::query::{BoundQuery, require_equality, sort_order};
 use crate::typing::coerce::common_type;
 use crate::{Binder, Operand};
+
+/// The collation that a branch brings to a column. A text that is cast to `name` brings its own, and not that type's "C".
+fn derivation_at(branch: &BoundQuery, position: usize) -> Derivation {
+    if let Body::Select(select) = &branch.query.body
+        && let ir::ExprKind::Call { function, args } = &select.targets[position].expr.kind
+        && let ([text], true) = (&args[..], function.cast.is_some() && function.result == Type::NAME)
+    {
+        return text.ty.derivation();
+    }
+    branch.output[position].ty.derivation()
+}
 
 impl Binder<'_> {
     pub(crate) fn set_operation(
@@ -58,18 +69,25 @@ impl Binder<'_> {
         &mut self,
         operator: SetOperator,
         all: bool,
-        left: BoundQuery,
-        right: BoundQuery,
+        mut left: BoundQuery,
+        mut right: BoundQuery,
     ) -> Result<BoundQuery> {
         let construct = format!("{operator:?}").to_uppercase();
         if left.output.len() != right.output.len() {
             bail!(SYNTAX_ERROR, "each {construct} query must have the same number of columns");
         }
         let mut output = Vec::new();
-        for (first, second) in left.output.iter().zip(&right.output) {
-            let ty = common_type([first.ty, second.ty]).map_err(|_| {
+        for position in 0..left.output.len() {
+            let kept = self.keep_set_collation([&mut left, &mut right], position)?;
+            let (first, second) = (&left.output[position], &right.output[position]);
+            let mut ty = common_type([first.ty, second.ty]).map_err(|_| {
                 error!(DATATYPE_MISMATCH, "{construct} types {} and {} cannot be matched", first.ty, second.ty)
             })?;
+            if let Some(kept) = kept {
+                ty = ty.collated(kept)?;
+            } else if ty.derivation() == Derivation::Conflict {
+                ty = ty.collated(derivation_at(&left, position).merge(derivation_at(&right, position))?)?;
+            }
             if !(all && operator == SetOperator::Union) {
                 require_equality(ty, 0).map_err(Error::without_offset)?;
             }
@@ -81,7 +99,6 @@ impl Binder<'_> {
         let is_bare = with.is_empty() && order_by.is_empty() && limit.is_none() && offset.is_none();
         let keeps_types =
             left.output.iter().zip(&output).all(|(a, b)| a.ty == b.ty && std::ptr::eq(a.ty.def(), b.ty.def()));
-        let mut left = left;
         if let Body::SetOperation(chain) = &mut left.query.body
             && (chain.operator, operator, chain.all) == (SetOperator::Union, SetOperator::Union, all)
             && is_bare
@@ -131,7 +148,9 @@ impl Binder<'_> {
                     }
                 },
             };
-            bound.query.order_by.push(SortKey { column, order: sort_order(key, self.columns[column].ty)? });
+            let ty = self.columns[column].ty;
+            ty.derivation().require("string comparison")?;
+            bound.query.order_by.push(SortKey { column, order: sort_order(key, ty)? });
         }
         self.limits(query, &mut bound.query)
     }

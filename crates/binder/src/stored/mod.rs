@@ -9,6 +9,7 @@
 //! `c`, the same text still reads that table, and `*` is still `a, b`.
 
 pub(crate) mod domain;
+mod old_collations;
 pub(crate) mod routine;
 pub(crate) mod table;
 

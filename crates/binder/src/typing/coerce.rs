@@ -78,10 +78,17 @@ impl Binder<'_> {
         let (from, offset) = (value.ty(), value.offset);
         let to = match collate::derivation_of(&value.expr) {
             Derivation::Default => to,
-            // A domain's own collation wins.
-            _ if to.is_domain() && to.derivation() != Derivation::Default => to,
+            // A domain's own collation yields only to COLLATE.
+            Derivation::Implicit(_) | Derivation::Conflict
+                if to.is_domain() && to.derivation() != Derivation::Default =>
+            {
+                to
+            }
             kept => to.collated(kept)?,
         };
+        let explicit = context == CastContext::Explicit;
+        // A literal can be read as any type.
+        let reach = if value.is_collated_literal() { CastContext::Explicit } else { context };
         let expr = if from.oid == to.oid {
             value.expr
         } else if from.oid == oid::UNKNOWN && (!to.is_domain() || self.is_parameter(&value.expr)) {
@@ -96,7 +103,7 @@ impl Binder<'_> {
             checked(typed, to.without_typmod())
         } else if let Some(converted) = self.user_cast(&value.expr, to, context)? {
             converted
-        } else if !can_coerce(from, to, context) || self.is_hidden_by_user_cast(from, to, context) {
+        } else if !can_coerce(from, to, reach) || self.is_hidden_by_user_cast(from, to, context) {
             return Err(refusal(from).at(offset));
         } else if to.is_domain() {
             return self.convert(value, to.base(), context).map(|base| checked(base, to));
@@ -105,7 +112,6 @@ impl Binder<'_> {
             let needs_length = to.oid == oid::BIT && from.def().category == types::TypeCategory::Numeric;
             self.apply_cast(value, if needs_length { to } else { to.without_typmod() }, context)?
         };
-        let explicit = context == CastContext::Explicit;
         Ok(match to.typmod {
             _ if expr.ty == to => expr,
             0.. => Expr::new(ExprKind::ApplyTypmod { value: Box::new(expr), explicit }, to),
@@ -146,7 +152,7 @@ impl Binder<'_> {
         }
         let changes_type = value.ty() != to;
         let cast = self.coerce_or(value, to, CastContext::Explicit, |from| cannot_cast(from, to).at(offset))?;
-        Ok(if changes_type { cast.written_as(Notation::ExplicitCast) } else { cast })
+        self.keep_cast_collation(if changes_type { cast.written_as(Notation::ExplicitCast) } else { cast }, to)
     }
 
     /// Converts the argument of a construct such as WHERE or LIMIT.
@@ -247,8 +253,9 @@ impl Binder<'_> {
     }
 
     /// Converts the values of one construct, such as CASE or a column of VALUES, to their common type.
-    pub(crate) fn unify(&mut self, construct: &str, values: Vec<Operand>) -> Result<(Vec<Expr>, Type)> {
-        let ty = common_type(values.iter().map(Operand::ty)).map_err(|(position, chosen)| {
+    pub(crate) fn unify(&mut self, construct: &str, mut values: Vec<Operand>) -> Result<(Vec<Expr>, Type)> {
+        self.keep_collations(None, values.iter_mut().map(|value| &mut value.expr))?;
+        let ty = common_type(values.iter().map(Operand::ty_to_resolve)).map_err(|(position, chosen)| {
             let misfit = &values[position];
             error!(DATATYPE_MISMATCH, "{construct} types {chosen} and {} cannot be matched", misfit.ty())
                 .at(misfit.offset)

@@ -12,6 +12,7 @@
 use base::{Result, bail, error};
 use catalog::{NameKind, Object};
 use functions::{Comparison, Function, Intrinsic};
+use ir::source_form::Notation;
 use ir::{Expr, ExprKind};
 use syntax::ast::{self, QualifiedName};
 use types::{Collation, Derivation, Order, Type};
@@ -70,8 +71,11 @@ pub(crate) fn require_collation(ty: Type, offset: u32) -> Result<()> {
 impl Binder<'_> {
     pub(crate) fn collate(&mut self, value: &ast::Expr, name: &QualifiedName) -> Result<Expr> {
         let value = self.operand(value)?;
+        // Format 1 took such a literal for `text`.
+        let is_untyped = (value.is_unknown() || value.is_collated_literal()) && !self.has_old_collations();
         let value = self.unknown_as_text(value)?;
-        let ty = collate_type(self.host, value.ty.base(), name)?;
+        let ty = collate_type(self.host, value.ty, name)?;
+        let value = if is_untyped { value.strip_collate().clone().written_as(Notation::Untyped) } else { value };
         Ok(retyped(value, ty))
     }
 }

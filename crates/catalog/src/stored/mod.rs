@@ -100,6 +100,35 @@ impl Stored for Column {
     }
 }
 
+/// Written without the macro, since its last field is true where it is missing.
+impl Stored for Sql {
+    fn write(&self, out: &mut Vec<u8>) {
+        write_field(1, &self.oid, out);
+        write_field(2, &self.text, out);
+        write_field(3, &self.meanings, out);
+        write_field(4, &self.constants, out);
+        write_field(5, &self.uses, out);
+        write_field(6, &self.casts, out);
+        write_field(7, &!self.has_old_collations, out);
+        out.put_varint(END_OF_FIELDS);
+    }
+
+    fn read(input: &mut Input<'_>) -> Result<Self> {
+        let mut fields = Fields::open(input)?;
+        let sql = Sql {
+            oid: fields.required(1)?,
+            text: fields.required(2)?,
+            meanings: fields.required(3)?,
+            constants: fields.required(4)?,
+            uses: fields.required(5)?,
+            casts: fields.added(6)?,
+            has_old_collations: !fields.added::<bool>(7)?,
+        };
+        fields.close("Sql")?;
+        Ok(sql)
+    }
+}
+
 structs! {
     Role {
         1 oid, 2 name, 3 superuser, 4 can_login, 5 inherits, 6 creates_roles, 7 creates_databases, 8 replicates,
@@ -164,7 +193,6 @@ structs! {
     Domain { 1 base, 2 default, 3 constraints }
     Multirange { 1 oid, 2 array_type, 3 name }
     Comment { 1 oid, 2 name, 3 subject, 4 is_shared, 5 text }
-    Sql { 1 oid, 2 text, 3 meanings, 4 constants, 5 uses; added 6 casts }
     UsedCast { 1 source, 2 target, 3 context, 4 method }
     Meaning { 1 name_kind, 2 schema, 3 name, 4 oid, 5 columns }
     Constant { 1 text, 2 ty, 3 typmod, 4 row }

@@ -39,6 +39,7 @@ pub fn choose(options: &[NamedOption], inherited: &Locale) -> Result<Locale> {
     } else if rules.is_some_and(|rules| !rules.is_empty()) {
         return Err(Error::unsupported("a database with ICU_RULES"));
     }
+    icu.or(general).map_or(Ok(()), types::require_collation_type)?;
     let name = builtin.or(icu).or(general).or((provider == inherited.provider).then_some(&inherited.name));
     if name.is_none() && provider != Provider::Libc {
         bail!(INVALID_PARAMETER_VALUE, "LOCALE or {}_LOCALE must be specified", provider.name().to_uppercase());

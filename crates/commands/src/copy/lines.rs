@@ -89,7 +89,8 @@ impl LineFinder {
             if wanted.contains(first) {
                 return true;
             }
-            self.scanned += len;
+            // No character holds a line break. One that is cut short by it fails when it is decoded.
+            self.scanned += rest[..len].iter().skip(1).position(|byte| b"\r\n".contains(byte)).map_or(len, |at| at + 1);
         }
         false
     }

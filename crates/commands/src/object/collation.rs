@@ -47,6 +47,7 @@ fn copy(host: &mut dyn Host, other: &QualifiedName) -> Result<CollationSpec> {
 /// An ICU locale as a language tag. A language that ICU lacks sorts as the root locale does, and `icu_validation_level` says
 /// whether that is worth a warning or an error.
 fn standard_locale(host: &mut dyn Host, written: &str) -> Result<String> {
+    types::require_collation_type(written)?;
     if !types::icu_locales::has_language_of(written) {
         let unknown = error!(INVALID_PARAMETER_VALUE, "ICU locale \"{written}\" has an unknown language");
         match host.setting("icu_validation_level").as_deref() {

@@ -58,6 +58,17 @@ impl Indexer {
     /// Computes the keys of the row in the registers.
     #[inline]
     pub fn compute_keys(&mut self, cx: &mut impl expr::EvalContext) -> Result<()> {
+        // Only an index that records its keys can use a definition that may be altered.
+        let outer = self.stored_keys.is_some().then(|| cx.parts().1.replace_keying(true));
+        let outcome = self.evaluate(cx);
+        if let Some(outer) = outer {
+            cx.parts().1.replace_keying(outer);
+        }
+        outcome
+    }
+
+    #[inline]
+    fn evaluate(&mut self, cx: &mut impl expr::EvalContext) -> Result<()> {
         self.has_row = self.predicate.as_ref().map_or(Ok(true), |predicate| predicate.is_true(cx))?;
         if self.has_row {
             self.compute_key.run(cx)?;

@@ -20,6 +20,9 @@ pub trait Host: planner::Host {
     /// Names the snapshot of the plan that is running, which the STABLE functions that it calls share. Gives the one before.
     fn replace_running_snapshot(&mut self, snapshot: Option<Snapshot>) -> Option<Snapshot>;
 
+    /// Names the catalog whose text search definitions the running plan uses. Gives the one before.
+    fn replace_search_definitions(&mut self, catalog: Option<catalog::Catalog>) -> Option<catalog::Catalog>;
+
     /// Whether an error may quote the column at a position, or with none whatever the table holds.
     fn may_show_column(&self, table: &catalog::Table, column: Option<usize>) -> bool;
 

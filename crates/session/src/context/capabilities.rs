@@ -105,6 +105,10 @@ impl executor::Host for Context {
         std::mem::replace(&mut self.stack.snapshot, snapshot)
     }
 
+    fn replace_search_definitions(&mut self, catalog: Option<catalog::Catalog>) -> Option<catalog::Catalog> {
+        std::mem::replace(&mut self.stack.search_definitions, catalog)
+    }
+
     fn may_show_column(&self, table: &Table, column: Option<usize>) -> bool {
         let (catalog, role) = (self.catalog(), self.role());
         !self.has_row_security(table.oid)

@@ -11,6 +11,14 @@ use types::{Env, FormatSettings, ObjectKind, Upcalls};
 use crate::context::Context;
 use settings::SessionSettings;
 
+impl Context {
+    /// A running plan keeps the definitions that it began with. An index key outlasts it, and so takes the newest.
+    fn search_definition(&self, oid: Oid) -> Option<&Object> {
+        let kept = self.stack.search_definitions.as_ref().filter(|_| !self.stack.is_keying);
+        kept.and_then(|catalog| catalog.object(oid)).or_else(|| self.catalog.current().object(oid))
+    }
+}
+
 impl Env for Context {
     fn format(&self) -> &FormatSettings {
         &self.derived.format
@@ -171,13 +179,25 @@ impl Env for Context {
         Some(&mut self.random)
     }
 
+    fn replace_keying(&mut self, is_keying: bool) -> bool {
+        std::mem::replace(&mut self.stack.is_keying, is_keying)
+    }
+
+    fn use_search_definition(&mut self, oid: Oid) -> Result<()> {
+        if !self.stack.is_keying {
+            return Ok(());
+        }
+        let (catalog, txn) = catalog::TransactionAccess::catalog_txn(self);
+        catalog.lock_object(txn, oid, storage::LockMode::AccessShare)
+    }
+
     fn search_mappings(&self, configuration: Oid) -> Option<Mappings> {
-        let Object::SearchConfiguration(found) = self.catalog.current().object(configuration)? else { return None };
+        let Object::SearchConfiguration(found) = self.search_definition(configuration)? else { return None };
         Some(Arc::clone(&found.mappings))
     }
 
     fn search_dictionary(&self, dictionary: Oid) -> Option<&DictionaryDefinition> {
-        let Object::SearchDictionary(found) = self.catalog.current().object(dictionary)? else { return None };
+        let Object::SearchDictionary(found) = self.search_definition(dictionary)? else { return None };
         Some(&found.definition)
     }
 

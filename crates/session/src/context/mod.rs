@@ -103,6 +103,10 @@ pub(crate) struct Planning {
 pub(crate) struct CallStack {
     /// The snapshot of the innermost running plan.
     pub snapshot: Option<Snapshot>,
+    /// The catalog that it began with, for its text search configurations and dictionaries.
+    pub search_definitions: Option<catalog::Catalog>,
+    /// Whether an index key is being computed.
+    pub is_keying: bool,
     /// The plans that are waiting for a function to return.
     pub plans: Vec<Arc<planner::Plan>>,
     /// How many utility statements of functions are under way.

@@ -333,7 +333,11 @@ impl Context {
     fn plan_bound(&mut self, (statement, lifted): Bound, generation: Option<u64>) -> Result<Arc<CachedPlan>> {
         let catalog = self.catalog.current().clone();
         let folded_before = self.planning.folded_bytes.get();
-        let plan = Arc::new(planner::plan(statement, &catalog, self)?);
+        // The plan may outlast a statement that is running, and must fold nothing under that one's definitions.
+        let running = self.stack.search_definitions.take();
+        let plan = planner::plan(statement, &catalog, self);
+        self.stack.search_definitions = running;
+        let plan = Arc::new(plan?);
         let is_small = self.planning.folded_bytes.get() - folded_before <= MAX_CACHED_CONSTANT_BYTES;
         let columns = describe(plan.kind, &plan.columns);
         let generation = if is_small && !self.planning.clock_was_read.get() { generation } else { None };

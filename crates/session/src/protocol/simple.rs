@@ -20,6 +20,7 @@ impl Session {
         self.cx.begin_statement();
         self.cx.show_running(text);
         self.cx.log_statement(text);
+        self.require_safe_quotes(text)?;
         let completion = match self.run_by_shape(text, client) {
             Ok(Some(completion)) => Ok(completion),
             Ok(None) => self.run_statements(text, client),

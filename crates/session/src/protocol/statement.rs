@@ -218,6 +218,7 @@ impl Context {
 impl Session {
     /// Prepares `text`, unless the session has done so lately. A type of zero is inferred.
     pub(crate) fn find_or_prepare(&mut self, text: &str, types: &[Oid]) -> Result<Prepared> {
+        self.require_safe_quotes(text)?;
         if text.len() + size_of_val(types) > MAX_CACHED_TEXT_BYTES {
             return self.new_statement(text, types, false);
         }

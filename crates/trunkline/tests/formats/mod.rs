@@ -162,6 +162,31 @@ fn the_upgrade_computes_generated_stems_again_and_names_the_others() {
 }
 
 #[test]
+fn stored_sql_keeps_the_collations_of_format_1() {
+    let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
+    run("tar", &["xzf", &format!("{kept}/collations.tar.gz")], scratch.path());
+    let trunkline = |arguments: &[&str]| run(env!("CARGO_BIN_EXE_trunkline"), arguments, scratch.path());
+    let sql = |text: &str| trunkline(&["sql", "-D", "collations", "--plain", "-c", text]);
+    // What that release answered.
+    let answers = "2\ta\ta\té\té\t2\t1\tB\t1\t2\t1\t2\t0\n";
+    assert_eq!(sql("TABLE kept"), answers);
+    sql("DO $$BEGIN EXECUTE 'CREATE VIEW restored AS ' || pg_get_viewdef('kept'); END$$");
+    assert_eq!(sql("TABLE restored"), answers);
+
+    // New SQL has the new rules, and no index of the old meaning serves it.
+    let indexed = |question: &str| sql(&format!("SET enable_seqscan = off; SELECT count(*) FROM {question}"));
+    assert_eq!(indexed("loose WHERE t::plain = 'a'"), "2\n");
+    assert_eq!(indexed("mixed WHERE lower(n) = 'É'"), "1\n");
+    assert_eq!(indexed("mixed WHERE t > n COLLATE \"C\""), "1\n");
+    sql(
+        "INSERT INTO mixed VALUES ('C', 'b'); REINDEX TABLE mixed; DELETE FROM loose; INSERT INTO loose VALUES ('a'), ('A')",
+    );
+    sql("CREATE ROLE reader; GRANT SELECT ON mixed TO reader; ALTER TABLE mixed ENABLE ROW LEVEL SECURITY");
+    assert_eq!(sql("INSERT INTO mixed VALUES ('reader', 'a'); SET ROLE reader; SELECT t FROM mixed"), "reader\n");
+    trunkline(&["check", "collations"]);
+}
+
+#[test]
 fn the_upgrade_moves_rows_to_the_hash_partitions_that_postgresql_chooses() {
     let (kept, scratch) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1"), tempfile::tempdir().unwrap());
     run("tar", &["xzf", &format!("{kept}/hashes.tar.gz")], scratch.path());

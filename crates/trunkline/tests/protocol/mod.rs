@@ -174,6 +174,47 @@ fn text_is_converted_to_and_from_the_clients_encoding() {
 }
 
 #[test]
+fn text_within_binary_forms_is_converted() {
+    // Each with what PostgreSQL sends under EUC_KR, where this letter is C3 A5. In an `hstore`, it gets the length wrong.
+    let forms: [(&str, &str, &[u8]); 6] = [
+        ("tsvector", "\\CC45:1", b"\0\0\0\x01\xc3\xa5\0\0\x01\0\x01"),
+        ("tsquery", "!\\CC45", b"\0\0\0\x02\x02\x01\x01\0\0\xc3\xa5\0"),
+        ("hstore", "\\CC45=>NULL", b"\0\0\0\x01\0\0\0\x02\xc3\xa5\xff\xff\xff\xff"),
+        ("refcursor", "\\CC45", b"\xc3\xa5"),
+        ("text[]", "{\\CC45}", b"\0\0\0\x01\0\0\0\0\0\0\0\x19\0\0\0\x01\0\0\0\x01\0\0\0\x02\xc3\xa5"),
+        ("book", "(\\CC45)", b"\0\0\0\x01\0\0\0\x19\0\0\0\x02\xc3\xa5"),
+    ];
+    // With one parameter and one column, both binary.
+    let bind = |bytes: &[u8]| {
+        let len = (bytes.len() as u32).to_be_bytes();
+        message(b'B', [b"\0\0\0\x01\0\x01\0\x01", &len[..], bytes, b"\0\x01\0\x01"].concat())
+    };
+    with_peer(|db| {
+        let setup = "CREATE EXTENSION hstore; CREATE TYPE book AS (title text); SET client_encoding = euc_kr";
+        db.expect(&[&query(setup)], "C C C SEUC_KR ZI");
+        for (ty, text, bytes) in forms {
+            let echo = parse("", &format!("SELECT $1::{ty} WHERE $1::{ty}::text = U&'{text}'::{ty}::text"));
+            db.expect(&[&echo, &bind(bytes), &execute("", 0), SYNC], "1 2");
+            assert_eq!(&db.receive().1[6..], bytes, "{ty}");
+            db.expect(&[], "C ZI");
+        }
+        db.expect(&[&parse("", "SELECT $1::xml"), &bind(b"\xc3\xa5"), SYNC], "1 E0A000 ZI");
+        db.expect(&[&parse("", "SELECT $1::tsvector"), &bind(b"\0\0\0\x01\xc3"), SYNC], "1 E22P03 ZI");
+    });
+}
+
+#[test]
+fn a_backslash_escapes_no_quote_where_a_character_can_end_like_one() {
+    with_peer(|db| {
+        let escaped = r"SELECT E'\''";
+        db.expect(&[&query(escaped), &query("SET client_encoding = sjis")], "T D' C ZI C SSJIS ZI");
+        db.expect(&[&query(escaped), &parse("", escaped), SYNC], "E22P06 ZI E22P06 ZI");
+        db.expect(&[&query(r"SELECT E'\\' || '\'")], r"T D\\ C ZI");
+        db.expect(&[&query("SET backslash_quote = on"), &query(escaped)], "C ZI T D' C ZI");
+    });
+}
+
+#[test]
 fn changed_settings_are_reported_before_ready() {
     with_peer(|db| {
         db.expect(&[&query("SET application_name = a")], "C Sa ZI");

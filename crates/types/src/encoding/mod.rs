@@ -1,5 +1,6 @@
 //! The character encodings that clients may use. Text is always UTF-8 inside the server.
 
+mod binary;
 mod multibyte;
 
 use std::borrow::Cow;
@@ -10,7 +11,7 @@ use encoding_rs as tables;
 use multibyte::{Edition, Multibyte};
 
 use crate::string::validate;
-use crate::{TypeCategory, TypeDef, Value, oid};
+use crate::{TypeDef, Value};
 
 #[derive(Debug)]
 pub struct Encoding {
@@ -197,31 +198,13 @@ impl Encoding {
         Ok(Cow::Owned(text))
     }
 
-    /// Whether a type's binary form is text, which is converted too. Text inside another binary form is not supported.
-    fn converts_binary(&self, def: &TypeDef) -> Result<bool> {
-        fn is_text(def: &TypeDef) -> bool {
-            matches!(def.category, TypeCategory::String | TypeCategory::Enum | TypeCategory::Unknown)
-                || matches!(def.base().oid, oid::JSON | oid::JSONB | oid::JSONPATH)
-        }
-        fn holds_text(def: &TypeDef) -> bool {
-            let mut parts =
-                def.fields().unwrap_or_default().iter().map(|field| field.ty.def()).chain(def.base().element);
-            def.oid == oid::RECORD || parts.any(|part| is_text(part) || holds_text(part))
-        }
-        if self.converts() && holds_text(def) {
-            return Err(Error::unsupported(format_args!(
-                "the binary form of type {} in encoding {}",
-                def.sql_name, self.name
-            )));
-        }
-        Ok(self.converts() && is_text(def))
-    }
-
     /// Reads a value's binary form.
     #[inline]
     pub fn receive_into(&self, def: &'static TypeDef, bytes: &[u8], slot: &mut Value) -> Result<()> {
-        if self.converts() && self.converts_binary(def)? {
-            return def.receive_into(self.decode(bytes)?.as_bytes(), slot);
+        if self.converts() && binary::holds_text(def) {
+            let mut converted = Vec::with_capacity(bytes.len());
+            binary::Converter { from: self, to: Encoding::utf8(), out: &mut converted }.value(def, bytes)?;
+            return def.receive_into(&converted, slot);
         }
         def.receive_into(bytes, slot)
     }
@@ -231,7 +214,11 @@ impl Encoding {
     pub fn send(&self, def: &TypeDef, value: &Value, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
         def.send(value, out)?;
-        if self.converts() && self.converts_binary(def)? { self.encode_tail(start, out) } else { Ok(()) }
+        if self.converts() && binary::holds_text(def) {
+            let bytes = out.split_off(start);
+            binary::Converter { from: Encoding::utf8(), to: self, out }.value(def, &bytes)?;
+        }
+        Ok(())
     }
 
     /// Converts the text from `start` on.
