@@ -369,8 +369,6 @@ inert! {
     }
     "Version and Platform Compatibility / Previous PostgreSQL Versions" {
         "array_nulls" Session only = "on", BOOL, "An unquoted NULL in the text of an array is always a null.";
-        "backslash_quote" Session = "safe_encoding", SettingType::Choice(&["safe_encoding", "on", "off"], &["off"]),
-            "A backslash may always escape a quote in an escape string.";
         "escape_string_warning" Session = "on", BOOL;
         "lo_compat_privileges" Privileged only = "off", BOOL;
         "quote_all_identifiers" Session only = "off", BOOL;

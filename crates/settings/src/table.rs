@@ -280,6 +280,9 @@ settings! {
         TransformNullEquals "transform_null_equals" Session = "off", BOOL, "Whether x = NULL is read as x IS NULL.";
     }
     "Version and Platform Compatibility / Previous PostgreSQL Versions" {
+        BackslashQuote "backslash_quote" Session = "safe_encoding",
+            SettingType::Choice(&["safe_encoding", "on", "off"], &["off"]),
+            "With on, a backslash may escape a quote even under a client encoding in which that is unsafe.";
         StandardConformingStrings "standard_conforming_strings" Session reported only = "on", BOOL,
             "Backslashes in plain strings stand for themselves.";
     }
