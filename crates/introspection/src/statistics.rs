@@ -134,7 +134,13 @@ fn io_rows(since: &SinceReset) -> [Io; 5] {
             evictions: counted(&|it| it.evictions),
             ..writer("client backend", "normal", WriteCause::Miss)
         },
-        Io { reuses: counted(&|it| it.reuses), ..writer("client backend", "bulkwrite", WriteCause::Bulk) },
+        Io {
+            backend_type: "client backend",
+            object: "relation",
+            context: "bulkread",
+            reuses: counted(&|it| it.reuses),
+            ..Io::default()
+        },
         writer("background writer", "normal", WriteCause::BackgroundWriter),
         Io { syncs: counted(&|it| it.syncs), ..writer("checkpointer", "normal", WriteCause::Checkpoint) },
         Io {

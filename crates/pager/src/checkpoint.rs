@@ -22,6 +22,8 @@ pub struct CheckpointPlan {
 struct DeviceQueue {
     pages: Vec<PageId>,
     done: usize,
+    /// So many have had their double-write images saved.
+    imaged: usize,
 }
 
 impl DeviceQueue {
@@ -96,7 +98,12 @@ impl BufferPool {
         let Some(queue) = unfinished.min_by(|a, b| a.progress().total_cmp(&b.progress())) else { return Ok(false) };
         let batch = &queue.pages[queue.done..];
         let batch = &batch[..batch.len().min(pages).min(BATCH_PAGES)];
-        self.write_pages(&mut self.writer.lock(), batch, Cause::Checkpoint, CHECKPOINT)?;
+        let mut writer = self.writer.lock();
+        if batch.len() < BATCH_PAGES && queue.imaged < queue.done + batch.len() {
+            queue.imaged = queue.pages.len().min(queue.done + BATCH_PAGES);
+            self.save_images_ahead(&mut writer, &queue.pages[queue.done..queue.imaged])?;
+        }
+        self.write_pages(&mut writer, batch, Cause::Checkpoint, CHECKPOINT)?;
         queue.done += batch.len();
         Ok(true)
     }

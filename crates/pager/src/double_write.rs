@@ -116,7 +116,7 @@ impl DoubleWriteFile {
     }
 
     /// Whether a page must get an image before it is written in place.
-    pub fn needs_image(&self, Copied { file, page, .. }: &Copied) -> bool {
+    pub fn needs_image(&self, file: &PageFile, page: PageNo) -> bool {
         let word = self.saved.get(&file.number).and_then(|bits| bits.get(page.0 as usize / 64));
         file.spec.durability == Durability::Logged
             && page.0 < file.fresh_from.load(SeqCst)
@@ -125,7 +125,8 @@ impl DoubleWriteFile {
 
     /// Makes durable the images that a batch needs before it is written in place, and counts them.
     pub fn save(&mut self, batch: &[Copied], copies: &[Page]) -> Result<u64> {
-        let needed: Vec<_> = batch.iter().zip(copies).filter(|(copied, _)| self.needs_image(copied)).collect();
+        let needed: Vec<_> =
+            batch.iter().zip(copies).filter(|(copied, _)| self.needs_image(&copied.file, copied.page)).collect();
         if needed.is_empty() {
             return Ok(0);
         }
@@ -194,7 +195,7 @@ impl BufferPool {
         let (mut compressed, mut image) = (vec![0; location.len], [0; PAGE_BYTES]);
         runtime::blocking(|| location.file.read_at(&mut compressed, location.offset))
             .map_err(|cause| failed("read", &self.options.double_write_directory, &cause))?;
-        if lz4_flex::decompress_into(&compressed, &mut image).is_err() || image[..4] != file.checksum(page, &image) {
+        if lz4_flex::decompress_into(&compressed, &mut image).is_err() || !file.verifies(page, &image) {
             return Err(damage);
         }
         repairs.repaired += 1;

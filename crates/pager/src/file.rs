@@ -13,6 +13,7 @@ use vfs::{Advice, File, Open};
 
 use crate::frames::PageId;
 use crate::page_table::PageTable;
+use crate::route::Route;
 use crate::{BufferPool, PAGE_BYTES, Page, PageNo};
 
 /// A file of so few pages is not created until one of them is written out.
@@ -56,7 +57,8 @@ pub struct PageFile {
     /// image.
     pub(crate) fresh_from: AtomicU32,
     exists: AtomicBool,
-    handle: Mutex<Option<Arc<dyn File>>>,
+    /// By [`Route`].
+    handles: Mutex<[Option<Arc<dyn File>>; 2]>,
     opening: TaskMutex<()>,
     damage: Mutex<Damage>,
     is_condemned: AtomicBool,
@@ -97,7 +99,16 @@ impl PageFile {
         PageId { file: self.number, page }
     }
 
-    pub(crate) fn checksum(&self, page: PageNo, bytes: &Page) -> [u8; 4] {
+    pub(crate) fn verifies(&self, page: PageNo, bytes: &Page) -> bool {
+        bytes[..4] == self.checksum(page, bytes)
+    }
+
+    pub(crate) fn seal(&self, page: PageNo, bytes: &mut Page) {
+        let checksum = self.checksum(page, bytes);
+        bytes[..4].copy_from_slice(&checksum);
+    }
+
+    fn checksum(&self, page: PageNo, bytes: &Page) -> [u8; 4] {
         wal::checksum(&bytes[4..], self.spec.identity.rotate_left(32) ^ u64::from(page.0)).to_le_bytes()
     }
 
@@ -124,7 +135,7 @@ impl BufferPool {
             reserved: AtomicU32::new(pages.max(UNBACKED_PAGES)),
             fresh_from: AtomicU32::new(pages),
             exists: AtomicBool::new(pages > 0),
-            handle: Mutex::default(),
+            handles: Mutex::default(),
             opening: TaskMutex::default(),
             damage: Mutex::default(),
             is_condemned: AtomicBool::new(false),
@@ -162,10 +173,10 @@ impl BufferPool {
             self.discard(file, PageNo(page));
         }
         let _opening = file.opening.lock();
-        let handle = file.handle.lock().take();
+        let handles = std::mem::take(&mut *file.handles.lock());
         if file.exists.swap(false, SeqCst) {
             // The last close frees the file's blocks, which takes a while.
-            let removed = runtime::blocking(|| self.vfs.remove(&file.spec.path).inspect(|()| drop(handle)));
+            let removed = runtime::blocking(|| self.vfs.remove(&file.spec.path).inspect(|()| drop(handles)));
             if let Err(cause) = removed {
                 tracing::warn!("{}", file.failed("remove", &cause));
             }
@@ -214,21 +225,34 @@ impl BufferPool {
     }
 
     pub(crate) fn handle(&self, file: &Arc<PageFile>, create: bool) -> Result<Arc<dyn File>> {
-        let cached = || file.handle.lock().clone();
-        if let Some(handle) = cached() {
+        self.handle_for(file, Route::Cached, create)
+    }
+
+    pub(crate) fn handle_for(&self, file: &Arc<PageFile>, route: Route, create: bool) -> Result<Arc<dyn File>> {
+        let kept = || file.handles.lock()[route as usize].clone();
+        if let Some(handle) = kept() {
             return Ok(handle);
+        }
+        if route == Route::Direct && create {
+            self.handle(file, true)?;
         }
         let _opening = file.opening.lock();
-        if let Some(handle) = cached() {
+        if let Some(handle) = kept() {
             return Ok(handle);
         }
-        self.close_surplus_files();
-        let how = if create && !file.exists.load(SeqCst) { Open::Create } else { Open::Existing };
+        self.close_files_beyond(self.open_file_allowance() - 1);
+        let how = match route {
+            Route::Direct => Open::Direct,
+            Route::Cached if create && !file.exists.load(SeqCst) => Open::Create,
+            Route::Cached => Open::Existing,
+        };
         let opened = runtime::blocking(|| self.vfs.open(&file.spec.path, how));
         let handle = opened.map_err(|cause| file.failed("open", &cause))?;
+        // The pool knows better what to read ahead.
+        handle.advise(Advice::Random, 0, 0);
         file.exists.store(true, SeqCst);
-        *file.handle.lock() = Some(handle.clone());
-        self.open_files.lock().push_back(Arc::downgrade(file));
+        file.handles.lock()[route as usize] = Some(handle.clone());
+        self.open_files.lock().push_back((Arc::downgrade(file), route));
         Ok(handle)
     }
 
@@ -237,12 +261,19 @@ impl BufferPool {
         (self.vfs.open_file_limit() / 8).clamp(2, 4096)
     }
 
-    fn close_surplus_files(&self) {
-        let allowance = self.open_file_allowance();
+    /// For a pool that is done with, so that it does not pass for a writer that is still at work.
+    pub fn close_files(&self) {
+        self.writer.lock().unsynced.clear();
+        self.close_files_beyond(0);
+    }
+
+    fn close_files_beyond(&self, kept: usize) {
         let mut open = self.open_files.lock();
-        let surplus = (open.len() + 1).saturating_sub(allowance);
-        for file in open.drain(..surplus).filter_map(|file| file.upgrade()) {
-            *file.handle.lock() = None;
+        let surplus = open.len().saturating_sub(kept);
+        for (file, route) in open.drain(..surplus) {
+            if let Some(file) = file.upgrade() {
+                file.handles.lock()[route as usize] = None;
+            }
         }
     }
 }

@@ -29,8 +29,14 @@ pub(crate) const DIRTY: u8 = 1;
 pub(crate) const WRITING: u8 = 2;
 /// The running checkpoint needs it written, by anyone.
 pub(crate) const CHECKPOINT: u8 = 4;
-/// On the free list.
+/// On the free list, or in line for it.
 pub(crate) const LISTED: u8 = 8;
+/// Young or cooling: see `replacement.rs`.
+pub(crate) const PROBATION: u8 = 16;
+/// Its page was evicted, or chosen for that, not long ago.
+pub(crate) const REMEMBERED: u8 = 32;
+/// Its page came with [`Access::Bulk`].
+pub(crate) const ONE_PASS: u8 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FrameId(pub u32);
@@ -46,6 +52,15 @@ impl PageId {
     #[inline]
     fn packed(self) -> u64 {
         u64::from(self.file) << 32 | u64::from(self.page.0)
+    }
+
+    fn unpacked(packed: u64) -> Option<PageId> {
+        (packed != 0).then_some(PageId { file: (packed >> 32) as u32, page: PageNo(packed as u32) })
+    }
+
+    /// The same in every run, so that a simulation's seed replays.
+    pub fn hash(self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(&self.packed().to_le_bytes())
     }
 }
 
@@ -130,6 +145,10 @@ impl Frames {
         self.len
     }
 
+    pub fn are_all_used(&self) -> bool {
+        self.used.load(Relaxed) == self.len
+    }
+
     /// Every frame that was ever used.
     pub fn used(&self) -> impl ExactSizeIterator<Item = FrameId> + use<> {
         (0..self.used.load(Acquire) as u32).map(FrameId)
@@ -158,8 +177,7 @@ impl Frames {
     }
 
     pub fn page_in(&self, id: FrameId) -> Option<PageId> {
-        let packed = self.frame(id).page.load(Acquire);
-        (packed != 0).then_some(PageId { file: (packed >> 32) as u32, page: PageNo(packed as u32) })
+        PageId::unpacked(self.frame(id).page.load(Acquire))
     }
 
     pub fn holds(&self, id: FrameId, page: PageId) -> bool {
@@ -168,6 +186,7 @@ impl Frames {
 
     #[inline]
     pub fn peek(&self, id: FrameId, page: PageId) -> Option<Peek<'_>> {
+        self.prefetch(id);
         let frame = self.frame(id);
         let version = frame.latch.version();
         (frame.page.load(Relaxed) == page.packed()).then(|| Peek { frame, version, bytes: self.page(id) })
@@ -200,11 +219,12 @@ impl Frames {
     }
 
     /// Takes a frame from its page, if that is clean, unused and unlatched. It never waits.
-    pub fn evict(&self, id: FrameId) -> Option<Vacant> {
+    pub fn evict(&self, id: FrameId) -> Option<(Vacant, PageId)> {
         let frame = self.frame(id);
         let is_idle = || frame.usage.load(Relaxed) == 0 && frame.flags.load(Acquire) & (DIRTY | WRITING) == 0;
         let _latch = is_idle().then(|| frame.latch.try_exclusive())??;
-        (is_idle() && frame.page.swap(0, AcqRel) != 0).then_some(Vacant(id))
+        let page = PageId::unpacked(is_idle().then(|| frame.page.swap(0, AcqRel))?)?;
+        Some((Vacant(id), page))
     }
 
     pub fn bytes_of<'a>(&'a self, vacant: &'a mut Vacant) -> &'a mut Page {
@@ -315,6 +335,25 @@ impl Peek<'_> {
     #[inline]
     pub fn touch(&self) {
         self.frame.touch();
+    }
+
+    /// Starts bringing some bytes into the processor's cache.
+    #[inline]
+    pub fn prefetch(&self, part: std::ops::Range<usize>) {
+        base::prefetch_span(self.bytes.as_ptr().cast(), part);
+    }
+
+    /// Appends the `len` bytes at `offset`, or those of them that the page has.
+    #[inline]
+    pub fn append_to(&self, out: &mut Vec<u8>, offset: usize, len: usize) {
+        let (start, len) = (out.len(), len.min(PAGE_BYTES.saturating_sub(offset)));
+        // SAFETY: Each word begins within the page, and the frame goes on for a cache line behind that.
+        let word = |index| unsafe { racy_load(self.bytes.cast::<u8>().add(offset + 8 * index).as_ptr()) };
+        out.resize(start + len.next_multiple_of(8), 0);
+        for (index, bytes) in out[start..].as_chunks_mut().0.iter_mut().enumerate() {
+            *bytes = word(index).to_le_bytes();
+        }
+        out.truncate(start + len);
     }
 
     /// The eight bytes at `offset`, first byte lowest, with zeros for those past the page's end.

@@ -1,6 +1,7 @@
 //! The buffer pool: pages of files, cached in frames, and everything that moves them to and from the disk.
 //!
-//! `replacement.rs` chooses what to evict, `writer.rs` writes dirty pages, and `double_write.rs` repairs torn ones.
+//! `replacement.rs` chooses what to evict, and `free_list.rs` has frames ready. `reader.rs` and `writer.rs` move pages, by the
+//! way that `route.rs` chooses, and `double_write.rs` repairs torn ones.
 //!
 //! BP1. A frame's page changes only under its exclusive latch. Look-ups are hints: whoever latches checks the page.
 //! BP2. Nothing is pinned. A caller that finds a page missing lets go of its latches, loads it, and starts again.
@@ -14,9 +15,13 @@ mod checkpoint;
 mod double_write;
 mod file;
 mod frames;
+mod free_list;
+mod history;
 mod page_table;
 mod prewarm;
+mod reader;
 mod replacement;
+mod route;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -25,27 +30,30 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
-use base::{Error, Result};
-use runtime::{Mutex, Padded, Service, Signal, TaskMutex, Wait, waiting};
-use vfs::{Advice, Vfs};
+use base::Result;
+use runtime::{Mutex, Padded, Service, Signal, TaskMutex};
+use vfs::Vfs;
 
 pub use checkpoint::{CheckpointPlan, DeviceProgress};
 pub use double_write::TornPageRepairs;
 pub use file::{Damage, Durability, FileSpec, PageFile};
 pub use frames::{ExclusivePage, Peek, SharedPage};
 use frames::{FrameId, Frames, PageId, Vacant};
+use free_list::FreeList;
 use page_table::Mapping;
 pub use prewarm::{Buffer, Warming};
-use replacement::Replacement;
+use replacement::Policy;
+pub use route::DirectIo;
+use route::{Route, Router};
 use writer::Writer;
 
 pub const PAGE_BYTES: usize = 8192;
 /// A page begins with its checksum and its LSN. The rest is the caller's.
 pub const HEADER_BYTES: usize = 12;
-const READ_AHEAD_PAGES: u64 = 128;
+const LOAD_SIGNALS: usize = 64;
 
 pub type Page = [u8; PAGE_BYTES];
 
@@ -63,8 +71,7 @@ impl PageNo {
 pub enum Access {
     #[default]
     Normal,
-    /// One pass over many pages, like PostgreSQL's `BAS_BULKREAD`. It earns them no place in the pool, and recycles a small
-    /// ring of frames.
+    /// One pass over many pages, like PostgreSQL's `BAS_BULKREAD`. It earns them no lasting place in the pool.
     Bulk,
 }
 
@@ -74,6 +81,9 @@ pub struct Options {
     /// Whether the background writer keeps a free list. Without it, every miss sweeps.
     pub free_list: bool,
     pub sort_checkpoints: bool,
+    pub direct_io: DirectIo,
+    /// The memory that the pool shares with the operating system's cache.
+    pub memory_bytes: u64,
     /// Write-back is started after so many bytes. Zero leaves it to the operating system.
     pub checkpoint_flush_after_bytes: u64,
     pub bgwriter_flush_after_bytes: u64,
@@ -88,17 +98,16 @@ pub enum Cause {
     Checkpoint,
     BackgroundWriter,
     Miss,
-    Bulk,
 }
 
 #[derive(Debug, Default)]
 pub struct Stats {
     /// Frames given to pages, read or new.
     pub allocations: AtomicU64,
-    /// Allocations that found no frame ready, and ran the clock themselves.
+    /// Allocations that found no frame ready, and searched for a victim themselves.
     pub sweeps: AtomicU64,
     pub evictions: AtomicU64,
-    /// Frames recycled by bulk work.
+    /// Evictions for bulk work, which are not among the above.
     pub reuses: AtomicU64,
     /// Pages on the free list that were used again before their frame was taken.
     pub rescues: AtomicU64,
@@ -106,10 +115,10 @@ pub struct Stats {
     /// Reads that the operating system's cache could not serve at once.
     pub waiting_reads: AtomicU64,
     /// Pages written, by [`Cause`].
-    pub pages_written: [AtomicU64; 4],
+    pub pages_written: [AtomicU64; 3],
     /// The calls that wrote them.
-    pub writes: [AtomicU64; 4],
-    pub write_backs: [AtomicU64; 4],
+    pub writes: [AtomicU64; 3],
+    pub write_backs: [AtomicU64; 3],
     pub images: AtomicU64,
     pub syncs: AtomicU64,
     pub extensions: AtomicU64,
@@ -117,16 +126,22 @@ pub struct Stats {
 
 pub struct BufferPool {
     frames: Frames,
-    replacement: Replacement,
+    policy: Policy,
+    free_list: FreeList,
+    router: Router,
     vfs: Arc<dyn Vfs>,
     options: Options,
     files: Mutex<Files>,
-    /// Files that hold a descriptor, oldest first.
-    open_files: Mutex<VecDeque<Weak<PageFile>>>,
+    /// The open descriptors, oldest first.
+    open_files: Mutex<VecDeque<(Weak<PageFile>, Route)>>,
     writer: TaskMutex<Writer>,
     /// The WAL that BP3 waits for. It is absent while recovery replays WAL, which is durable already.
     wal: OnceLock<Arc<wal::Wal>>,
-    loaded: Padded<Signal>,
+    /// Each tells of the end of some pages' loads.
+    load_signals: [Padded<Signal>; LOAD_SIGNALS],
+    /// How many pages are being read ahead, and the signal that some have come.
+    pages_on_the_way: AtomicUsize,
+    arrived: Signal,
     /// Set while dirty pages cannot be written, so that writers stop before they dirty every frame.
     is_out_of_space: AtomicBool,
     stopping: AtomicBool,
@@ -143,14 +158,19 @@ struct Files {
 
 impl BufferPool {
     pub fn start(vfs: Arc<dyn Vfs>, options: Options) -> Result<Arc<BufferPool>> {
+        let free_list = FreeList::new(options.frames);
         let pool = Arc::new(BufferPool {
             frames: Frames::new(options.frames)?,
-            replacement: Replacement::new(options.frames),
+            policy: Policy::new(options.frames, free_list.target),
+            free_list,
+            router: Router::new(&options),
             writer: TaskMutex::new(Writer::new(&vfs, &options)?),
             files: Mutex::default(),
             open_files: Mutex::default(),
             wal: OnceLock::new(),
-            loaded: Padded::default(),
+            load_signals: std::array::from_fn(|_| Padded::default()),
+            pages_on_the_way: AtomicUsize::new(0),
+            arrived: Signal::default(),
             is_out_of_space: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             has_met_damage: AtomicBool::new(false),
@@ -179,11 +199,12 @@ impl BufferPool {
 
     pub fn stop(&self) {
         self.stopping.store(true, SeqCst);
-        self.replacement.demand.ring();
+        self.free_list.demand.ring();
         let service = self.background_writer.lock().take();
         if let Some(service) = service {
             service.join();
         }
+        self.arrived.wait_until(|| self.pages_on_the_way.load(Acquire) == 0);
     }
 
     pub fn capacity(&self) -> usize {
@@ -198,6 +219,16 @@ impl BufferPool {
                 base::prefetch_span(start, part);
             }
         }
+    }
+
+    /// Whether a page is in the pool, at about the moment of asking.
+    #[inline]
+    pub fn is_resident(&self, file: &PageFile, page: PageNo) -> bool {
+        file.table.frame_of(page).is_some_and(|frame| self.frames.holds(frame, file.page_id(page)))
+    }
+
+    fn loaded(&self, page: PageNo) -> &Signal {
+        &self.load_signals[page.0 as usize % LOAD_SIGNALS]
     }
 
     /// Begins to read a resident page with no latch.
@@ -246,7 +277,7 @@ impl BufferPool {
         }
         let vacant = self.take_frame_if_ready(access)?;
         if !self.claim(file, page) {
-            self.replacement.put_empty(vacant);
+            self.free_list.put_empty(vacant);
             return None;
         }
         Some(self.install(vacant, file, page, access))
@@ -260,31 +291,6 @@ impl BufferPool {
                 None => self.wait_for_frames(1)?,
             }
         }
-    }
-
-    /// Brings a page in, or waits for whoever is doing so. It may be gone again by the time the caller looks.
-    pub fn load(&self, file: &Arc<PageFile>, page: PageNo, access: Access) -> Result<()> {
-        if file.table.entry(page).load(Acquire) == Mapping::LOADING {
-            waiting(Wait::BufferIo, || {
-                self.loaded.wait_until(|| file.table.entry(page).load(Acquire) != Mapping::LOADING)
-            });
-            return Ok(());
-        }
-        let mut vacant = waiting(Wait::DataFileWrite, || self.take_frame(access))?;
-        if !self.claim(file, page) {
-            self.replacement.put_empty(vacant);
-            return Ok(());
-        }
-        match self.read(file, page, access, self.frames.bytes_of(&mut vacant)) {
-            Ok(()) => drop(self.install(vacant, file, page, access)),
-            Err(error) => {
-                file.table.entry(page).store(Mapping::ABSENT, Release);
-                self.loaded.notify();
-                self.replacement.put_empty(vacant);
-                return Err(error);
-            }
-        }
-        Ok(())
     }
 
     /// Wins the right to give a frame to a page that has none.
@@ -302,7 +308,7 @@ impl BufferPool {
         let came_back = is_resident();
         if came_back {
             entry.store(seen, Release);
-            self.loaded.notify();
+            self.loaded(page).notify();
         }
         !came_back
     }
@@ -316,76 +322,16 @@ impl BufferPool {
         let frame = vacant.id();
         let latched = self.frames.occupy(vacant, file.page_id(page), access);
         file.table.entry(page).store(Mapping::of(frame), Release);
-        self.loaded.notify();
+        self.loaded(page).notify();
         self.stats.allocations.fetch_add(1, Relaxed);
-        if access == Access::Bulk {
-            self.replacement.join_ring(frame);
-        }
+        self.policy.admit(&self.frames, frame, file.page_id(page), access);
         latched
-    }
-
-    fn read(&self, file: &Arc<PageFile>, page: PageNo, access: Access, bytes: &mut Page) -> Result<()> {
-        if file.is_closed() {
-            return Err(Error::corrupted(format!("file \"{}\" is damaged", file.spec.path.display()))
-                .detail("Recovery or a rollback could not change one of its pages.")
-                .hint("REINDEX an index. To save the rest of a table, start with zero_damaged_pages = on."));
-        }
-        let handle = self.handle(file, false)?;
-        self.stats.reads.fetch_add(1, Relaxed);
-        runtime::note_page_read();
-        if !handle.read_if_cached(bytes, page.offset()) {
-            self.stats.waiting_reads.fetch_add(1, Relaxed);
-            let read = || {
-                if access == Access::Bulk {
-                    handle.advise(Advice::ReadAhead, page.offset(), READ_AHEAD_PAGES * PAGE_BYTES as u64);
-                }
-                handle.read_at(bytes, page.offset())
-            };
-            let read = waiting(Wait::DataFileRead, || runtime::blocking(read));
-            read.map_err(|cause| file.failed("read", &cause))?;
-        }
-        if bytes[..4] == file.checksum(page, bytes) {
-            return Ok(());
-        }
-        // Until the WAL runs, it may be a torn page that recovery will repair.
-        if self.wal().is_some() {
-            self.note_damage(file);
-        }
-        Err(Error::corrupted(format!("could not verify page {} of file \"{}\"", page.0, file.spec.path.display()))
-            .detail("The stored checksum does not match the page's contents.")
-            .hint("REINDEX an index. Restore a table from a backup, or read the rest of it with zero_damaged_pages."))
-    }
-
-    /// Fills `pages` with whole versions that are no older than the last checkpoint. Most come straight from the file.
-    pub fn copy_pages(&self, file: &Arc<PageFile>, first: PageNo, pages: &mut [Page]) -> Result<()> {
-        let read = |handle: Arc<dyn vfs::File>| {
-            runtime::blocking(|| handle.read_at(pages.as_flattened_mut(), first.offset())).ok()
-        };
-        let is_read = self.handle(file, false).ok().and_then(read).is_some();
-        for (number, copy) in (first.0..).map(PageNo).zip(pages) {
-            runtime::yield_point()?;
-            // A copy with a wrong checksum may have been read while the page was being written, so it is taken from the
-            // pool instead.
-            if !is_read || copy[..4] != file.checksum(number, copy) {
-                copy.copy_from_slice(&self.shared(file, number, Access::Bulk)?[..]);
-                let checksum = file.checksum(number, copy);
-                copy[..4].copy_from_slice(&checksum);
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads a page straight from its file, and says whether its checksum is right.
-    pub fn read_unchecked(&self, file: &Arc<PageFile>, page: PageNo, bytes: &mut Page) -> Result<bool> {
-        let handle = self.handle(file, false)?;
-        runtime::blocking(|| handle.read_at(bytes, page.offset())).map_err(|cause| file.failed("read", &cause))?;
-        Ok(bytes[..4] == file.checksum(page, bytes))
     }
 
     /// Forgets a page whose contents nobody needs any more.
     pub fn discard(&self, file: &PageFile, page: PageNo) {
         if let Some(vacant) = self.exclusive_if_resident(file, page).and_then(ExclusivePage::abandon) {
-            self.replacement.put_empty(vacant);
+            self.free_list.put_empty(vacant);
         }
     }
 

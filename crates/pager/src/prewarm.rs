@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use base::Result;
-use vfs::Advice;
+use vfs::{Advice, Transfer};
 
 use crate::frames::{DIRTY, FrameId};
 use crate::{Access, BufferPool, PAGE_BYTES, PageFile, PageNo};
 
-const STRIDE_PAGES: u32 = 32;
+const STRIDE_PAGES: u32 = 128;
 
 /// One frame's page, at about the moment of asking.
 pub struct Buffer {
@@ -28,8 +28,6 @@ pub enum Warming {
     Read,
     /// Loads them into the pool.
     Buffer,
-    /// Loads them into the pool while it has frames to spare.
-    SpareBuffers,
 }
 
 impl BufferPool {
@@ -43,31 +41,47 @@ impl BufferPool {
 
     /// Returns how many of the pages it dealt with.
     pub fn warm(&self, file: &Arc<PageFile>, pages: Range<u32>, how: Warming) -> Result<u64> {
-        let is_absent = |&page: &PageNo| self.peek(file, page).is_none();
-        let mut bytes = Vec::new();
         for first in pages.clone().step_by(STRIDE_PAGES as usize) {
             runtime::check_interrupts()?;
+            runtime::interleave();
             let stride = first..pages.end.min(first.saturating_add(STRIDE_PAGES));
             // A page that is in the pool may not be in the file yet.
-            if !stride.clone().map(PageNo).any(|page| is_absent(&page)) {
+            let absent = Vec::from_iter(stride.clone().map(PageNo).filter(|&page| !self.is_resident(file, page)));
+            if absent.is_empty() {
                 continue;
             }
             let (offset, len) = (PageNo(first).offset(), stride.len() * PAGE_BYTES);
-            let handle = self.handle(file, false)?;
-            if how == Warming::Read {
-                bytes.resize(len, 0);
-                runtime::blocking(|| handle.read_at(&mut bytes, offset))
-                    .map_err(|cause| file.failed("read", &cause))?;
-                continue;
-            }
-            runtime::blocking(|| handle.advise(Advice::ReadAhead, offset, len as u64));
-            for page in stride.map(PageNo).filter(|page| how != Warming::Prefetch && is_absent(page)) {
-                if how == Warming::SpareBuffers && self.spare_frames() == 0 {
-                    return Ok((page.0 - pages.start).into());
+            match how {
+                Warming::Prefetch => {
+                    let handle = self.handle(file, false)?;
+                    runtime::blocking(|| handle.advise(Advice::ReadAhead, offset, len as u64));
                 }
-                self.load(file, page, Access::Normal)?;
+                Warming::Read => {
+                    runtime::transfer_one(&*self.handle(file, false)?, offset, Transfer::Read(&mut vec![0; len]))
+                        .map_err(|cause| file.failed("read", &cause))?;
+                }
+                Warming::Buffer => {
+                    for part in absent.chunks(self.read_ahead_limit()) {
+                        self.load_many(file, part, Access::Normal);
+                        for &page in part.iter().filter(|&&page| !self.is_resident(file, page)) {
+                            self.load(file, page, Access::Normal)?;
+                        }
+                    }
+                }
             }
         }
         Ok(pages.len() as u64)
+    }
+
+    /// Loads pages, best in file order, while the pool has frames to spare. Returns how many it tried.
+    pub fn preload(&self, file: &Arc<PageFile>, pages: impl IntoIterator<Item = PageNo>) -> usize {
+        let (mut pages, mut tried) = (pages.into_iter(), 0);
+        loop {
+            let stride = Vec::from_iter(pages.by_ref().take(self.spare_frames().min(2 * STRIDE_PAGES as usize)));
+            if stride.is_empty() {
+                return tried;
+            }
+            tried += self.load_many(file, &stride, Access::Normal);
+        }
     }
 }

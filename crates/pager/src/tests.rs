@@ -8,7 +8,8 @@ use base::{Lsn, SqlState};
 use vfs::{Open, SimDisk, Vfs};
 
 use crate::{
-    Access, BufferPool, Durability, FileSpec, HEADER_BYTES, Options, PAGE_BYTES, PageFile, PageNo, TornPageRepairs,
+    Access, BufferPool, DirectIo, Durability, FileSpec, HEADER_BYTES, Options, PAGE_BYTES, PageFile, PageNo,
+    TornPageRepairs,
 };
 
 const FRAMES: usize = 16;
@@ -22,17 +23,23 @@ fn new_disk() -> SimDisk {
     disk
 }
 
-/// Starts a pool as after a checkpoint at which the table had `pages`.
-fn start(disk: &SimDisk, pages: u32, image_epoch: u64) -> (Arc<BufferPool>, Arc<PageFile>) {
-    let options = Options {
+pub(crate) fn options() -> Options {
+    Options {
         frames: FRAMES,
         free_list: false,
         sort_checkpoints: true,
+        direct_io: DirectIo::On,
+        memory_bytes: 1 << 30,
         checkpoint_flush_after_bytes: 0,
         bgwriter_flush_after_bytes: 0,
         double_write_directory: "/data/images".into(),
-        image_epoch,
-    };
+        image_epoch: 0,
+    }
+}
+
+/// Starts a pool as after a checkpoint at which the table had `pages`.
+fn start(disk: &SimDisk, pages: u32, image_epoch: u64) -> (Arc<BufferPool>, Arc<PageFile>) {
+    let options = Options { image_epoch, ..options() };
     let pool = BufferPool::start(Arc::new(disk.reconnect()), options).unwrap();
     let table =
         pool.attach(FileSpec { path: TABLE.into(), identity: 7, durability: Durability::Logged, device: 0 }, pages);

@@ -3,27 +3,30 @@
 //! 1. Copy each page under its shared latch, so that no latch is held during I/O.
 //! 2. Flush the WAL up to the newest LSN among the copies (BP3).
 //! 3. Make their double-write images durable (BP4).
-//! 4. Write them in place, in file order, with neighbours merged into one call. The next checkpoint syncs them.
+//! 4. Write them in place, in file order, with neighbours merged into one request and all direct ones in flight together.
+//!    The next checkpoint syncs them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use base::{Lsn, Result};
-use vfs::{Advice, File, Vfs};
+use vfs::{Advice, Blocks, File, Request, Transfer, Vfs};
 
 use crate::double_write::DoubleWriteFile;
 use crate::frames::{CHECKPOINT, DIRTY, FrameId, PageId, WRITING, lsn_of};
+use crate::route::{Route, are_neighbours};
 use crate::{Access, BufferPool, Cause, Durability, Options, PAGE_BYTES, Page, PageFile, PageNo};
 
 pub(crate) const BATCH_PAGES: usize = 256;
-/// Linux caches a write in one piece as large as it is, and rewriting a single page later costs a walk over all of that.
-const MAX_WRITE_PAGES: usize = 16;
 
 /// The state of writing, which one task at a time has (BP6).
 pub(crate) struct Writer {
     pub images: DoubleWriteFile,
-    copies: Vec<Page>,
+    /// Room for a batch.
+    copies: Blocks,
     /// Files written since they were last synced. Their descriptors stay open, so that no error is lost.
     pub unsynced: BTreeMap<u32, (Arc<PageFile>, Arc<dyn File>)>,
     /// Pages whose last write failed, and which may therefore be torn on the disk.
@@ -45,11 +48,25 @@ pub(crate) struct Copied {
     was_for_checkpoint: bool,
 }
 
+/// Neighbouring pages of a batch, which one request writes.
+struct Run {
+    /// Their positions in the batch.
+    pages: Range<usize>,
+    route: Route,
+    handle: Arc<dyn File>,
+}
+
+impl Copied {
+    fn id(&self) -> PageId {
+        self.file.page_id(self.page)
+    }
+}
+
 impl Writer {
     pub fn new(vfs: &Arc<dyn Vfs>, options: &Options) -> Result<Writer> {
         Ok(Writer {
             images: DoubleWriteFile::open(vfs.clone(), options.double_write_directory.clone(), options.image_epoch)?,
-            copies: Vec::new(),
+            copies: Blocks::new(BATCH_PAGES * PAGE_BYTES),
             unsynced: BTreeMap::new(),
             failed: BTreeSet::new(),
             unflushed: Vec::new(),
@@ -90,18 +107,20 @@ impl BufferPool {
 
     /// Writes those of `pages` that are dirty and have the `required` flag.
     pub(crate) fn write_pages(&self, writer: &mut Writer, pages: &[PageId], cause: Cause, required: u8) -> Result<()> {
-        let batch = self.copy_dirty(pages, required, &mut writer.copies);
+        let batch = self.copy_dirty(pages, required, &mut writer.copies, |flags| {
+            debug_assert!(flags.load(Relaxed) & WRITING == 0, "BP6: a page is in one batch at a time");
+            flags.fetch_or(WRITING, AcqRel);
+            flags.fetch_and(!(DIRTY | CHECKPOINT), AcqRel) & CHECKPOINT != 0
+        });
         if batch.is_empty() {
             return Ok(());
         }
-        let logged = batch.iter().zip(&writer.copies).filter(|(c, _)| c.file.spec.durability == Durability::Logged);
-        let newest = logged.map(|(_, copy)| lsn_of(copy)).max().unwrap_or(Lsn(0));
-        if let Some(wal) = self.wal() {
-            wal.flush_to(newest);
-        }
-
         let mut written = vec![false; batch.len()];
-        let outcome = runtime::blocking(|| self.write_copies(writer, &batch, cause, &mut written));
+        self.flush_wal_for(writer, &batch);
+        let outcome = runtime::blocking(|| {
+            self.save_images(writer, &batch)?;
+            self.write_in_place(writer, &batch, cause, &mut written)
+        });
         for (copied, written) in batch.iter().zip(written) {
             let flags = &self.frames.frame(copied.frame).flags;
             if !written {
@@ -112,15 +131,37 @@ impl BufferPool {
         outcome
     }
 
-    /// Copies the dirty pages, and marks them as being written. A latch is held for the copy and one change of flags, and
-    /// for nothing else.
-    fn copy_dirty(&self, pages: &[PageId], required: u8, copies: &mut Vec<Page>) -> Vec<Copied> {
-        let files: Vec<_> = {
-            let files = self.files.lock();
-            pages.iter().map(|id| files.by_number.get(&id.file).cloned()).collect()
-        };
-        copies.clear();
-        copies.reserve(pages.len());
+    /// Takes steps 1 to 3 for pages that the checkpoint will write soon. Any image of this epoch repairs a page, so its small
+    /// batches then need no syncs of their own.
+    pub(crate) fn save_images_ahead(&self, writer: &mut Writer, pages: &[PageId]) -> Result<()> {
+        let files = self.files_of(pages);
+        let lacks_image =
+            |(id, file): (&PageId, Option<Arc<PageFile>>)| writer.images.needs_image(&*file?, id.page).then_some(*id);
+        let pages = Vec::from_iter(pages.iter().zip(files).filter_map(lacks_image));
+        let batch = self.copy_dirty(&pages, CHECKPOINT, &mut writer.copies, |_| false);
+        if batch.is_empty() {
+            return Ok(());
+        }
+        self.flush_wal_for(writer, &batch);
+        runtime::blocking(|| self.save_images(writer, &batch))
+    }
+
+    fn files_of(&self, pages: &[PageId]) -> Vec<Option<Arc<PageFile>>> {
+        let files = self.files.lock();
+        pages.iter().map(|id| files.by_number.get(&id.file).cloned()).collect()
+    }
+
+    /// Copies the dirty pages. A latch is held for the copy and for `mark`, which changes the flags and says whether it took the
+    /// page from a checkpoint.
+    fn copy_dirty(
+        &self,
+        pages: &[PageId],
+        required: u8,
+        copies: &mut Blocks,
+        mark: impl Fn(&AtomicU8) -> bool,
+    ) -> Vec<Copied> {
+        assert!(pages.len() <= BATCH_PAGES);
+        let mut copies = copies.as_chunks_mut().0.iter_mut();
         let copy = |(id, file): (&PageId, Option<Arc<PageFile>>)| {
             let file = file?;
             let frame = file.table.frame_of(id.page)?;
@@ -130,74 +171,106 @@ impl BufferPool {
             if before & DIRTY == 0 || before & required == 0 {
                 return None;
             }
-            debug_assert!(before & WRITING == 0, "BP6: a page is in one batch at a time");
-            flags.fetch_or(WRITING, AcqRel);
-            let was_for_checkpoint = flags.fetch_and(!(DIRTY | CHECKPOINT), AcqRel) & CHECKPOINT != 0;
-            copies.extend_from_slice(std::slice::from_ref(&latched));
-            Some(Copied { file, page: id.page, frame, was_for_checkpoint })
+            *copies.next()? = *latched;
+            Some(Copied { file, page: id.page, frame, was_for_checkpoint: mark(flags) })
         };
-        pages.iter().zip(files).filter_map(copy).collect()
+        pages.iter().zip(self.files_of(pages)).filter_map(copy).collect()
     }
 
-    /// Saves images, and writes the copies in place. It goes on after a file fails, so that one file's trouble does not
-    /// keep the others' frames dirty.
-    fn write_copies(&self, writer: &mut Writer, batch: &[Copied], cause: Cause, written: &mut [bool]) -> Result<()> {
-        for (copied, copy) in batch.iter().zip(&mut writer.copies) {
-            let checksum = copied.file.checksum(copied.page, copy);
-            copy[..4].copy_from_slice(&checksum);
+    fn flush_wal_for(&self, writer: &Writer, batch: &[Copied]) {
+        if let Some(wal) = self.wal() {
+            wal.flush_to(newest_change(writer, batch));
+        }
+    }
+
+    fn save_images(&self, writer: &mut Writer, batch: &[Copied]) -> Result<()> {
+        let is_explained = self.wal().is_none_or(|wal| newest_change(writer, batch) <= wal.durable());
+        assert!(is_explained, "BP3: a page is ahead of the WAL");
+        let copies: &mut [Page] = writer.copies.as_chunks_mut().0;
+        for (copied, copy) in batch.iter().zip(&mut *copies) {
+            copied.file.seal(copied.page, copy);
         }
         if writer.images.reserve_ahead(self.frames.len()).is_err_and(|error| error.is_shortage()) {
             self.is_out_of_space.store(true, Relaxed);
         }
-        let saved = writer.images.save(batch, &writer.copies)?;
-        self.stats.images.fetch_add(saved, Relaxed);
+        self.stats.images.fetch_add(writer.images.save(batch, copies)?, Relaxed);
+        Ok(())
+    }
 
-        let (mut start, mut outcome) = (0, Ok(()));
-        let neighbours = batch.chunk_by(|a, b| a.file.number == b.file.number && a.page.0 + 1 == b.page.0);
-        for run in neighbours.flat_map(|run| run.chunks(MAX_WRITE_PAGES)) {
-            let result = self.write_run(writer, run, start, cause);
-            written[start..][..run.len()].fill(result.is_ok());
-            outcome = outcome.and(result);
-            start += run.len();
+    /// It goes on after a file fails, so that one file's trouble does not keep the others' frames dirty.
+    fn write_in_place(&self, writer: &mut Writer, batch: &[Copied], cause: Cause, written: &mut [bool]) -> Result<()> {
+        debug_assert!(
+            !batch.iter().any(|copied| writer.images.needs_image(&copied.file, copied.page)),
+            "BP4: a torn write could not be repaired"
+        );
+        let (mut runs, mut start, mut outcome) = (Vec::new(), 0, Ok(()));
+        for neighbours in batch.chunk_by(|a, b| are_neighbours(a.id(), b.id())) {
+            let (file, route) = (&neighbours[0].file, self.route(neighbours[0].id()));
+            if writer.unsynced.len() >= self.open_file_allowance() && !writer.unsynced.contains_key(&file.number) {
+                outcome = outcome.and(self.write_runs(writer, batch, &std::mem::take(&mut runs), cause, written));
+                self.sync_files(std::mem::take(&mut writer.unsynced));
+            }
+            match self.handle_for(file, route, true) {
+                Ok(handle) => {
+                    writer.unsynced.entry(file.number).or_insert_with(|| (file.clone(), handle.clone()));
+                    runs.push(Run { pages: start..start + neighbours.len(), route, handle });
+                }
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+            start += neighbours.len();
+        }
+        let outcome = outcome.and(self.write_runs(writer, batch, &runs, cause, written));
+        writer.unsynced.retain(|_, (file, _)| file.spec.durability != Durability::Scratch);
+        outcome
+    }
+
+    fn write_runs(
+        &self,
+        writer: &mut Writer,
+        batch: &[Copied],
+        runs: &[Run],
+        cause: Cause,
+        written: &mut [bool],
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for route in [Route::Cached, Route::Direct] {
+            let runs = || runs.iter().filter(|run| run.route == route);
+            let mut requests = Vec::from_iter(runs().map(|run| {
+                let bytes = &writer.copies[run.pages.start * PAGE_BYTES..run.pages.end * PAGE_BYTES];
+                Request::new(&*run.handle, batch[run.pages.start].page.offset(), Transfer::Write(bytes))
+            }));
+            runtime::transfer(&mut requests);
+            for (run, result) in runs().zip(Vec::from_iter(requests.into_iter().map(Request::into_outcome))) {
+                written[run.pages.clone()].fill(result.is_ok());
+                outcome = outcome.and(self.note_written(writer, &batch[run.pages.clone()], run, cause, result));
+            }
         }
         outcome
     }
 
-    /// Writes neighbouring pages, whose copies begin at `start`, with one call.
-    fn write_run(&self, writer: &mut Writer, run: &[Copied], start: usize, cause: Cause) -> Result<()> {
-        let Copied { file, page, .. } = &run[0];
-        let handle = self.handle(file, true)?;
-        let is_scratch = file.spec.durability == Durability::Scratch;
-        if !is_scratch && !writer.unsynced.contains_key(&file.number) {
-            if writer.unsynced.len() >= self.open_file_allowance() {
-                self.sync_files(std::mem::take(&mut writer.unsynced));
-            }
-            writer.unsynced.insert(file.number, (file.clone(), handle.clone()));
-        }
-        if file.spec.durability == Durability::Logged
-            && let Some(wal) = self.wal()
-        {
-            let is_explained = |copy| lsn_of(copy) <= wal.durable();
-            assert!(writer.copies[start..][..run.len()].iter().all(is_explained), "BP3: a page is ahead of the WAL");
-        }
-        debug_assert!(
-            !run.iter().any(|copied| writer.images.needs_image(copied)),
-            "BP4: a torn write could not be repaired"
-        );
-        let ids = run.iter().map(|copied| file.page_id(copied.page));
-        if let Err(cause) = handle.write_at(writer.copies[start..][..run.len()].as_flattened(), page.offset()) {
-            if !is_scratch {
-                writer.failed.extend(ids);
+    fn note_written(
+        &self,
+        writer: &mut Writer,
+        pages: &[Copied],
+        run: &Run,
+        cause: Cause,
+        result: std::io::Result<()>,
+    ) -> Result<()> {
+        let Copied { file, page, .. } = &pages[0];
+        if let Err(cause) = result {
+            if file.spec.durability != Durability::Scratch {
+                writer.failed.extend(pages.iter().map(Copied::id));
             }
             return Err(file.failed("write to", &cause));
         }
-        for id in ids {
-            writer.failed.remove(&id);
+        for copied in pages {
+            writer.failed.remove(&copied.id());
         }
-        self.stats.pages_written[cause as usize].fetch_add(run.len() as u64, Relaxed);
+        self.stats.pages_written[cause as usize].fetch_add(pages.len() as u64, Relaxed);
         self.stats.writes[cause as usize].fetch_add(1, Relaxed);
-        if file.spec.durability == Durability::Logged {
-            let range = WrittenRange { file: handle, offset: page.offset(), len: (run.len() * PAGE_BYTES) as u64 };
+        if file.spec.durability == Durability::Logged && run.route == Route::Cached {
+            let len = (pages.len() * PAGE_BYTES) as u64;
+            let range = WrittenRange { file: run.handle.clone(), offset: page.offset(), len };
             self.schedule_write_back(writer, range, cause);
         }
         Ok(())
@@ -206,7 +279,7 @@ impl BufferPool {
     fn schedule_write_back(&self, writer: &mut Writer, range: WrittenRange, cause: Cause) {
         let limit = match cause {
             Cause::Checkpoint => self.options.checkpoint_flush_after_bytes,
-            Cause::BackgroundWriter | Cause::Bulk => self.options.bgwriter_flush_after_bytes,
+            Cause::BackgroundWriter => self.options.bgwriter_flush_after_bytes,
             Cause::Miss => 0,
         };
         if limit == 0 {
@@ -232,4 +305,11 @@ impl BufferPool {
             self.stats.syncs.fetch_add(1, Relaxed);
         }
     }
+}
+
+/// The WAL up to here explains every page of the batch.
+fn newest_change(writer: &Writer, batch: &[Copied]) -> Lsn {
+    let copies = batch.iter().zip(writer.copies.as_chunks().0);
+    let logged = copies.filter(|(copied, _)| copied.file.spec.durability == Durability::Logged);
+    logged.map(|(_, copy)| lsn_of(copy)).max().unwrap_or(Lsn(0))
 }

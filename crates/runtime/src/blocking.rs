@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -21,13 +21,19 @@ const THREAD_OVERHEAD_BYTES: usize = 256 << 10;
 pub static OFFLOADS: AtomicU64 = AtomicU64::new(0);
 
 static IO: Pool = Pool::new("io", 32, 2 << 20);
+/// Apart from `IO`, whose jobs may wait for these.
+static TRANSFERS: Pool = Pool::new("transfer", 64, 512 << 10);
 /// Apart from `IO`, so that computations cannot hold up the disk. A task has one at a time, which bounds the threads.
 static COMPUTE: Pool = Pool::new("compute", usize::MAX, STACK_BYTES);
 
 struct Job {
     run: Box<dyn FnOnce() + Send>,
-    done: Arc<AtomicBool>,
-    owner: Task,
+    awaited_by: Option<Arc<Waiter>>,
+}
+
+struct Waiter {
+    task: Task,
+    jobs_left: AtomicUsize,
 }
 
 struct Pool {
@@ -54,6 +60,34 @@ pub fn blocking<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         return result;
     }
     if context::in_coroutine() { IO.run(work, || {}) } else { work() }
+}
+
+/// Starts `work`, which may block its thread, and does not wait for it. If it panics, the process ends.
+pub fn detach(work: impl FnOnce() + Send + 'static) {
+    if sim::is_running() {
+        return sim::spawn(Box::new(work));
+    }
+    let guarded = move || {
+        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+            context::fatal(&base::Error::internal("a background job failed"));
+        }
+    };
+    IO.submit(Job { run: Box::new(guarded), awaited_by: None });
+}
+
+/// Runs each job on a thread of its own, and waits for them all. They must not wait for other jobs.
+pub(crate) fn transfer_in_parallel(jobs: impl Iterator<Item = impl FnOnce() + Send>) {
+    TRANSFERS.run_all(jobs.collect(), || {});
+}
+
+/// Runs each job on a thread of its own, as a task of its own, and waits for them all. A simulation runs them in turn.
+pub fn in_parallel(jobs: Vec<impl FnOnce() + Send>) {
+    held::assert_none();
+    if sim::is_running() || jobs.len() == 1 {
+        jobs.into_iter().for_each(|job| job());
+    } else {
+        COMPUTE.run_all(jobs, || {});
+    }
 }
 
 /// Runs a long computation on a thread of its own, and waits for it.
@@ -84,20 +118,34 @@ impl Pool {
         Pool { name, max_threads, stack_bytes, queue, work: Condvar::new() }
     }
 
-    /// Parks the calling coroutine until a thread has run `work`. `on_wake` hears of each wake-up, and must not panic.
     fn run<T: Send>(&'static self, work: impl FnOnce() -> T + Send, on_wake: impl Fn()) -> T {
         let mut result = None;
-        let run: Box<dyn FnOnce() + Send + '_> = Box::new(|| result = Some(catch_unwind(AssertUnwindSafe(work))));
-        // SAFETY: Only the lifetime changes. The closure is consumed before `done` is set, and this frame stays until
-        // then: the loop below cannot unwind, because a worker never drops a coroutine that has not finished.
-        let run = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + '_>, Box<dyn FnOnce() + Send>>(run) };
-        let done = Arc::new(AtomicBool::new(false));
-        self.submit(Job { run, done: done.clone(), owner: context::current() });
-        while !done.load(Acquire) {
+        self.run_all(vec![|| result = Some(work())], on_wake);
+        result.expect("the job has run")
+    }
+
+    /// Parks the calling task until threads have run all the jobs. `on_wake` hears of each wake-up, and must not panic.
+    fn run_all(&'static self, jobs: Vec<impl FnOnce() + Send>, on_wake: impl Fn()) {
+        let panic = Mutex::new(None);
+        let waiter = Arc::new(Waiter { task: context::current(), jobs_left: AtomicUsize::new(jobs.len()) });
+        for job in jobs {
+            let run: Box<dyn FnOnce() + Send + '_> = Box::new(|| {
+                if let Err(cause) = catch_unwind(AssertUnwindSafe(job)) {
+                    *panic.lock() = Some(cause);
+                }
+            });
+            // SAFETY: Only the lifetime changes. The closure is consumed before `jobs_left` falls, and this frame stays until
+            // that is zero: the loop below cannot unwind, because a worker never drops a coroutine that has not finished.
+            let run = unsafe { std::mem::transmute::<Box<dyn FnOnce() + Send + '_>, Box<dyn FnOnce() + Send>>(run) };
+            self.submit(Job { run, awaited_by: Some(waiter.clone()) });
+        }
+        while waiter.jobs_left.load(Acquire) > 0 {
             on_wake();
             context::park();
         }
-        result.expect("the job has run").unwrap_or_else(|panic| resume_unwind(panic))
+        if let Some(cause) = panic.into_inner() {
+            resume_unwind(cause);
+        }
     }
 
     fn submit(&'static self, job: Job) {
@@ -138,8 +186,11 @@ fn run_queued(queue: &mut MutexGuard<'_, Queue>) {
     while let Some(job) = queue.jobs.pop_front() {
         MutexGuard::unlocked(queue, || {
             (job.run)();
-            job.done.store(true, Release);
-            job.owner.wake();
+            if let Some(waiter) = job.awaited_by
+                && waiter.jobs_left.fetch_sub(1, AcqRel) == 1
+            {
+                waiter.task.wake();
+            }
         });
     }
 }

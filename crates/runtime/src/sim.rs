@@ -215,6 +215,15 @@ pub(crate) fn wait_for_disk() {
     context::pause(Duration::from_micros(micros));
 }
 
+/// The numbers below `count`, in an order that the seed decides.
+pub(crate) fn shuffled(count: usize) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..count);
+    for last in (1..count).rev() {
+        order.swap(last, with_state(|state| state.rng.index(last + 1)));
+    }
+    order
+}
+
 pub(crate) fn halt(error: &Error) -> bool {
     if is_running() {
         with_state(|state| state.halted = Some(error.clone()));

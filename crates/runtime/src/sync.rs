@@ -1,5 +1,6 @@
 //! Ways for tasks to exclude and wait for each other.
 
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
@@ -147,17 +148,15 @@ impl Alarm {
     }
 }
 
-/// A mutex that may be held across parks, and whose waiters park. It is a ticket lock, so they enter in order.
+/// A mutex that may be held across parks, and whose waiters park. They enter in order, and a release wakes only the next.
 pub struct TaskMutex<T> {
     state: parking_lot::Mutex<GateState<T>>,
-    opened: Signal,
 }
 
 struct GateState<T> {
     /// The value, which moves into the guard while the lock is held.
     value: Option<T>,
-    next_ticket: u64,
-    serving: u64,
+    waiters: VecDeque<Task>,
 }
 
 pub struct TaskMutexGuard<'a, T> {
@@ -167,18 +166,20 @@ pub struct TaskMutexGuard<'a, T> {
 
 impl<T> TaskMutex<T> {
     pub fn new(value: T) -> Self {
-        let state = GateState { value: Some(value), next_ticket: 0, serving: 0 };
-        TaskMutex { state: parking_lot::Mutex::new(state), opened: Signal::default() }
+        TaskMutex { state: parking_lot::Mutex::new(GateState { value: Some(value), waiters: VecDeque::new() }) }
     }
 
     pub fn lock(&self) -> TaskMutexGuard<'_, T> {
-        let ticket = {
-            let mut state = self.state.lock();
-            state.next_ticket += 1;
-            state.next_ticket - 1
-        };
-        self.opened.wait_until(|| self.state.lock().serving == ticket);
-        TaskMutexGuard { gate: self, value: self.state.lock().value.take() }
+        let mut state = self.state.lock();
+        if state.value.is_none() || !state.waiters.is_empty() {
+            let task = context::current();
+            state.waiters.push_back(task.clone());
+            while state.value.is_none() || state.waiters.front() != Some(&task) {
+                parking_lot::MutexGuard::unlocked(&mut state, context::park);
+            }
+            state.waiters.pop_front();
+        }
+        TaskMutexGuard { gate: self, value: state.value.take() }
     }
 }
 
@@ -206,8 +207,10 @@ impl<T> Drop for TaskMutexGuard<'_, T> {
     fn drop(&mut self) {
         let mut state = self.gate.state.lock();
         state.value = self.value.take();
-        state.serving += 1;
+        let next = state.waiters.front().cloned();
         drop(state);
-        self.gate.opened.notify();
+        if let Some(next) = next {
+            next.wake();
+        }
     }
 }

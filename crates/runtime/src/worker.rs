@@ -1,4 +1,4 @@
-//! One worker's event loop: epoll, timers and a mailbox, over the connections that it owns.
+//! One worker's event loop: epoll, timers, a mailbox and a ring, over the connections that it owns.
 //!
 //! A connection at rest has no stack. When input arrives, the worker lends it one and runs a *turn* as a coroutine, which
 //! may park and resume any number of times before it ends and gives the stack back.
@@ -20,12 +20,13 @@ use rustix::event::epoll::{self, Event, EventData, EventFlags};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
 use crate::context::{self, Suspension};
+use crate::ring::{Ring, with_ring};
 use crate::socket::{INTEREST, Readiness};
 use crate::stacks::StackPool;
 use crate::worker_pool::{Arrival, Mail, Mailbox, WorkerPool};
 use crate::{Buffers, Connection, Instant, Rest, Socket, Task, now};
 
-/// The token of the eventfd's and the timer's events, which only end a wait.
+/// The token of the eventfd's, the timer's and the ring's events, which only end a wait.
 const NOBODY: u64 = u64::MAX;
 const TRIM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
@@ -34,6 +35,18 @@ const BALANCE_EVERY: u32 = 256;
 
 thread_local! {
     static INDEX: Cell<Option<usize>> = const { Cell::new(None) };
+    static HAS_RING: Cell<bool> = const { Cell::new(false) };
+    static HAS_LONG_RUNNERS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is a worker that serves a ring.
+pub(crate) fn has_ring() -> bool {
+    HAS_RING.get()
+}
+
+/// Whether it also has no long statement to run before it next looks at that ring.
+pub(crate) fn is_prompt() -> bool {
+    has_ring() && !HAS_LONG_RUNNERS.get()
 }
 
 /// Which worker runs this task, for spreading what tasks share. It is zero on other threads.
@@ -129,22 +142,45 @@ impl Worker {
 
     pub(crate) fn run(mut self) {
         INDEX.set(Some(self.index));
+        if !crate::transfer::uses_rings() || with_ring(|ring| self.serve_with(ring)) != Some(true) {
+            self.serve(None);
+        }
+        self.pool.wake_all();
+    }
+
+    /// False if the ring cannot be watched.
+    fn serve_with(&mut self, ring: &Ring) -> bool {
+        let (token, flags) = (EventData::new_u64(NOBODY), EventFlags::IN | EventFlags::ET);
+        HAS_RING.set(ring.with_descriptor(|fd| epoll::add(&*self.poller, fd, token, flags)).is_ok());
+        if has_ring() {
+            self.serve(Some(ring));
+        }
+        has_ring()
+    }
+
+    fn serve(&mut self, ring: Option<&Ring>) {
         let mut events = Vec::with_capacity(256);
+        let submit = || ring.is_none_or(Ring::submit);
+        let reap = || ring.map_or((), Ring::reap);
         while !self.is_finished() {
-            self.poll(&mut events);
+            let is_submitted = submit();
+            reap();
+            self.poll(&mut events, is_submitted);
             for event in events.drain(..) {
                 self.on_event(event);
                 // A woken task may hold a lock that others want, so it goes before new input.
+                reap();
                 self.read_mail();
             }
+            reap();
             self.read_mail();
             self.fire_timers();
             // One slice between two polls, however many long statements there are.
             if let Some(slot) = self.yielded.pop_front() {
+                submit();
                 self.resume(slot);
             }
         }
-        self.pool.wake_all();
     }
 
     /// Workers leave together, since a connection may be on its way from one to another.
@@ -156,15 +192,17 @@ impl Worker {
         &self.pool.mailboxes[self.index]
     }
 
-    fn poll(&mut self, events: &mut Vec<Event>) {
+    fn poll(&mut self, events: &mut Vec<Event>, may_sleep: bool) {
         self.set_clock();
         let mailbox = self.mailbox();
         if mailbox.long_runners.load(Relaxed) != self.yielded.len() {
             mailbox.long_runners.store(self.yielded.len(), Relaxed);
+            HAS_LONG_RUNNERS.set(!self.yielded.is_empty());
         }
-        mailbox.asleep.store(self.yielded.is_empty(), SeqCst);
-        let has_work = !self.yielded.is_empty() || mailbox.has_mail.load(SeqCst);
-        // Only a signal can make this fail, and then there are no events.
+        let may_sleep = may_sleep && self.yielded.is_empty();
+        mailbox.asleep.store(may_sleep, SeqCst);
+        let has_work = !may_sleep || mailbox.has_mail.load(SeqCst);
+        // Only a signal or a completion in the ring can make this fail, and then there are no events.
         let _ = epoll::wait(&*self.poller, spare_capacity(events), has_work.then_some(&Timespec::default()));
         mailbox.asleep.store(false, Relaxed);
     }

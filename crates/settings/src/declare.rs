@@ -104,7 +104,10 @@ impl Setting {
     fn default_value(&self) -> Value {
         let memory_mb = || base::machine::memory_bytes() >> 20;
         let text = match self.name {
-            "shared_buffers" => &format!("{}MB", (memory_mb() / 4).max(16)),
+            // With direct I/O it is the only cache. A small machine needs most of its memory for other things.
+            "shared_buffers" => &format!("{}MB", (memory_mb().saturating_sub(1024) / 2).max(memory_mb() / 4).max(16)),
+            "io_method" if runtime::probe_io_uring().is_ok() => "io_uring",
+            "io_method" => "worker",
             "work_mem" => &format!("{}MB", (memory_mb() / 1024).clamp(4, 64)),
             "max_connections" => &((memory_mb() / 4).clamp(100, 10_000) / 100 * 100).to_string(),
             "ssl" => "off",

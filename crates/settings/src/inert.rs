@@ -279,7 +279,6 @@ inert! {
         "io_combine_limit" Session = "16", int(1, 128, BYTES_8KB);
         "io_max_combine_limit" Server = "16", int(1, 128, BYTES_8KB);
         "io_max_concurrency" Server = "-1", int(-1, 1024, UNITLESS);
-        "io_method" Server = "worker", one_of(&["sync", "worker", "io_uring"]);
         "io_workers" Reload = "3", int(1, 32, UNITLESS);
         "maintenance_io_concurrency" Session = "16", int(0, 1000, UNITLESS);
     }

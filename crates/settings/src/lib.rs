@@ -164,6 +164,11 @@ impl Settings {
             bgwriter_flush_after_bytes: self.amount(Id::BgwriterFlushAfter),
             checkpoint_sort: self.is_on(Id::CheckpointSort),
             free_list: self.is_on(Id::BgwriterFreeList),
+            direct_io: match self.choice(Id::DirectIo) {
+                "on" => storage::DirectIo::On,
+                "off" => storage::DirectIo::Off,
+                _ => storage::DirectIo::Auto,
+            },
             group_update: self.is_on(Id::CommitGroupUpdate),
             commit_log_bytes: self.amount(Id::TransactionBuffers),
             wal_buffer_bytes: self.amount(Id::WalBuffers),

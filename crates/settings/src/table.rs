@@ -249,6 +249,12 @@ settings! {
         TempFileLimit "temp_file_limit" Privileged = "-1", int(-1, MAX, BYTES_KB),
             "The disk space of a session's sorts and other spills; -1 is no limit.";
     }
+    "Resource Usage / I/O" {
+        DirectIo "direct_io" Server = "auto", one_of(&["auto", "on", "off"]),
+            "Whether pages bypass the operating system's cache; auto uses that cache while it saves reads.";
+        IoMethod "io_method" Server = AUTOMATIC, one_of(&["sync", "worker", "io_uring"]),
+            "With io_uring, workers queue reads and writes in the kernel; otherwise threads wait for them.";
+    }
     "Resource Usage / Memory" {
         MaxPreparedTransactions "max_prepared_transactions" Server = "100", int(0, 262_143, UNITLESS),
             "How many transactions may be prepared.";

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use pager::DirectIo;
+
 use crate::Archiving;
 
 #[derive(Clone, Debug)]
@@ -20,6 +22,9 @@ pub struct Config {
     pub checkpoint_sort: bool,
     /// Whether the background writer keeps a free list.
     pub free_list: bool,
+    pub direct_io: DirectIo,
+    /// What the pool shares with the operating system's cache.
+    pub memory_bytes: u64,
     pub group_update: bool,
     /// `transaction_buffers`. Zero sizes it from the pool.
     pub commit_log_bytes: u64,
@@ -29,7 +34,7 @@ pub struct Config {
     pub wal_segment_bytes: u64,
     /// Whether to note which pages are in the pool, and load them again after a restart.
     pub autoprewarm: bool,
-    /// How many predicate locks committed SERIALIZABLE transactions may hold, before the oldest are summarized.
+    /// How many predicate locks a thread's committed SERIALIZABLE transactions may hold, before the oldest are summarized.
     pub max_predicate_locks: usize,
     /// How many threads may run transactions at once.
     pub threads: usize,
@@ -53,6 +58,8 @@ impl Default for Config {
             bgwriter_flush_after_bytes: 512 << 10,
             checkpoint_sort: true,
             free_list: true,
+            direct_io: DirectIo::Auto,
+            memory_bytes: base::machine::memory_bytes() as u64,
             group_update: true,
             commit_log_bytes: 0,
             wal_buffer_bytes: 0,
@@ -68,6 +75,11 @@ impl Default for Config {
 }
 
 impl Config {
+    /// Removing an entry takes less than deleting it did, and few transactions do nothing else.
+    pub(crate) fn purge_threads(&self) -> usize {
+        self.threads.div_ceil(4).max(1)
+    }
+
     /// What [`Config::commit_log_bytes`] comes to.
     pub fn effective_commit_log_bytes(&self) -> u64 {
         match self.commit_log_bytes {

@@ -5,11 +5,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use base::{Error, Result, RowId, SqlState, Xid};
-use pager::{Access, Page, PageNo};
+use pager::{Access, PageNo};
 
 use crate::SkippedRows;
-use crate::btree::node::{Node, Searchable};
-use crate::btree::{Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::btree::node::{Hold, Searchable, copy_key};
+use crate::btree::{Fence, Leaf, ROW_ID_BYTES, Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::mvcc::deletion_vector::DeletionVector;
 use crate::mvcc::version::Version;
 use crate::recovery::control_file::SYSTEM_TREE;
@@ -49,6 +49,9 @@ pub struct Cursor {
     /// Whether the scan takes in exactly the keys that begin with `lower`.
     is_prefix: bool,
     batches: usize,
+    /// How many of the coming leaves have been read ahead, and room for their numbers.
+    leaves_ahead: usize,
+    coming_leaves: Vec<PageNo>,
     batch: Vec<u8>,
     /// The entries in `batch`, and how many of them have been given.
     cells: Vec<Cell>,
@@ -124,6 +127,7 @@ impl Cursor {
         self.direction = direction;
         self.is_whole_table = false;
         self.batches = 0;
+        self.leaves_ahead = 0;
         self.given = 0;
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
         self.cells.clear();
@@ -227,47 +231,77 @@ impl Cursor {
             runtime::interleave();
             runtime::yield_point()?;
         }
-        self.batch.clear();
-        self.cells.clear();
-        self.given = 0;
         let frames = tree.pool().capacity();
         let is_bulk =
             self.batches > frames / BULK_SHARE_OF_POOL || (self.is_whole_table && tree.pages() as usize > frames / 4);
-
-        let seek = match self.direction {
-            Direction::Forward => Seek::At(&self.lower),
-            Direction::Backward if self.has_upper => Seek::Before(&self.upper),
-            Direction::Backward => Seek::Last,
+        let access = if is_bulk { Access::Bulk } else { Access::Normal };
+        self.given = 0;
+        self.cells.clear();
+        let mut taken = None;
+        if self.batches == 0 && !is_bulk {
+            let leaf = tree.peek_leaf(self.seek())?;
+            taken = self.take_batch(leaf, snapshot).filter(|_| !runtime::simulated_race());
+        }
+        let taken = match taken {
+            Some(taken) => taken,
+            None => self.take_batch(tree.read_leaf(self.seek(), access)?, snapshot).expect("the leaf was latched"),
         };
-        let leaf = tree.read_leaf(seek, if is_bulk { Access::Bulk } else { Access::Normal })?;
-        let (page, forward) = (&*leaf.page, self.direction == Direction::Forward);
-        let (stop, fence) = match forward {
-            true => (self.copy(page, leaf.index..page.count(), snapshot), leaf.upper),
-            false => (self.copy(page, (0..leaf.index).rev(), snapshot), leaf.lower),
-        };
-        match (stop, fence) {
-            (Stop::Bound, _) | (Stop::Edge, None) => self.has_more = false,
-            (Stop::Quota { last }, _) => {
-                assign(&mut self.next_bound, page.key(last));
-                if forward {
-                    // The least key above the last one copied.
-                    self.next_bound.push(0);
-                }
-                self.continue_at_next_bound();
-            }
-            (Stop::Edge, Some(fence)) if fence.copy_to(&mut self.next_bound) => {
+        match taken.stop {
+            Stop::Bound | Stop::Edge(None) => self.has_more = false,
+            Stop::Quota => self.continue_at_next_bound(),
+            Stop::Edge(Some(fence)) if fence.copy_to(&mut self.next_bound) => {
                 // A vector may be this transaction's own, which says nothing of what others see.
-                let is_dead = forward && self.cells.is_empty() && self.deleted.is_empty();
-                if is_dead && (leaf.index == 0 || leaf.index + MANY_DEAD <= page.count()) {
+                let is_dead = self.direction == Direction::Forward && self.cells.is_empty() && self.deleted.is_empty();
+                if is_dead && taken.is_long {
                     tree.dead_ranges().skip(&self.lower, &mut self.next_bound, snapshot.floor);
                 }
                 self.continue_at_next_bound();
+                if self.batches >= FIRST_WHOLE_BATCH && self.has_more {
+                    self.read_ahead(tree, fence, access);
+                }
             }
             // We do not know where the leaf ends, so read it again.
-            (Stop::Edge, Some(_)) => self.cells.clear(),
+            Stop::Edge(Some(_)) => self.cells.clear(),
         }
         self.batches += 1;
         Ok(())
+    }
+
+    #[inline]
+    fn seek(&self) -> Seek<'_> {
+        match self.direction {
+            Direction::Forward => Seek::At(&self.lower),
+            Direction::Backward if self.has_upper => Seek::Before(&self.upper),
+            Direction::Backward => Seek::Last,
+        }
+    }
+
+    /// Copies the next batch from a leaf, and lets go of that. `None` if it was not latched, and has changed meanwhile.
+    #[inline]
+    fn take_batch<'t>(&mut self, leaf: Leaf<'t, impl Hold>, snapshot: &Snapshot) -> Option<Taken<'t>> {
+        let (node, count) = (leaf.page.node(), leaf.page.node().count());
+        let stop = match self.direction {
+            Direction::Forward => self.copy(node, leaf.index..count, snapshot).unwrap_or(Stop::Edge(leaf.upper)),
+            Direction::Backward => self.copy(node, (0..leaf.index).rev(), snapshot).unwrap_or(Stop::Edge(leaf.lower)),
+        };
+        node.is_valid().then_some(Taken { stop, is_long: leaf.index == 0 || leaf.index + MANY_DEAD <= count })
+    }
+
+    /// Keeps the leaves beyond `fence` on their way, in a window that grows with the scan. So one that stops early has wasted
+    /// no more than it has used.
+    fn read_ahead(&mut self, tree: &Tree, fence: Fence<'_>, access: Access) {
+        let window = tree.pool().read_ahead_limit().min(2 * self.batches);
+        if self.leaves_ahead <= window / 2 {
+            let bound = match self.direction {
+                Direction::Forward => self.has_upper.then_some(&self.upper[..]),
+                Direction::Backward => Some(&self.lower[..]),
+            };
+            self.coming_leaves.clear();
+            fence.leaves_beyond(self.direction, self.leaves_ahead..window, bound, &mut self.coming_leaves);
+            self.leaves_ahead += self.coming_leaves.len();
+            tree.read_ahead(&self.coming_leaves, access);
+        }
+        self.leaves_ahead = self.leaves_ahead.saturating_sub(1);
     }
 
     /// Where to note a loss, if this error is one that the scan may pass over.
@@ -299,12 +333,11 @@ impl Cursor {
 
     #[cold]
     fn copy_stray_leaf(&mut self, tree: &Tree, number: PageNo, snapshot: &Snapshot) -> Result<()> {
-        self.batch.clear();
         self.cells.clear();
         (self.given, self.batches) = (0, self.batches.max(FIRST_WHOLE_BATCH));
         let page = tree.pool().shared(tree.file(), number, Access::Bulk)?;
         let (Ok(first_row) | Err(first_row)) = page.search(&row_key(RowId(1)));
-        self.copy(&page, first_row..page.count(), snapshot);
+        self.copy(&*page, first_row..page.count(), snapshot);
         Ok(())
     }
 
@@ -319,51 +352,65 @@ impl Cursor {
         self.has_more = !self.has_upper || self.lower < self.upper;
     }
 
-    /// Leaves out the entries that the snapshot plainly sees as deleted.
+    /// Replaces the batch. It leaves out the entries that the snapshot plainly sees as deleted. `None` if it came to the end of
+    /// `indexes`.
     #[inline]
     fn copy(
         &mut self,
-        page: &Page,
+        node: &impl Searchable,
         indexes: impl DoubleEndedIterator<Item = usize> + Clone,
         snapshot: &Snapshot,
-    ) -> Stop {
+    ) -> Option<Stop<'static>> {
         let is_beyond = |index| match self.direction {
-            Direction::Forward => self.has_upper && page.compare_key(index, &self.upper).is_ge(),
-            Direction::Backward => page.compare_key(index, &self.lower).is_lt(),
+            Direction::Forward => self.has_upper && node.compare_key(index, &self.upper).is_ge(),
+            Direction::Backward => node.compare_key(index, &self.lower).is_lt(),
         };
-        let is_whole =
-            self.batches >= FIRST_WHOLE_BATCH && indexes.clone().next_back().is_some_and(|last| !is_beyond(last));
-        let quota = if is_whole { usize::MAX } else { FIRST_BATCH_ENTRIES << (2 * self.batches.min(8)) };
-        if is_whole {
-            self.batch.extend_from_slice(page);
-        }
+        let is_all_wanted = || indexes.clone().next_back().is_some_and(|last| !is_beyond(last));
+        let whole = node.as_page().filter(|_| self.batches >= FIRST_WHOLE_BATCH && is_all_wanted());
+        let quota = if whole.is_some() { usize::MAX } else { FIRST_BATCH_ENTRIES << (2 * self.batches.min(8)) };
+        self.cells.clear();
+        assign(&mut self.batch, whole.map_or(&[], |page| page));
         for index in indexes {
-            if !is_whole && is_beyond(index) {
-                return Stop::Bound;
+            if whole.is_none() && is_beyond(index) {
+                return Some(Stop::Bound);
             }
-            let (key, value) = page.cell(index);
-            if Version::of(value).0.is_dead(snapshot.floor)
-                || self.deleted.iter().any(|vector| vector.rows.contains(split_row_id(key).1))
+            let [key, value, end] = node.cell_offsets(index);
+            let id = || RowId(node.word(value.saturating_sub(ROW_ID_BYTES)).swap_bytes() >> (64 - 8 * ROW_ID_BYTES));
+            if node.version_at(value, end).is_dead(snapshot.floor)
+                || self.deleted.iter().any(|vector| vector.rows.contains(id()))
             {
                 continue;
             }
-            let start = if is_whole { page.key_offset(index) } else { self.batch.len() };
-            if !is_whole {
-                self.batch.extend_from_slice(page.key_and_value(index));
+            let start = if whole.is_some() { key } else { self.batch.len() };
+            if whole.is_none() {
+                node.append_to(&mut self.batch, key, end - key);
             }
-            let middle = start + key.len();
-            self.cells.push(Cell { start: start as u16, middle: middle as u16, end: (middle + value.len()) as u16 });
+            let [start, middle, end] = [key, value, end].map(|offset| (start + offset - key) as u16);
+            self.cells.push(Cell { start, middle, end });
             if self.cells.len() == quota {
-                return Stop::Quota { last: index };
+                copy_key(node, index, &mut self.next_bound);
+                if self.direction == Direction::Forward {
+                    // The least key above the last one copied.
+                    self.next_bound.push(0);
+                }
+                return Some(Stop::Quota);
             }
         }
-        Stop::Edge
+        None
     }
 }
 
+struct Taken<'t> {
+    stop: Stop<'t>,
+    /// Whether it began at the start of the leaf, or many entries before its end.
+    is_long: bool,
+}
+
 /// Why copying from a leaf ended.
-enum Stop {
+enum Stop<'t> {
     Bound,
-    Quota { last: usize },
-    Edge,
+    /// The batch is full, and `next_bound` says where to go on.
+    Quota,
+    /// At the leaf's end, with the fence on that side.
+    Edge(Option<Fence<'t>>),
 }

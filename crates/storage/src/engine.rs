@@ -29,8 +29,8 @@ use crate::recovery::{self, Recovered};
 use crate::ssi::Ssi;
 use crate::txn::{PreparedTxns, Rollbacks, Txn};
 
-/// The background tasks that append to the WAL, beside the workers.
-const APPENDING_SERVICES: u64 = 2;
+/// The background tasks that append to the WAL, beside the workers and purge.
+const APPENDING_SERVICES: u64 = 1;
 
 /// An open data directory. Clones share it, and its background tasks run until [`Engine::close`].
 #[derive(Clone)]
@@ -119,7 +119,7 @@ impl Engine {
         let archive = crate::backup::archive::ArchiveProgress::resume(&config.archiving, &mut control);
         let options = wal::Options {
             buffer_bytes: config.effective_wal_buffer_bytes(),
-            threads: config.threads as u64 + APPENDING_SERVICES,
+            threads: (config.threads + config.purge_threads()) as u64 + APPENDING_SERVICES,
             spare_bytes: config.max_wal_bytes / 2,
         };
         let start_wal = |()| Wal::start(control.wal_directory(&directory), end, control.generation, options);
@@ -132,7 +132,7 @@ impl Engine {
             outcomes: Mutex::new(outcomes),
             slots: Slots::new(config.max_txns),
             locks: Locks::new(),
-            ssi: Ssi::new(config.max_predicate_locks),
+            ssi: Ssi::new(config.max_predicate_locks, config.threads),
             unique_key_locks: Default::default(),
             checkpointer: Checkpointer::new(&config, control.redo, !was_clean),
             control: TaskMutex::new(control),
@@ -216,6 +216,7 @@ impl Engine {
         core.pool.stop();
         let result = last_work();
         core.wal.stop();
+        core.pool.close_files();
         core.prepared.forget_all();
         *core.directory_lock.lock() = None;
         result

@@ -28,7 +28,7 @@
 //!      newest commit that it has made or seen, and [`Txn::wait_until_durable`] stands between that and the client.
 //! ST4. A change makes room first (frames, file space, undo, WAL), and only then latches, checks and applies.
 //!
-//! Latch order: a tree's meta page, its other pages, a scratch page, the commit log's latch, then any mutex.
+//! Latch order: a tree's structure, its pages (BT2), a scratch page, the commit log's latch, then any mutex.
 
 mod backup;
 mod btree;
@@ -58,7 +58,7 @@ pub use monitor::{BufferInfo, ControlInfo, OldestSnapshot, Stats};
 pub use mvcc::commit_log::CommitLogStats;
 pub use mvcc::deletion_vector::RowSet;
 pub use mvcc::outcomes::TxnOutcome;
-pub use pager::{Cause as WriteCause, DeviceProgress, PAGE_BYTES, Warming};
+pub use pager::{Cause as WriteCause, DeviceProgress, DirectIo, PAGE_BYTES, Warming};
 pub use recovery::checkpointer::CheckpointStats;
 pub use recovery::control_file::TimelineBranch;
 pub use recovery::damage::SkippedRows;

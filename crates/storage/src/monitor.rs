@@ -13,6 +13,8 @@ use crate::recovery::checkpointer::CheckpointStats;
 /// Counters since the start. None is written by a read that finds its pages in the pool.
 pub struct Stats<'a> {
     pub pool: &'a pager::Stats,
+    /// Whether most pages bypass the operating system's cache now.
+    pub uses_direct_io: bool,
     pub wal: &'a wal::Stats,
     pub checkpoints: &'a CheckpointStats,
     pub commit_log: &'a CommitLogStats,
@@ -90,6 +92,7 @@ impl Engine {
         };
         Stats {
             pool: &core.pool.stats,
+            uses_direct_io: core.pool.uses_direct_io(),
             wal: &core.wal.stats,
             checkpoints: &core.checkpointer.stats,
             commit_log: &core.commit_log.stats,

@@ -6,7 +6,7 @@
 use base::codec::{Put, Reader};
 use base::format::Magic;
 use base::{Result, TreeId};
-use pager::{Durability, Warming};
+use pager::{Durability, PageNo};
 
 use crate::data_directory;
 use crate::engine::Core;
@@ -46,14 +46,18 @@ impl Core {
         }
     }
 
-    fn load_listed(&self, list: &[u8]) -> Result<u64> {
-        let (mut reader, mut loaded) = (Reader::new(MAGIC.check(list, NAME)?), 0);
-        while !reader.is_empty() && !self.checkpointer.is_stopping() {
-            let tree = TreeId(reader.varint()?);
-            let first = reader.varint_as::<u32>()?;
-            let count = reader.varint_as()?;
-            let warm = |tree: crate::Tree| tree.warm(first..first.saturating_add(count), Warming::SpareBuffers).ok();
-            loaded += self.tree_registry.find(tree).and_then(warm).unwrap_or(0);
+    fn load_listed(&self, list: &[u8]) -> Result<usize> {
+        let (mut reader, mut runs) = (Reader::new(MAGIC.check(list, NAME)?), Vec::new());
+        while !reader.is_empty() {
+            runs.push((TreeId(reader.varint()?), reader.varint_as::<u32>()?, reader.varint_as::<u32>()?));
+        }
+        let mut loaded = 0;
+        for of_tree in runs.chunk_by(|a, b| a.0 == b.0) {
+            let Some(tree) = self.tree_registry.find(of_tree[0].0) else { continue };
+            let end = tree.file().pages();
+            let pages = of_tree.iter().flat_map(|&(_, first, count)| first..first.saturating_add(count).min(end));
+            loaded +=
+                self.pool.preload(tree.file(), pages.map(PageNo).take_while(|_| !self.checkpointer.is_stopping()));
         }
         Ok(loaded)
     }

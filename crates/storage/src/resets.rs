@@ -38,9 +38,9 @@ pub struct EngineCounts {
     pub reuses: u64,
     pub syncs: u64,
     /// These three are by [`WriteCause`](crate::WriteCause).
-    pub writes: [u64; 4],
-    pub pages_written: [u64; 4],
-    pub write_backs: [u64; 4],
+    pub writes: [u64; 3],
+    pub pages_written: [u64; 3],
+    pub write_backs: [u64; 3],
     pub wal_records: u64,
     pub wal_bytes: u64,
     pub wal_flushes: u64,

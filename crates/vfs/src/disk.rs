@@ -1,18 +1,22 @@
 //! The real disk, on Linux.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::num::NonZeroU64;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rustix::fs::{FallocateFlags, fadvise, fallocate};
 use rustix::io::{Errno, ReadWriteFlags, preadv2, pwritev2};
 use rustix::process::{Resource, getrlimit};
 
-use crate::{Advice, File, Open, Vfs};
+use crate::{Advice, BLOCK_BYTES, Descriptor, File, Open, Vfs};
+
+const MAX_SETTLING: Duration = Duration::from_secs(60);
 
 pub struct Disk;
 
@@ -23,13 +27,27 @@ impl Vfs for Disk {
             let mut options = OpenOptions::new();
             options.read(true).write(true).create(create).truncate(create).mode(0o600).custom_flags(flags).open(path)
         };
-        // Some file systems refuse direct writes, and only a file's owner may skip its access time.
-        let preferred = if how == Open::Direct { libc::O_DIRECT } else { libc::O_NOATIME };
-        let file = match open(preferred) {
-            Err(refusal) if matches!(refusal.raw_os_error(), Some(libc::EINVAL | libc::EPERM)) => open(0),
-            opened => opened,
+        // Some file systems refuse direct I/O, and only a file's owner may skip its access time.
+        let direct = if how == Open::Direct { libc::O_DIRECT } else { 0 };
+        let mut flags = direct | libc::O_NOATIME;
+        let file = loop {
+            match open(flags) {
+                Err(refusal) if refusal.raw_os_error() == Some(libc::EPERM) && flags & libc::O_NOATIME != 0 => {
+                    flags &= !libc::O_NOATIME;
+                }
+                Err(refusal) if refusal.raw_os_error() == Some(libc::EINVAL) && flags & libc::O_DIRECT != 0 => {
+                    flags &= !libc::O_DIRECT;
+                }
+                opened => break opened?,
+            }
         };
-        Ok(Arc::new(DiskFile(file?)))
+        // A write that the kernel has queued keeps its descriptor open, and so this lock, even after the process is gone.
+        match how {
+            Open::Direct => file.lock_shared()?,
+            Open::Settled => await_unlocked(&file)?,
+            Open::Existing | Open::Create => {}
+        }
+        Ok(Arc::new(DiskFile { file, is_direct: flags & libc::O_DIRECT != 0 }))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -60,7 +78,7 @@ impl Vfs for Disk {
         loop {
             match base::sync_directory(folder) {
                 Err(cause) if matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
-                    std::thread::sleep(std::time::Duration::from_millis(50));
+                    thread::sleep(Duration::from_millis(50));
                 }
                 synced => return synced,
             }
@@ -78,13 +96,33 @@ impl Vfs for Disk {
     }
 }
 
-struct DiskFile(fs::File);
+fn await_unlocked(file: &fs::File) -> io::Result<()> {
+    let began = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return file.unlock(),
+            Err(TryLockError::WouldBlock) if began.elapsed() < MAX_SETTLING => thread::sleep(Duration::from_millis(1)),
+            Err(TryLockError::WouldBlock) => return Err(io::Error::other("another process is still writing to it")),
+            Err(TryLockError::Error(cause)) => return Err(cause),
+        }
+    }
+}
+
+struct DiskFile {
+    file: fs::File,
+    is_direct: bool,
+}
 
 impl File for DiskFile {
     fn read_at(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
         while !buffer.is_empty() {
-            match self.0.read_at(buffer, offset) {
+            match self.file.read_at(buffer, offset) {
                 Ok(0) => break,
+                // Only the file's end leaves a direct read off a block's boundary, and it could not go on from there.
+                Ok(read) if self.is_direct && !read.is_multiple_of(BLOCK_BYTES) => {
+                    buffer = &mut buffer[read..];
+                    break;
+                }
                 Ok(read) => (buffer, offset) = (&mut buffer[read..], offset + read as u64),
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
                 Err(cause) => return Err(cause),
@@ -95,16 +133,16 @@ impl File for DiskFile {
     }
 
     fn read_if_cached(&self, buffer: &mut [u8], offset: u64) -> bool {
-        Ok(buffer.len()) == preadv2(&self.0, &mut [IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)
+        Ok(buffer.len()) == preadv2(&self.file, &mut [IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.0.write_all_at(bytes, offset)
+        self.file.write_all_at(bytes, offset)
     }
 
     fn write_durably_at(&self, mut bytes: &[u8], mut offset: u64) -> io::Result<()> {
         while !bytes.is_empty() {
-            match pwritev2(&self.0, &[IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC) {
+            match pwritev2(&self.file, &[IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(written) => (bytes, offset) = (&bytes[written..], offset + written as u64),
                 Err(Errno::INTR) => {}
@@ -116,15 +154,15 @@ impl File for DiskFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()> {
-        match rustix::io::retry_on_intr(|| fallocate(&self.0, FallocateFlags::empty(), offset, len)) {
+        match rustix::io::retry_on_intr(|| fallocate(&self.file, FallocateFlags::empty(), offset, len)) {
             Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => self.extend_with_zeros(offset + len),
             result => Ok(result?),
         }
@@ -133,10 +171,16 @@ impl File for DiskFile {
     fn advise(&self, advice: Advice, offset: u64, len: u64) {
         let _ = match advice {
             Advice::WriteBack => return self.start_write_back(offset, len),
-            Advice::ReadAhead => fadvise(&self.0, offset, NonZeroU64::new(len), rustix::fs::Advice::WillNeed),
-            Advice::Uncache => fadvise(&self.0, offset, NonZeroU64::new(len), rustix::fs::Advice::DontNeed),
-            Advice::Discard => fallocate(&self.0, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len),
+            Advice::ReadAhead => fadvise(&self.file, offset, NonZeroU64::new(len), rustix::fs::Advice::WillNeed),
+            Advice::Random => fadvise(&self.file, offset, NonZeroU64::new(len), rustix::fs::Advice::Random),
+            Advice::Discard => {
+                fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, len)
+            }
         };
+    }
+
+    fn descriptor(&self) -> Option<Descriptor<'_>> {
+        Some(Descriptor { fd: self.file.as_fd(), is_direct: self.is_direct })
     }
 }
 
@@ -152,6 +196,6 @@ impl DiskFile {
     #[allow(unsafe_code)]
     fn start_write_back(&self, offset: u64, len: u64) {
         // SAFETY: The call takes only numbers, and the descriptor is open while `self` lives.
-        unsafe { libc::sync_file_range(self.0.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+        unsafe { libc::sync_file_range(self.file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
     }
 }

@@ -1,22 +1,26 @@
 //! Files behind a trait: [`Disk`] is the real one, and [`SimDisk`] loses whatever a real one may.
 //!
-//! Every call but [`File::read_if_cached`] may block its thread.
+//! Every call but [`File::read_if_cached`] may block its thread. A [`Request`] describes a read or a write for the runtime to
+//! carry out, so that many can be in flight.
 
 mod disk;
 mod forward;
+mod request;
 mod sim;
 mod throwaway;
 
 use std::io;
 use std::ops::{Deref, DerefMut};
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
 pub use disk::Disk;
+pub use request::{Request, Transfer};
 pub use sim::{Fault, SimDisk};
 pub use throwaway::Throwaway;
 
-/// The alignment of the memory, offset and length of a direct write.
+/// The alignment of the memory, offset and length of a direct read or write.
 pub const BLOCK_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +28,10 @@ pub enum Open {
     Existing,
     /// Empties the file if it exists. Only its owner can read it.
     Create,
-    /// An existing file, for writes of whole [`Blocks`] past the operating system's cache, where it allows that.
+    /// An existing file, for reads and writes of whole [`Blocks`] past the operating system's cache, where it allows that.
     Direct,
+    /// An existing file, once the direct writes of every earlier process have ended. They can outlive a kill.
+    Settled,
 }
 
 pub trait Vfs: Send + Sync {
@@ -59,6 +65,17 @@ pub trait File: Send + Sync {
     /// Sets disk space aside for a range, and extends the file over it.
     fn reserve(&self, offset: u64, len: u64) -> io::Result<()>;
     fn advise(&self, advice: Advice, offset: u64, len: u64);
+    /// `None` for a file that only these methods may touch.
+    fn descriptor(&self) -> Option<Descriptor<'_>> {
+        None
+    }
+}
+
+/// What the kernel needs to carry out a [`Request`] by itself.
+#[derive(Clone, Copy)]
+pub struct Descriptor<'a> {
+    pub fd: BorrowedFd<'a>,
+    pub is_direct: bool,
 }
 
 /// Hints about a range, which may be ignored.
@@ -67,13 +84,13 @@ pub enum Advice {
     /// Start writing it to the disk, so that a later sync has little left to do.
     WriteBack,
     ReadAhead,
-    /// It will not be read soon.
-    Uncache,
+    /// Read no more than is asked for.
+    Random,
     /// Its contents are dead: free the disk space.
     Discard,
 }
 
-/// A zeroed buffer whose start is aligned for direct writes.
+/// A zeroed buffer whose start is aligned for direct I/O.
 pub struct Blocks {
     bytes: Vec<u8>,
     start: usize,

@@ -3,6 +3,7 @@
 //! SD1. Until a sync, each sector of each write may be kept or lost, whatever became of the others.
 //! SD2. Until its directory is synced, each creation, removal and rename may be kept or lost.
 //! SD3. A failed sync forgets its writes: reads still show them, and the next sync succeeds without them.
+//! SD4. Direct I/O must be aligned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use base::Rng;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::{Advice, File, Open, Vfs};
+use crate::{Advice, BLOCK_BYTES, File, Open, Vfs};
 
 const SECTOR_BYTES: usize = 512;
 
@@ -58,6 +59,7 @@ struct Node {
 struct SimFile {
     disk: SimDisk,
     node: usize,
+    is_direct: bool,
 }
 
 impl SimDisk {
@@ -208,7 +210,7 @@ impl Vfs for SimDisk {
             let node = store.nodes.len() - 1;
             store.change_names(vec![(path.into(), Some(node))]);
         }
-        Ok(Arc::new(SimFile { disk: self.clone(), node: store.find(path)? }))
+        Ok(Arc::new(SimFile { disk: self.clone(), node: store.find(path)?, is_direct: how == Open::Direct }))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
@@ -276,8 +278,16 @@ impl Vfs for SimDisk {
     }
 }
 
+impl SimFile {
+    fn assert_aligned(&self, bytes: &[u8], offset: u64) {
+        let is_aligned = (bytes.as_ptr().addr() | bytes.len() | offset as usize).is_multiple_of(BLOCK_BYTES);
+        assert!(is_aligned || !self.is_direct, "SD4: direct I/O is of whole blocks");
+    }
+}
+
 impl File for SimFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.assert_aligned(buffer, offset);
         let mut store = self.disk.store()?;
         store.suffer(Fault::Read)?;
         let contents = store.nodes[self.node].visible.get(offset as usize..).unwrap_or_default();
@@ -292,10 +302,12 @@ impl File for SimFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.assert_aligned(bytes, offset);
         self.disk.store()?.write(self.node, bytes, offset as usize)
     }
 
     fn write_durably_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.assert_aligned(bytes, offset);
         let mut store = self.disk.store()?;
         store.write(self.node, bytes, offset as usize)?;
         let outcome = store.suffer(Fault::Sync);

@@ -2,6 +2,7 @@
 //!
 //! A record's first word holds its payload's length. It is stored last and is zero until then, so the reader knows
 //! where the complete records end without any list of who is still copying. The reader zeroes what it has taken.
+//! The next two words of a large record hold its [`Seal`].
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 #[cfg(not(loom))]
@@ -12,7 +13,7 @@ use base::Lsn;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 use runtime::Padded;
 
-use crate::record::{self, ALIGNMENT, HEADER_BYTES, MAX_PAYLOAD_BYTES};
+use crate::record::{self, ALIGNMENT, HEADER_BYTES, LARGE_PAYLOAD_BYTES, MAX_PAYLOAD_BYTES, Seal};
 
 pub(crate) struct WalBuffer {
     words: Box<[AtomicU32]>,
@@ -43,8 +44,13 @@ impl WalBuffer {
 
     /// Fills a reserved place that the reader has drained, and returns its end.
     #[inline]
-    pub fn publish(&self, at: Lsn, payload: &[u8]) -> Lsn {
+    pub fn publish(&self, at: Lsn, payload: &[u8], seal: Option<Seal>) -> Lsn {
         assert!((1..=MAX_PAYLOAD_BYTES).contains(&payload.len()));
+        debug_assert_eq!(seal.is_some(), payload.len() >= LARGE_PAYLOAD_BYTES);
+        if let Some(seal) = seal {
+            self.word(at + 4).store(seal.checksum, Relaxed);
+            self.word(at + 8).store(seal.unsynced_bytes, Relaxed);
+        }
         let (whole, rest) = payload.as_chunks::<ALIGNMENT>();
         let (first, wrapped) = self.payload_words(at, whole.len());
         for (words, chunks) in [(first, whole), (wrapped, &whole[first.len()..])] {
@@ -60,8 +66,9 @@ impl WalBuffer {
         at + record::size(payload.len()) as u64
     }
 
-    /// If the record at `at` is complete, moves its payload to its place in `record`, and returns the payload's length.
-    pub fn take(&self, at: Lsn, record: &mut [u8]) -> Option<usize> {
+    /// If the record at `at` is complete, moves its payload to its place in `record`, and returns the payload's length
+    /// and any seal.
+    pub fn take(&self, at: Lsn, record: &mut [u8]) -> Option<(usize, Option<Seal>)> {
         let payload_len = self.word(at).load(Acquire) as usize;
         if payload_len == 0 {
             return None;
@@ -76,7 +83,9 @@ impl WalBuffer {
                 word.store(0, Relaxed);
             }
         }
-        Some(payload_len)
+        let take_word = |offset| self.word(at + offset).swap(0, Relaxed);
+        let seal = || Seal { checksum: take_word(4), unsynced_bytes: take_word(8) };
+        Some((payload_len, (payload_len >= LARGE_PAYLOAD_BYTES).then(seal)))
     }
 
     /// The first `count` words of the payload of the record at `at`: those before the buffer's end, and the rest.
@@ -104,11 +113,11 @@ mod model {
             let ring = Arc::new(WalBuffer::new(64, Lsn(48)));
             let appenders = [1u8, 2].map(|byte| {
                 let ring = ring.clone();
-                loom::thread::spawn(move || ring.publish(ring.reserve(record::size(5) as u64), &[byte; 5]))
+                loom::thread::spawn(move || ring.publish(ring.reserve(record::size(5) as u64), &[byte; 5], None))
             });
             let (mut at, mut seen, mut record) = (Lsn(48), Vec::new(), [0; 20]);
             let mut drain = || {
-                while let Some(len) = ring.take(at, &mut record) {
+                while let Some((len, _)) = ring.take(at, &mut record) {
                     assert_eq!(record[HEADER_BYTES..][..len], [record[HEADER_BYTES]; 5]);
                     seen.push(record[HEADER_BYTES]);
                     at = at + record::size(len) as u64;

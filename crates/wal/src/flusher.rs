@@ -1,4 +1,4 @@
-//! The WAL writer: the task that moves records from the buffer to the disk. While one flush runs, the next gathers.
+//! Moves records from the buffer to the disk. `group_commit.rs` decides who does that, and when.
 
 use std::io;
 use std::sync::Arc;
@@ -6,53 +6,48 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use base::{Lsn, Result};
-use runtime::Task;
-use vfs::{BLOCK_BYTES, Blocks, File, Open};
+use vfs::{BLOCK_BYTES, Blocks, File, Open, Transfer};
 
 use crate::record::{self, Header};
 use crate::{Segment, Wal, WalDirectory};
 
 /// The most that is ever written and not yet durable, and so the widest gap that a crash can leave.
 pub(crate) const MAX_FLUSH_BYTES: usize = 1 << 20;
-/// How long a record that nobody waits for may stay in memory.
-const IDLE_FLUSH_DELAY: Duration = Duration::from_millis(200);
+const RETRY_AFTER: Duration = Duration::from_millis(200);
 /// The first write to a reserved block also changes the file's map, which takes several times as long. So a small flush
 /// that reaches such a block writes this many zeros ahead, and those that follow it are plain overwrites.
 const ZEROS_AHEAD_BYTES: usize = 256 << 10;
 
-const MAX_GATHERING: Duration = Duration::from_millis(1);
-
 pub(crate) struct Flusher {
-    generation: u16,
     /// Begins with the durable part of the last block, which is written again with what follows it.
     blocks: Blocks,
     durable: Lsn,
     /// Every block before this has been written at least once.
     mapped: Lsn,
     open: Option<(Segment, Arc<dyn File>)>,
-    woken: Vec<Task>,
 }
 
 impl Flusher {
-    pub fn new(directory: &WalDirectory, end: Lsn, generation: u16) -> Result<Flusher> {
+    pub fn new(directory: &WalDirectory, end: Lsn) -> Result<Flusher> {
         let mut blocks = Blocks::new(MAX_FLUSH_BYTES);
         let kept = end.0 % BLOCK_BYTES as u64;
         runtime::blocking(|| directory.read(Lsn(end.0 - kept), &mut blocks[..kept as usize]))?;
-        Ok(Flusher { generation, blocks, durable: end, mapped: end, open: None, woken: Vec::new() })
+        Ok(Flusher { blocks, durable: end, mapped: end, open: None })
     }
 
-    pub fn run(mut self, wal: &Wal) {
-        while !wal.stopping.load(SeqCst) {
-            wal.flush_wanted.wait(IDLE_FLUSH_DELAY);
-            let (goal, began) = (wal.end(), runtime::now());
-            while self.durable < goal {
-                if let Err(cause) = self.flush(wal) {
-                    runtime::fatal(&wal.directory.failed("write", &cause));
-                }
+    /// Makes durable all that has been appended so far. `on_progress` is called after each write.
+    pub fn flush_all(&mut self, wal: &Wal, mut on_progress: impl FnMut()) {
+        let goal = wal.end();
+        while self.durable < goal {
+            if let Err(cause) = self.flush(wal) {
+                runtime::fatal(&wal.directory.failed("write", &cause));
             }
-            self.wake_waiters(wal);
-            let_group_gather(wal, (2 * began.elapsed()).min(MAX_GATHERING));
+            on_progress();
         }
+    }
+
+    pub fn close(&mut self) {
+        self.open = None;
     }
 
     fn flush(&mut self, wal: &Wal) -> io::Result<()> {
@@ -69,7 +64,7 @@ impl Flusher {
         self.blocks[filled..len].fill(0);
         for (segment, offset, range) in wal.directory.pieces(start, len) {
             let file = self.file(wal, segment);
-            runtime::blocking(|| file.write_durably_at(&self.blocks[range], offset))?;
+            runtime::transfer_one(&*file, offset, Transfer::WriteDurably(&self.blocks[range]))?;
         }
         self.blocks.copy_within(filled - filled % BLOCK_BYTES..filled, 0);
 
@@ -85,7 +80,6 @@ impl Flusher {
         );
         self.durable = end;
         wal.watermarks.durable.store(end.0, SeqCst);
-        self.wake_waiters(wal);
         Ok(())
     }
 
@@ -96,11 +90,11 @@ impl Flusher {
         let mut records = 0;
         while filled + record::MAX_BYTES <= MAX_FLUSH_BYTES && start + (filled as u64) < limit {
             let (at, place) = (start + filled as u64, &mut self.blocks[filled..]);
-            let Some(payload_len) = wal.buffer.take(at, place) else { break };
+            let Some((payload_len, seal)) = wal.buffer.take(at, place) else { break };
             let size = record::size(payload_len);
-            let header =
-                Header { payload_len, generation: self.generation, unsynced_bytes: (at.0 - self.durable.0) as u32 };
-            header.seal(&mut place[..size], at, wal.directory.identity);
+            let unsynced_bytes = seal.map_or((at.0 - self.durable.0) as u32, |seal| seal.unsynced_bytes);
+            let header = Header { payload_len, generation: wal.generation, unsynced_bytes };
+            header.seal(&mut place[..size], at, wal.directory.identity, seal.map(|seal| seal.checksum));
             filled += size;
             records += 1;
         }
@@ -143,25 +137,9 @@ impl Flusher {
             match opened {
                 Ok(file) => return self.open.insert((segment, file)).1.clone(),
                 // Nothing has been written, so this may be tried again.
-                Err(error) if error.is_shortage() => runtime::pause(IDLE_FLUSH_DELAY),
+                Err(error) if error.is_shortage() => runtime::pause(RETRY_AFTER),
                 Err(error) => runtime::fatal(&error),
             }
         }
-    }
-
-    fn wake_waiters(&mut self, wal: &Wal) {
-        wal.waiters.lock().release(self.durable, &mut self.woken);
-        for task in self.woken.drain(..) {
-            task.wake();
-        }
-    }
-}
-
-/// Lets the commits that came during a flush wait for more, since a flush takes as much of the processor as a few
-/// transactions do.
-fn let_group_gather(wal: &Wal, patience: Duration) {
-    let end = runtime::now() + patience;
-    while wal.waiters.lock().are_gathering() && runtime::now() < end {
-        wal.gathered.wait(end - runtime::now());
     }
 }

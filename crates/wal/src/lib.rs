@@ -1,7 +1,7 @@
 //! The write-ahead log (WAL): one stream of checksummed records, whose meaning is the caller's business. An LSN is a byte's
 //! position in that stream.
 //!
-//! Appenders copy records into the buffer (`buffer.rs`). One task writes them to the segment files (`flusher.rs`,
+//! Appenders copy records into the buffer (`buffer.rs`). One task at a time writes them to the segment files (`flusher.rs`,
 //! `segments.rs`), and each flush serves all who wait (`group_commit.rs`). Recovery reads them back (`reader.rs`).
 //!
 //! W1. [`Wal::append`] neither fails nor parks, so it may run under a latch. The caller asks for room first, and does not park
@@ -28,8 +28,9 @@ use base::{Lsn, Result};
 use runtime::{Alarm, Mutex, Padded, Service, TaskMutex};
 
 use buffer::WalBuffer;
-use group_commit::Waiters;
+use group_commit::Flushing;
 pub use reader::{End, Reader, Record};
+use record::{Header, Seal};
 pub use record::{MAX_PAYLOAD_BYTES, checksum};
 use segments::SegmentRange;
 pub use segments::{Segment, WalDirectory};
@@ -67,7 +68,8 @@ pub struct Wal {
     slack: u64,
     /// LSNs and sizes that are read by every writer, and written about once a flush.
     watermarks: Padded<Watermarks>,
-    waiters: Padded<Mutex<Waiters>>,
+    generation: u16,
+    flushing: Padded<Mutex<Flushing>>,
     gathered: Alarm,
     flush_wanted: Padded<Alarm>,
     segments: TaskMutex<SegmentRange>,
@@ -92,7 +94,7 @@ impl Wal {
     pub fn start(directory: WalDirectory, end: Lsn, generation: u16, options: Options) -> Result<Arc<Wal>> {
         let slack = options.threads * record::MAX_BYTES as u64;
         let segments = SegmentRange::scan(&directory, end)?;
-        let flusher = flusher::Flusher::new(&directory, end, generation)?;
+        let flusher = flusher::Flusher::new(&directory, end)?;
         let wal = Arc::new(Wal {
             buffer: WalBuffer::new(options.buffer_bytes.max(4 * slack).next_power_of_two(), end),
             slack,
@@ -101,7 +103,8 @@ impl Wal {
                 prepared: AtomicU64::new(directory.start_of(segments.next).0),
                 set_aside: AtomicU64::new(0),
             }),
-            waiters: Padded::default(),
+            generation,
+            flushing: Padded(Mutex::new(Flushing::new(flusher))),
             gathered: Alarm::default(),
             flush_wanted: Padded::default(),
             segments: TaskMutex::new(segments),
@@ -115,7 +118,7 @@ impl Wal {
         });
         let (flushing, supplying) = (wal.clone(), wal.clone());
         let services = vec![
-            runtime::spawn("wal flusher", move || flusher.run(&flushing))?,
+            runtime::spawn("wal flusher", move || flushing.run_flusher())?,
             runtime::spawn("wal prealloc", move || supplying.run_preallocator())?,
         ];
         *wal.services.lock() = services;
@@ -132,6 +135,7 @@ impl Wal {
         for service in services {
             service.join();
         }
+        self.flushing.lock().close();
     }
 
     /// Where the next record will begin.
@@ -161,7 +165,9 @@ impl Wal {
             let needed = self.end() + self.disk_margin(purpose);
             if !self.is_prepared(needed) {
                 self.prepare_to(needed)?;
-            } else if !fits_buffer() {
+            } else if !fits_buffer() || (!runtime::in_coroutine() && self.flushing.lock().is_led()) {
+                // Threads that `slack` does not count keep well clear of the end while a leader flushes: its own worker must
+                // never find the buffer full.
                 self.stats.buffer_full_waits.fetch_add(1, Relaxed);
                 self.flush_to(self.end());
             } else {
@@ -210,7 +216,18 @@ impl Wal {
             self.flush_wanted.ring();
             std::thread::yield_now();
         }
-        payloads.fold(start, |at, payload| self.buffer.publish(at, payload))
+        payloads.fold(start, |at, payload| self.buffer.publish(at, payload, self.seal_if_large(at, payload)))
+    }
+
+    /// Checksums a large record, so that this work is spread over the appenders. The flusher does the small ones, commits among
+    /// them, since by then they can vouch for more (W3).
+    #[inline]
+    fn seal_if_large(&self, at: Lsn, payload: &[u8]) -> Option<Seal> {
+        (payload.len() >= record::LARGE_PAYLOAD_BYTES).then(|| {
+            let unsynced_bytes = (at.0 - self.durable().0).min(flusher::MAX_FLUSH_BYTES as u64) as u32;
+            let header = Header { payload_len: payload.len(), generation: self.generation, unsynced_bytes };
+            header.seal_for(payload, at, self.directory.identity)
+        })
     }
 
     /// Parks until the WAL is durable up to `lsn`. One flush serves everyone who is waiting.
@@ -225,18 +242,6 @@ impl Wal {
     pub fn flush_in_group(&self, lsn: Lsn, group_size: impl FnOnce() -> usize) {
         if lsn > self.durable() {
             self.wait_for_flush(lsn, group_size());
-        }
-    }
-
-    fn wait_for_flush(&self, lsn: Lsn, group_size: usize) {
-        debug_assert!(lsn <= self.end());
-        let is_last_awaited = self.waiters.lock().add(lsn, runtime::current(), group_size);
-        if is_last_awaited {
-            self.gathered.ring();
-        }
-        self.flush_wanted.ring();
-        while lsn > self.durable() {
-            runtime::waiting(runtime::Wait::WalSync, runtime::park);
         }
     }
 }

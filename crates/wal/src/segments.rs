@@ -57,6 +57,16 @@ impl WalDirectory {
         })
     }
 
+    /// Waits for the writes that an earlier process may have left in flight, to the segments from `start` on.
+    pub fn settle(&self, start: Lsn) -> Result<()> {
+        runtime::blocking(|| {
+            for segment in self.list()?.into_iter().filter(|&segment| segment >= self.segment_of(start)) {
+                self.vfs.open(&self.path_of(segment), Open::Settled).map_err(|cause| self.failed("open", &cause))?;
+            }
+            Ok(())
+        })
+    }
+
     pub(crate) fn list(&self) -> Result<Vec<Segment>> {
         let names = self.vfs.list(&self.path).map_err(|cause| self.failed("list", &cause))?;
         let numbered = names.iter().filter(|name| name.len() == 16);

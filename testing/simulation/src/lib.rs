@@ -129,6 +129,8 @@ fn draw_config(rng: &mut Rng) -> Config {
         checkpoint_timeout: Duration::from_millis(*rng.pick(&[20, 300, 300_000])),
         checkpoint_sort: !rng.one_in(5),
         free_list: !rng.one_in(5),
+        direct_io: *rng.pick(&[storage::DirectIo::On, storage::DirectIo::Auto, storage::DirectIo::Off]),
+        memory_bytes: *rng.pick(&[1 << 18, 1 << 30]),
         group_update: !rng.one_in(5),
         commit_log_bytes: *rng.pick(&[64, 512, 0]),
         wal_buffer_bytes: 1,

@@ -213,8 +213,8 @@ impl IndexScan {
         while self.expected < ROWS_AHEAD
             && let Some(id) = upcoming(self.expected)
         {
-            if id.0.abs_diff(current.0) > NEAR_ROWS {
-                txn.prefetch_row(&self.table_tree, id);
+            if id.0.abs_diff(current.0) > NEAR_ROWS && !txn.prefetch_row(&self.table_tree, id) {
+                self.table_tree.load_rows(std::iter::once(current).chain((0..).map_while(upcoming)));
             }
             self.expected += 1;
         }

@@ -47,15 +47,16 @@ impl Cluster {
             ("throttled_microseconds", count(&checkpoints.throttled_micros), "How long writers were held back, in all."),
             ("images", count(&pool.images), "Page images saved to repair torn writes."),
             ("allocations", count(&pool.allocations), "Frames given to pages, read or new."),
-            ("sweeps", count(&pool.sweeps), "Allocations that found no frame ready, and ran the clock themselves."),
+            ("sweeps", count(&pool.sweeps), "Allocations that found no frame ready, and searched for a victim themselves."),
             ("rescues", count(&pool.rescues), "Pages on the free list that were used again in time."),
             ("background_writes", written(WriteCause::BackgroundWriter), "Pages written ahead of demand."),
-            ("waiting_reads", count(&pool.waiting_reads), "Reads that the operating system's cache could not serve."),
+            ("waiting_reads", count(&pool.waiting_reads), "Pages that had to be read from the disk."),
             ("entries_purged", stats.entries_purged, "Deleted rows and index entries that have been removed."),
             ("archive_failures", stats.archive_failures, "Attempts to archive the WAL that have failed."),
         ];
         let gauges = [
             ("sessions", self.session_count() as u64, "Clients that are logged in."),
+            ("direct_io", stats.uses_direct_io.into(), "One while most pages bypass the operating system's cache."),
             ("prepared_transactions", self.engine.prepared().len() as u64, "Transactions that await their second phase."),
             ("checkpoint_pages_left", progress.iter().map(|it| (it.total - it.done) as u64).sum(), "What the running checkpoint has yet to write."),
             ("oldest_snapshot_pid", holder.into(), "The session with the oldest snapshot, or zero."),

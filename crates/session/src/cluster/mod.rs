@@ -93,6 +93,14 @@ impl Cluster {
         is_temporary: bool,
     ) -> Result<Arc<Cluster>> {
         let _epoch_guard = types::EpochGuard::take();
+        let wants_rings = configuration.settings.choice(Id::IoMethod) == "io_uring";
+        if wants_rings
+            && !configuration.settings.is_default(Id::IoMethod)
+            && let Err(cause) = runtime::probe_io_uring()
+        {
+            tracing::warn!("io_uring cannot be used, so threads will read and write: {cause}");
+        }
+        runtime::use_io_uring(wants_rings);
         let disk: Arc<dyn vfs::Vfs> = if is_temporary { Arc::new(vfs::Throwaway) } else { Arc::new(vfs::Disk) };
         let engine = Engine::open_on(disk, &sources.data_directory, configuration.storage(), Engine::new_identity()?)?;
         let opened = Cluster::on(engine.clone(), sources, configuration, first_settings)
@@ -130,7 +138,7 @@ impl Cluster {
             backends: Backends::default(),
             engine,
             catalog,
-            plans: PlanCache::new(settings.worker_threads()),
+            plans: PlanCache::new(settings.worker_threads(), settings.amount(Id::SharedBuffers)),
             listeners: Default::default(),
             exports: Default::default(),
             started_at: types::datetime::clock(),

@@ -33,8 +33,11 @@ use settings::Id;
 pub(crate) const MAX_CACHED_TEXT_BYTES: usize = 16 << 10;
 /// Nor is one whose constants, such as `repeat('x', 100000000)`, took more memory than this to compute.
 const MAX_CACHED_CONSTANT_BYTES: usize = 1 << 20;
-const SHARDS: usize = 16;
-const SHARD_BYTES: usize = 32 << 10;
+/// The cache holds one byte of text for so many of the buffer pool. A plan takes some tens of times as much as its text.
+const POOL_BYTES_FOR_A_TEXT_BYTE: u64 = 4096;
+const TEXT_BYTES: std::ops::RangeInclusive<u64> = 512 << 10..=64 << 20;
+/// A shard has room for the longest text in each of its generations.
+const MIN_SHARD_BYTES: usize = 2 * MAX_CACHED_TEXT_BYTES;
 /// Arguments that hold more memory than this are not kept for reuse.
 const MAX_KEPT_ARGUMENT_BYTES: usize = 1024;
 /// How many spare execution states a plan keeps for each worker. More than one is needed only while statements wait.
@@ -72,8 +75,11 @@ impl CachedPlan {
     }
 }
 
+type Shard = Mutex<Cache<Arc<CachedPlan>>>;
+
 pub(crate) struct PlanCache {
-    shards: [Mutex<Cache<Arc<CachedPlan>>>; SHARDS],
+    shards: Box<[Padded<Shard>]>,
+    shard_bytes: usize,
     hasher: RandomState,
     workers: usize,
     /// The epoch in which `drop_outdated` last emptied the cache.
@@ -81,9 +87,12 @@ pub(crate) struct PlanCache {
 }
 
 impl PlanCache {
-    pub fn new(workers: usize) -> Self {
+    pub fn new(workers: usize, pool_bytes: u64) -> Self {
+        let bytes = (pool_bytes / POOL_BYTES_FOR_A_TEXT_BYTE).clamp(*TEXT_BYTES.start(), *TEXT_BYTES.end()) as usize;
+        let shards = (8 * workers).min(bytes / MIN_SHARD_BYTES);
         PlanCache {
-            shards: std::array::from_fn(|_| Mutex::new(Cache::new(SHARD_BYTES))),
+            shards: (0..shards).map(|_| Padded(Mutex::new(Cache::new(bytes / shards)))).collect(),
+            shard_bytes: bytes / shards,
             hasher: RandomState::default(),
             workers,
             swept_at: AtomicU64::new(0),
@@ -98,12 +107,12 @@ impl PlanCache {
         }
         for shard in &self.shards {
             // They are dropped once the lock is free.
-            let _plans = std::mem::replace(&mut *shard.lock(), Cache::new(SHARD_BYTES));
+            let _plans = std::mem::replace(&mut *shard.lock(), Cache::new(self.shard_bytes));
         }
     }
 
-    fn shard(&self, key: &[u8]) -> &Mutex<Cache<Arc<CachedPlan>>> {
-        &self.shards[self.hasher.hash_one(key) as usize % SHARDS]
+    fn shard(&self, key: &[u8]) -> &Shard {
+        &self.shards[self.hasher.hash_one(key) as usize % self.shards.len()]
     }
 }
 

@@ -9,19 +9,25 @@
 //! 3. Search the inner page in the same way, latch the leaf, and check the inner page's version.
 //!
 //! If a check fails, or a page is not in the pool, the descent starts again from the root.
+//!
+//! A reader that wants only an entry or a few treats the leaf in the same way, so a hot row's readers write nothing at all. If
+//! a writer disturbs it, it reads again under the latch.
 
-use std::ops::Deref;
+use std::cmp::Ordering;
+use std::ops::{Deref, Range};
 
 use base::{Result, RowId};
 use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
 use wal::Purpose;
 
-use super::node::{Node, PageKind, Searchable, copy_key, likely_offsets};
+use super::node::{Hold, Node, PageKind, Searchable, copy_key, likely_offsets};
 use super::usage::UsageCounter;
 use super::{ROOT, Tree, TreeKind, row_key};
+use crate::Direction;
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
 pub(crate) const MAX_DEPTH: usize = 64;
+const MAX_ROWS_LOADED: usize = 64;
 
 /// Which leaf to find.
 #[derive(Clone, Copy)]
@@ -80,6 +86,31 @@ pub(crate) struct Fence<'t> {
 }
 
 impl Fence<'_> {
+    /// If this lies in the leaf's parent: appends the leaves beyond it, nearest first, as far as `distances` and `bound` allow.
+    /// It is only a hint.
+    pub fn leaves_beyond(
+        &self,
+        direction: Direction,
+        distances: Range<usize>,
+        bound: Option<&[u8]>,
+        out: &mut Vec<PageNo>,
+    ) {
+        let (parent, known) = (&self.ancestor, out.len());
+        for distance in distances {
+            let (separator, side, beyond) = match direction {
+                Direction::Forward => (self.index + distance, 1, Ordering::is_ge as fn(_) -> _),
+                Direction::Backward => (self.index.wrapping_sub(distance), 0, Ordering::is_le as fn(_) -> _),
+            };
+            if separator >= parent.count() || bound.is_some_and(|bound| beyond(parent.compare_key(separator, bound))) {
+                break;
+            }
+            out.push(parent.child(separator + side));
+        }
+        if parent.level() != 1 || !parent.is_valid() {
+            out.truncate(known);
+        }
+    }
+
     /// Copies the separator to `key`. False if the ancestor has changed, and the caller must descend again.
     #[must_use]
     pub fn copy_to(&self, key: &mut Vec<u8>) -> bool {
@@ -112,6 +143,17 @@ impl Tree {
         }
     }
 
+    /// A leaf that is not latched. What is read from it counts only if it is still valid afterwards.
+    #[inline]
+    pub(crate) fn peek_leaf(&self, seek: Seek<'_>) -> Result<Leaf<'_, Peek<'_>>> {
+        loop {
+            match self.descend(seek, |page| self.pool().peek(self.file(), page).inspect(Peek::touch)) {
+                Ok(leaf) => return Ok(leaf),
+                Err(restart) => self.prepare_restart(restart, Access::Normal)?,
+            }
+        }
+    }
+
     /// The leaf for `key`, with room in the WAL for one change to it.
     #[inline]
     pub(crate) fn write_leaf(&self, key: &[u8], purpose: Purpose) -> Result<Leaf<'_, ExclusivePage<'_>>> {
@@ -130,6 +172,24 @@ impl Tree {
         match self.descend(Seek::At(&row_key(id)), |_| None::<SharedPage<'_>>) {
             Err(Restart::Missing(page, Level::Leaf)) => Some(page),
             _ => None,
+        }
+    }
+
+    /// Loads the leaves of some rows, with the reads in flight together. It takes as many as are worth reading ahead.
+    pub fn load_rows(&self, ids: impl Iterator<Item = RowId>) {
+        let mut leaves = Vec::new();
+        for leaf in ids.take(MAX_ROWS_LOADED).filter_map(|id| self.prefetch_row(id)) {
+            if leaves.last() != Some(&leaf) && leaves.len() < self.pool().read_ahead_limit() {
+                leaves.push(leaf);
+            }
+        }
+        self.count_usage(UsageCounter::PagesMissed, self.pool().load_many(self.file(), &leaves, Access::Normal) as u64);
+    }
+
+    /// Starts to load leaves that a scan is coming to.
+    pub(crate) fn read_ahead(&self, leaves: &[PageNo], access: Access) {
+        if let started @ 1.. = self.0.pool.read_ahead(self.file(), leaves, access) {
+            self.count_usage(UsageCounter::PagesMissed, started as u64);
         }
     }
 
@@ -152,7 +212,7 @@ impl Tree {
     }
 
     #[inline]
-    fn descend<Guard: Deref<Target = Page>>(
+    fn descend<Guard: Hold>(
         &self,
         seek: Seek<'_>,
         latch: impl Fn(PageNo) -> Option<Guard>,
@@ -193,18 +253,18 @@ impl Tree {
             }
         }
         let page = latch(number).ok_or(Restart::Missing(number, Level::Leaf))?;
-        let is_leaf = page.level() == 0 && page.is(PageKind::Node);
+        let is_leaf = page.node().level() == 0 && page.node().is(PageKind::Node);
         match number {
             // Our own latch may have changed its version, but a root that is still a leaf is the right one.
-            ROOT if page.level() > 0 => return Err(Restart::Changed),
+            ROOT if page.node().level() > 0 => return Err(Restart::Changed),
             ROOT => {}
             _ => unchanged(&node)?,
         }
         if !is_leaf {
-            return Err(Restart::Malformed(number));
+            return Err(if page.node().is_valid() { Restart::Malformed(number) } else { Restart::Changed });
         }
         self.count_usage(UsageCounter::PagesUsed, depth);
-        let found_at = seek.search(&*page);
+        let found_at = seek.search(page.node());
         let (Ok(index) | Err(index)) = found_at;
         Ok(Leaf { page, number, index, found: found_at.is_ok(), lower, upper })
     }

@@ -5,14 +5,15 @@
 //!
 //! This is only a hint. A key is in at most one of a tree's leaves, so whichever leaf has it is the right one.
 
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
 use base::{Result, RowId, TreeId};
-use pager::{Access, ExclusivePage, Page, PageNo, SharedPage};
+use pager::{Access, ExclusivePage, PageNo, Peek};
 use wal::Purpose;
 
-use super::node::{PageKind, Searchable};
+use super::node::{Hold, PageKind, Searchable};
 use super::{Leaf, Seek, Tree, row_key};
+use crate::mvcc::version::Version;
 
 const TABLES: usize = 4;
 /// How many rows may be [prefetched](crate::Txn::prefetch_row) and not yet read.
@@ -41,18 +42,24 @@ struct Hint {
 }
 
 impl LeafHints {
-    pub fn expect(&mut self, table: &Tree, id: RowId) {
-        if let Some(page) = table.prefetch_row(id) {
-            self.expected.copy_within(..MAX_PREFETCHED_ROWS - 1, 1);
-            self.expected[0] = Prefetched { table: table.id(), id, page };
-        }
+    /// False if the row's leaf is not in the pool.
+    pub fn expect(&mut self, table: &Tree, id: RowId) -> bool {
+        let Some(page) = table.prefetch_row(id) else { return true };
+        self.expected.copy_within(..MAX_PREFETCHED_ROWS - 1, 1);
+        self.expected[0] = Prefetched { table: table.id(), id, page };
+        table.pool().is_resident(table.file(), page)
     }
 
-    /// Like [`Tree::read_leaf`], but the leaf may lack its fences.
+    /// Replaces `row` with the body of a row's newest version, if there is one.
     #[inline]
-    pub fn read<'t>(&mut self, table: &'t Tree, id: RowId) -> Result<Leaf<'t, SharedPage<'t>>> {
-        let latch = |page| table.pool().shared_if_resident(table.file(), page, Access::Normal);
-        self.find(table, id, latch, |key| table.read_leaf(Seek::At(key), Access::Normal))
+    pub fn copy_row(&mut self, table: &Tree, id: RowId, row: &mut Vec<u8>) -> Result<Option<Version>> {
+        let peek = |page| table.pool().peek(table.file(), page).inspect(Peek::touch);
+        let leaf = self.find(table, id, peek, |key| table.peek_leaf(Seek::At(key)))?;
+        let version = copy_body(&leaf, row);
+        if leaf.page.is_valid() && !runtime::simulated_race() {
+            return Ok(version);
+        }
+        Ok(copy_body(&table.read_leaf(Seek::At(&row_key(id)), Access::Normal)?, row))
     }
 
     /// Like [`Tree::write_leaf`], but the leaf may lack its fences.
@@ -64,7 +71,7 @@ impl LeafHints {
     }
 
     #[inline]
-    fn find<'t, Guard: Deref<Target = Page>>(
+    fn find<'t, Guard: Hold>(
         &mut self,
         table: &Tree,
         id: RowId,
@@ -77,8 +84,8 @@ impl LeafHints {
             hint_index.and_then(|hint_index| self.leaves[hint_index].as_ref()).filter(|hint| hint.ids.contains(&id.0));
         let expected = || self.expected.iter().find(|it| it.table == table.id() && it.id == id).map(|it| it.page);
         let leaf = if let Some(number) = hint.map(|hint| hint.page).or_else(expected)
-            && let Some(page) = latch(number).filter(|page| page.is(PageKind::Node) && page.level() == 0)
-            && let Ok(index) = page.search(&key)
+            && let Some(page) = latch(number).filter(|page| page.node().is(PageKind::Node) && page.node().level() == 0)
+            && let Ok(index) = page.node().search(&key)
         {
             table.count_usage(super::UsageCounter::PagesUsed, 1);
             Leaf { page, number, index, found: true, lower: None, upper: None }
@@ -92,7 +99,17 @@ impl LeafHints {
         // Ids have few gaps, and reading the true ends would cost two cache misses.
         let first = id.0.saturating_sub(leaf.index as u64);
         self.leaves[hint_index] =
-            Some(Hint { table: table.id(), page: leaf.number, ids: first..first + leaf.page.count() as u64 });
+            Some(Hint { table: table.id(), page: leaf.number, ids: first..first + leaf.page.node().count() as u64 });
         Ok(leaf)
     }
+}
+
+#[inline]
+fn copy_body(leaf: &Leaf<'_, impl Hold>, row: &mut Vec<u8>) -> Option<Version> {
+    let node = leaf.page.node();
+    let [_, start, end] = leaf.found.then(|| node.cell_offsets(leaf.index))?;
+    let body = end.min(start + Version::BYTES);
+    row.clear();
+    node.append_to(row, body, end - body);
+    Some(node.version_at(start, end))
 }

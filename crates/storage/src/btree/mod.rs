@@ -3,8 +3,9 @@
 //! structure.
 //!
 //! BT1. Page 0 is the meta page, and page 1 is always the root.
-//! BT2. Inner pages change only under the meta page's exclusive latch. Only its holder latches several of the tree's pages at
-//!      once, so their order does not matter.
+//! BT2. Inner pages change only under the tree's `structure` latch, and only its holders latch several of the tree's pages at
+//!      once. Those who share it split leaves, and latch the leaf, its parent, the meta page and the new page in that order.
+//!      Whoever has it alone may change anything, in any order.
 //! BT3. Everyone else descends with no latch, latches one leaf, and then checks that its parent has not changed.
 //! BT4. One WAL record holds a whole split or merge, so the tree is sound after any prefix of the WAL.
 //! BT5. Pages have no links to their siblings. A scan descends again, with the separator that bounded its leaf.
@@ -31,13 +32,13 @@ use std::sync::{Arc, OnceLock};
 use base::codec::{Put, Reader};
 use base::{Error, Oid, Result, RowId, TreeId};
 use pager::{BufferPool, ExclusivePage, PageFile, PageNo};
-use runtime::{Mutex, Padded};
+use runtime::{Latch, Mutex};
 use wal::Wal;
 
 use changed_keys::ChangedKeys;
 pub(crate) use changed_keys::TableKey;
 use dead_ranges::DeadRanges;
-pub(crate) use descent::{Leaf, MAX_DEPTH, Seek};
+pub(crate) use descent::{Fence, Leaf, MAX_DEPTH, Seek};
 pub(crate) use leaf_hints::LeafHints;
 pub use leaf_hints::MAX_PREFETCHED_ROWS;
 use node::Searchable;
@@ -112,16 +113,14 @@ pub(crate) struct Shared {
     is_abandoned: AtomicBool,
     /// Whether a crash now could leave deleted entries that no purge knows of.
     has_delete_marks: AtomicBool,
+    structure: Latch,
     reads: TreePredicateLocks,
     dead_ranges: DeadRanges,
     deletion_vectors: DeletionVectors,
     changed_keys: ChangedKeys,
     usage: usage::UsageCounters,
     notes: Mutex<Option<Box<dyn Any + Send>>>,
-    /// The next row id, and the next number for what is kept out of line. Zero until first needed.
-    pub counters: Padded<[AtomicU64; 2]>,
-    /// The least id that a new row may get, whatever the tree holds.
-    pub least_row_id: AtomicU64,
+    pub ids: crate::txn::Ids,
     /// The current state, if the tree is a sequence that has been used.
     pub count: runtime::Mutex<crate::txn::CachedSequence>,
     /// The transaction that made the tree, and in the lowest byte the [`crate::Backdating`] that it has asked for.
@@ -146,14 +145,14 @@ impl Tree {
             is_dropped,
             is_abandoned: AtomicBool::new(false),
             has_delete_marks,
+            structure: Latch::default(),
             reads,
             dead_ranges,
             deletion_vectors: DeletionVectors::default(),
             changed_keys: ChangedKeys::default(),
             usage: Default::default(),
             notes,
-            counters: Padded::default(),
-            least_row_id: AtomicU64::new(0),
+            ids: Default::default(),
             count: runtime::Mutex::new(None),
             backdating: AtomicU64::new(0),
             remade_by: AtomicU64::new(0),
@@ -260,7 +259,7 @@ impl Tree {
     /// Makes a change to one page, and logs it at the end of `record`.
     #[inline]
     pub(crate) fn change(&self, record: &mut Vec<u8>, page: PageNo, latched: &mut ExclusivePage<'_>, op: PageOp<'_>) {
-        debug_assert!(page != META && latched.level() == 0, "BT2: only a leaf changes without the meta page's latch");
+        debug_assert!(page != META && latched.level() == 0, "BT2: only a leaf changes without the structure's latch");
         debug_assert!(op.suits(latched), "ST4: {op:?} does not fit page {}, so redo would refuse it", page.0);
         op.apply(latched.edit());
         if let Some(wal) = self.wal() {

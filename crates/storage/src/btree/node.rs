@@ -21,9 +21,9 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use pager::{PAGE_BYTES, Page, PageNo, Peek};
+use pager::{ExclusivePage, PAGE_BYTES, Page, PageNo, Peek, SharedPage};
 
-use crate::mvcc::version::common_prefix;
+use crate::mvcc::version::{Version, common_prefix};
 
 const KIND: usize = 12;
 const LEVEL: usize = 13;
@@ -73,9 +73,42 @@ pub(crate) trait Searchable {
     /// How the `len` bytes at `offset` compare with `key`.
     fn compare(&self, offset: usize, len: usize, key: &[u8]) -> Ordering;
 
-    /// Prefetches the cell of the slot that a search tries first.
+    /// Appends the `len` bytes at `offset`.
+    fn append_to(&self, out: &mut Vec<u8>, offset: usize, len: usize);
+
+    fn prefetch(&self, part: Range<usize>);
+
+    /// The page itself, if it is latched or private.
+    fn as_page(&self) -> Option<&Page>;
+
+    /// Whether what has been read so far can be trusted.
     #[inline]
-    fn expect_cell(&self, _index: usize) {}
+    fn is_valid(&self) -> bool {
+        true
+    }
+
+    /// Prefetches the cell of the slot that a search tries first. Inner pages are in the processor's cache anyway.
+    #[inline]
+    fn expect_cell(&self, index: usize) {
+        if self.level() == 0 {
+            self.prefetch(likely_cell(index, self.count(), PAGE_BYTES.saturating_sub((self.word(HEAP) as u16).into())));
+        }
+    }
+
+    /// Where a cell's key begins, where its value does, and where that ends.
+    #[inline]
+    fn cell_offsets(&self, index: usize) -> [usize; 3] {
+        let slot = self.slot(index);
+        let value = slot.offset + 2 + slot.key_len;
+        [slot.offset + 2, value, value + usize::from(self.word(slot.offset) as u16)]
+    }
+
+    /// The header of the value from `start` to `end`.
+    #[inline]
+    fn version_at(&self, start: usize, end: usize) -> Version {
+        let header = u128::from(self.word(start)) | u128::from(self.word(start + 8)) << 64;
+        Version::of(&header.to_le_bytes()[..Version::BYTES.min(end - start)]).0
+    }
 
     #[inline]
     fn is(&self, kind: PageKind) -> bool {
@@ -109,11 +142,6 @@ pub(crate) trait Searchable {
         let Some(slot) = index.checked_sub(1).map(|index| self.slot(index)) else { return self.link() };
         // The word that ends with the child, since the one that begins with it could cross the page's end.
         PageNo((self.word((slot.offset + 2 + slot.key_len).saturating_sub(4)) >> 32) as u32)
-    }
-
-    #[inline]
-    fn key_offset(&self, index: usize) -> usize {
-        self.slot(index).offset + 2
     }
 
     #[inline]
@@ -221,6 +249,26 @@ impl Searchable for Peek<'_> {
     }
 
     #[inline]
+    fn append_to(&self, out: &mut Vec<u8>, offset: usize, len: usize) {
+        Peek::append_to(self, out, offset, len);
+    }
+
+    #[inline]
+    fn prefetch(&self, part: Range<usize>) {
+        Peek::prefetch(self, part);
+    }
+
+    #[inline]
+    fn as_page(&self) -> Option<&Page> {
+        None
+    }
+
+    #[inline]
+    fn is_valid(&self) -> bool {
+        Peek::is_valid(self)
+    }
+
+    #[inline]
     fn compare(&self, offset: usize, len: usize, key: &[u8]) -> Ordering {
         compare_words(|at| self.word(offset + at), len, key)
     }
@@ -228,9 +276,18 @@ impl Searchable for Peek<'_> {
 
 impl Searchable for Page {
     #[inline]
-    fn expect_cell(&self, index: usize) {
-        let heap_bytes = PAGE_BYTES.saturating_sub(get_u16(self, HEAP));
-        base::prefetch_span(self.as_ptr(), likely_cell(index, self.count(), heap_bytes));
+    fn append_to(&self, out: &mut Vec<u8>, offset: usize, len: usize) {
+        out.extend_from_slice(&self[offset..][..len]);
+    }
+
+    #[inline]
+    fn prefetch(&self, part: Range<usize>) {
+        base::prefetch_span(self.as_ptr(), part);
+    }
+
+    #[inline]
+    fn as_page(&self) -> Option<&Page> {
+        Some(self)
     }
 
     #[inline]
@@ -246,14 +303,37 @@ impl Searchable for Page {
     }
 }
 
-/// Replaces `key` with the one in a slot of a page that is not latched.
-pub(crate) fn copy_key(peek: &Peek<'_>, index: usize, key: &mut Vec<u8>) {
-    let slot = peek.slot(index);
-    key.clear();
-    for at in (0..slot.key_len.min(PAGE_BYTES)).step_by(8) {
-        key.extend_from_slice(&peek.word(slot.offset + 2 + at).to_le_bytes());
+/// A way to have a page for reading: latched, or not.
+pub(crate) trait Hold {
+    fn node(&self) -> &impl Searchable;
+}
+
+impl Hold for Peek<'_> {
+    #[inline]
+    fn node(&self) -> &impl Searchable {
+        self
     }
-    key.truncate(slot.key_len);
+}
+
+impl Hold for SharedPage<'_> {
+    #[inline]
+    fn node(&self) -> &impl Searchable {
+        &**self
+    }
+}
+
+impl Hold for ExclusivePage<'_> {
+    #[inline]
+    fn node(&self) -> &impl Searchable {
+        &**self
+    }
+}
+
+/// Replaces `key` with the one in a slot.
+pub(crate) fn copy_key(node: &impl Searchable, index: usize, key: &mut Vec<u8>) {
+    let slot = node.slot(index);
+    key.clear();
+    node.append_to(key, slot.offset + 2, slot.key_len);
 }
 
 /// Reading and changing a page that is latched or private.

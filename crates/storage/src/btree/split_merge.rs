@@ -13,19 +13,23 @@
 //! at most three pages and the meta page, and is one WAL record that is never undone (BT4). The root never moves (BT1): when it
 //! is full, its contents go down into a new child, which is then split like any other.
 //!
+//! Leaves with different parents split side by side, and meet only to get their new pages (BT2). The rarer steps have the tree
+//! to themselves.
+//!
 //! Each step first latches and allocates all that it needs, and backs out with a [`Stall`] if it cannot. From its first edit
 //! on, nothing can fail.
 
 use base::format::{Magic, STAMP_BYTES};
 use base::{Error, Result, Xid, error};
-use pager::{Access, ExclusivePage, Page, PageNo};
+use pager::{Access, ExclusivePage, PAGE_BYTES, Page, PageNo};
+use runtime::{Exclusive, Shared};
 use smallvec::SmallVec;
 use wal::Purpose;
 
 use super::descent::MAX_DEPTH;
 use super::node::{self, CAPACITY, Node, PageKind, Searchable, cell_bytes};
 use super::page_op::{self, PageOp};
-use super::{Leaf, META, ROOT, Seek, Tree, TreeKind};
+use super::{Leaf, META, ROOT, ROW_ID_BYTES, Seek, Tree, TreeKind, split_row_id};
 use crate::mvcc::version::{Version, common_prefix};
 use crate::recovery::wal_record::Record;
 
@@ -58,14 +62,26 @@ struct PathEntry {
     child: usize,
 }
 
-/// One atomic structure modification, under the meta page's latch.
+/// How much of the tree's structure a step may change.
+#[derive(Clone, Copy)]
+enum Scope {
+    /// One leaf and its parent.
+    Leaf,
+    Tree,
+}
+
+/// One atomic structure modification.
 struct StructureChange<'t> {
     tree: &'t Tree,
-    meta: ExclusivePage<'t>,
+    /// Latched from the start if the scope is the tree, and else once a page is allocated.
+    meta: Option<ExclusivePage<'t>>,
     meta_changed: bool,
     path: SmallVec<[PathEntry; 8]>,
     record: Vec<u8>,
     changed: SmallVec<[ExclusivePage<'t>; 4]>,
+    /// The `structure` latch, in one mode or the other.
+    shared: Option<Shared<'t>>,
+    _exclusive: Option<Exclusive<'t>>,
 }
 
 impl Tree {
@@ -93,12 +109,13 @@ impl Tree {
     fn change_structure<T>(
         &self,
         key: &[u8],
+        scope: Scope,
         purpose: Purpose,
         mut step: impl FnMut(StructureChange<'_>) -> Result<T, Stall>,
     ) -> Result<T> {
         loop {
             self.make_wal_room(purpose)?;
-            match StructureChange::begin(self, key).and_then(&mut step) {
+            match StructureChange::begin(self, key, scope).and_then(&mut step) {
                 Ok(outcome) => return Ok(outcome),
                 Err(stall) => self.clear_stall(stall)?,
             }
@@ -108,28 +125,31 @@ impl Tree {
     /// Takes one step towards `bytes` of room in the leaf for `key`. The caller looks again, and may have to call again.
     #[cold]
     pub(crate) fn make_room(&self, key: &[u8], bytes: usize, horizon: Xid, purpose: Purpose) -> Result<()> {
-        self.change_structure(key, purpose, |mut smo| {
+        let step = |mut smo: StructureChange<'_>| {
             let depth = smo.path.len() - 1;
             let mut leaf = smo.latch(depth)?;
             let freeze = self.options().kind == TreeKind::Index;
             if leaf.page.room() >= bytes {
-                Ok(())
+                Ok(true)
             } else if page_op::prunable_bytes(&leaf.page, horizon, freeze) >= CAPACITY / 8 {
                 smo.apply(&mut leaf, PageOp::Prune { horizon, freeze });
                 smo.finish([leaf]);
-                Ok(())
+                Ok(true)
             } else {
                 smo.split(depth, leaf, key)
             }
-        })
+        };
+        if !self.change_structure(key, Scope::Leaf, purpose, step)? {
+            self.change_structure(key, Scope::Tree, purpose, step)?;
+        }
+        Ok(())
     }
 
     /// Adds a finished leaf, and logs it at the end of `record`. False if the tree has keys or separators in its range.
     pub(crate) fn attach_leaf(&self, leaf: &Page, record: &[u8]) -> Result<bool> {
-        self.pool().clean_ring()?;
         loop {
             if let Some(attached) =
-                self.change_structure(leaf.key(0), Purpose::Change, |smo| smo.attach_leaf(leaf, record))?
+                self.change_structure(leaf.key(0), Scope::Tree, Purpose::Change, |smo| smo.attach_leaf(leaf, record))?
             {
                 return Ok(attached);
             }
@@ -143,7 +163,7 @@ impl Tree {
         let has_thinned = leaf.number != ROOT && halvings(leaf.page.used()) > halvings(before);
         drop(leaf);
         // A merge that fails only leaves a page thin.
-        while has_thinned && self.change_structure(key, Purpose::Change, |smo| smo.merge()) == Ok(true) {}
+        while has_thinned && self.change_structure(key, Scope::Tree, Purpose::Change, |smo| smo.merge()) == Ok(true) {}
     }
 
     fn format_meta(&self, meta: &mut Page, pages: u32, first_free: PageNo) {
@@ -177,7 +197,7 @@ fn middle(page: &Page) -> usize {
 
 /// Where to cut a full page in which `key` wants room, and the separator for the parent. Keys that come in order are
 /// cut where they arrive, which leaves full pages behind them.
-fn choose_split_point(page: &Page, key: &[u8]) -> (usize, Vec<u8>) {
+fn choose_split_point(page: &Page, key: &[u8], kind: TreeKind) -> (usize, Vec<u8>) {
     let count = page.count();
     if page.level() > 0 {
         let cut = match Seek::At(key).child_index(page) {
@@ -189,15 +209,29 @@ fn choose_split_point(page: &Page, key: &[u8]) -> (usize, Vec<u8>) {
     }
     let cut = match page.search(key) {
         Err(index) if index == count => return (count, separator(page.key(count - 1), key).to_vec()),
+        // A block of row ids is being filled, so the rows beyond it move out of its way.
+        Err(index @ 1..) if kind == TreeKind::Table && is_next_in_block(page.key(index - 1), key, page.key(index)) => {
+            return (index, page.key(index).to_vec());
+        }
         Err(index) if index > count / 2 && page.continues_sequence(index) => index,
         _ => middle(page),
     };
     (cut, separator(page.key(cut - 1), page.key(cut)).to_vec())
 }
 
+/// Whether the row `key` directly follows `before`, and leaves room for many more until `after`.
+fn is_next_in_block(before: &[u8], key: &[u8], after: &[u8]) -> bool {
+    const MANY_ROWS: u64 = 64;
+    let ids = [before, key, after].map(|key| (key.len() == ROW_ID_BYTES).then(|| split_row_id(key).1.0));
+    matches!(ids, [Some(before), Some(id), Some(after)] if before + 1 == id && id + MANY_ROWS <= after)
+}
+
 impl<'t> StructureChange<'t> {
-    fn begin(tree: &'t Tree, key: &[u8]) -> Result<StructureChange<'t>, Stall> {
-        let meta = tree.pool().exclusive_if_resident(tree.file(), META).ok_or(Stall::Page(META))?;
+    fn begin(tree: &'t Tree, key: &[u8], scope: Scope) -> Result<StructureChange<'t>, Stall> {
+        let (shared, _exclusive) = match scope {
+            Scope::Leaf => (Some(tree.0.structure.shared()), None),
+            Scope::Tree => (None, Some(tree.0.structure.exclusive())),
+        };
         let (mut path, mut page) = (SmallVec::new(), ROOT);
         loop {
             if page == META || path.len() == MAX_DEPTH {
@@ -207,7 +241,13 @@ impl<'t> StructureChange<'t> {
             if node.level() == 0 {
                 path.push(PathEntry { page, child: 0 });
                 let record = Record::redo_only(tree.id()).to_vec();
-                return Ok(StructureChange { tree, meta, meta_changed: false, path, record, changed: SmallVec::new() });
+                let (meta, meta_changed, changed) = Default::default();
+                let mut smo = StructureChange { tree, meta, meta_changed, path, record, changed, shared, _exclusive };
+                drop(node);
+                if smo.shared.is_none() {
+                    smo.latch_meta()?;
+                }
+                return Ok(smo);
             }
             let child = Seek::At(key).child_index(&*node);
             path.push(PathEntry { page, child });
@@ -224,16 +264,28 @@ impl<'t> StructureChange<'t> {
         Ok(LatchedPage { number, page })
     }
 
+    fn latch_meta(&mut self) -> Result<(), Stall> {
+        if self.meta.is_none() {
+            self.meta = Some(self.latch_page(META)?.page);
+        }
+        Ok(())
+    }
+
+    fn meta(&self) -> &Page {
+        self.meta.as_ref().expect("the meta page has been latched")
+    }
+
     fn page_count(&self) -> u32 {
-        self.meta.word(PAGE_COUNT) as u32
+        self.meta().word(PAGE_COUNT) as u32
     }
 
     /// Takes a free page, or extends the file. It edits the meta page, so it must be the last thing in a step that may
     /// stall.
     fn allocate(&mut self, access: Access) -> Result<LatchedPage<'t>, Stall> {
+        self.latch_meta()?;
         let (file, pages) = (self.tree.file(), self.page_count());
-        if self.meta.link() != META {
-            let reused = self.latch_page(self.meta.link())?;
+        if self.meta().link() != META {
+            let reused = self.latch_page(self.meta().link())?;
             self.set_meta(pages, reused.page.link());
             return Ok(reused);
         }
@@ -248,16 +300,17 @@ impl<'t> StructureChange<'t> {
     }
 
     fn release(&mut self, mut latched: LatchedPage<'t>) {
-        latched.page.edit().format(PageKind::Free, 0, self.meta.link());
+        latched.page.edit().format(PageKind::Free, 0, self.meta().link());
         self.set_meta(self.page_count(), latched.number);
         self.log_image(&latched);
         self.changed.push(latched.page);
     }
 
     fn set_meta(&mut self, pages: u32, first_free: PageNo) {
-        self.tree.format_meta(self.meta.edit(), pages, first_free);
+        let meta = self.meta.as_mut().expect("the meta page has been latched");
+        self.tree.format_meta(meta.edit(), pages, first_free);
         self.meta_changed = true;
-        PageOp::image_of(&self.meta).encode(META, &mut self.record);
+        PageOp::image_of(meta).encode(META, &mut self.record);
     }
 
     fn log_image(&mut self, latched: &LatchedPage<'_>) {
@@ -281,30 +334,38 @@ impl<'t> StructureChange<'t> {
         if let Some(wal) = self.tree.wal() {
             let lsn = wal.append(&self.record);
             // Only a page that the record names may be dirtied, since only those are repaired if their write is torn.
-            let meta = self.meta_changed.then_some(&mut self.meta);
+            let meta = self.meta.as_mut().filter(|_| self.meta_changed);
             for page in self.changed.iter_mut().chain(meta) {
                 page.set_lsn(lsn);
             }
         }
     }
 
-    /// Splits the page at `depth`, or else the nearest ancestor that has to be split first.
-    fn split(mut self, depth: usize, mut left: LatchedPage<'t>, key: &[u8]) -> Result<(), Stall> {
+    /// Splits the page at `depth`, or else the nearest ancestor that has to be split first. False if that lies beyond the scope.
+    fn split(mut self, depth: usize, mut left: LatchedPage<'t>, key: &[u8]) -> Result<bool, Stall> {
         if depth == 0 {
-            return self.push_root_down(left);
+            return if self.shared.is_some() { Ok(false) } else { self.push_root_down(left).map(|()| true) };
         }
-        let mut parent = self.latch(depth - 1)?;
-        let (cut, separator) = choose_split_point(&left.page, key);
-        if parent.page.room() < cell_bytes(separator.len(), CHILD_BYTES) {
-            drop(left);
-            return self.split(depth - 1, parent, key);
-        }
-        let mut right = self.allocate(Access::Normal)?;
+        let (cut, separator) = choose_split_point(&left.page, key, self.tree.options().kind);
         let (level, count) = (left.page.level(), left.page.count());
         // An inner page's cell at the cut moves up, and its child becomes the right page's first.
         let (link, moved) = if level > 0 { (left.page.child(cut + 1), cut + 1) } else { (META, cut) };
-        right.page.edit().format(PageKind::Node, level, link);
-        append_cells(right.page.edit(), &left.page, moved..count);
+        let mut upper_part = [0; PAGE_BYTES];
+        upper_part.format(PageKind::Node, level, link);
+        append_cells(&mut upper_part, &left.page, moved..count);
+
+        let mut parent = self.latch(depth - 1)?;
+        // Other leaves may have been split since the path was taken, and this one too.
+        self.path[depth - 1].child = Seek::At(key).child_index(&*parent.page);
+        if parent.page.child(self.path[depth - 1].child) != left.number {
+            return Ok(true);
+        }
+        if parent.page.room() < cell_bytes(separator.len(), CHILD_BYTES) {
+            drop(left);
+            return if self.shared.is_some() { Ok(false) } else { self.split(depth - 1, parent, key) };
+        }
+        let mut right = self.allocate(Access::Normal)?;
+        *right.page.edit() = upper_part;
         self.log_image(&right);
         self.apply(&mut left, PageOp::Remove { index: cut, count: count - cut });
         debug_assert!(
@@ -314,7 +375,7 @@ impl<'t> StructureChange<'t> {
         debug_assert!(moved == count || right.page.key(0) >= &separator[..], "the right page's keys are not below it");
         self.add_child(&mut parent, depth - 1, &separator, right.number);
         self.finish([parent, left, right]);
-        Ok(())
+        Ok(true)
     }
 
     /// Puts `child` just after the one that the path takes.
@@ -369,7 +430,7 @@ impl<'t> StructureChange<'t> {
         let mut parent = self.latch(depth - 1)?;
         if parent.page.room() < cell_bytes(key.len(), CHILD_BYTES) {
             drop(before);
-            return self.split(depth - 1, parent, first).map(|()| None);
+            return self.split(depth - 1, parent, first).map(|_| None);
         }
         self.record = record.to_vec();
         let mut leaf = self.allocate(Access::Bulk)?;

@@ -8,6 +8,8 @@
 //! and others, "Hybrid Garbage Collection for Multi-Version Concurrency Control in SAP HANA", 2016). With snapshots open at
 //! CSN 10 and 50, a row that was inserted at 20 and deleted at 30 goes at once. One that was inserted at 5 and deleted at 30
 //! waits for snapshot 10, which is called its *witness*.
+//!
+//! When many transactions have deletes waiting, they are shared among several threads.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -36,6 +38,8 @@ const BUSY_ROUND: Duration = Duration::from_millis(10);
 const IDLE_ROUND: Duration = Duration::from_millis(100);
 /// Under an old snapshot, candidates for the horizon are kept only this many ids apart.
 const CANDIDATE_SPACING: u64 = 4096;
+/// Fewer transactions than this are not worth a thread of their own.
+const TXNS_FOR_A_THREAD: usize = 64;
 
 /// What an ended transaction leaves for purge to do.
 #[derive(Default)]
@@ -181,6 +185,7 @@ impl Purger<'_> {
     fn round(&mut self) -> Result<()> {
         let core = self.core;
         self.fresh.extend(std::mem::take(&mut *core.purge.inbox.lock()));
+        core.ssi.forget_finished(core.commit_log.visible());
         let durable = core.wal.durable();
         let on_abort = |xid: Xid| core.outcomes.lock().add_uncommitted(xid.0..xid.0 + 1);
         let (settled, visible) = core.commit_log.settle(durable, on_abort)?;
@@ -196,9 +201,11 @@ impl Purger<'_> {
         for tree in self.retired.extract_if(.., |tree| tree.kept_for().iter().all(has_ended)) {
             core.tree_registry.remove(&tree);
         }
-        while let Some(&PurgeWork { xid, csn, deletes, .. }) = self.fresh.front().filter(|work| is_ready(work)) {
-            self.purge_deletes(Deletes { xid, csn, last: deletes }, &active_snapshots)?;
-            let PurgeWork { pages, .. } = self.fresh.pop_front().expect("the loop has just seen it");
+        let ready = self.fresh.iter().take_while(|work| is_ready(work)).count();
+        let deletes = self.fresh.iter().take(ready).filter(|work| work.deletes != UndoAddress::NONE);
+        let deletes = Vec::from_iter(deletes.map(|work| Deletes { xid: work.xid, csn: work.csn, last: work.deletes }));
+        self.purge_all(&deletes, &active_snapshots)?;
+        for PurgeWork { csn, pages, .. } in self.fresh.drain(..ready) {
             self.page_count += pages.len();
             if !pages.is_empty() {
                 self.pages.push_back((csn, pages));
@@ -207,10 +214,7 @@ impl Purger<'_> {
         for witness in
             self.witnessed.keys().copied().filter(|&witness| !active_snapshots.includes(witness)).collect::<Vec<_>>()
         {
-            while let Some(&deletes) = self.witnessed[&witness].last() {
-                self.purge_deletes(deletes, &active_snapshots)?;
-                self.witnessed.entry(witness).or_default().pop();
-            }
+            self.purge_all(&self.witnessed[&witness].clone(), &active_snapshots)?;
             self.witnessed.remove(&witness);
         }
         // Undo pages are freed last, since the deletes above were found through them.
@@ -247,7 +251,26 @@ impl Purger<'_> {
         }
     }
 
-    fn purge_deletes(&mut self, deletes: Deletes, active_snapshots: &ActiveSnapshots) -> Result<()> {
+    /// Purges what it can, and files the rest by witness. After an error it files nothing, and may be called again.
+    fn purge_all(&mut self, all: &[Deletes], active_snapshots: &ActiveSnapshots) -> Result<()> {
+        let share = all.len().div_ceil(self.core.config.purge_threads()).max(TXNS_FOR_A_THREAD);
+        let mut outcomes: Vec<Result<Vec<Option<Csn>>>> = vec![Ok(Vec::new()); all.len().div_ceil(share)];
+        let purger = &*self;
+        let jobs = all.chunks(share).zip(&mut outcomes).map(|(part, outcome)| {
+            move || *outcome = part.iter().map(|&deletes| purger.purge_deletes(deletes, active_snapshots)).collect()
+        });
+        runtime::in_parallel(jobs.collect());
+        let witnesses = outcomes.into_iter().collect::<Result<Vec<_>>>()?;
+        for (&deletes, witness) in all.iter().zip(witnesses.into_iter().flatten()) {
+            if let Some(witness) = witness {
+                self.witnessed.entry(witness).or_default().push(deletes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the newest witness of the entries that must stay.
+    fn purge_deletes(&self, deletes: Deletes, active_snapshots: &ActiveSnapshots) -> Result<Option<Csn>> {
         let mut address = deletes.last;
         let mut body = Vec::new();
         let mut tree: Option<Tree> = None;
@@ -268,10 +291,7 @@ impl Purger<'_> {
                 Err(error) => return Err(error),
             }
         }
-        if let Some(witness) = witness {
-            self.witnessed.entry(witness).or_default().push(deletes);
-        }
-        Ok(())
+        Ok(witness)
     }
 
     /// Removes the entry if it is still as the transaction left it, or else returns a snapshot that needs it.

@@ -22,6 +22,14 @@ const NONE: u64 = u64::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct SlotId(pub u32);
 
+impl SlotId {
+    /// Spreads what sessions would otherwise all write: by worker, or by slot for a session with a thread of its own.
+    #[inline]
+    pub fn lane(self) -> usize {
+        runtime::current_worker().unwrap_or(self.0 as usize)
+    }
+}
+
 #[repr(align(128))]
 #[derive(Default)]
 pub(crate) struct Slot {

@@ -17,6 +17,7 @@
 //! Unlike ARIES, there is no dirty page table: a checkpoint writes every page that was dirty at its redo point.
 
 mod analysis;
+mod changed_pages;
 pub(crate) mod checkpointer;
 pub(crate) mod control_file;
 pub(crate) mod damage;
@@ -29,11 +30,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base::codec::Reader;
-use base::{Error, Lsn, Result, Xid};
+use base::{Error, Lsn, Oid, Result, TreeId, Xid};
 use pager::{BufferPool, Durability, FileSpec, PAGE_BYTES};
+use vfs::Open;
 
 use analysis::Analysis;
 pub(crate) use analysis::OpenTxn;
+use changed_pages::ChangedPages;
 use replay::Replayer;
 
 use crate::btree::Tree;
@@ -79,13 +82,29 @@ fn read_wal<'f>(
     Ok(reader)
 }
 
+/// The direct writes of a killed process may still be on their way, and must not land after ours.
+fn await_earlier_writes(directory: &DataDirectory, control: &Control, files: &BTreeSet<(Oid, TreeId)>) -> Result<()> {
+    control.wal_directory(directory).settle(control.undo_start)?;
+    let directories = registry::tree_directories(directory, control);
+    let trees = files.iter().map(|(tablespace, id)| directories[tablespace].join(id.to_string()));
+    let undo = directory.list(&directory.root)?.into_iter().filter(|name| name == UNDO);
+    let mut paths = trees.chain(undo.map(|name| directory.path(&name)));
+    paths.try_for_each(|path| directory.call("open file", &path, |vfs, path| vfs.open(path, Open::Settled).map(drop)))
+}
+
 /// The analysis and redo passes.
 pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Result<Recovered> {
     let control = Control::read(directory)?;
     let files = registry::tree_files(directory, &control)?;
     let wal = control.wal_directory(directory);
-    let mut analysis = Analysis::new(&control);
-    let reader = read_wal(&wal, &control, |lsns, record, _| analysis.note(record, lsns.start >= control.redo))?;
+    if !control.is_clean {
+        await_earlier_writes(directory, &control, &files)?;
+    }
+    let (mut analysis, mut changed_pages) = (Analysis::new(&control), ChangedPages::new(&control));
+    let reader = read_wal(&wal, &control, |lsns, record, operations| {
+        changed_pages.note(record.tree, operations);
+        analysis.note(record, lsns.start >= control.redo)
+    })?;
     analysis.finish();
     match reader.confirm_files() {
         // No run has used the WAL yet.
@@ -142,6 +161,7 @@ pub(crate) fn analyze_and_redo(directory: &DataDirectory, config: &Config) -> Re
             while is_reset && let Err(stall) = tree.format_first_pages().map(drop) {
                 tree.clear_stall(stall)?;
             }
+            changed_pages.preload(&tree);
             replayer.trees.insert(listed.id, tree);
         }
         read_wal(&wal, &control, |lsns, record, operations| {
@@ -181,6 +201,8 @@ fn pool_options(directory: &DataDirectory, config: &Config, control: &Control) -
     pager::Options {
         frames: ((config.pool_bytes / PAGE_BYTES as u64) as usize).max(MIN_FRAMES),
         free_list: config.free_list,
+        direct_io: config.direct_io,
+        memory_bytes: config.memory_bytes,
         sort_checkpoints: config.checkpoint_sort,
         checkpoint_flush_after_bytes: config.checkpoint_flush_after_bytes,
         bgwriter_flush_after_bytes: config.bgwriter_flush_after_bytes,

@@ -13,20 +13,22 @@
 //! SSI2. A committed transaction is remembered while any that overlapped it runs. Past a limit, the oldest are folded into a
 //!       summary. That may fail transactions needlessly, and never lets an anomaly through.
 //! SSI3. Transactions at other levels never come here.
+//! SSI4. Edges are added and judged under one mutex, the graph's. A transaction that gets no edge never takes it. The order of
+//!       locks is a roster, the graph, a transaction's edges.
 
 mod predicate_locks;
+mod rosters;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use base::{Error, Result, Xid, error};
-use foldhash::HashMap;
 use runtime::{Mutex, Padded};
 
 use predicate_locks::{PointLocks, ReadSet};
 pub(crate) use predicate_locks::{Read, TreePredicateLocks};
+use rosters::{Roster, Writers};
 
 use crate::btree::Tree;
 use crate::mvcc::commit_log::Csn;
@@ -37,6 +39,8 @@ const NEVER: Csn = Csn(u64::MAX);
 /// One serializable transaction.
 pub(crate) struct SerializableTxn {
     pub slot: SlotId,
+    /// Which roster it is on.
+    lane: usize,
     pub snapshot: Csn,
     /// Whether the transaction was declared READ ONLY, or has committed without a write.
     is_read_only: AtomicBool,
@@ -46,7 +50,6 @@ pub(crate) struct SerializableTxn {
     /// afterwards.
     commits_from: AtomicU64,
     committed_by: AtomicU64,
-    /// Changed only under the graph's mutex.
     edges: Mutex<Edges>,
     reads: Mutex<ReadSet>,
 }
@@ -62,7 +65,14 @@ struct Edges {
 }
 
 pub(crate) struct Ssi {
-    graph: Padded<Mutex<Graph>>,
+    graph: Padded<Mutex<()>>,
+    rosters: Box<[Padded<Mutex<Roster>>]>,
+    writers: Box<[Padded<Writers>]>,
+    /// No running transaction has an older snapshot than this.
+    seen_by_all: Padded<AtomicU64>,
+    /// The last commit of a summarized writer, and of one that had an overwriter.
+    summarized_writer: AtomicU64,
+    summarized_pivot: AtomicU64,
     points: PointLocks,
     /// The last commit of a summarized transaction that may have read anything at all.
     summarized_reader: AtomicU64,
@@ -72,18 +82,26 @@ pub(crate) struct Ssi {
     max_committed_locks: usize,
 }
 
-struct Graph {
-    running: BTreeMap<(Csn, SlotId), Arc<SerializableTxn>>,
-    /// The committed transactions that are remembered, each with the number of its predicate locks.
-    committed: VecDeque<(Arc<SerializableTxn>, usize)>,
-    committed_locks: usize,
-    writers: HashMap<Xid, Arc<SerializableTxn>>,
-    /// The last commit of a summarized writer, and of one that had an overwriter.
-    summarized_writer: Csn,
-    summarized_pivot: Csn,
-}
-
 impl SerializableTxn {
+    fn new(slot: SlotId, lane: usize, snapshot: Csn, is_read_only: bool) -> SerializableTxn {
+        SerializableTxn {
+            slot,
+            lane,
+            snapshot,
+            is_read_only: AtomicBool::new(is_read_only),
+            is_doomed: AtomicBool::new(false),
+            commits_from: AtomicU64::new(NEVER.0),
+            committed_by: AtomicU64::new(NEVER.0),
+            edges: Mutex::new(Edges {
+                readers: Vec::new(),
+                summarized_reader: None,
+                first_overwriter: NEVER,
+                xid: None,
+            }),
+            reads: Mutex::default(),
+        }
+    }
+
     fn commits_from(&self) -> Csn {
         Csn(self.commits_from.load(Acquire))
     }
@@ -129,18 +147,16 @@ fn failure(reason: &str) -> Error {
 }
 
 impl Ssi {
-    /// Committed transactions are summarized once they hold more than `max_committed_locks` predicate locks.
-    pub fn new(max_committed_locks: usize) -> Ssi {
-        let graph = Graph {
-            running: BTreeMap::new(),
-            committed: VecDeque::new(),
-            committed_locks: 0,
-            writers: HashMap::default(),
-            summarized_writer: Csn(0),
-            summarized_pivot: Csn(0),
-        };
+    /// A worker's committed transactions are summarized once they hold more than `max_committed_locks` predicate locks.
+    pub fn new(max_committed_locks: usize, threads: usize) -> Ssi {
+        let lanes = threads.max(2);
         Ssi {
-            graph: Padded(Mutex::new(graph)),
+            graph: Padded::default(),
+            rosters: (0..lanes).map(|_| Padded::default()).collect(),
+            writers: (0..8 * lanes).map(|_| Padded::default()).collect(),
+            seen_by_all: Padded::default(),
+            summarized_writer: AtomicU64::new(0),
+            summarized_pivot: AtomicU64::new(0),
             points: PointLocks::new(),
             summarized_reader: AtomicU64::new(0),
             displaced: Mutex::default(),
@@ -149,46 +165,16 @@ impl Ssi {
         }
     }
 
-    /// Takes a snapshot and enrols its transaction in one step, so that nothing that it overlaps is forgotten between.
-    pub fn begin(&self, slot: SlotId, is_read_only: bool, take_snapshot: impl FnOnce() -> Csn) -> Arc<SerializableTxn> {
-        let mut graph = self.graph.lock();
-        let txn = Arc::new(SerializableTxn {
-            slot,
-            snapshot: take_snapshot(),
-            is_read_only: AtomicBool::new(is_read_only),
-            is_doomed: AtomicBool::new(false),
-            commits_from: AtomicU64::new(NEVER.0),
-            committed_by: AtomicU64::new(NEVER.0),
-            edges: Mutex::new(Edges {
-                readers: Vec::new(),
-                summarized_reader: None,
-                first_overwriter: NEVER,
-                xid: None,
-            }),
-            reads: Mutex::default(),
-        });
-        graph.running.insert((txn.snapshot, slot), txn.clone());
-        txn
-    }
-
     /// The transactions that may write, and that began before this one and were running then.
     pub fn overlapping_writers(&self, txn: &SerializableTxn) -> Vec<Arc<SerializableTxn>> {
-        let graph = self.graph.lock();
-        let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        let overlaps =
-            |other: &&Arc<SerializableTxn>| other.snapshot <= txn.snapshot && other.committed_by() > txn.snapshot;
-        everyone.filter(overlaps).filter(|other| !other.is_read_only.load(Relaxed)).cloned().collect()
+        self.find_all(|other| {
+            other.snapshot <= txn.snapshot && other.committed_by() > txn.snapshot && !other.is_read_only.load(Relaxed)
+        })
     }
 
     /// Whether a transaction that overlaps this snapshot has been summarized, with an overwriter.
     pub fn has_summarized_pivot_after(&self, snapshot: Csn) -> bool {
-        self.graph.lock().summarized_pivot > snapshot
-    }
-
-    /// Registers the transaction's id, so that readers can find it. Call it before the first write.
-    pub fn register_writer(&self, txn: &Arc<SerializableTxn>, xid: Xid) {
-        self.graph.lock().writers.insert(xid, txn.clone());
-        txn.edges.lock().xid = Some(xid);
+        self.summarized_pivot.load(Acquire) > snapshot.0
     }
 
     /// `reader` has passed over a version by `writer`, which has committed at `commit` or else not yet.
@@ -199,16 +185,20 @@ impl Ssi {
         commit: impl FnOnce() -> Option<Csn>,
     ) -> Result<()> {
         const REASON: &str = "Canceled on conflict out, during read.";
-        let graph = self.graph.lock();
-        if let Some(writer) = graph.writers.get(&writer) {
-            return link(reader, writer, reader, REASON);
+        let found = self.writers_near(writer).lock().get(&writer).cloned();
+        if let Some(writer) = found {
+            let _graph = self.graph.lock();
+            return link(reader, &writer, reader, REASON);
         }
         // The writer is not serializable, or it has rolled back, or it has been summarized.
-        match commit().filter(|&commit| commit <= graph.summarized_writer) {
-            Some(commit) if commit <= graph.summarized_pivot => Err(failure(REASON)),
-            Some(commit) => note_overwriter(reader, commit, REASON),
-            None => Ok(()),
+        let Some(commit) = commit().filter(|commit| commit.0 <= self.summarized_writer.load(Acquire)) else {
+            return Ok(());
+        };
+        let _graph = self.graph.lock();
+        if commit.0 <= self.summarized_pivot.load(Acquire) {
+            return Err(failure(REASON));
         }
+        note_overwriter(reader, commit, REASON)
     }
 
     /// `writer` has changed the entry for `key`, or with none the whole tree.
@@ -242,9 +232,7 @@ impl Ssi {
     }
 
     fn readers_of_tree(&self, tree: &Tree) -> Vec<Arc<SerializableTxn>> {
-        let graph = self.graph.lock();
-        let everyone = graph.running.values().chain(graph.committed.iter().map(|committed| &committed.0));
-        everyone.filter(|txn| txn.reads.lock().includes(tree)).cloned().collect()
+        self.find_all(|txn| txn.reads.lock().includes(tree))
     }
 
     /// Call it once a drop has committed. Later writers will reach the rows of an index, or of a table that has been rewritten,
@@ -273,11 +261,19 @@ impl Ssi {
     /// The check before a commit, like `PreCommit_CheckForSerializationFailure`. If it passes, the transaction will commit
     /// after the CSN that `visible` gives.
     pub fn prepare(&self, txn: &Arc<SerializableTxn>, visible: impl FnOnce() -> Csn) -> Result<()> {
-        let _graph = self.graph.lock();
-        txn.check()?;
         if txn.commits_from() != NEVER {
+            return txn.check();
+        }
+        // With no edge in, it is neither a pivot nor a T3. Whoever adds one later finds it committing.
+        if let edges = txn.edges.lock()
+            && edges.readers.is_empty()
+        {
+            txn.check()?;
+            txn.commits_from.store(visible().0 + 1, Release);
             return Ok(());
         }
+        let _graph = self.graph.lock();
+        txn.check()?;
         let commits_from = Csn(visible().0 + 1);
         let pivots = txn.edges.lock().readers.clone();
         let is_dangerous = |pivot: &&Arc<SerializableTxn>| {
@@ -309,65 +305,11 @@ impl Ssi {
         }
         txn.commits_from.store(1, Release);
         txn.edges.lock().first_overwriter = Csn(1);
-        for other in self.graph.lock().running.values().filter(|other| other.slot != slot) {
+        for other in self.find_all(|other| other.slot != slot) {
             other.edges.lock().readers.push(txn.clone());
             txn.edges.lock().readers.push(other.clone());
         }
         txn
-    }
-
-    /// The transaction has committed at `commit`, or has rolled back.
-    pub fn end(&self, txn: Arc<SerializableTxn>, commit: Option<Csn>) {
-        let mut forgotten = smallvec::SmallVec::<[Arc<SerializableTxn>; 4]>::new();
-        let mut guard = self.graph.lock();
-        let graph = &mut *guard;
-        graph.running.remove(&(txn.snapshot, txn.slot));
-        if let Some(commit) = commit {
-            txn.is_read_only.fetch_or(txn.edges.lock().xid.is_none(), Relaxed);
-            debug_assert!(txn.commits_from() != NEVER, "a serializable transaction commits only after its last check");
-            txn.committed_by.store(commit.0, Release);
-            let lock_count = 1 + txn.reads.lock().len();
-            graph.committed_locks += lock_count;
-            graph.committed.push_back((txn, lock_count));
-        } else {
-            txn.is_doomed.store(true, Release);
-            forgotten.push(txn);
-        }
-        let oldest = graph.running.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        while let Some((txn, lock_count)) = graph
-            .committed
-            .pop_front_if(|front| front.0.committed_by() <= oldest || graph.committed_locks > self.max_committed_locks)
-        {
-            graph.committed_locks -= lock_count;
-            if txn.committed_by() > oldest {
-                graph.summarize(&txn);
-            }
-            forgotten.push(txn);
-        }
-        for txn in &forgotten {
-            let mut edges = txn.edges.lock();
-            edges.readers.clear();
-            if let Some(xid) = edges.xid {
-                graph.writers.remove(&xid);
-            }
-        }
-        drop(guard);
-        for txn in &forgotten {
-            self.forget_reads(txn);
-        }
-    }
-}
-
-impl Graph {
-    fn summarize(&mut self, txn: &SerializableTxn) {
-        let (commit, edges) = (txn.committed_by(), txn.edges.lock());
-        txn.reads.lock().summarize(commit);
-        if edges.xid.is_some() {
-            self.summarized_writer = self.summarized_writer.max(commit);
-            if edges.first_overwriter <= commit {
-                self.summarized_pivot = self.summarized_pivot.max(commit);
-            }
-        }
     }
 }
 
@@ -394,7 +336,9 @@ fn link(
     if reader.is_doomed() || writer.is_doomed() {
         return finder.check();
     }
-    let (third, is_committing) = (writer.edges.lock().first_overwriter, writer.commits_from() != NEVER);
+    // Held throughout, so that the writer cannot begin to commit meanwhile.
+    let mut edges = writer.edges.lock();
+    let (third, is_committing) = (edges.first_overwriter, writer.commits_from() != NEVER);
     if third <= writer.committed_by() && reader.completes(third) {
         if is_committing || std::ptr::eq(finder, &**writer) {
             return Err(failure(reason));
@@ -404,7 +348,6 @@ fn link(
     if is_committing {
         note_overwriter(reader, writer.commits_from(), reason)?;
     }
-    let mut edges = writer.edges.lock();
     if !edges.readers.iter().any(|known| Arc::ptr_eq(known, reader)) {
         edges.readers.push(reader.clone());
     }

@@ -151,6 +151,8 @@ impl Ssi {
         own.is_whole = lower.is_empty() && upper.is_none();
         let range = Range { lower: lower.into(), upper: upper.map(Box::from), reader: reader.clone() };
         shared.change_ranges(|ranges| ranges.push(range));
+        // Pairs with the writer's fence. The read that follows may take no latch.
+        fence(SeqCst);
     }
 
     pub(super) fn readers_of(&self, tree: &Tree, key: &[u8], matters: impl Fn(&SerializableTxn) -> bool) -> Readers {

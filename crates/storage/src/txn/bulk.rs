@@ -4,8 +4,9 @@ use base::{Error, Result, RowId};
 use pager::{PAGE_BYTES, Page, PageNo};
 
 use super::Txn;
+use super::ids::IdCounter;
 use super::index::entry_key;
-use super::toast::{IdCounter, MAX_INLINE_BYTES};
+use super::toast::MAX_INLINE_BYTES;
 use crate::btree::node::{CAPACITY, Node, PageKind, Searchable, TABLE_LEAF_BYTES, cell_bytes};
 use crate::btree::{ROW_ID_BYTES, Tree, TreeKind, row_key, split_row_id};
 use crate::mvcc::undo::{Undo, UndoAddress};

@@ -20,7 +20,8 @@ use base::Result;
 use pager::Access;
 
 use super::Txn;
-use super::toast::{CHUNK_KEY_BYTES, IdCounter, MAX_INLINE_BYTES, chunk_key};
+use super::ids::IdCounter;
+use super::toast::{CHUNK_KEY_BYTES, MAX_INLINE_BYTES, chunk_key};
 use crate::btree::node::{Node, Searchable};
 use crate::btree::{Seek, Tree};
 use crate::mvcc::version::Version;
@@ -62,7 +63,7 @@ impl Tree {
     /// False only if no row of the table, in any version, names a large value.
     #[inline]
     pub fn may_have_large_values(&self) -> bool {
-        match self.0.counters[IdCounter::OutOfLine as usize].load(Acquire) {
+        match self.0.ids.next(IdCounter::OutOfLine).load(Acquire) {
             // Damage is for whoever reads the value to report.
             0 => self.reserve_ids(IdCounter::OutOfLine, 0) != Ok(1),
             next => next > 1,

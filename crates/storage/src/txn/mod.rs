@@ -6,6 +6,7 @@
 mod bulk;
 mod bulk_delete;
 mod commit;
+mod ids;
 mod index;
 mod large_value;
 mod locking;
@@ -29,6 +30,7 @@ use std::time::Duration;
 use base::{Lsn, Result, RowId, TreeId, Xid};
 pub use bulk::{IndexLoader, MAX_BATCH_ROWS};
 pub use commit::Savepoint;
+pub(crate) use ids::Ids;
 pub use index::{InProgressWriter, MAX_KEY_BYTES, Neighbour, index_entry};
 pub use large_value::LARGE_VALUE_BLOCK_BYTES;
 use locking::HeldLocks;

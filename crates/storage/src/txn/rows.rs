@@ -9,7 +9,7 @@ use pager::Access;
 use wal::Purpose;
 
 use super::snapshot::serialization_failure;
-use super::toast::{self, IdCounter, MAX_INLINE_BYTES};
+use super::toast::{self, MAX_INLINE_BYTES};
 use super::write::{LastWriter, SpilledStatus, WritableLeaf};
 use super::{Isolation, Snapshot, Txn};
 use crate::btree::{Seek, Tree, row_key};
@@ -69,11 +69,6 @@ enum RowState {
 }
 
 impl Txn {
-    pub fn insert(&mut self, table: &Tree, row: &[u8]) -> Result<RowId> {
-        let id = RowId(table.reserve_ids(IdCounter::Rows, 1)?);
-        self.insert_as(table, id, row).map(|()| id)
-    }
-
     /// Inserts a row under a given id, in a tree whose ids are those of another tree's rows. The caller has locked that
     /// other row, and this tree has none with its id.
     pub fn insert_as(&mut self, table: &Tree, id: RowId, row: &[u8]) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! A sequence is a tree with one unversioned entry. As in PostgreSQL, that entry runs 32 values ahead: handing out 1 logs 33,
 //! so 2 to 33 log nothing, and after a crash the next value is 34. The true state is in memory, and is written back at
-//! shutdown. The entry's latch orders all who use the sequence.
+//! shutdown. A mutex guards it, and the entry's latch is taken first by the one caller in 33 who must log.
 
 use base::{Lsn, Result, RowId};
 use wal::Purpose;
@@ -37,16 +37,16 @@ impl SequenceState {
     }
 }
 
+/// `start` stands in for the entry that an unlogged tree has lost.
+fn stored_state(leaf: &WritableLeaf<'_>, start: i64) -> SequenceState {
+    let stored = leaf.value().and_then(|value| Version::of(value).1.split_first_chunk());
+    let stored = stored.map(|(&value, flag)| SequenceState::at(i64::from_le_bytes(value), flag == [1]));
+    stored.unwrap_or(SequenceState::at(start, false))
+}
+
 impl Tree {
     fn latch_sequence(&self) -> Result<WritableLeaf<'_>> {
         self.write_leaf(&row_key(RowId(1)), Purpose::Change)
-    }
-
-    /// `start` stands in for the entry that an unlogged tree has lost.
-    fn sequence_state(&self, leaf: &WritableLeaf<'_>, start: i64) -> (SequenceState, Lsn) {
-        let stored = leaf.value().and_then(|value| Version::of(value).1.split_first_chunk());
-        let stored = stored.map(|(&value, flag)| SequenceState::at(i64::from_le_bytes(value), flag == [1]));
-        self.0.count.lock().unwrap_or((stored.unwrap_or(SequenceState::at(start, false)), Lsn(0)))
     }
 
     fn store_sequence(&self, leaf: &mut WritableLeaf<'_>, count: SequenceState) -> Lsn {
@@ -75,7 +75,8 @@ impl Tree {
 
 impl Txn {
     pub fn read_sequence(&mut self, counter: &Tree, start: i64) -> Result<SequenceState> {
-        let (count, lsn) = counter.sequence_state(&counter.latch_sequence()?, start);
+        let leaf = counter.latch_sequence()?;
+        let (count, lsn) = counter.0.count.lock().unwrap_or_else(|| (stored_state(&leaf, start), Lsn(0)));
         self.observe(lsn);
         Ok(count)
     }
@@ -83,8 +84,9 @@ impl Txn {
     pub fn set_sequence(&mut self, counter: &Tree, value: i64, is_called: bool) -> Result<()> {
         self.core().pool.check_writable()?;
         let (mut leaf, count) = (counter.latch_sequence()?, SequenceState::at(value, is_called));
+        let mut cached = counter.0.count.lock();
         let lsn = counter.store_sequence(&mut leaf, count);
-        *counter.0.count.lock() = Some((count, lsn));
+        *cached = Some((count, lsn));
         self.observe(lsn);
         Ok(())
     }
@@ -102,20 +104,29 @@ impl Txn {
         skip: impl Fn(i64, i64) -> (i64, i64),
     ) -> Result<Option<(i64, i64)>> {
         self.core().pool.check_writable()?;
-        let mut leaf = counter.latch_sequence()?;
-        let (count, mut lsn) = counter.sequence_state(&leaf, start);
-        let Some(first) = (if count.is_called { after(count.value) } else { Some(count.value) }) else {
-            return Ok(None);
-        };
-        let (last, steps) = skip(first, wanted - 1);
-        let mut logged_ahead = count.logged_ahead - 1 - steps;
-        if logged_ahead < 0 {
-            let limit;
-            (limit, logged_ahead) = skip(last, LOGGED_AHEAD);
-            lsn = counter.store_sequence(&mut leaf, SequenceState::at(limit, true));
+        let mut leaf = None;
+        loop {
+            let mut cached = counter.0.count.lock();
+            if let Some((count, mut lsn)) = cached.or_else(|| Some((stored_state(leaf.as_ref()?, start), Lsn(0)))) {
+                let Some(first) = (if count.is_called { after(count.value) } else { Some(count.value) }) else {
+                    return Ok(None);
+                };
+                let (last, steps) = skip(first, wanted - 1);
+                let mut logged_ahead = count.logged_ahead - 1 - steps;
+                if let (..0, Some(leaf)) = (logged_ahead, &mut leaf) {
+                    let limit;
+                    (limit, logged_ahead) = skip(last, LOGGED_AHEAD);
+                    lsn = counter.store_sequence(leaf, SequenceState::at(limit, true));
+                }
+                if logged_ahead >= 0 {
+                    *cached = Some((SequenceState { value: last, is_called: true, logged_ahead }, lsn));
+                    self.observe(lsn);
+                    return Ok(Some((first, last)));
+                }
+            }
+            drop(cached);
+            debug_assert!(leaf.is_none(), "with the entry latched, nothing is missing");
+            leaf = Some(counter.latch_sequence()?);
         }
-        *counter.0.count.lock() = Some((SequenceState { value: last, is_called: true, logged_ahead }, lsn));
-        self.observe(lsn);
-        Ok(Some((first, last)))
     }
 }

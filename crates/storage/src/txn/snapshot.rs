@@ -186,18 +186,15 @@ impl Txn {
         let key = row_key(id);
         self.require_history(table, snapshot)?;
         self.note_read(snapshot, table, || Read::Prefix(&key))?;
-        let leaf = self.leaf_hints.read(table, id)?;
-        let Some((version, body)) = leaf.value().map(Version::of) else { return Ok(None) };
-        row.clear();
-        row.extend_from_slice(body);
-        drop(leaf);
+        let Some(version) = self.leaf_hints.copy_row(table, id, row)? else { return Ok(None) };
         self.visible_version(table, version, row, snapshot)
     }
 
-    /// Says that a row will soon be asked for, so that the cache misses of several can overlap.
+    /// Says that a row will soon be asked for, so that the cache misses of several can overlap. False if it must come from
+    /// the disk, which calls for [`Tree::load_rows`].
     #[inline]
-    pub fn prefetch_row(&mut self, table: &Tree, id: RowId) {
-        self.leaf_hints.expect(table, id);
+    pub fn prefetch_row(&mut self, table: &Tree, id: RowId) -> bool {
+        self.leaf_hints.expect(table, id)
     }
 
     /// The newest committed version, for the recheck after [`super::WriteOutcome::Updated`].

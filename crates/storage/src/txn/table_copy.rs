@@ -17,8 +17,9 @@ use base::{Result, RowId, SqlState, Xid};
 use pager::{Access, Page};
 use wal::Purpose;
 
+use super::ids::IdCounter;
 use super::rewrite::Rewrite;
-use super::toast::{self, IdCounter};
+use super::toast;
 use super::{Backdating, IndexLoader, Snapshot, Txn};
 use crate::btree::node::{Node, Searchable};
 use crate::btree::page_op::PageOp;
@@ -243,7 +244,7 @@ impl TableCopy {
         }
         if self.is_verbatim {
             // Chunks have come with numbers of their own, so the greatest must be sought afresh.
-            self.target.0.counters[IdCounter::OutOfLine as usize].store(0, Release);
+            self.target.0.ids.next(IdCounter::OutOfLine).store(0, Release);
         }
     }
 }

@@ -13,15 +13,15 @@
 //! chunks, and need not ask who wrote them.
 
 use std::borrow::Cow;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use base::codec::{Put, Reader};
 use base::{Result, RowId, bail};
 use pager::Access;
 
 use super::Txn;
-use crate::btree::node::{MAX_CELL_BYTES, Node, cell_bytes};
-use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
+use super::ids::IdCounter;
+use crate::btree::node::{MAX_CELL_BYTES, cell_bytes};
+use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key};
 use crate::mvcc::version::Version;
 
 /// The longest body that is stored in line, which is also the length of a chunk.
@@ -32,13 +32,6 @@ const _: () = assert!(cell_bytes(CHUNK_KEY_BYTES, Version::BYTES + MAX_INLINE_BY
 const MAX_ROW_BYTES: usize = i32::MAX as usize;
 /// Compressing more than this would keep a worker from its other connections.
 const MAX_WORKER_BYTES: usize = 256 << 10;
-
-#[derive(Clone, Copy)]
-pub(super) enum IdCounter {
-    Rows,
-    /// Numbers the large values, and the rows that are cut into chunks.
-    OutOfLine,
-}
 
 /// Where a row is kept out of line.
 #[derive(Clone, Copy)]
@@ -130,57 +123,5 @@ impl Txn {
             runtime::yield_point()?;
             self.put_unchecked(table, &key, Version::DELETED, None)
         })
-    }
-}
-
-impl Tree {
-    /// Reserves consecutive numbers, and returns the first. After a restart they go on from the greatest in the tree.
-    #[inline]
-    pub(super) fn reserve_ids(&self, counter: IdCounter, count: u64) -> Result<u64> {
-        let next = &self.0.counters[counter as usize];
-        if next.load(Acquire) == 0 {
-            let _ = next.compare_exchange(0, self.greatest_id(counter)? + 1, AcqRel, Acquire);
-        }
-        if let (IdCounter::Rows, least @ 1..) = (counter, self.0.least_row_id.load(Acquire)) {
-            next.fetch_max(least, AcqRel);
-        }
-        let mut first = next.fetch_add(count, Relaxed);
-        // A row id's low 16 bits are shown as the item of a `ctid`, which clients take never to be zero.
-        while matches!(counter, IdCounter::Rows) && first.next_multiple_of(1 << 16) < first + count {
-            first = next.fetch_add(count, Relaxed);
-        }
-        if (first + count) >> (8 * ROW_ID_BYTES) != 0 {
-            bail!(PROGRAM_LIMIT_EXCEEDED, "the table has used up its row ids");
-        }
-        Ok(first)
-    }
-
-    pub(super) fn skip_row_ids_to(&self, least: u64) {
-        self.0.least_row_id.fetch_max(least, AcqRel);
-    }
-
-    /// The highest id of a row that any snapshot might see, or zero.
-    pub fn last_row_id(&self) -> Result<RowId> {
-        self.greatest_id(IdCounter::Rows).map(RowId)
-    }
-
-    #[cold]
-    fn greatest_id(&self, counter: IdCounter) -> Result<u64> {
-        let (mut limit, id_bytes) = match counter {
-            IdCounter::Rows => (vec![0xFF; ROW_ID_BYTES + 1], ..ROW_ID_BYTES),
-            IdCounter::OutOfLine => (row_key(RowId(1)).to_vec(), ..2 * ROW_ID_BYTES),
-        };
-        let mut fence = Vec::new();
-        loop {
-            let leaf = self.read_leaf(Seek::Before(&limit), Access::Normal)?;
-            match (leaf.index.checked_sub(1), leaf.lower) {
-                (Some(index), _) => {
-                    return Ok(leaf.page.key(index).get(id_bytes).map_or(0, |key| split_row_id(key).1.0));
-                }
-                (None, None) => return Ok(0),
-                (None, Some(lower)) if lower.copy_to(&mut fence) => limit.clone_from(&fence),
-                (None, Some(_)) => {}
-            }
-        }
     }
 }

@@ -188,7 +188,12 @@ pub fn marks(txn: &mut Txn, table: &Tree) -> Result<Vec<u8>> {
 impl Vfs for Machine {
     fn open(&self, name: &Path, how: Open) -> io::Result<Arc<dyn File>> {
         let (file, watch) = (self.disk.open(name, how)?, self.watch.clone());
-        Ok(Arc::new(Watched { file, watch, is_log: how == Open::Direct, is_table: name == path(TABLE_FILE) }))
+        Ok(Arc::new(Watched {
+            file,
+            watch,
+            is_log: how == Open::Direct && name.starts_with(path("wal")),
+            is_table: name == path(TABLE_FILE),
+        }))
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
