@@ -40,6 +40,7 @@ mod unary;
 mod window;
 mod write;
 
+pub use scan::first_lookup::FirstLookup;
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
 pub use index::build::{ConflictHandler, add_missing_entries, build_index, last_row};
 pub use index::conflicts::{exclusion_operator, recheck_deferred_entry};

@@ -13,7 +13,7 @@ use session::{Client, Session, Setting};
 use types::Encoding;
 use types::string::validate;
 use wire::backend::{self, EmptyMessage};
-use wire::frontend::{self, Frame, Message, StatementOrPortal};
+use wire::frontend::{self, Arguments, Frame, Message, StatementOrPortal};
 
 use crate::reply::{Channel, Reply};
 
@@ -49,6 +49,8 @@ impl Exchange {
 
     fn answer_each(&mut self, channel: &RefCell<Channel>, input: &mut Vec<u8>) -> Result<Flow> {
         let mut reply = Reply::new(channel, input);
+        // How many more Binds may pass before the next look ahead. A lone one causes none.
+        let mut binds_foreseen = 1;
         while let Some(frame) = frontend::split(&mut reply.unread, true)? {
             match frame.kind {
                 b'X' => return Ok(Flow::Close),
@@ -56,6 +58,12 @@ impl Exchange {
                 kind if self.skipping_to_sync => {
                     self.was_flushed |= kind == b'H';
                     continue;
+                }
+                b'B' => {
+                    if binds_foreseen == 0 {
+                        binds_foreseen = self.session.foresee(binds_from(frame, reply.unread));
+                    }
+                    binds_foreseen = binds_foreseen.saturating_sub(1);
                 }
                 _ => {}
             }
@@ -144,6 +152,16 @@ fn dispatch(session: &mut Session, message: Message, reply: &mut Reply) -> Resul
         Message::Flush | Message::CopyData(_) | Message::CopyDone | Message::CopyFail(_) | Message::Terminate => {}
     }
     Ok(())
+}
+
+/// The statements and arguments of the Binds from `first` on, up to any message that may redefine a statement.
+fn binds_from<'a>(first: Frame<'a>, mut rest: &'a [u8]) -> impl Iterator<Item = (&'a str, Arguments<'a>)> {
+    let frames = std::iter::once(first).chain(std::iter::from_fn(move || frontend::split(&mut rest, true).ok()?));
+    let binds = frames.take_while(|frame| matches!(frame.kind, b'B' | b'D' | b'E' | b'S' | b'H'));
+    binds.filter(|frame| frame.kind == b'B').map_while(|frame| match frame.decode().ok()? {
+        Message::Bind { statement, arguments, .. } => Some((str::from_utf8(statement).ok()?, arguments)),
+        _ => None,
+    })
 }
 
 fn statement_in(frame: Frame<'_>) -> Option<&[u8]> {

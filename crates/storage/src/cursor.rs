@@ -9,7 +9,7 @@ use pager::{Access, PageNo};
 
 use crate::SkippedRows;
 use crate::btree::node::{Hold, Searchable, copy_key};
-use crate::btree::{Fence, Leaf, ROW_ID_BYTES, Seek, Tree, TreeKind, row_key, split_row_id};
+use crate::btree::{Fence, Leaf, Seek, Tree, TreeKind, row_key, split_row_id};
 use crate::mvcc::deletion_vector::DeletionVector;
 use crate::mvcc::version::Version;
 use crate::recovery::control_file::SYSTEM_TREE;
@@ -375,9 +375,8 @@ impl Cursor {
                 return Some(Stop::Bound);
             }
             let [key, value, end] = node.cell_offsets(index);
-            let id = || RowId(node.word(value.saturating_sub(ROW_ID_BYTES)).swap_bytes() >> (64 - 8 * ROW_ID_BYTES));
             if node.version_at(value, end).is_dead(snapshot.floor)
-                || self.deleted.iter().any(|vector| vector.rows.contains(id()))
+                || self.deleted.iter().any(|vector| vector.rows.contains(node.row_id_before(value)))
             {
                 continue;
             }

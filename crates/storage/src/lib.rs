@@ -50,6 +50,7 @@ pub use backup::archive::{Archive, ArchiveState, Archiving};
 pub use backup::restore::{RecoveryTarget, Restoration, WalScan};
 pub use backup::{Backup, BackupLabel, WalPiece, unix_micros};
 pub use btree::{MAX_PREFETCHED_ROWS, Tree, TreeKind, TreeOptions, Upkeep, Usage, UsageCounter};
+pub use btree::{Lookup, MAX_PREFETCHED_LOOKUPS, prefetch_lookups};
 pub use config::Config;
 pub use cursor::{Cursor, Direction, Entry};
 pub use engine::Engine;

@@ -28,9 +28,8 @@ impl OpenEngine {
     pub fn create_table(&self, rows: u64, tablespace: Oid) -> Result<Tree> {
         let mut txn = self.txn()?;
         let table = txn.create_tree(TreeOptions::new(TreeKind::Table, true, tablespace))?;
-        let batch: [&[u8]; 2000] = [&[0; ROW_BYTES]; _];
-        for done in (0..rows as usize).step_by(batch.len()) {
-            txn.insert_many(&table, &batch[..batch.len().min(rows as usize - done)])?;
+        for id in 1..=rows {
+            txn.insert_as(&table, RowId(id), &[0; ROW_BYTES])?;
         }
         txn.commit()?;
         Ok(table)

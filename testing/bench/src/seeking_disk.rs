@@ -2,7 +2,8 @@
 //!
 //! The bytes go to real files, which are never synced, and the caller sleeps for as long as the model's disk would take.
 //! The head serves batches first come, first served, and each batch in the order of position. Reads are free, as if all
-//! were cached. Seeks are a few times faster than a spinning disk's, because checkpoints come far more often here.
+//! were cached. The WAL goes to the controller's protected memory: a commit waits for its turn, but does not move the head.
+//! It is about ten times as fast as a spinning disk, so that an experiment takes minutes.
 
 use std::collections::VecDeque;
 use std::io;
@@ -13,10 +14,12 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use vfs::{Advice, File, Open, Throwaway, Vfs};
 
-pub const DESCRIPTION: &str = "The simulated disk has one head, seeks in 0.2 to 2 ms by distance, writes 200 MB/s, \
-    and has a 4 MB write-back cache whose oldest quarter is written, in order, when it is full.";
-const SHORTEST_SEEK: Duration = Duration::from_micros(200);
-const LONGEST_SEEK: Duration = Duration::from_millis(2);
+pub const DESCRIPTION: &str = "The simulated disk has one head, seeks in 0.5 to 1.5 ms by distance, and passes over 200 MB/s. \
+    A commit takes 0.2 ms once it has its turn. Before the disk stands a 4 MB write-back cache, whose oldest quarter is \
+    written, in order, when it is full.";
+const SHORTEST_SEEK: Duration = Duration::from_micros(500);
+const LONGEST_SEEK: Duration = Duration::from_micros(1500);
+const COMMIT: Duration = Duration::from_micros(200);
 /// A seek over this distance, or to another file, is the longest.
 const STROKE_BYTES: u64 = 256 << 20;
 const BYTES_A_SECOND: f64 = (200 << 20) as f64;
@@ -45,26 +48,29 @@ struct Drive {
 impl Drive {
     /// Queues a batch, and returns when the head will begin it and when it will be done.
     fn submit(&mut self, mut batch: Vec<Extent>) -> (Instant, Instant) {
+        batch.sort_unstable();
+        batch.dedup();
+        let work = batch.into_iter().map(|extent| self.write(extent)).sum();
+        self.occupy(work)
+    }
+
+    fn occupy(&mut self, work: Duration) -> (Instant, Instant) {
         let now = Instant::now();
         if !self.is_charging {
             return (now, now);
         }
-        batch.sort_unstable();
-        batch.dedup();
         let begins = self.busy_until.map_or(now, |busy_until| busy_until.max(now));
-        let ends = begins + batch.into_iter().map(|extent| self.write(extent)).sum::<Duration>();
-        self.busy_until = Some(ends);
-        (begins, ends)
+        self.busy_until = Some(begins + work);
+        (begins, begins + work)
     }
 
     fn write(&mut self, (start, end): Extent) -> Duration {
-        let seek = match std::mem::replace(&mut self.head, end).abs_diff(start).min(STROKE_BYTES) {
-            0 => Duration::ZERO,
-            distance => {
-                SHORTEST_SEEK + (LONGEST_SEEK - SHORTEST_SEEK).mul_f64((distance as f64 / STROKE_BYTES as f64).sqrt())
-            }
-        };
-        seek + Duration::from_secs_f64((end - start) as f64 / BYTES_A_SECOND)
+        let passing = |bytes: u64| Duration::from_secs_f64(bytes as f64 / BYTES_A_SECOND);
+        let from = std::mem::replace(&mut self.head, end);
+        let share = from.abs_diff(start).min(STROKE_BYTES) as f64 / STROKE_BYTES as f64;
+        let seek = SHORTEST_SEEK + (LONGEST_SEEK - SHORTEST_SEEK).mul_f64(share.sqrt());
+        // A short gap ahead simply passes under the head.
+        start.checked_sub(from).map_or(seek, |gap| seek.min(passing(gap))) + passing(end - start)
     }
 
     /// Returns what must be written to make room, if anything.
@@ -104,14 +110,14 @@ impl SeekingDisk {
 
 impl Vfs for SeekingDisk {
     fn open(&self, path: &Path, how: Open) -> io::Result<Arc<dyn File>> {
-        let is_direct = how == Open::Direct;
+        let is_wal = path.parent().is_some_and(|folder| folder.ends_with("wal"));
         let bytes = Throwaway.open(path, how)?;
         let files = &mut self.0.lock().files;
         let number = files.iter().position(|known| known == path).unwrap_or_else(|| {
             files.push(path.into());
             files.len() - 1
         });
-        Ok(Arc::new(SeekingFile { bytes, drive: self.0.clone(), start: number as u64 * FILE_SPACING_BYTES, is_direct }))
+        Ok(Arc::new(SeekingFile { bytes, drive: self.0.clone(), start: number as u64 * FILE_SPACING_BYTES, is_wal }))
     }
 
     vfs::forward_vfs!(Throwaway: remove, rename, create_directory, remove_directory, list, sync_directory, lock_directory, open_file_limit);
@@ -121,7 +127,7 @@ struct SeekingFile {
     bytes: Arc<dyn File>,
     drive: Arc<Mutex<Drive>>,
     start: u64,
-    is_direct: bool,
+    is_wal: bool,
 }
 
 impl SeekingFile {
@@ -139,9 +145,6 @@ impl File for SeekingFile {
     vfs::forward_file!(self.bytes: read_at, read_if_cached, size, reserve);
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        if self.is_direct {
-            return self.write_durably_at(bytes, offset);
-        }
         let overflow = self.drive.lock().remember(self.extent(offset, bytes.len() as u64));
         if let Some(batch) = overflow {
             self.wait_for(batch);
@@ -150,7 +153,12 @@ impl File for SeekingFile {
     }
 
     fn write_durably_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        self.wait_for(vec![self.extent(offset, bytes.len() as u64)]);
+        if self.is_wal {
+            let (_, ends) = self.drive.lock().occupy(COMMIT);
+            sleep_until(ends);
+        } else {
+            self.wait_for(vec![self.extent(offset, bytes.len() as u64)]);
+        }
         self.bytes.write_at(bytes, offset)
     }
 

@@ -29,6 +29,7 @@ use crate::keys::{ComputedKey, KeyEncoder, KeyRuns, key_column};
 use crate::memory::key_set::KeySet;
 use crate::memory::spool::RegisterSpool;
 use crate::memory::{Charge, ParkedRow};
+use crate::scan::first_lookup::FirstLookup;
 use crate::operator::{Input, Operator};
 use crate::scan::bitmap::RowIdSet;
 use crate::scan::distinct_values::DistinctValues;
@@ -46,6 +47,7 @@ pub struct Builder<'a> {
     compiler: Compiler,
     /// Set under EXPLAIN ANALYZE, where the work of each operator is measured.
     measures: Option<&'a mut Measures>,
+    pub first_lookup: Option<FirstLookup>,
 }
 
 /// Subplans or CTEs, which a plan's operators share. Each is taken out of its slot while it runs.
@@ -75,7 +77,7 @@ impl<'a> Builder<'a> {
     pub fn new(plan: &'a Plan, measures: Option<&'a mut Measures>) -> Self {
         let mut compiler = Compiler::new(plan.registers.len(), plan.parameters.len());
         compiler.lazy_columns = plan.lazy_columns.iter().map(|column| column.index()).collect();
-        Builder { plan, compiler, measures }
+        Builder { plan, compiler, measures, first_lookup: None }
     }
 
     /// For the scan of a child table, which shares its registers' numbers with its parent's plan, and so its lazy columns.

@@ -22,6 +22,7 @@ use crate::operator::Input;
 use crate::scan::bitmap::BitmapScan;
 use crate::scan::exclusion::ExclusionScan;
 use crate::scan::filter::{FilterStage, ScanFilter, StoredTest};
+use crate::scan::first_lookup::FirstLookup;
 use crate::scan::index::{Covering, IndexScan};
 use crate::scan::inverted::{IndexTest, InvertedScan};
 use crate::scan::search::{InList, Match, PrefixColumn, Range, Search};
@@ -150,7 +151,7 @@ impl Builder<'_> {
         let (columns, stored) = (Vec::from_iter(key_columns(index, table)), index.stored_columns(table));
         let direction = if access.backward { Direction::Backward } else { Direction::Forward };
         let covers = access.covers.as_ref().map(|keys| self.covering(scan, &columns, keys, &stored)).transpose()?;
-        Ok(IndexScan {
+        let built = IndexScan {
             index: Arc::clone(index),
             table: Arc::clone(table),
             index_tree: self.plan.tree(index.tree).clone(),
@@ -180,7 +181,11 @@ impl Builder<'_> {
             scans: 0,
             entries_read: 0,
             is_small: access.single,
-        })
+        };
+        if self.first_lookup.is_none() {
+            self.first_lookup = FirstLookup::of_scan(&built, self.compiler.parameters());
+        }
+        Ok(built)
     }
 
     /// `keys` are the leading keys that the scan decodes, and `stored` the positions of the index's stored columns.

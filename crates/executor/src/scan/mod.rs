@@ -5,6 +5,7 @@ mod decoder;
 pub mod distinct_values;
 pub mod exclusion;
 pub mod filter;
+pub mod first_lookup;
 pub mod index;
 pub mod inverted;
 mod long_keys;

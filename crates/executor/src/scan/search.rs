@@ -25,7 +25,7 @@ pub enum PrefixColumn {
 
 impl PrefixColumn {
     #[inline]
-    fn encode(self, value: &Value, key: &mut Vec<u8>) {
+    pub(super) fn encode(self, value: &Value, key: &mut Vec<u8>) {
         match self {
             PrefixColumn::Ordered(column) => column.encode(value, key),
             PrefixColumn::Hashed(column) => append_hash(column, value, key),

@@ -9,7 +9,7 @@ pub mod cache;
 pub mod reclaim;
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -53,6 +53,8 @@ pub(crate) struct CachedPlan {
     pub counts: monitoring::StatementMemo,
     /// How to find the arguments among the literals of a simple query.
     pub auto_parameters: Option<AutoParameters>,
+    /// Worked out when the plan first runs in a pipeline.
+    pub first_lookup: OnceLock<Option<executor::FirstLookup>>,
     /// The catalog that it is valid for. `None` if it serves only the statement that made it.
     generation: Option<u64>,
     /// Execution states that are ready for reuse. They are kept by worker and not by session, so that the one lent next is in
@@ -360,6 +362,7 @@ impl Context {
             counts: Default::default(),
             auto_parameters: lifted,
             generation,
+            first_lookup: OnceLock::new(),
             spare_states,
             epoch_guard: self.epoch_guard.clone(),
         }))

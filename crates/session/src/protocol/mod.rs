@@ -4,5 +4,6 @@ pub mod client;
 pub mod extended;
 mod fast_path;
 pub mod outcome;
+mod pipeline;
 pub mod simple;
 pub mod statement;

@@ -16,18 +16,17 @@
 use std::cmp::Ordering;
 use std::ops::{Deref, Range};
 
-use base::{Result, RowId};
+use base::Result;
 use pager::{Access, ExclusivePage, Page, PageNo, Peek, SharedPage};
 use wal::Purpose;
 
 use super::node::{Hold, Node, PageKind, Searchable, copy_key, likely_offsets};
 use super::usage::UsageCounter;
-use super::{ROOT, Tree, TreeKind, row_key};
+use super::{ROOT, Tree, TreeKind};
 use crate::Direction;
 
 /// Far beyond any real tree. It keeps a damaged one from being descended for ever.
 pub(crate) const MAX_DEPTH: usize = 64;
-const MAX_ROWS_LOADED: usize = 64;
 
 /// Which leaf to find.
 #[derive(Clone, Copy)]
@@ -166,30 +165,16 @@ impl Tree {
         }
     }
 
-    /// The leaf where a table's row probably is. The row starts on its way into the processor's cache.
-    pub(super) fn prefetch_row(&self, id: RowId) -> Option<PageNo> {
-        // A latch function that always fails makes the descent end just before the leaf, having prefetched it.
-        match self.descend(Seek::At(&row_key(id)), |_| None::<SharedPage<'_>>) {
+    /// The leaf where `key` probably is. It starts on its way into the processor's cache, and in a table so does the row.
+    pub(super) fn prefetch_leaf(&self, key: &[u8]) -> Option<PageNo> {
+        // A latch function that always fails makes the descent end just before the leaf.
+        let stop = |page| {
+            self.pool().prefetch(self.file(), page, []);
+            None::<SharedPage<'_>>
+        };
+        match self.descend(Seek::At(key), stop) {
             Err(Restart::Missing(page, Level::Leaf)) => Some(page),
             _ => None,
-        }
-    }
-
-    /// Loads the leaves of some rows, with the reads in flight together. It takes as many as are worth reading ahead.
-    pub fn load_rows(&self, ids: impl Iterator<Item = RowId>) {
-        let mut leaves = Vec::new();
-        for leaf in ids.take(MAX_ROWS_LOADED).filter_map(|id| self.prefetch_row(id)) {
-            if leaves.last() != Some(&leaf) && leaves.len() < self.pool().read_ahead_limit() {
-                leaves.push(leaf);
-            }
-        }
-        self.count_usage(UsageCounter::PagesMissed, self.pool().load_many(self.file(), &leaves, Access::Normal) as u64);
-    }
-
-    /// Starts to load leaves that a scan is coming to.
-    pub(crate) fn read_ahead(&self, leaves: &[PageNo], access: Access) {
-        if let started @ 1.. = self.0.pool.read_ahead(self.file(), leaves, access) {
-            self.count_usage(UsageCounter::PagesMissed, started as u64);
         }
     }
 

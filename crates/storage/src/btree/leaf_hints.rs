@@ -44,10 +44,10 @@ struct Hint {
 impl LeafHints {
     /// False if the row's leaf is not in the pool.
     pub fn expect(&mut self, table: &Tree, id: RowId) -> bool {
-        let Some(page) = table.prefetch_row(id) else { return true };
+        let Some(page) = table.prefetch_leaf(&row_key(id)) else { return true };
         self.expected.copy_within(..MAX_PREFETCHED_ROWS - 1, 1);
         self.expected[0] = Prefetched { table: table.id(), id, page };
-        table.pool().is_resident(table.file(), page)
+        table.has_in_pool(page)
     }
 
     /// Replaces `row` with the body of a row's newest version, if there is one.

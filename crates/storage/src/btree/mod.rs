@@ -17,6 +17,7 @@ mod estimate;
 mod leaf_hints;
 pub(crate) mod node;
 pub(crate) mod page_op;
+mod prefetch;
 pub(crate) mod registry;
 mod sample;
 mod split_merge;
@@ -43,6 +44,7 @@ pub(crate) use leaf_hints::LeafHints;
 pub use leaf_hints::MAX_PREFETCHED_ROWS;
 use node::Searchable;
 use page_op::PageOp;
+pub use prefetch::{Lookup, MAX_PREFETCHED_LOOKUPS, prefetch_lookups};
 pub use usage::{Upkeep, Usage, UsageCounter};
 
 use crate::mvcc::deletion_vector::DeletionVectors;

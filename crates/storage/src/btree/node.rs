@@ -21,8 +21,10 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use base::RowId;
 use pager::{ExclusivePage, PAGE_BYTES, Page, PageNo, Peek, SharedPage};
 
+use super::ROW_ID_BYTES;
 use crate::mvcc::version::{Version, common_prefix};
 
 const KIND: usize = 12;
@@ -103,6 +105,12 @@ pub(crate) trait Searchable {
         [slot.offset + 2, value, value + usize::from(self.word(slot.offset) as u16)]
     }
 
+    /// The row id at the end of the key that ends at `key_end`.
+    #[inline]
+    fn row_id_before(&self, key_end: usize) -> RowId {
+        RowId(self.word(key_end.saturating_sub(ROW_ID_BYTES)).swap_bytes() >> (64 - 8 * ROW_ID_BYTES))
+    }
+
     /// The header of the value from `start` to `end`.
     #[inline]
     fn version_at(&self, start: usize, end: usize) -> Version {
@@ -150,9 +158,12 @@ pub(crate) trait Searchable {
         self.compare(slot.offset + 2, slot.key_len, key)
     }
 
-    /// The slot of `key`, or else where it belongs.
+    /// The slot that a search for `key` tries first, and the key's head. The error is where it belongs, if no slot can have it.
+    ///
+    /// This is interpolation search: keys are often evenly spread, and then a good first guess saves most of a binary search's
+    /// cache misses.
     #[inline]
-    fn search(&self, key: &[u8]) -> Result<usize, usize> {
+    fn guess(&self, key: &[u8]) -> Result<(usize, u32), usize> {
         let count = self.count();
         let skip = usize::from(self.word(PREFIX_LEN) as u8).min(MAX_PREFIX);
         match self.compare(PREFIX, skip, &key[..skip.min(key.len())]) {
@@ -161,17 +172,31 @@ pub(crate) trait Searchable {
             Ordering::Less => return Err(count),
             Ordering::Equal => {}
         }
-        // Interpolation search: keys are often evenly spread, and then a good first guess saves most of a binary search's
-        // cache misses.
         let head = head_of(key, skip);
         let first = self.slot(0).head;
         let last = self.word(LAST_HEAD) as u32;
         let span = u64::from(last.saturating_sub(first));
         let along = u64::from(head.min(last).saturating_sub(first));
-        let mut probe = (along * (count as u64 - 1) + span / 2).checked_div(span).map_or(count / 2, |n| n as usize);
+        Ok(((along * (count as u64 - 1) + span / 2).checked_div(span).map_or(count / 2, |n| n as usize), head))
+    }
+
+    /// Prefetches what a search for `key` will read first.
+    #[inline]
+    fn expect_key(&self, key: &[u8]) {
+        if let Ok((probe, _)) = self.guess(key) {
+            self.prefetch(slot_at(probe.saturating_sub(1))..slot_at(probe + 2));
+            self.expect_cell(probe);
+        }
+    }
+
+    /// The slot of `key`, or else where it belongs.
+    #[inline]
+    fn search(&self, key: &[u8]) -> Result<usize, usize> {
+        let (mut probe, head) = self.guess(key)?;
         self.expect_cell(probe);
         let mut low = 0;
-        let mut high = count;
+        // An unlatched page may have changed since the guess.
+        let mut high = self.count().max(probe + 1);
         let mut strides = [1, 8].into_iter();
         loop {
             let slot = self.slot(probe);

@@ -110,7 +110,7 @@ impl<'a> Replayer<'a> {
                 Err(missing) => missing,
             };
             if changes[missing].is_image() {
-                tree.pool().wait_for_frames(changes.len() - missing)?;
+                tree.pool().wait_for_frames(changes.len())?;
             } else if let Err(error) =
                 tree.pool().exclusive_repaired(tree.file(), changes[missing].number, &mut self.repairs)
             {

@@ -1,14 +1,13 @@
 //! Sorted, continuously flushed checkpoints.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use base::{Oid, RowId, TreeId};
-use storage::{Config, WriteCause};
+use base::{Oid, RowId};
+use storage::{Config, DirectIo};
 use vfs::{Disk, Vfs};
 
 use crate::bank::{Bank, OpenEngine, Session};
@@ -22,12 +21,34 @@ use crate::{Options, Result};
 
 const CLIENTS: usize = 4;
 const POOL_BYTES: u64 = 512 << 20;
-const LATE_MS: f64 = 10.0;
-/// Each row's name, whether it flushes, and whether it sorts.
-const VARIANTS: [(&str, bool, bool); 4] =
-    [("neither", false, false), ("sort", false, true), ("flush", true, false), ("both", true, true)];
-/// Each disk's name, whether it is simulated, and the fixed rate that it is given.
-const DISKS: [(&str, bool, u32); 2] = [("real", false, 1000), ("simulated", true, 400)];
+/// A checkpoint then comes about when half of the pages at the large scale are dirty.
+const MAX_WAL_BYTES: u64 = 6 << 20;
+/// About twenty seeks.
+const LATE_MS: f64 = 15.0;
+
+#[derive(Clone, Copy)]
+struct Variant {
+    name: &'static str,
+    flushes: bool,
+    sorts: bool,
+    direct_io: DirectIo,
+}
+
+const VARIANTS: [Variant; 4] = [
+    Variant { name: "neither", flushes: false, sorts: false, direct_io: DirectIo::Off },
+    Variant { name: "sort", flushes: false, sorts: true, direct_io: DirectIo::Off },
+    Variant { name: "flush", flushes: true, sorts: false, direct_io: DirectIo::Off },
+    Variant { name: "both", flushes: true, sorts: true, direct_io: DirectIo::Off },
+];
+const DIRECT: Variant = Variant { name: "sorted, direct", direct_io: DirectIo::On, ..VARIANTS[3] };
+
+/// One part of a run. With no rate, the clients go at full speed.
+#[derive(Clone, Copy)]
+struct Phase {
+    clients: usize,
+    rate: Option<u32>,
+    seconds: u32,
+}
 
 /// One transaction: when it was due, in seconds from the start, and how long it took from then.
 struct Sample {
@@ -35,117 +56,109 @@ struct Sample {
     latency_ms: f64,
 }
 
-struct Trial {
-    config: Config,
-    is_simulated: bool,
-    fixed_rate: u32,
-    seconds: u32,
-}
-
-struct Measured {
-    at_fixed_rate: Vec<Sample>,
-    at_full_speed: Vec<Sample>,
-    pages_a_write: f64,
-}
+/// The samples of each phase.
+type Measured = Vec<Vec<Sample>>;
 
 pub fn run(options: &Options, report: &mut Report) -> Result<()> {
-    let (seconds, timeout) = (options.whole_seconds(4), options.burst() * 5);
+    let full = |clients, seconds| Phase { clients, rate: None, seconds: options.whole_seconds(seconds) };
+    let fixed = |rate, seconds| Phase { clients: CLIENTS, rate: Some(rate), seconds: options.whole_seconds(seconds) };
+    let [small, large] = options.size([1, 10], [1, 2]);
     report.method(&format!(
-        "{CLIENTS} threads run transactions of TPC-B's shape on the engine's API, with 100,000 accounts of 100 bytes for \
-         each unit of scale, all in the pool in scattered order. A checkpoint is due every {timeout:?}. Once the first has begun, they run \
-         for {seconds} s at a fixed rate ({} a second on the real disk, {} on the simulated one), with latency counted \
-         from when a transaction was due, and then for {seconds} s at full speed. Cells are over the seconds of that one \
-         run, and a single figure is for all of it. {}",
-        DISKS[0].2,
-        DISKS[1].2,
-        seeking_disk::DESCRIPTION
+        "Threads run transactions of TPC-B's shape on the engine's API, with 100,000 accounts of 100 bytes for each unit of \
+         scale, all in the pool in scattered order. {} As in the original, a checkpoint finds about half of the pages dirty at \
+         the large scale (`max_wal_size` is {} MB), and the fixed rates are a half, once and twice what the disk sustains with \
+         neither mechanism. Latency counts from when a transaction was due. Each figure is for one run over several checkpoints.",
+        seeking_disk::DESCRIPTION,
+        MAX_WAL_BYTES >> 20,
     ));
-    let table = |title: &str, unit| Table::new(title, unit, "Disk, scale");
-    let mut rates = table("Rate at full speed", "transactions/s");
-    let mut late = table(&format!("Later than {LATE_MS} ms at the fixed rate"), "%");
-    let mut merged = table("Mean size of a checkpoint's write call", "pages");
-    let mut latencies = Vec::new();
-    let scales = options.size([1, 10], [1, 2]);
-    for scale in scales {
-        eprintln!("loading the accounts at scale {scale}");
-        let folder = temporary_folder()?;
-        let trees = Bank::create(&OpenEngine::new(Arc::new(Disk), folder.path(), Config::default())?, scale)?;
-        for (disk, is_simulated, fixed_rate) in DISKS {
-            let row = format!("{disk}, {scale}");
-            let mut curves =
-                Curves::new(&format!("Latency at the fixed rate: {disk} disk, scale {scale}"), "worst in 0.1 s, ms");
-            for (name, flushes, checkpoint_sort) in VARIANTS {
-                let usual = Config { pool_bytes: POOL_BYTES, threads: CLIENTS, ..Config::default() };
-                let checkpoint_flush_after_bytes = if flushes { usual.checkpoint_flush_after_bytes } else { 0 };
-                let config =
-                    Config { checkpoint_timeout: timeout, checkpoint_sort, checkpoint_flush_after_bytes, ..usual };
-                let measured = Trial { config, is_simulated, fixed_rate, seconds }.run(folder.path(), &trees, scale)?;
-
-                let count = |latencies: Vec<f64>| latencies.len() as f64;
-                let percent_late =
-                    |all: Vec<f64>| 100.0 * all.iter().filter(|&&ms| ms > LATE_MS).count() as f64 / count(all).max(1.0);
-                let worst = |latencies: Vec<f64>| latencies.into_iter().fold(0.0, f64::max);
-                rates.record_all(&row, name, &by_interval(&measured.at_full_speed, seconds, 1, count));
-                late.record_all(&row, name, &by_interval(&measured.at_fixed_rate, seconds, 1, percent_late));
-                merged.record(&row, name, measured.pages_a_write);
-                let tenths = (1..).map(|tenth| f64::from(tenth) / 10.0);
-                curves.add(name, tenths.zip(by_interval(&measured.at_fixed_rate, seconds, 10, worst)));
+    let mut rates = Table::new("Rate at full speed", "transactions/s", "Disk, scale, clients");
+    let mut late = Table::new(&format!("Later than {LATE_MS} ms"), "%", "Disk, scale, rate");
+    let mut record = |disk: &str, scale, variant: Variant, phases: &[Phase], measured: &Measured| {
+        for (phase, samples) in phases.iter().zip(measured) {
+            let (count, name) = (samples.len() as f64, variant.name);
+            let late_count = samples.iter().filter(|sample| sample.latency_ms > LATE_MS).count() as f64;
+            match phase.rate {
+                None => rates.record(format!("{disk}, {scale}, {}", phase.clients), name, count / f64::from(phase.seconds)),
+                Some(rate) => late.record(format!("{disk}, {scale}, {rate}"), name, 100.0 * late_count / count),
             }
-            latencies.extend((scale == scales[1]).then_some(curves));
         }
+    };
+
+    let mut curves = Curves::new("Latency at 1,200 a second on the disk that seeks", "worst in 0.1 s, ms");
+    let at_large = [fixed(600, 30), fixed(1200, 20), fixed(2400, 12), full(1, 15), full(CLIENTS, 15)];
+    for (scale, phases) in [(large, &at_large[..]), (small, &[fixed(1200, 15), full(CLIENTS, 10)])] {
+        // Each has a disk of its own, and sleeps for most of the time.
+        let all = thread::scope(|scope| {
+            let trials = VARIANTS.map(|variant| scope.spawn(move || on_seeking_disk(variant, scale, phases)));
+            trials.map(|trial| trial.join().expect("a trial has panicked"))
+        });
+        for (variant, measured) in VARIANTS.into_iter().zip(all) {
+            let measured = measured?;
+            record("seeking", scale, variant, phases, &measured);
+            if scale == large {
+                curves.add(variant.name, worst_of_each_tenth(&measured[1]));
+            }
+        }
+    }
+    let phases = [fixed(4000, 6), full(CLIENTS, 4)];
+    for variant in VARIANTS.into_iter().chain([DIRECT]) {
+        record("real", large, variant, &phases, &trial(Arc::new(Disk), variant, large, &phases, |_| ())?);
     }
     report.table_and_bars(&rates);
     report.table_and_bars(&late);
-    for curves in latencies {
-        report.curves(curves);
-    }
-    report.table_and_bars(&merged);
+    report.curves(curves);
     tablespaces(options, report)
 }
 
-/// Summarizes the latencies of each interval of a run.
-fn by_interval(
-    samples: &[Sample],
-    seconds: u32,
-    intervals_a_second: u32,
-    summary: impl Fn(Vec<f64>) -> f64,
-) -> Vec<f64> {
-    let mut intervals = vec![Vec::new(); (seconds * intervals_a_second) as usize];
+fn worst_of_each_tenth(samples: &[Sample]) -> impl Iterator<Item = (f64, f64)> + use<> {
+    let mut worst = BTreeMap::<u32, f64>::new();
     for sample in samples {
-        if let Some(interval) = intervals.get_mut((sample.due * f64::from(intervals_a_second)) as usize) {
-            interval.push(sample.latency_ms);
+        let tenth = worst.entry((sample.due * 10.0) as u32).or_default();
+        *tenth = tenth.max(sample.latency_ms);
+    }
+    worst.into_iter().map(|(tenth, ms)| (f64::from(tenth) / 10.0, ms))
+}
+
+fn on_seeking_disk(variant: Variant, scale: u64, phases: &[Phase]) -> Result<Measured> {
+    let disk = Arc::new(SeekingDisk::default());
+    trial(disk.clone(), variant, scale, phases, |is_measuring| disk.charge(is_measuring))
+}
+
+/// `announce` hears when a phase begins and ends.
+fn trial(disk: Arc<dyn Vfs>, variant: Variant, scale: u64, phases: &[Phase], announce: impl Fn(bool)) -> Result<Measured> {
+    let folder = temporary_folder()?;
+    let usual = Config { pool_bytes: POOL_BYTES, threads: CLIENTS, wal_segment_bytes: 1 << 20, ..Config::default() };
+    let trees = Bank::create(&OpenEngine::new(disk.clone(), folder.path(), usual.clone())?, scale)?;
+    // What the loading left in the operating system's cache must not be written during the run.
+    rustix::fs::syncfs(std::fs::File::open(folder.path())?)?;
+    let config = Config {
+        max_wal_bytes: MAX_WAL_BYTES,
+        checkpoint_sort: variant.sorts,
+        checkpoint_flush_after_bytes: if variant.flushes { usual.checkpoint_flush_after_bytes } else { 0 },
+        direct_io: variant.direct_io,
+        ..usual
+    };
+    let engine = OpenEngine::new(disk, folder.path(), config)?;
+    let bank = Bank::open(&engine, &trees, scale)?;
+    let run = |phase: &Phase| {
+        let mut clients = Worker::team(phase.clients, || Session::new(&engine))?;
+        // Each phase begins with a checkpoint, as every moment of a long run is within one or nearly so.
+        engine.checkpoint()?;
+        let begun = engine.stats().checkpoints.requested.load(Relaxed);
+        while engine.stats().checkpoints.requested.load(Relaxed) == begun {
+            bank.transact(&mut clients[0])?;
         }
-    }
-    intervals.into_iter().map(summary).collect()
+        let interval = phase.rate.map(|rate| Duration::from_secs(phase.clients as u64) / rate);
+        announce(true);
+        let samples = drive(&bank, &mut clients, Duration::from_secs(phase.seconds.into()), interval);
+        announce(false);
+        samples
+    };
+    phases.iter().map(run).collect()
 }
 
-impl Trial {
-    fn run(self, folder: &Path, trees: &[TreeId], scale: u64) -> Result<Measured> {
-        // What an earlier trial left in the operating system's cache must not be written during this one.
-        rustix::fs::syncfs(std::fs::File::open(folder)?)?;
-        let simulated = Arc::new(SeekingDisk::default());
-        let disk: Arc<dyn Vfs> = if self.is_simulated { simulated.clone() } else { Arc::new(Disk) };
-        let length = Duration::from_secs(self.seconds.into());
-        let warm_up = self.config.checkpoint_timeout;
-        let engine = OpenEngine::new(disk, folder, self.config)?;
-        let bank = Bank::open(&engine, trees, scale)?;
-        let mut clients = Worker::team(CLIENTS, || Session::new(&engine))?;
-        let interval = Some(Duration::from_secs(CLIENTS as u64) / self.fixed_rate);
-
-        simulated.charge(true);
-        drive(&bank, &mut clients, warm_up, interval)?;
-        let at_fixed_rate = drive(&bank, &mut clients, length, interval)?;
-        let at_full_speed = drive(&bank, &mut clients, length, None)?;
-        simulated.charge(false);
-        let pool = engine.stats().pool;
-        let [pages, calls] =
-            [&pool.pages_written, &pool.writes].map(|by_cause| by_cause[WriteCause::Checkpoint as usize].load(Relaxed));
-        Ok(Measured { at_fixed_rate, at_full_speed, pages_a_write: pages as f64 / calls.max(1) as f64 })
-    }
-}
-
-/// With an `interval`, each client keeps to a schedule, and has `length` again to catch up. What it has not begun by then
-/// counts as waiting until then.
+/// With an `interval`, each client keeps to a schedule. As with pgbench's `--latency-limit`, it skips a transaction that is late
+/// before it has begun, and counts that as late.
 fn drive(
     bank: &Bank,
     clients: &mut [Worker<Session>],
@@ -158,7 +171,7 @@ fn drive(
         let mut samples = Vec::new();
         while due < length {
             thread::sleep(due.saturating_sub(began.elapsed()));
-            if began.elapsed() < length * 2 {
+            if began.elapsed().saturating_sub(due).as_secs_f64() * 1e3 <= LATE_MS {
                 bank.transact(client).inspect_err(|_| client.state.txn.rollback())?;
             }
             let ended = began.elapsed();

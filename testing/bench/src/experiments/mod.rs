@@ -11,6 +11,7 @@ pub mod latches;
 pub mod migrations;
 pub mod no_vacuum;
 pub mod operations;
+mod replacement;
 pub mod tpcc;
 pub mod tpch;
 pub mod versus;
