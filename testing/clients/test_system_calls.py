@@ -6,16 +6,19 @@ import re
 import signal
 
 import psycopg
+import pytest
 
 RUNS = 200
 
 
-def test_a_query_takes_three_calls_and_a_commit_one_write(launch, program, tmp_path):
+@pytest.mark.parametrize("settings", [[], ["-c", "io_method=worker"]])
+def test_a_query_takes_three_calls_and_a_commit_one_write(launch, program, tmp_path, settings):
     trace = tmp_path / "trace"
-    options = ["-D", "data", "-p", "0", "-k", "", "--auth", "trust", "-c", "worker_threads=1"]
+    options = ["-D", "data", "-p", "0", "-k", "", "--auth", "trust", "-c", "worker_threads=1", *settings]
     server = launch(["strace", "--follow-forks", "--string-limit=64", f"--output={trace}", program, "serve", *options])
     try:
         with psycopg.connect(server.url, autocommit=True, prepare_threshold=0, sslmode="disable") as db:
+            [io_method] = db.execute("SHOW io_method", prepare=False).fetchone()
             db.execute(
                 "CREATE TABLE t AS SELECT generate_series(1, 1000) id, 0 n; ALTER TABLE t ADD PRIMARY KEY (id)",
                 prepare=False,
@@ -41,8 +44,14 @@ def test_a_query_takes_three_calls_and_a_commit_one_write(launch, program, tmp_p
 
     for_queries = each_run(queries, lambda thread: thread == worker)
     assert sum(for_queries.values()) == 3, for_queries
-    for_commits = each_run(commits, lambda thread: thread == worker)
-    assert sum(for_commits.values()) <= 5, for_commits
-    # The write is durable by itself, so no sync follows it.
-    assert each_run(commits, lambda thread: thread != worker).keys() <= {"pwritev2", "futex", "write"}
-    assert each_run(commits, bool)["pwritev2"] == 1
+    # A lone committer flushes for itself, and the write is durable with no sync after it. Through io_uring that wakes no
+    # other thread.
+    if io_method == "io_uring":
+        for_commits = each_run(commits, bool)
+        assert for_commits["io_uring_enter"] == 1, for_commits
+        assert sum(for_commits.values()) <= 6, for_commits
+        assert not each_run(commits, lambda thread: thread != worker)
+    else:
+        assert sum(each_run(commits, lambda thread: thread == worker).values()) <= 5
+        assert each_run(commits, lambda thread: thread != worker).keys() <= {"pwritev2", "futex", "write"}
+        assert each_run(commits, bool)["pwritev2"] == 1

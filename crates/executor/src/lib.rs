@@ -40,7 +40,6 @@ mod unary;
 mod window;
 mod write;
 
-pub use scan::first_lookup::FirstLookup;
 pub use execution::{Discard, Execution, Loader, Progress, Row, Sink};
 pub use index::build::{ConflictHandler, add_missing_entries, build_index, last_row};
 pub use index::conflicts::{exclusion_operator, recheck_deferred_entry};
@@ -49,6 +48,7 @@ pub use maintenance::rewrite::{convert_rows, index_rows, load_rows, unindex_rows
 pub use maintenance::table_reader::tree_of;
 pub use maintenance::verify::{count_stale_keys, verify_index, verify_rows};
 pub use memory::spool::Spool;
+pub use scan::first_lookup::FirstLookup;
 pub use scan::xmin;
 pub use write::constraints::{describe_key, with_table_fields};
 pub use write::hooks::Host;

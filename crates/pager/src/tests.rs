@@ -174,3 +174,41 @@ fn a_torn_page_is_repaired_from_its_first_image_since_the_checkpoint() {
     );
     assert_eq!(repairs.repaired, 1);
 }
+
+#[test]
+fn loading_many_pages_leaves_a_damaged_one_to_whoever_needs_it() {
+    let disk = new_disk();
+    let (pool, table) = start(&disk, 0, 0);
+    for page in 0..40 {
+        fill(&pool, &table, page, page as u8, Lsn(0));
+    }
+    let epoch = checkpoint(&pool);
+    overwrite(&disk, 16 * PAGE_BYTES + 100, &[0]);
+
+    let (pool, table) = start(&disk, 40, epoch);
+    let wanted = [30, 14, 15, 16, 17, 14, 99].map(PageNo);
+    assert_eq!(pool.load_many(&table, &wanted, Access::Normal), 5, "not the repeated one, nor the one past the end");
+    assert!([14, 15, 17, 30].iter().all(|&page| is_filled(&pool, &table, page, page as u8)));
+    assert_eq!(pool.stats.reads.load(Relaxed), 5);
+    assert_eq!(pool.load(&table, PageNo(16), Access::Normal).unwrap_err().code, SqlState::DATA_CORRUPTED);
+}
+
+#[test]
+fn a_paced_checkpoint_saves_its_images_ahead_in_one_go() {
+    let disk = new_disk();
+    let (pool, table) = start(&disk, 0, 0);
+    for byte in [1, 2] {
+        for page in 0..8 {
+            fill(&pool, &table, page, byte, Lsn(10));
+        }
+        if byte == 1 {
+            checkpoint(&pool);
+        }
+    }
+    let mut plan = pool.plan_checkpoint(false);
+    pool.advance_checkpoint(&mut plan, 2).unwrap();
+    assert_eq!(pool.stats.images.load(Relaxed), 8);
+    fill(&pool, &table, 7, 3, Lsn(20));
+    while pool.advance_checkpoint(&mut plan, 2).unwrap() {}
+    assert_eq!(pool.stats.images.load(Relaxed), 8, "an older image will do, since redo goes on from it");
+}

@@ -72,3 +72,39 @@ fn in_turn(requests: &mut [Request<'_>]) {
         blocking(|| rest.for_each(Request::perform));
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use vfs::{BLOCK_BYTES, Blocks, Disk, Open, Vfs};
+
+    use super::*;
+
+    /// More than a ring holds.
+    const BLOCKS: usize = 1500;
+
+    #[test]
+    fn a_batch_is_written_and_read_back_by_ring_and_by_threads() {
+        for uses_ring in [true, false] {
+            use_io_uring(uses_ring);
+            let path = tempfile::NamedTempFile::new().unwrap();
+            let file = Disk.open(path.path(), Open::Direct).unwrap();
+            let offsets = || (0..).step_by(BLOCK_BYTES);
+            let mut written = Blocks::new(BLOCKS * BLOCK_BYTES);
+            written.copy_from_slice(&base::Rng::new(1).bytes(BLOCKS * BLOCK_BYTES));
+            let write = |(block, offset)| Request::new(&*file, offset, Transfer::Write(block));
+            let mut writes = Vec::from_iter(written.chunks(BLOCK_BYTES).zip(offsets()).map(write));
+            transfer(&mut writes);
+            writes.into_iter().try_for_each(Request::into_outcome).unwrap();
+
+            // The last request lies across the file's end.
+            let mut read = Blocks::new((BLOCKS + 3) * BLOCK_BYTES);
+            read.fill(1);
+            let parts = read.chunks_mut(9 * BLOCK_BYTES).zip(offsets().step_by(9));
+            let mut reads =
+                Vec::from_iter(parts.map(|(part, offset)| Request::new(&*file, offset, Transfer::Read(part))));
+            transfer(&mut reads);
+            reads.into_iter().try_for_each(Request::into_outcome).unwrap();
+            assert!(read[..written.len()] == written[..] && read[written.len()..].iter().all(|&byte| byte == 0));
+        }
+    }
+}

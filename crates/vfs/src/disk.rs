@@ -199,3 +199,26 @@ impl DiskFile {
         unsafe { libc::sync_file_range(self.file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_settled_only_once_no_direct_descriptor_is_left() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let (direct, is_closing) = (Disk.open(file.path(), Open::Direct).unwrap(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                thread::sleep(Duration::from_millis(50));
+                is_closing.store(true, SeqCst);
+                drop(direct);
+            });
+            Disk.open(file.path(), Open::Settled).unwrap();
+            assert!(is_closing.load(SeqCst));
+        });
+    }
+}

@@ -110,7 +110,7 @@ impl SeekingDisk {
 
 impl Vfs for SeekingDisk {
     fn open(&self, path: &Path, how: Open) -> io::Result<Arc<dyn File>> {
-        let is_wal = path.parent().is_some_and(|folder| folder.ends_with("wal"));
+        let is_wal = path.parent().is_some_and(|folder| folder.ends_with("log"));
         let bytes = Throwaway.open(path, how)?;
         let files = &mut self.0.lock().files;
         let number = files.iter().position(|known| known == path).unwrap_or_else(|| {

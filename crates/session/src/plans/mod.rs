@@ -9,9 +9,9 @@ pub mod cache;
 pub mod reclaim;
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use base::{Result, bail};
 use binder::AutoParameters;

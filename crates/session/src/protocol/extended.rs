@@ -406,7 +406,12 @@ pub(super) fn read_arguments<'a>(
 }
 
 #[inline]
-pub(super) fn read_argument(argument: (Option<&[u8]>, bool), def: &'static TypeDef, cx: &Context, slot: &mut Value) -> Result<()> {
+pub(super) fn read_argument(
+    argument: (Option<&[u8]>, bool),
+    def: &'static TypeDef,
+    cx: &Context,
+    slot: &mut Value,
+) -> Result<()> {
     let encoding = types::Env::format(cx).encoding;
     match argument {
         (Some(bytes), false) if encoding.converts() => def.parse_into(&encoding.decode(bytes)?, cx, slot),

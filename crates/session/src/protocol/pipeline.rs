@@ -30,7 +30,8 @@ impl Session {
         let mut found = SmallVec::<[(usize, Range<usize>); MAX_PREFETCHED_LOOKUPS]>::new();
         for (name, arguments) in binds.take(MAX_PREFETCHED_LOOKUPS) {
             taken += 1;
-            let Some(plan) = self.statement(name).ok().and_then(|statement| statement.last_plan_among(&mut plans)) else {
+            let Some(plan) = self.statement(name).ok().and_then(|statement| statement.last_plan_among(&mut plans))
+            else {
                 continue;
             };
             let (Some(lookup), types) = (lookup_of(&plans[plan]), &plans[plan].plan.parameters) else { continue };

@@ -10,7 +10,7 @@ use types::{Env, Type, TypeDef};
 
 use crate::Session;
 use crate::context::Context;
-use crate::plans::{CachedPlan, BoundStatement, MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey, describe};
+use crate::plans::{BoundStatement, CachedPlan, MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey, describe};
 use crate::protocol::client::{Column, Columns};
 
 pub(crate) struct PreparedStatement {

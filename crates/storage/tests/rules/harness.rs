@@ -191,7 +191,7 @@ impl Vfs for Machine {
         Ok(Arc::new(Watched {
             file,
             watch,
-            is_log: how == Open::Direct && name.starts_with(path("wal")),
+            is_log: how == Open::Direct && name.starts_with(path("log")),
             is_table: name == path(TABLE_FILE),
         }))
     }

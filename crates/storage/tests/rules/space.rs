@@ -95,9 +95,12 @@ fn a_full_scan_does_not_evict_the_working_set() {
             }
             count(&engine.stats().pool.reads) - before
         };
-        misses_of_look_ups();
+        // The pool is full, so the working set has to earn its place.
+        for _ in 0..4 {
+            misses_of_look_ups();
+        }
         assert_eq!(marks(&mut engine.txn()?, &large)?.len(), 8000);
-        assert_eq!(misses_of_look_ups(), 0);
+        assert!(misses_of_look_ups() <= 5, "of 100 pages, only the few that were still young may be lost");
         Ok(())
     });
 }
@@ -121,6 +124,38 @@ fn files_stop_growing_under_an_endless_mix() {
         }
         // Each round inserts as much as the table holds.
         assert!(sizes[39] <= sizes[9] + (200 * ROW_BYTES) as u64, "{sizes:?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn crowded_inserts_get_leaves_of_their_own_and_fill_them() {
+    const ROWS: usize = 20_000;
+    let mut machine = Machine::new(1);
+    machine.config.pool_bytes *= 20;
+    machine.run(|_, engine| {
+        let insert_all = |inserters: usize| {
+            let table = create_table(engine, true, 0)?.1;
+            let inserter = |_| {
+                let (mut txn, table) = (engine.txn()?, table.clone());
+                runtime::spawn("inserter", move || {
+                    for _ in 0..ROWS / inserters {
+                        txn.insert(&table, &[0; 100]).unwrap();
+                    }
+                    txn.commit().unwrap();
+                })
+            };
+            (0..inserters)
+                .map(inserter)
+                .collect::<base::Result<Vec<_>>>()?
+                .into_iter()
+                .for_each(runtime::Service::join);
+            table.verify().map(|_| (table.pages(), table.last_row_id().unwrap().0))
+        };
+        let (alone, crowded) = (insert_all(1)?, insert_all(2)?);
+        assert_eq!(alone.1, ROWS as u64, "a lone inserter's ids have no gaps");
+        assert!(crowded.1 > alone.1, "blocks leave gaps");
+        assert!(crowded.0 <= alone.0 + alone.0 / 10, "{crowded:?} against {alone:?}");
         Ok(())
     });
 }

@@ -66,7 +66,7 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     report.method(&format!(
         "Threads run transactions of TPC-B's shape on the engine's API, with 100,000 accounts of 100 bytes for each unit of \
          scale, all in the pool in scattered order. {} As in the original, a checkpoint finds about half of the pages dirty at \
-         the large scale (`max_wal_size` is {} MB), and the fixed rates are a half, once and twice what the disk sustains with \
+         the large scale (`max_wal_size` is {} MB), and the fixed rates are about a half, once and twice what the disk sustains with \
          neither mechanism. Latency counts from when a transaction was due. Each figure is for one run over several checkpoints.",
         seeking_disk::DESCRIPTION,
         MAX_WAL_BYTES >> 20,
@@ -78,15 +78,17 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
             let (count, name) = (samples.len() as f64, variant.name);
             let late_count = samples.iter().filter(|sample| sample.latency_ms > LATE_MS).count() as f64;
             match phase.rate {
-                None => rates.record(format!("{disk}, {scale}, {}", phase.clients), name, count / f64::from(phase.seconds)),
+                None => {
+                    rates.record(format!("{disk}, {scale}, {}", phase.clients), name, count / f64::from(phase.seconds))
+                }
                 Some(rate) => late.record(format!("{disk}, {scale}, {rate}"), name, 100.0 * late_count / count),
             }
         }
     };
 
-    let mut curves = Curves::new("Latency at 1,200 a second on the disk that seeks", "worst in 0.1 s, ms");
-    let at_large = [fixed(600, 30), fixed(1200, 20), fixed(2400, 12), full(1, 15), full(CLIENTS, 15)];
-    for (scale, phases) in [(large, &at_large[..]), (small, &[fixed(1200, 15), full(CLIENTS, 10)])] {
+    let mut curves = Curves::new("Latency at 1,500 a second on the disk that seeks", "worst in 0.1 s, ms");
+    let at_large = [fixed(750, 24), fixed(1500, 16), fixed(3000, 12), full(1, 15), full(CLIENTS, 15)];
+    for (scale, phases) in [(large, &at_large[..]), (small, &[fixed(1500, 12), full(CLIENTS, 10)])] {
         // Each has a disk of its own, and sleeps for most of the time.
         let all = thread::scope(|scope| {
             let trials = VARIANTS.map(|variant| scope.spawn(move || on_seeking_disk(variant, scale, phases)));
@@ -125,7 +127,13 @@ fn on_seeking_disk(variant: Variant, scale: u64, phases: &[Phase]) -> Result<Mea
 }
 
 /// `announce` hears when a phase begins and ends.
-fn trial(disk: Arc<dyn Vfs>, variant: Variant, scale: u64, phases: &[Phase], announce: impl Fn(bool)) -> Result<Measured> {
+fn trial(
+    disk: Arc<dyn Vfs>,
+    variant: Variant,
+    scale: u64,
+    phases: &[Phase],
+    announce: impl Fn(bool),
+) -> Result<Measured> {
     let folder = temporary_folder()?;
     let usual = Config { pool_bytes: POOL_BYTES, threads: CLIENTS, wal_segment_bytes: 1 << 20, ..Config::default() };
     let trees = Bank::create(&OpenEngine::new(disk.clone(), folder.path(), usual.clone())?, scale)?;

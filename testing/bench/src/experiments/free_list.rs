@@ -32,7 +32,8 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
          `direct_io=on` from the device. Over rounds of {seconds} s."
     ));
     let mut measures = Measures::new();
-    for ((source, route), round) in SOURCES.into_iter().flat_map(|source| options.rounds().map(move |it| (source, it))) {
+    for ((source, route), round) in SOURCES.into_iter().flat_map(|source| options.rounds().map(move |it| (source, it)))
+    {
         for (pool, turn) in POOLS.into_iter().flat_map(|pool| [(pool, 0), (pool, 1)]) {
             // Whichever goes first in one round goes second in the next.
             let (_, state) = ON_AND_OFF[(round as usize + turn) % 2];
@@ -70,7 +71,8 @@ struct Measures([Table; MEASURES.len()]);
 
 impl Measures {
     fn new() -> Measures {
-        let table = |(title, unit)| Table::new(&format!("{title}, by pool and free list"), unit, "Misses, workload, clients");
+        let table =
+            |(title, unit)| Table::new(&format!("{title}, by pool and free list"), unit, "Misses, workload, clients");
         Measures(MEASURES.map(table))
     }
 
@@ -98,7 +100,11 @@ impl Measures {
         let [rate, latency, causes @ ..] = self.0;
         report.table_and_bars(&rate);
         report.table_and_bars(&latency);
-        let mut summary = Table::new(&format!("Behind those, with the {}% pool", POOLS[0]), "free list on and off", "Misses, workload, clients");
+        let mut summary = Table::new(
+            &format!("Behind those, with the {}% pool", POOLS[0]),
+            "free list on and off",
+            "Misses, workload, clients",
+        );
         for (table, name) in causes.iter().zip(["% searched", "writes for 100 misses", "MB/s read"]) {
             for (row, column, value) in table.samples() {
                 if let Some(state) = column.strip_prefix(&format!("{}% ", POOLS[0])) {
