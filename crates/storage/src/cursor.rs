@@ -18,6 +18,8 @@ use crate::txn::{Snapshot, Txn};
 
 /// A scan often stops after a row or two, so the first batch is small, and each further one is larger.
 const FIRST_BATCH_ENTRIES: usize = 4;
+/// For a reader that has said how many rows it wants.
+const MAX_FIRST_BATCH_ROWS: usize = 128;
 /// From this batch on, a leaf is copied in one piece, which memory serves faster than its entries one by one.
 const FIRST_WHOLE_BATCH: usize = 3;
 /// What the batch's buffer may keep for the next scan.
@@ -49,6 +51,8 @@ pub struct Cursor {
     /// Whether the scan takes in exactly the keys that begin with `lower`.
     is_prefix: bool,
     batches: usize,
+    /// How many entries the next batch may have.
+    quota: usize,
     /// How many of the coming leaves have been read ahead, and room for their numbers.
     leaves_ahead: usize,
     coming_leaves: Vec<PageNo>,
@@ -109,6 +113,7 @@ impl Cursor {
     /// The rows with ids from `first` to `last`.
     pub fn open_rows(&mut self, first: RowId, last: RowId) {
         self.open_index(Bound::Included(&row_key(first)), Bound::Included(&row_key(last)), Direction::Forward);
+        self.quota = (last.0.saturating_sub(first.0).saturating_add(2) as usize).clamp(FIRST_BATCH_ENTRIES, MAX_FIRST_BATCH_ROWS);
     }
 
     /// The bounds are prefixes: `Included(k)` takes in every key that begins with `k`, and `Excluded(k)` leaves them all
@@ -127,6 +132,7 @@ impl Cursor {
         self.direction = direction;
         self.is_whole_table = false;
         self.batches = 0;
+        self.quota = FIRST_BATCH_ENTRIES;
         self.leaves_ahead = 0;
         self.given = 0;
         self.is_prefix = matches!(lower, Bound::Included(_)) && lower == upper;
@@ -238,7 +244,7 @@ impl Cursor {
         self.given = 0;
         self.cells.clear();
         let mut taken = None;
-        if self.batches == 0 && !is_bulk {
+        if self.quota == FIRST_BATCH_ENTRIES && !is_bulk {
             let leaf = tree.peek_leaf(self.seek())?;
             taken = self.take_batch(leaf, snapshot).filter(|_| !runtime::simulated_race());
         }
@@ -264,6 +270,7 @@ impl Cursor {
             Stop::Edge(Some(_)) => self.cells.clear(),
         }
         self.batches += 1;
+        self.quota = self.quota.saturating_mul(4);
         Ok(())
     }
 
@@ -334,6 +341,7 @@ impl Cursor {
     #[cold]
     fn copy_stray_leaf(&mut self, tree: &Tree, number: PageNo, snapshot: &Snapshot) -> Result<()> {
         self.cells.clear();
+        self.quota = usize::MAX;
         (self.given, self.batches) = (0, self.batches.max(FIRST_WHOLE_BATCH));
         let page = tree.pool().shared(tree.file(), number, Access::Bulk)?;
         let (Ok(first_row) | Err(first_row)) = page.search(&row_key(RowId(1)));
@@ -367,7 +375,7 @@ impl Cursor {
         };
         let is_all_wanted = || indexes.clone().next_back().is_some_and(|last| !is_beyond(last));
         let whole = node.as_page().filter(|_| self.batches >= FIRST_WHOLE_BATCH && is_all_wanted());
-        let quota = if whole.is_some() { usize::MAX } else { FIRST_BATCH_ENTRIES << (2 * self.batches.min(8)) };
+        let quota = if whole.is_some() { usize::MAX } else { self.quota };
         self.cells.clear();
         assign(&mut self.batch, whole.map_or(&[], |page| page));
         for index in indexes {
@@ -384,8 +392,8 @@ impl Cursor {
             if whole.is_none() {
                 node.append_to(&mut self.batch, key, end - key);
             }
-            let [start, middle, end] = [key, value, end].map(|offset| (start + offset - key) as u16);
-            self.cells.push(Cell { start, middle, end });
+            let moved = |offset: usize| (start + offset - key) as u16;
+            self.cells.push(Cell { start: moved(key), middle: moved(value), end: moved(end) });
             if self.cells.len() == quota {
                 copy_key(node, index, &mut self.next_bound);
                 if self.direction == Direction::Forward {
