@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use base::{Oid, RowId};
 use storage::Config;
@@ -14,7 +14,7 @@ use crate::baselines::statuses::{StatusLog, WAYS};
 use crate::pgbench::{self, Load, Script};
 use crate::report::Report;
 use crate::server::{Cluster, temporary_folder};
-use crate::table::{Table, percentile};
+use crate::table::Table;
 use crate::threads::{Worker, alongside, race};
 use crate::{Options, Result};
 
@@ -31,7 +31,6 @@ pub fn run(options: &Options, report: &mut Report) -> Result<()> {
     pgbench::initialize(&cluster.start(SETTINGS)?, scale, &["--unlogged-tables"])?;
     four_ways(options, report)?;
     engine_commits(options, report)?;
-    commit_after_savepoints(options, report)?;
     report.method(&format!("The rest is pgbench's TPC-B, prepared, on unlogged tables at scale {scale}, over rounds."));
     group_update_at_two_clients(options, &cluster, report)?;
     buffers_under_an_old_snapshot(options, &cluster, report)
@@ -97,41 +96,6 @@ fn engine_commits(options: &Options, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
-fn commit_after_savepoints(options: &Options, report: &mut Report) -> Result<()> {
-    const ROWS: u64 = 10_000;
-    let repeats = options.size(21, 3);
-    report.method(&format!(
-        "The call that commits, alone, with the savepoints spread evenly among the updates. Over rounds, each the median \
-         of {repeats} transactions."
-    ));
-    let mut table = Table::new("The commit itself", "µs", "Transaction");
-    let folder = temporary_folder()?;
-    let engine = OpenEngine::new(Arc::new(Disk), folder.path(), Config::default())?;
-    let (rows, mut session) = (engine.create_table(ROWS, Oid(0))?, Session::new(&engine)?);
-    let shapes = [
-        ("1 update, 1 savepoint", 1, 1),
-        ("10,000 updates, 1 savepoint", ROWS, 1),
-        ("10,000 updates, 10,000 savepoints", ROWS, ROWS),
-    ];
-    for (shape, updates, savepoints) in options.rounds().flat_map(|_| shapes) {
-        let mut micros = Vec::new();
-        for _ in 0..repeats {
-            for update in 0..updates {
-                if update % (updates / savepoints) == 0 {
-                    black_box(session.txn.savepoint());
-                }
-                session.credit(&rows, RowId(1 + update))?;
-            }
-            let began = Instant::now();
-            session.txn.commit()?;
-            micros.push(began.elapsed().as_secs_f64() * 1e6);
-        }
-        table.record_all(shape, "commit", percentile(&micros, 0.5).as_slice());
-    }
-    report.table(&table);
-    Ok(())
-}
-
 fn group_update_at_two_clients(options: &Options, cluster: &Cluster, report: &mut Report) -> Result<()> {
     let mut table = Table::new("TPC-B by commit_group_update", "transactions/s", "Clients");
     for (_, state) in options.rounds().flat_map(|_| ON_AND_OFF) {
@@ -150,7 +114,6 @@ fn buffers_under_an_old_snapshot(options: &Options, cluster: &Cluster, report: &
          between scans. The columns are values of `transaction_buffers`."
     ));
     let mut rates = Table::new("TPC-B under an old snapshot, by transaction_buffers", "transactions/s", "Clients");
-    let mut scans = Table::new("The old snapshot's scan, by transaction_buffers", "ms", "Clients");
     let mut misses = Table::new("Look-ups that missed the ring", "thousands in a run", "Clients");
     for buffers in options.rounds().flat_map(|_| BUFFERS) {
         let server = cluster.start(&format!("{SETTINGS} transaction_buffers={buffers}"))?;
@@ -158,22 +121,14 @@ fn buffers_under_an_old_snapshot(options: &Options, cluster: &Cluster, report: &
             let mut old = server.connect()?;
             old.require("BEGIN ISOLATION LEVEL REPEATABLE READ")?;
             let (sum, before) = (old.query(SCAN)?, server.counters()?);
-            let scan = || {
-                let began = Instant::now();
-                match old.query(SCAN)? == sum {
-                    true => Ok(began.elapsed().as_secs_f64() * 1e3),
-                    false => Err("the old snapshot's sum has changed".into()),
-                }
-            };
+            let scan = || if old.query(SCAN)? == sum { Ok(()) } else { Err("the old snapshot's sum has changed".into()) };
             let load = Load::new(Script::Builtin("tpcb-like"), clients, seconds);
-            let (outcome, scan_ms) = alongside(PAUSE_BETWEEN_SCANS, scan, || load.run(&server))?;
+            let (outcome, _) = alongside(PAUSE_BETWEEN_SCANS, scan, || load.run(&server))?;
             rates.record(clients, buffers, outcome.rate);
-            scans.record_all(clients, buffers, percentile(&scan_ms, 0.5).as_slice());
             misses.record(clients, buffers, server.counters()?.since(&before, "spill_lookups")? / 1e3);
         }
     }
     report.table_and_bars(&rates);
-    report.table_and_bars(&scans);
     report.table(&misses);
     Ok(())
 }
