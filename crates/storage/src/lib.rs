@@ -7,7 +7,7 @@
 //! | How MVCC works here | `mvcc/mod.rs` | |
 //! | Which version of a row a snapshot sees | `txn/visibility.rs` | `heapam_visibility.c` |
 //! | How a snapshot is taken | `txn/snapshot.rs`, `mvcc/slots.rs` | `procarray.c` |
-//! | What became of a transaction | `mvcc/commit_log.rs`, `mvcc/group_update.rs` | `clog.c` |
+//! | What became of a transaction | `mvcc/commit_log.rs`, `mvcc/group_update.rs`, the crate `clog` | `clog.c` |
 //! | How dead versions go | `mvcc/purge.rs` | VACUUM |
 //! | How a large DELETE spares the indexes | `mvcc/deletion_vector.rs` | `ambulkdelete` |
 //! | How a row is written and locked | `txn/rows.rs`, `txn/write.rs` | `heapam.c` |

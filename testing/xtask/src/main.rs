@@ -98,7 +98,7 @@ fn check() -> io::Result<()> {
     run(&mut cargo("clippy --workspace --all-targets -- --deny warnings"))?;
     run(&mut cargo("test --workspace"))?;
     // In a folder of their own, because the flag would make every other build start afresh.
-    let mut models = cargo("test --release --lib --target-dir target/loom --package runtime --package wal model");
+    let mut models = cargo("test --release --lib --target-dir target/loom -p runtime -p wal -p clog model");
     run(models.env("RUSTFLAGS", "--cfg loom"))
 }
 

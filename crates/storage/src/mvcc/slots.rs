@@ -10,25 +10,15 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, OnceLock};
 
 use base::{Result, Xid, bail};
+use clog::GroupRequest;
+pub(crate) use clog::SlotId;
 use runtime::{Mutex, Padded, Signal};
 
 use crate::locks::{FastLocks, LockWait};
 use crate::mvcc::commit_log::Csn;
-use crate::mvcc::group_update::GroupRequest;
 use crate::recovery::txn_table::TxnEntry;
 
 const NONE: u64 = u64::MAX;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct SlotId(pub u32);
-
-impl SlotId {
-    /// Spreads what sessions would otherwise all write: by worker, or by slot for a session with a thread of its own.
-    #[inline]
-    pub fn lane(self) -> usize {
-        runtime::current_worker().unwrap_or(self.0 as usize)
-    }
-}
 
 #[repr(align(128))]
 #[derive(Default)]
