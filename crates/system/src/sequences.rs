@@ -1,8 +1,8 @@
 //! `nextval` and its kin.
 
-use std::sync::Arc;
+use std::collections::hash_map::Entry;
 
-use base::{Oid, Result, bail, error};
+use base::{Oid, Result, TreeId, bail, error};
 use catalog::TransactionAccess;
 use catalog::{CatalogTxn, Object, Privileges, Sequence, Table};
 use foldhash::HashMap;
@@ -81,12 +81,17 @@ struct Used {
 impl Used {
     /// Finds or makes the entry of a sequence. Values that were cached from another counter are from before an ALTER, and are
     /// dropped.
-    fn of(used: &mut HashMap<Oid, Used>, oid: Oid, counter: Tree) -> &mut Used {
-        let known = used.entry(oid).or_insert_with(|| Used { counter: counter.clone(), current: None, cached: None });
-        if known.counter.id() != counter.id() {
-            (known.counter, known.cached) = (counter, None);
+    fn of<'u>(used: &'u mut HashMap<Oid, Used>, oid: Oid, counter: TreeId, txn: &Txn) -> Result<&'u mut Used> {
+        let known = match used.entry(oid) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(Used { counter: txn.engine().tree(counter)?, current: None, cached: None })
+            }
+        };
+        if known.counter.id() != counter {
+            (known.counter, known.cached) = (txn.engine().tree(counter)?, None);
         }
-        known
+        Ok(known)
     }
 }
 
@@ -103,15 +108,16 @@ fn forget_dropped(host: &mut SequenceSession) {
     host.sequences.survivors = host.sequences.used.len();
 }
 
-fn open(host: &mut SequenceSession, oid: Oid) -> Result<(Arc<Table>, Sequence, Tree)> {
+fn lock(host: &mut SequenceSession, oid: Oid) -> Result<()> {
     forget_dropped(host);
     host.catalog.lock_object(host.txn, oid, LockMode::RowExclusive)?;
-    match host.catalog.current().object(oid) {
-        Some(Object::Table(table)) if let Some(&sequence) = table.sequence() => {
-            let known =
-                host.sequences.used.get(&oid).map(|used| &used.counter).filter(|tree| tree.id() == sequence.tree);
-            Ok((Arc::clone(table), sequence, known.cloned().map_or_else(|| host.txn.engine().tree(sequence.tree), Ok)?))
-        }
+    Ok(())
+}
+
+/// It borrows, since a clone would write a reference count that every user of the sequence shares.
+fn find(catalog: &CatalogTxn, oid: Oid) -> Result<(&Table, Sequence)> {
+    match catalog.current().object(oid) {
+        Some(Object::Table(table)) if let Some(&sequence) = table.sequence() => Ok((table, sequence)),
         Some(other) => bail!(WRONG_OBJECT_TYPE, "\"{}\" is not a sequence", other.name()),
         None => bail!(UNDEFINED_TABLE, "relation with OID {oid} does not exist"),
     }
@@ -125,15 +131,16 @@ fn require_writable(host: &SequenceSession, table: &Table, function: &str) -> Re
 }
 
 fn next(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
-    let (table, Sequence { start, increment, min, max, cache, cycles, .. }, counter) = open(host, oid)?;
-    require_writable(host, &table, "nextval")?;
+    lock(host, oid)?;
+    let (table, Sequence { tree, start, increment, min, max, cache, cycles, .. }) = find(host.catalog, oid)?;
+    require_writable(host, table, "nextval")?;
     let (first, limit) = if increment > 0 { (min, max) } else { (max, min) };
     let skip = |value: i64, wanted: i64| {
         let steps = ((i128::from(limit) - i128::from(value)) / i128::from(increment)).clamp(0, wanted.into());
         ((i128::from(value) + steps * i128::from(increment)) as i64, steps as i64)
     };
     let after = |value| if let (next, 1) = skip(value, 1) { Some(next) } else { cycles.then_some(first) };
-    let used = Used::of(&mut host.sequences.used, oid, counter);
+    let used = Used::of(&mut host.sequences.used, oid, tree, host.txn)?;
     let taken = match used.cached {
         None => host.txn.next_sequence_values(&used.counter, start, cache, after, skip)?,
         cached => cached,
@@ -148,7 +155,8 @@ fn next(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
 }
 
 fn current(host: &mut SequenceSession, oid: Oid) -> Result<i64> {
-    let name = &open(host, oid)?.0.name.clone();
+    lock(host, oid)?;
+    let name = &find(host.catalog, oid)?.0.name;
     let undefined = || {
         error!(OBJECT_NOT_IN_PREREQUISITE_STATE, "currval of sequence \"{name}\" is not yet defined in this session")
     };
@@ -165,8 +173,9 @@ fn last(host: &mut dyn SequenceAccess) -> Result<i64> {
 }
 
 fn set(host: &mut SequenceSession, oid: Oid, value: i64, is_called: bool) -> Result<i64> {
-    let (table, Sequence { min, max, .. }, counter) = open(host, oid)?;
-    require_writable(host, &table, "setval")?;
+    lock(host, oid)?;
+    let (table, Sequence { tree, min, max, .. }) = find(host.catalog, oid)?;
+    require_writable(host, table, "setval")?;
     if !(min..=max).contains(&value) {
         bail!(
             NUMERIC_VALUE_OUT_OF_RANGE,
@@ -174,14 +183,16 @@ fn set(host: &mut SequenceSession, oid: Oid, value: i64, is_called: bool) -> Res
             table.name
         );
     }
-    host.txn.set_sequence(&counter, value, is_called)?;
-    let used = Used::of(&mut host.sequences.used, oid, counter);
+    let used = Used::of(&mut host.sequences.used, oid, tree, host.txn)?;
+    host.txn.set_sequence(&used.counter, value, is_called)?;
     (used.current, used.cached) = (is_called.then_some(value).or(used.current), None);
     Ok(value)
 }
 
 fn count(host: &mut SequenceSession, oid: Oid) -> Result<storage::SequenceState> {
-    let (_, sequence, counter) = open(host, oid)?;
+    lock(host, oid)?;
+    let (_, sequence) = find(host.catalog, oid)?;
+    let counter = host.txn.engine().tree(sequence.tree)?;
     host.txn.read_sequence(&counter, sequence.start)
 }
 

@@ -17,14 +17,16 @@ impl Txn {
     }
 
     pub(super) fn first_serializable_snapshot(&mut self) -> Snapshot {
-        let (engine, mut taken) = (self.engine.clone(), None);
         self.watches_all = true;
-        let serializable = engine.0.ssi.begin(self.id, self.is_read_only, || taken.insert(self.latest_snapshot()).csn);
+        let (ssi, mut taken) = (&self.core().ssi, None);
+        let serializable = ssi.begin(self.id, self.is_read_only, || taken.insert(self.publish_latest_snapshot()).csn);
         if let Some(xid) = self.xid {
-            engine.0.ssi.register_writer(&serializable, xid);
+            ssi.register_writer(&serializable, xid);
         }
+        let snapshot = taken.expect("beginning takes it");
+        self.snapshots.push(snapshot.csn);
         self.serializable = Some(serializable);
-        Snapshot { is_serializable: true, ..taken.expect("beginning takes it") }
+        Snapshot { is_serializable: true, ..snapshot }
     }
 
     /// For READ ONLY DEFERRABLE, in place of the first snapshot: waits for one with which the transaction can be part of

@@ -105,13 +105,20 @@ impl Txn {
     /// Sees every commit so far, whatever the isolation level. It costs the same however many sessions there are.
     #[inline]
     pub fn latest_snapshot(&mut self) -> Snapshot {
+        let snapshot = self.publish_latest_snapshot();
+        self.snapshots.push(snapshot.csn);
+        snapshot
+    }
+
+    /// The caller adds it to `snapshots`.
+    #[inline]
+    pub(super) fn publish_latest_snapshot(&self) -> Snapshot {
         let core = &self.engine.0;
         loop {
             // The floor is read first, so that every transaction below it has a CSN that the snapshot sees.
             let (floor, csn) = (core.commit_log.settled(), core.commit_log.visible());
             self.publish_snapshots(Some((self.snapshots.first().copied().unwrap_or(csn), csn)));
             if core.slots.is_in_time(csn) {
-                self.snapshots.push(csn);
                 let (position, backdating) = (self.undo.position(), Version::ANY_BACKDATING);
                 return Snapshot { csn, floor, position, is_serializable: false, backdating };
             }
