@@ -89,7 +89,9 @@ impl StackPool {
     /// Frees the stacks that nobody borrowed since the last call, and the deep end of the others.
     pub(crate) fn trim(&mut self) {
         let unused = self.spare.extract_if(.., |spare| !std::mem::take(&mut spare.used_since_trim)).count();
-        FULL_STACKS_LEFT.fetch_add(unused, Relaxed);
+        if unused > 0 {
+            FULL_STACKS_LEFT.fetch_add(unused, Relaxed);
+        }
         self.small.clear();
         for spare in &self.spare {
             let deep_end = std::ptr::with_exposed_provenance_mut(spare.stack.base().get() - STACK_BYTES);

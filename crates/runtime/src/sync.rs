@@ -181,6 +181,13 @@ impl<T> TaskMutex<T> {
         }
         TaskMutexGuard { gate: self, value: state.value.take() }
     }
+
+    /// Like [`TaskMutex::lock`], but if it is free it goes before waiters who have yet to wake. That suits a short section
+    /// that is entered often: behind those sleepers, every thread would come to sleep on each visit (a lock convoy).
+    pub fn lock_out_of_turn(&self) -> TaskMutexGuard<'_, T> {
+        let value = self.state.lock().value.take();
+        if value.is_some() { TaskMutexGuard { gate: self, value } } else { self.lock() }
+    }
 }
 
 impl<T: Default> Default for TaskMutex<T> {

@@ -113,7 +113,8 @@ impl Cursor {
     /// The rows with ids from `first` to `last`.
     pub fn open_rows(&mut self, first: RowId, last: RowId) {
         self.open_index(Bound::Included(&row_key(first)), Bound::Included(&row_key(last)), Direction::Forward);
-        self.quota = (last.0.saturating_sub(first.0).saturating_add(2) as usize).clamp(FIRST_BATCH_ENTRIES, MAX_FIRST_BATCH_ROWS);
+        self.quota = (last.0.saturating_sub(first.0).saturating_add(2) as usize)
+            .clamp(FIRST_BATCH_ENTRIES, MAX_FIRST_BATCH_ROWS);
     }
 
     /// The bounds are prefixes: `Included(k)` takes in every key that begins with `k`, and `Excluded(k)` leaves them all

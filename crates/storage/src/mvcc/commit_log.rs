@@ -201,7 +201,7 @@ impl CommitLog {
     /// Puts the page for `xid` in the ring, in place of the oldest.
     #[cold]
     fn open_page(&self, xid: Xid) -> Result<()> {
-        let _opening = self.opening.lock();
+        let _opening = self.opening.lock_out_of_turn();
         if self.ring.is_opened(xid) {
             return Ok(());
         }

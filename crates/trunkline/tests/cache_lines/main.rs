@@ -36,8 +36,6 @@ const OWN_ROWS: [u32; 2] = [10, 2500];
 const MAX_PAIRS: usize = 3;
 /// Enough to warm every cache, and to move whatever advances with each run on to another line.
 const RUNS_BETWEEN: usize = 16;
-/// Where a worker trims its spare stacks. It does so by the clock, and a traced run is slow enough to include that.
-const ONCE_A_SECOND: &str = "runtime/src/stacks.rs";
 
 const READ: &str = "SELECT balance FROM accounts WHERE id = $1";
 const UPDATE: &str = "UPDATE accounts SET balance = balance + 1 WHERE id = $1";
@@ -118,8 +116,7 @@ impl Kind {
                 runs.push(server.tracer.trace(worker, run));
             }
             let shared = runs[0].iter().filter(|(line, _)| runs.iter().all(|run| run.contains_key(line)));
-            let places = shared.map(|(_, stack)| server.tracer.describe(stack));
-            let shared: Vec<_> = places.filter(|place| !place.starts_with(ONCE_A_SECOND)).collect();
+            let shared: Vec<_> = shared.map(|(_, stack)| server.tracer.describe(stack)).collect();
             if shared.len() <= *self.shared_lines.end() || runs.len() == 2 * MAX_PAIRS {
                 return shared;
             }

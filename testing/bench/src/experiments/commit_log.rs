@@ -121,7 +121,8 @@ fn buffers_under_an_old_snapshot(options: &Options, cluster: &Cluster, report: &
             let mut old = server.connect()?;
             old.require("BEGIN ISOLATION LEVEL REPEATABLE READ")?;
             let (sum, before) = (old.query(SCAN)?, server.counters()?);
-            let scan = || if old.query(SCAN)? == sum { Ok(()) } else { Err("the old snapshot's sum has changed".into()) };
+            let scan =
+                || if old.query(SCAN)? == sum { Ok(()) } else { Err("the old snapshot's sum has changed".into()) };
             let load = Load::new(Script::Builtin("tpcb-like"), clients, seconds);
             let (outcome, _) = alongside(PAUSE_BETWEEN_SCANS, scan, || load.run(&server))?;
             rates.record(clients, buffers, outcome.rate);
