@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
 use base::Result;
+use vfs::Advice;
 
 use crate::frames::{CHECKPOINT, DIRTY, PageId};
-use crate::writer::BATCH_PAGES;
+use crate::writer::{BATCH_PAGES, STRIPE_BYTES};
 use crate::{BufferPool, Cause, Durability, PageFile, PageNo};
 
 /// The pages that one checkpoint has still to write.
@@ -121,7 +122,17 @@ impl BufferPool {
         }
         let epoch = writer.images.begin_epoch();
         let unsynced = std::mem::take(&mut writer.unsynced);
+        let stripes = std::mem::take(&mut writer.cached_stripes);
         drop(writer);
+        if self.options.checkpoint_flush_after_bytes > 0 {
+            // What evictions have written may still be in the operating system's cache. The sync would flood the disk with it.
+            for (handle, offset) in stripes.iter().filter_map(|(file, offset)| Some((&unsynced.get(file)?.1, *offset)))
+            {
+                let began = runtime::now();
+                runtime::blocking(|| handle.advise(Advice::WriteBack, offset, STRIPE_BYTES));
+                runtime::pause(began.elapsed());
+            }
+        }
         self.sync_files(unsynced);
         Ok(epoch)
     }

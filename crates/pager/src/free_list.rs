@@ -20,7 +20,9 @@ use crate::{Access, BufferPool, Cause};
 const MAX_LISTED_FRAMES: usize = 8192;
 /// How many steps a search takes at a time, since others wait for it.
 const SEARCH_STEPS: usize = 256;
-/// The most dirty victims that a miss writes. Nobody waits for the background writer, so its batches are larger.
+/// While the background writer keeps up, its batches are small, so that reads and commits never queue behind many writes.
+const GENTLE_BATCH_PAGES: usize = 32;
+/// The most dirty victims that a miss writes.
 const MISS_BATCH_PAGES: usize = BATCH_PAGES / 4;
 const IDLE_ROUND: Duration = Duration::from_secs(1);
 
@@ -215,15 +217,16 @@ impl BufferPool {
 
     /// The background writer.
     pub(crate) fn run_background_writer(&self) {
-        let FreeList { dirty, target, demand, .. } = &self.free_list;
+        let FreeList { clean, dirty, target, demand, .. } = &self.free_list;
         while !self.stopping.load(SeqCst) {
             if !demand.wait(IDLE_ROUND) || !self.frames.are_all_used() {
                 continue;
             }
             self.list_victims(*target, Search::step);
             // Each batch costs a sync of its images, so a few dirty victims wait for more.
-            while dirty.lock().len() >= (target / 4).clamp(1, BATCH_PAGES) && !self.stopping.load(SeqCst) {
-                if let Err(error) = self.write_victims(BATCH_PAGES, Cause::BackgroundWriter) {
+            while dirty.lock().len() >= (target / 4).clamp(1, GENTLE_BATCH_PAGES) && !self.stopping.load(SeqCst) {
+                let most = if clean.len() < target / 4 { BATCH_PAGES } else { GENTLE_BATCH_PAGES };
+                if let Err(error) = self.write_victims(most, Cause::BackgroundWriter) {
                     tracing::warn!("{error}");
                     runtime::pause(IDLE_ROUND / 4);
                     break;

@@ -21,6 +21,7 @@ use crate::route::{Route, are_neighbours};
 use crate::{Access, BufferPool, Cause, Durability, Options, PAGE_BYTES, Page, PageFile, PageNo};
 
 pub(crate) const BATCH_PAGES: usize = 256;
+pub(crate) const STRIPE_BYTES: u64 = 1 << 20;
 
 /// The state of writing, which one task at a time has (BP6).
 pub(crate) struct Writer {
@@ -33,6 +34,8 @@ pub(crate) struct Writer {
     pub failed: BTreeSet<PageId>,
     /// Written ranges whose write-back has not been started.
     unflushed: Vec<WrittenRange>,
+    /// The stripes of files in which evictions have left pages to the operating system: a file's number and an offset.
+    pub cached_stripes: BTreeSet<(u32, u64)>,
 }
 
 struct WrittenRange {
@@ -70,6 +73,7 @@ impl Writer {
             unsynced: BTreeMap::new(),
             failed: BTreeSet::new(),
             unflushed: Vec::new(),
+            cached_stripes: BTreeSet::new(),
         })
     }
 
@@ -271,18 +275,19 @@ impl BufferPool {
         if file.spec.durability == Durability::Logged && run.route == Route::Cached {
             let len = (pages.len() * PAGE_BYTES) as u64;
             let range = WrittenRange { file: run.handle.clone(), offset: page.offset(), len };
-            self.schedule_write_back(writer, range, cause);
+            self.schedule_write_back(writer, file.number, range, cause);
         }
         Ok(())
     }
 
-    fn schedule_write_back(&self, writer: &mut Writer, range: WrittenRange, cause: Cause) {
+    fn schedule_write_back(&self, writer: &mut Writer, file: u32, range: WrittenRange, cause: Cause) {
         let limit = match cause {
             Cause::Checkpoint => self.options.checkpoint_flush_after_bytes,
             Cause::BackgroundWriter => self.options.bgwriter_flush_after_bytes,
             Cause::Miss => 0,
         };
         if limit == 0 {
+            writer.cached_stripes.insert((file, range.offset - range.offset % STRIPE_BYTES));
             return;
         }
         writer.unflushed.push(range);

@@ -238,8 +238,8 @@ settings! {
             "Whether the server log on standard error is text or JSON.";
     }
     "Resource Usage / Background Writer" {
-        BgwriterFlushAfter "bgwriter_flush_after" Server = "512kB", int(0, 256, BYTES_8KB),
-            "How much the background writer writes before it starts write-back.";
+        BgwriterFlushAfter "bgwriter_flush_after" Server = "0", int(0, 256, BYTES_8KB),
+            "How much the background writer writes before it starts write-back; zero leaves that to checkpoints.";
         BgwriterFreeList "bgwriter_free_list" Server = "on", BOOL,
             "Whether the background writer keeps clean buffers ready.";
     }

@@ -55,7 +55,7 @@ impl Default for Config {
             checkpoint_timeout: Duration::from_secs(300),
             checkpoint_completion_target: 0.9,
             checkpoint_flush_after_bytes: 256 << 10,
-            bgwriter_flush_after_bytes: 512 << 10,
+            bgwriter_flush_after_bytes: 0,
             checkpoint_sort: true,
             free_list: true,
             direct_io: DirectIo::Auto,
