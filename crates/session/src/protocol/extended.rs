@@ -177,7 +177,15 @@ impl Session {
                 Some((_, draft)) if draft.mark == cx.catalog.read_mark() => cx.plan_draft(*draft),
                 _ => statement.valid_spare(cx).transpose().unwrap_or_else(|| plan_again(cx)),
             };
-            let mut handle = handle.map_err(|error| locate(error, &statement.text))?;
+            let mut handle = match handle {
+                Ok(handle) => handle,
+                Err(error) => {
+                    // Planning computes constants. PostgreSQL reads the arguments before that, so their faults come first.
+                    let types = statement.parameter_types(cx)?;
+                    read_arguments(name, arguments, &types, cx, &mut vec![Value::Null; wanted])?;
+                    return Err(locate(error, &statement.text));
+                }
+            };
             // The plan has today's definitions of the types, which may have been altered since the Parse.
             let (planned, ExecutionState { arguments: slots, .. }) = handle.state()?;
             slots.resize(wanted, Value::Null);

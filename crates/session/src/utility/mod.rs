@@ -259,16 +259,27 @@ impl Context {
                 .detail(format!("Expected {wanted} parameters but got {given}.")));
         }
         // Waiting for the plan's locks may bring newer types for the arguments, so that comes first.
-        let mut handle = prepared.handle(self).map_err(Error::without_offset)?;
-        let (version, mut arguments) = (self.catalog.version(), Vec::new());
-        for (position, (argument, &ty)) in args.iter().zip(&handle.planned.plan.parameters).enumerate() {
-            arguments.push(expr::evaluate(&binder::bind_argument(self, argument, ty, position)?, self)?);
-        }
+        let mut handle = match prepared.handle(self) {
+            Ok(handle) => handle,
+            Err(error) => {
+                // As in Bind, a fault in an argument is reported before one in the statement's constants.
+                self.evaluate_arguments(args, &prepared.parameter_types(self)?)?;
+                return Err(error.without_offset());
+            }
+        };
+        let version = self.catalog.version();
+        let arguments = self.evaluate_arguments(args, &handle.planned.plan.parameters)?;
         if self.catalog.version() != version {
             handle = prepared.handle(self).map_err(Error::without_offset)?;
         }
         handle.state()?.1.arguments = arguments;
         Ok((handle, Some(prepared)))
+    }
+
+    fn evaluate_arguments(&mut self, arguments: &[ast::Expr], types: &[types::Type]) -> Result<Vec<types::Value>> {
+        let evaluate =
+            |(position, (argument, &ty))| expr::evaluate(&binder::bind_argument(self, argument, ty, position)?, self);
+        arguments.iter().zip(types).enumerate().map(evaluate).collect()
     }
 
     fn set(&mut self, set: Set) -> Result<()> {
