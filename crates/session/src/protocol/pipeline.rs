@@ -2,7 +2,6 @@
 //! the waits of several can overlap.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use executor::FirstLookup;
 use smallvec::SmallVec;
@@ -10,8 +9,9 @@ use storage::MAX_PREFETCHED_LOOKUPS;
 use types::{Type, Value};
 
 use super::extended::read_argument;
+use super::statement::PreparedStatement;
 use crate::Session;
-use crate::plans::CachedPlan;
+use crate::plans::{CachedPlan, PlanHandle};
 
 /// An argument is read twice, so that must be cheap, and have no effects.
 const MAX_ARGUMENT_BYTES: usize = 128;
@@ -25,16 +25,15 @@ impl Session {
         A: Iterator<Item = (Option<&'a [u8]>, bool)> + Clone,
     {
         let (mut keys, mut slot, mut taken) = (Vec::with_capacity(256), Value::Null, 0);
-        let mut plans = SmallVec::<[Arc<CachedPlan>; 2]>::new();
-        // Each is a position in `plans`, and one in `keys`.
+        // Handles are borrowed, since a plan's count of references is a cache line that all workers would write.
+        let mut borrowed = Borrowed::new();
+        // Each is a position in `borrowed`, and one in `keys`.
         let mut found = SmallVec::<[(usize, Range<usize>); MAX_PREFETCHED_LOOKUPS]>::new();
         for (name, arguments) in binds.take(MAX_PREFETCHED_LOOKUPS) {
             taken += 1;
-            let Some(plan) = self.statement(name).ok().and_then(|statement| statement.last_plan_among(&mut plans))
-            else {
-                continue;
-            };
-            let (Some(lookup), types) = (lookup_of(&plans[plan]), &plans[plan].plan.parameters) else { continue };
+            let Some(plan) = self.statement(name).ok().and_then(|it| borrow(it, &mut borrowed)) else { continue };
+            let planned = &borrowed[plan].1.planned;
+            let (Some(lookup), types) = (lookup_of(planned), &planned.plan.parameters) else { continue };
             let read = |parameter: usize, slot: &mut Value| {
                 let argument = arguments.clone().nth(parameter).unwrap_or_default();
                 let argument = (argument.0.filter(|bytes| bytes.len() <= MAX_ARGUMENT_BYTES), argument.1);
@@ -45,10 +44,26 @@ impl Session {
                 found.push((plan, start..keys.len()));
             }
         }
-        let lookups = found.into_iter().filter_map(|(plan, key)| Some(lookup_of(&plans[plan])?.with_key(&keys[key])));
-        storage::prefetch_lookups(&SmallVec::<[_; MAX_PREFETCHED_LOOKUPS]>::from_iter(lookups));
+        let with_key =
+            |(plan, key): (usize, Range<usize>)| Some(lookup_of(&borrowed[plan].1.planned)?.with_key(&keys[key]));
+        storage::prefetch_lookups(&SmallVec::<[_; MAX_PREFETCHED_LOOKUPS]>::from_iter(
+            found.into_iter().filter_map(with_key),
+        ));
+        for (statement, handle) in borrowed {
+            statement.keep(handle);
+        }
         taken
     }
+}
+
+type Borrowed<'a> = SmallVec<[(&'a PreparedStatement, Box<PlanHandle>); 2]>;
+
+/// Finds a statement among those whose handles have been borrowed, or adds it if it has one.
+fn borrow<'a>(statement: &'a PreparedStatement, borrowed: &mut Borrowed<'a>) -> Option<usize> {
+    borrowed.iter().position(|known| std::ptr::eq(known.0, statement)).or_else(|| {
+        borrowed.push((statement, statement.take_spare()?));
+        Some(borrowed.len() - 1)
+    })
 }
 
 fn lookup_of(planned: &CachedPlan) -> Option<&FirstLookup> {

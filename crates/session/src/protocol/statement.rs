@@ -10,7 +10,7 @@ use types::{Env, Type, TypeDef};
 
 use crate::Session;
 use crate::context::Context;
-use crate::plans::{BoundStatement, CachedPlan, MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey, describe};
+use crate::plans::{BoundStatement, MAX_CACHED_TEXT_BYTES, PlanHandle, PlanKey, describe};
 use crate::protocol::client::{Column, Columns};
 
 pub(crate) struct PreparedStatement {
@@ -128,18 +128,14 @@ impl PreparedStatement {
 
     #[inline]
     pub fn valid_spare(&self, cx: &mut Context) -> Result<Option<Box<PlanHandle>>> {
-        let Some(mut handle) = self.spare.lock().take() else { return Ok(None) };
+        let Some(mut handle) = self.take_spare() else { return Ok(None) };
         Ok(handle.acquire(cx)?.then_some(handle))
     }
 
-    /// Finds the plan that it last ran with in `plans`, or adds it. That plan may be outdated.
-    pub fn last_plan_among(&self, plans: &mut smallvec::SmallVec<[Arc<CachedPlan>; 2]>) -> Option<usize> {
-        let spare = self.spare.lock();
-        let planned = &spare.as_ref()?.planned;
-        plans.iter().position(|known| Arc::ptr_eq(known, planned)).or_else(|| {
-            plans.push(Arc::clone(planned));
-            Some(plans.len() - 1)
-        })
+    /// The handle that it last ran with, which may be outdated. Give it back with [`keep`](Self::keep).
+    #[inline]
+    pub fn take_spare(&self) -> Option<Box<PlanHandle>> {
+        self.spare.lock().take()
     }
 
     pub fn plan_again(&self, cx: &mut Context) -> Result<Box<PlanHandle>> {
