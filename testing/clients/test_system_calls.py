@@ -15,6 +15,8 @@ RUNS = 200
 def test_a_query_takes_three_calls_and_a_commit_one_write(launch, program, tmp_path, settings):
     trace = tmp_path / "trace"
     options = ["-D", "data", "-p", "0", "-k", "", "--auth", "trust", "-c", "worker_threads=1", *settings]
+    # A worker that polls makes as many calls as it has time for.
+    options += ["-c", "busy_poll=off"]
     server = launch(["strace", "--follow-forks", "--string-limit=64", f"--output={trace}", program, "serve", *options])
     try:
         with psycopg.connect(server.url, autocommit=True, prepare_threshold=0, sslmode="disable") as db:

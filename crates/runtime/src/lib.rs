@@ -11,6 +11,7 @@
 //! R4. A running task stays on its thread. A connection changes workers only while at rest.
 
 mod blocking;
+mod busy_poll;
 mod context;
 mod held;
 mod latch;
@@ -30,6 +31,7 @@ mod worker;
 mod worker_pool;
 
 pub use blocking::{OFFLOADS, blocking, detach, in_parallel, offload};
+pub use busy_poll::has_processor_quota;
 pub use context::{
     check_interrupts, current, fatal, in_coroutine, interleave, locale, park, park_interruptibly, park_until, pause,
     set_deadline, set_locale, simulated_race, sleep, yield_now, yield_point, yield_soon,

@@ -19,6 +19,7 @@ use rustix::event::Timespec;
 use rustix::event::epoll::{self, Event, EventData, EventFlags};
 use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime};
 
+use crate::busy_poll::BusyPoll;
 use crate::context::{self, Suspension};
 use crate::ring::{Ring, with_ring};
 use crate::socket::{INTEREST, Readiness};
@@ -93,6 +94,7 @@ pub(crate) struct Worker {
     /// Ends the poll when a timer is due. A time-out on the poll itself would set a kernel timer for every wait.
     clock: OwnedFd,
     clock_set_for: Instant,
+    busy_poll: BusyPoll,
     slots: Vec<Slot>,
     vacant: Vec<u32>,
     timers: BTreeSet<(Instant, u32)>,
@@ -122,13 +124,15 @@ impl Descriptors {
 }
 
 impl Worker {
-    pub(crate) fn new(pool: Arc<WorkerPool>, index: usize, Descriptors { poller, clock }: Descriptors) -> Worker {
+    pub(crate) fn new(pool: Arc<WorkerPool>, index: usize, descriptors: Descriptors, busy_polls: bool) -> Worker {
+        let Descriptors { poller, clock } = descriptors;
         Worker {
             pool,
             index,
             poller: Rc::new(poller),
             clock,
             clock_set_for: Instant::NEVER,
+            busy_poll: BusyPoll::new(busy_polls),
             slots: Vec::new(),
             vacant: Vec::new(),
             timers: BTreeSet::new(),
@@ -194,17 +198,29 @@ impl Worker {
 
     fn poll(&mut self, events: &mut Vec<Event>, may_sleep: bool) {
         self.set_clock();
-        let mailbox = self.mailbox();
+        let mailbox = &self.pool.mailboxes[self.index];
         if mailbox.long_runners.load(Relaxed) != self.yielded.len() {
             mailbox.long_runners.store(self.yielded.len(), Relaxed);
             HAS_LONG_RUNNERS.set(!self.yielded.is_empty());
         }
-        let may_sleep = may_sleep && self.yielded.is_empty();
-        mailbox.asleep.store(may_sleep, SeqCst);
-        let has_work = !may_sleep || mailbox.has_mail.load(SeqCst);
-        // Only a signal or a completion in the ring can make this fail, and then there are no events.
-        let _ = epoll::wait(&*self.poller, spare_capacity(events), has_work.then_some(&Timespec::default()));
-        mailbox.asleep.store(false, Relaxed);
+        let mut find_work = |may_sleep: bool| {
+            if may_sleep {
+                mailbox.asleep.store(true, SeqCst);
+            }
+            let has_mail = mailbox.has_mail.load(SeqCst);
+            let patience = (has_mail || !may_sleep).then(Timespec::default);
+            // Only a signal or a completion in the ring can make this fail, and then there are no events.
+            let _ = epoll::wait(&*self.poller, spare_capacity(events), patience.as_ref());
+            if may_sleep {
+                mailbox.asleep.store(false, Relaxed);
+            }
+            has_mail || !events.is_empty()
+        };
+        if may_sleep && self.yielded.is_empty() {
+            self.busy_poll.wait(find_work);
+        } else {
+            find_work(false);
+        }
     }
 
     fn set_clock(&mut self) {

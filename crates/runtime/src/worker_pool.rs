@@ -65,7 +65,7 @@ pub(crate) struct Arrival {
 }
 
 impl Workers {
-    pub fn start(count: usize) -> Result<Workers> {
+    pub fn start(count: usize, busy_polls: bool) -> Result<Workers> {
         let failed = |cause: io::Error| Error::io("start the workers", &cause);
         let mailboxes = (0..count.max(1)).map(|_| Mailbox::new().map(Padded)).collect::<Result<_, _>>();
         let pool = Arc::new(WorkerPool { mailboxes: mailboxes.map_err(failed)?, stopping: AtomicBool::new(false) });
@@ -73,7 +73,7 @@ impl Workers {
         for index in 0..pool.mailboxes.len() {
             let descriptors = Descriptors::new(&pool.mailboxes[index]).map_err(failed)?;
             let pool = pool.clone();
-            threads.push(crate::spawn("worker", move || Worker::new(pool, index, descriptors).run())?);
+            threads.push(crate::spawn("worker", move || Worker::new(pool, index, descriptors, busy_polls).run())?);
         }
         Ok(Workers { pool, threads })
     }

@@ -104,7 +104,11 @@ impl Server {
         };
         let (access, passwords) =
             (Access::follow(&cluster, nearby)?, scram::Passwords::new(first, cluster.engine().identity()));
-        let workers = Workers::start(cluster.configuration().settings.worker_threads())?;
+        let configuration = cluster.configuration();
+        let workers = Workers::start(
+            configuration.settings.worker_threads(),
+            configuration.settings.is_on(session::Setting::BusyPoll),
+        )?;
         let shared = Arc::new(Shared { cluster, passwords, access, pending: Mutex::default() });
         Ok(Server { acceptor: Acceptor::start(listeners, workers, shared.clone())?, shared })
     }

@@ -106,6 +106,8 @@ impl Setting {
         let text = match self.name {
             // With direct I/O it is the only cache. A small machine needs most of its memory for other things.
             "shared_buffers" => &format!("{}MB", (memory_mb().saturating_sub(1024) / 2).max(memory_mb() / 4).max(16)),
+            "busy_poll" if runtime::has_processor_quota() => "off",
+            "busy_poll" => "on",
             "io_method" if runtime::probe_io_uring().is_ok() => "io_uring",
             "io_method" => "worker",
             "work_mem" => &format!("{}MB", (memory_mb() / 1024).clamp(4, 64)),

@@ -265,6 +265,8 @@ settings! {
             "The memory that a sort or a hash table may use.";
     }
     "Resource Usage / Worker Processes" {
+        BusyPoll "busy_poll" Server = AUTOMATIC, BOOL,
+            "Whether a worker that has just been busy looks for more work for a moment before it sleeps.";
         WorkerThreads "worker_threads" Server = "0", int(0, 1024, UNITLESS),
             "How many threads serve clients; zero is one for each core.";
     }
