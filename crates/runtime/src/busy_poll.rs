@@ -15,6 +15,7 @@ const UNCONTESTED_YIELD: Duration = Duration::from_micros(4);
 /// A thread that is yielded to may keep the core for a whole time slice, which a sleeper would have cut short. Polling then
 /// stops for so many times as long.
 const PAUSE_FACTOR: u32 = 100;
+const CROWD_PAUSE: Duration = Duration::from_millis(10);
 
 /// Whether a control group gives this process less time than its cores have. Polling would use that time up.
 pub fn has_processor_quota() -> bool {
@@ -42,6 +43,11 @@ impl BusyPoll {
         }
         find_work(true);
         self.last_wait = began.elapsed();
+    }
+
+    /// Several clients at once are no case for polling. If they share the machine, it would keep them off this core.
+    pub fn note_crowd(&mut self) {
+        self.paused_until = self.paused_until.max(now() + CROWD_PAUSE);
     }
 
     fn poll(&mut self, end: Instant, mut find_work: impl FnMut() -> bool) -> bool {

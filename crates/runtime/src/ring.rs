@@ -1,4 +1,4 @@
-//! A thread's `io_uring`: the kernel's queue of reads and writes.
+//! A thread's `io_uring`: the kernel's queue of reads and writes, of files and of sockets.
 //!
 //! A task on a worker adds its requests and parks. The worker submits those of all its tasks with one system call, and wakes
 //! each task when the last of its requests has ended. Any other thread submits its own, and waits in the kernel.
@@ -10,6 +10,8 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 
 use base::Error;
 use io_uring::{IoUring, opcode, squeue, types};
+use rustix::io::Errno;
+use smallvec::SmallVec;
 use vfs::{Request, Transfer};
 
 use crate::{Task, context};
@@ -42,6 +44,16 @@ struct Ticket<'a> {
     result: Cell<i32>,
 }
 
+impl Batch {
+    fn of(requests: usize) -> Batch {
+        Batch { left: Cell::new(requests), owner: context::in_coroutine().then(context::current) }
+    }
+
+    fn ticket(&self) -> Ticket<'_> {
+        Ticket { batch: self, result: Cell::new(0) }
+    }
+}
+
 /// Runs `work` with this thread's ring, which is made on first use.
 #[inline]
 pub(crate) fn with_ring<T>(work: impl FnOnce(&Ring) -> T) -> Option<T> {
@@ -65,24 +77,71 @@ impl Ring {
 
     /// Waits for requests whose files have descriptors. One that the kernel did only in part is left without an outcome.
     pub fn carry_out(&self, requests: &mut [Request<'_>]) {
-        let batch = Batch { left: Cell::new(requests.len()), owner: context::in_coroutine().then(context::current) };
-        let ticket = |_| Ticket { batch: &batch, result: Cell::new(0) };
-        let tickets: smallvec::SmallVec<[Ticket; 1]> = (0..requests.len()).map(ticket).collect();
-        let entries: smallvec::SmallVec<[squeue::Entry; 1]> = requests.iter_mut().map(entry_for).collect();
+        let batch = Batch::of(requests.len());
+        let tickets: SmallVec<[Ticket; 1]> = requests.iter().map(|_| batch.ticket()).collect();
+        let entries: SmallVec<[squeue::Entry; 1]> = requests.iter_mut().map(entry_for).collect();
         for (entry, ticket) in entries.into_iter().zip(&tickets) {
-            let entry = entry.user_data(std::ptr::from_ref(ticket).expose_provenance() as u64);
-            // SAFETY: The entry points at a request's buffer and file, and at its ticket. All stay borrowed and in place until
-            // the loop below has seen its completion. Nothing here unwinds, and a worker never drops a parked coroutine.
-            while unsafe { self.queues.borrow_mut().submission().push(&entry) }.is_err() {
-                self.enter(0);
-                self.reap();
-            }
-            self.in_flight.set(self.in_flight.get() + 1);
+            // SAFETY: The requests stay borrowed, and the tickets in place, until the batch has been awaited.
+            unsafe { self.add(entry, ticket) };
         }
         // Commits wait for a durable write, so it does not wait for company.
         if batch.owner.is_some() && matches!(requests, [Request { transfer: Transfer::WriteDurably(_), .. }]) {
             self.submit();
         }
+        self.await_batch(&batch);
+        for (request, ticket) in requests.iter_mut().zip(&tickets) {
+            request.outcome = match ticket.result.get() {
+                bytes if bytes as usize == request.bytes().len() => Some(Ok(())),
+                code if code >= 0 || -code == libc::EAGAIN || -code == libc::EINTR => None,
+                code => Some(Err(io::Error::from_raw_os_error(-code))),
+            };
+        }
+    }
+
+    /// Like `recv` into the buffer's spare capacity. It waits for the worker's next submission, and never for the peer.
+    pub fn receive(&self, socket: BorrowedFd<'_>, buffer: &mut Vec<u8>) -> Result<usize, Errno> {
+        let spare = buffer.spare_capacity_mut();
+        let receive = opcode::Recv::new(types::Fd(socket.as_raw_fd()), spare.as_mut_ptr().cast(), capped(spare.len()));
+        // SAFETY: The socket and the buffer stay borrowed, and the kernel has filled as many bytes as it reports.
+        unsafe {
+            let received = self.call(receive.flags(libc::MSG_DONTWAIT).build())?;
+            buffer.set_len(buffer.len() + received);
+            Ok(received)
+        }
+    }
+
+    /// The same for `send`.
+    pub fn send(&self, socket: BorrowedFd<'_>, bytes: &[u8]) -> Result<usize, Errno> {
+        let send = opcode::Send::new(types::Fd(socket.as_raw_fd()), bytes.as_ptr(), capped(bytes.len()));
+        // SAFETY: The socket and the bytes stay borrowed.
+        unsafe { self.call(send.flags(libc::MSG_DONTWAIT | libc::MSG_NOSIGNAL).build()) }
+    }
+
+    /// # Safety
+    /// What the entry points at must stay valid during the call.
+    unsafe fn call(&self, entry: squeue::Entry) -> Result<usize, Errno> {
+        let batch = Batch::of(1);
+        let ticket = batch.ticket();
+        // SAFETY: The ticket stays in place until the batch has been awaited.
+        unsafe { self.add(entry, &ticket) };
+        self.await_batch(&batch);
+        usize::try_from(ticket.result.get()).map_err(|_| Errno::from_raw_os_error(-ticket.result.get()))
+    }
+
+    /// # Safety
+    /// The ticket, and what the entry points at, must stay valid until [`Ring::await_batch`] has returned. Nothing on the way
+    /// there unwinds, and a worker never drops a parked coroutine.
+    unsafe fn add(&self, entry: squeue::Entry, ticket: &Ticket<'_>) {
+        let entry = entry.user_data(std::ptr::from_ref(ticket).expose_provenance() as u64);
+        // SAFETY: As the caller has promised.
+        while unsafe { self.queues.borrow_mut().submission().push(&entry) }.is_err() {
+            self.enter(0);
+            self.reap();
+        }
+        self.in_flight.set(self.in_flight.get() + 1);
+    }
+
+    fn await_batch(&self, batch: &Batch) {
         while batch.left.get() > 0 {
             if batch.owner.is_some() {
                 context::park();
@@ -90,13 +149,6 @@ impl Ring {
                 self.enter(batch.left.get().min(COMPLETION_ENTRIES as usize));
                 self.reap();
             }
-        }
-        for (request, ticket) in requests.iter_mut().zip(&tickets) {
-            request.outcome = match ticket.result.get() {
-                bytes if bytes as usize == request.bytes().len() => Some(Ok(())),
-                code if code >= 0 || -code == libc::EAGAIN || -code == libc::EINTR => None,
-                code => Some(Err(io::Error::from_raw_os_error(-code))),
-            };
         }
     }
 
@@ -132,7 +184,7 @@ impl Ring {
             return;
         }
         for completion in self.queues.borrow_mut().completion() {
-            // SAFETY: `carry_out` put this address there, on this thread, and keeps the ticket until its batch has none left.
+            // SAFETY: `add` put this address there, on this thread, and the ticket lasts until its batch has none left.
             let ticket = unsafe { &*std::ptr::with_exposed_provenance::<Ticket>(completion.user_data() as usize) };
             ticket.result.set(completion.result());
             ticket.batch.left.set(ticket.batch.left.get() - 1);
@@ -142,6 +194,10 @@ impl Ring {
             }
         }
     }
+}
+
+fn capped(bytes: usize) -> u32 {
+    bytes.min(i32::MAX as usize) as u32
 }
 
 fn entry_for(request: &mut Request<'_>) -> squeue::Entry {

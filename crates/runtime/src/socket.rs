@@ -10,8 +10,8 @@ use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-use crate::Wait;
-use crate::{Instant, context};
+use crate::ring::{Ring, with_ring};
+use crate::{Instant, Wait, context, worker};
 
 const MIN_READ_BYTES: usize = 8 << 10;
 pub(crate) const INTEREST: EventFlags = EventFlags::IN.union(EventFlags::RDHUP).union(EventFlags::ET);
@@ -40,6 +40,8 @@ pub struct Socket {
     pub(crate) readiness: Rc<Readiness>,
     pub(crate) poller: Rc<OwnedFd>,
     pub(crate) slot: u32,
+    /// How many more calls of this turn may join the worker's batches.
+    pub(crate) batched_calls_left: u8,
 }
 
 impl AsFd for Socket {
@@ -67,36 +69,41 @@ impl Socket {
     }
 
     /// Appends what has arrived, up to the buffer's capacity, which it first raises by a few kB if need be. It never
-    /// parks, and makes no system call when the socket is known to be drained.
+    /// waits for the client, and makes no system call when the socket is known to be drained.
     pub fn try_read(&mut self, buffer: &mut Vec<u8>) -> Input {
-        let readiness = &*self.readiness;
-        if !readiness.readable.get() {
+        if !self.readiness.readable.replace(false) {
             return Input::Drained;
         }
         buffer.reserve(MIN_READ_BYTES);
-        loop {
-            return match recv(&self.fd, spare_capacity(buffer), RecvFlags::DONTWAIT) {
-                Ok((0, _)) => Input::Closed,
-                Ok(_) => {
-                    // A short read has emptied the socket, but an end of file behind it raises no second event.
-                    readiness.readable.set(buffer.len() == buffer.capacity() || readiness.hung_up.get());
-                    Input::Arrived
-                }
-                Err(Errno::AGAIN) => {
-                    readiness.readable.set(false);
-                    Input::Drained
-                }
-                Err(Errno::INTR) => continue,
-                Err(_) => Input::Closed,
-            };
+        let input = loop {
+            let batched = self.in_batch(|ring, fd| ring.receive(fd, buffer));
+            match batched.unwrap_or_else(|| Ok(recv(&self.fd, spare_capacity(buffer), RecvFlags::DONTWAIT)?.0)) {
+                Ok(1..) => break Input::Arrived,
+                Err(Errno::AGAIN) => return Input::Drained,
+                Err(Errno::INTR) => {}
+                Ok(0) | Err(_) => break Input::Closed,
+            }
+        };
+        // A short read has emptied the socket, but an end of file behind it raises no second event.
+        if input == Input::Closed || buffer.len() == buffer.capacity() || self.readiness.hung_up.get() {
+            self.readiness.readable.set(true);
         }
+        input
+    }
+
+    /// Makes a call together with those of other connections, if the worker has any to serve.
+    #[inline]
+    fn in_batch<T>(&mut self, call: impl FnOnce(&Ring, BorrowedFd<'_>) -> T) -> Option<T> {
+        self.batched_calls_left = self.batched_calls_left.checked_sub(1)?;
+        if worker::is_batching() { with_ring(|ring| call(ring, self.fd.as_fd())) } else { None }
     }
 
     /// Parks until everything is sent. Half a message cannot be taken back, so every error is fatal, and a cancel
     /// request waits for the end.
     pub fn write_all(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
-            match send(&self.fd, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
+            let batched = self.in_batch(|ring, fd| ring.send(fd, bytes));
+            match batched.unwrap_or_else(|| send(&self.fd, bytes, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)) {
                 Ok(sent) => bytes = &bytes[sent..],
                 Err(Errno::AGAIN) => self.wait_for_room()?,
                 Err(Errno::INTR) => {}

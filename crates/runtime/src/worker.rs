@@ -2,6 +2,9 @@
 //!
 //! A connection at rest has no stack. When input arrives, the worker lends it one and runs a *turn* as a coroutine, which
 //! may park and resume any number of times before it ends and gives the stack back.
+//!
+//! When several connections are ready together, their receives go through the ring in one system call, and then their replies
+//! in another. That saves calls, and lets the worker answer them all before a woken client takes its core.
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, VecDeque};
@@ -33,10 +36,17 @@ const TRIM_EVERY: Duration = Duration::from_secs(1);
 const RETRY_STACK_AFTER: Duration = Duration::from_millis(10);
 /// Turns between two looks at whether the workers have equal shares of the connections.
 const BALANCE_EVERY: u32 = 256;
+/// The most connections that share a batch. Each holds a stack meanwhile.
+const BATCH_CONNECTIONS: usize = 32;
+/// A turn's request and its reply. What a long result sends after that gains nothing from waiting.
+const BATCHED_CALLS: u8 = 2;
+/// How long the worker runs woken tasks before it submits what they have left in the ring.
+const BATCH_PATIENCE: Duration = Duration::from_micros(250);
 
 thread_local! {
     static INDEX: Cell<Option<usize>> = const { Cell::new(None) };
     static HAS_RING: Cell<bool> = const { Cell::new(false) };
+    static IS_BATCHING: Cell<bool> = const { Cell::new(false) };
     static HAS_LONG_RUNNERS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -48,6 +58,12 @@ pub(crate) fn has_ring() -> bool {
 /// Whether it also has no long statement to run before it next looks at that ring.
 pub(crate) fn is_prompt() -> bool {
     has_ring() && !HAS_LONG_RUNNERS.get()
+}
+
+/// Whether it also has other tasks to run at once, whose calls a task's own may wait for.
+#[inline]
+pub(crate) fn is_batching() -> bool {
+    IS_BATCHING.get()
 }
 
 /// Which worker runs this task, for spreading what tasks share. It is zero on other threads.
@@ -165,24 +181,41 @@ impl Worker {
     fn serve(&mut self, ring: Option<&Ring>) {
         let mut events = Vec::with_capacity(256);
         let submit = || ring.is_none_or(Ring::submit);
-        let reap = || ring.map_or((), Ring::reap);
         while !self.is_finished() {
             let is_submitted = submit();
-            reap();
+            ring.inspect(|ring| ring.reap());
             self.poll(&mut events, is_submitted);
-            for event in events.drain(..) {
-                self.on_event(event);
-                // A woken task may hold a lock that others want, so it goes before new input.
-                reap();
-                self.read_mail();
+            for batch in events.chunks(BATCH_CONNECTIONS) {
+                self.serve_batch(batch, ring);
             }
-            reap();
-            self.read_mail();
+            events.clear();
+            self.run_woken(ring);
+            IS_BATCHING.set(false);
             self.fire_timers();
             // One slice between two polls, however many long statements there are.
             if let Some(slot) = self.yielded.pop_front() {
                 submit();
                 self.resume(slot);
+            }
+        }
+    }
+
+    fn serve_batch(&mut self, events: &[Event], ring: Option<&Ring>) {
+        let connections = events.iter().filter(|event| event.data.u64() != NOBODY).count();
+        if connections > 2 {
+            self.busy_poll.note_crowd();
+        }
+        let batching_ring = ring.filter(|_| connections > 1);
+        IS_BATCHING.set(batching_ring.is_some());
+        for &event in events {
+            self.on_event(event);
+            // A woken task may hold a lock that others want, so it goes before new input.
+            self.run_woken(ring);
+        }
+        if let Some(batching_ring) = batching_ring {
+            for _ in 0..BATCHED_CALLS {
+                batching_ring.submit();
+                self.run_woken(ring);
             }
         }
     }
@@ -248,17 +281,27 @@ impl Worker {
         }
     }
 
-    fn read_mail(&mut self) {
+    /// Runs the tasks that the ring or the mailbox has woken, and takes in new connections.
+    fn run_woken(&mut self, ring: Option<&Ring>) {
+        ring.inspect(|ring| ring.reap());
         let mailbox = &self.pool.mailboxes[self.index];
         if !mailbox.has_mail.load(Relaxed) {
             return;
         }
         mailbox.has_mail.swap(false, SeqCst);
         let mut mail = mem::replace(&mut *mailbox.mail.lock(), mem::take(&mut self.mail));
+        let mut batch = ring.filter(|_| mail.woken.len() > 1).map(|ring| (ring, now()));
+        IS_BATCHING.set(is_batching() || batch.is_some());
         for slot in mail.woken.drain(..) {
             // The address is stale if the connection has moved or closed since.
             if self.slots.get(slot as usize).is_some_and(|slot| slot.take_wake()) {
                 self.run_slot(slot);
+            }
+            if let Some((ring, began)) = &mut batch
+                && began.elapsed() > BATCH_PATIENCE
+            {
+                ring.submit();
+                *began = now();
             }
         }
         for arrival in mail.arrivals.drain(..) {
@@ -300,7 +343,8 @@ impl Worker {
         task.move_to(self.index, slot);
         let readiness = Rc::new(Readiness::default());
         readiness.readable.set(true);
-        let socket = Socket { fd, readiness: readiness.clone(), poller: self.poller.clone(), slot };
+        let socket =
+            Socket { fd, readiness: readiness.clone(), poller: self.poller.clone(), slot, batched_calls_left: 0 };
         let client = Box::new(Client { socket, connection: Some(connection), task: task.clone() });
         let adopted = Slot { state: State::Resting(client), task, readiness, timer: Instant::NEVER };
         match self.slots.get_mut(slot as usize) {
@@ -359,6 +403,7 @@ impl Worker {
             return self.set_timer(slot, now() + RETRY_STACK_AFTER);
         };
         let mut client = self.take_client(slot);
+        client.socket.batched_calls_left = BATCHED_CALLS;
         let limit = stack.limit().get();
         let turn = Coroutine::with_stack(stack, move |yielder, ()| {
             let Client { socket, connection, task } = &mut *client;
