@@ -137,6 +137,11 @@ impl Notifier {
             }
         }
     }
+
+    #[inline]
+    pub fn has_arrived(&self) -> bool {
+        self.queue.as_ref().is_some_and(|queue| queue.has_released())
+    }
 }
 
 /// The capability of the functions below.

@@ -72,6 +72,10 @@ impl Queue {
         Queue { listener: runtime::current(), batches: Mutex::default() }
     }
 
+    pub fn has_released(&self) -> bool {
+        self.batches.lock().front().is_some_and(|batch| batch.has_committed.get().is_some())
+    }
+
     pub fn pop_released(&self) -> Option<Arc<Batch>> {
         self.batches.lock().pop_front_if(|batch| batch.has_committed.get().is_some())
     }

@@ -107,13 +107,19 @@ impl ClientConnection {
             if exchange.session.take_socket_change() {
                 crate::listener::keep_alive(&*socket.socket, exchange.session.settings());
             }
-            exchange.session.release_definitions();
             self.idle_deadline = if batches > 0 { exchange.session.idle_deadline() } else { self.idle_deadline };
         }
         if let Some(patience) = self.idle_deadline.filter(|patience| runtime::now() >= patience.at) {
             return Err((patience.error)());
         }
         self.flush(socket, output)?;
+        // The flush may have parked, and so have used up a wake-up that was meant for one of these.
+        if let Phase::Ready(exchange) = &mut self.phase {
+            exchange.session.release_definitions();
+            if exchange.session.has_notifications() {
+                runtime::current().wake();
+            }
+        }
         if !input.is_empty() {
             self.incomplete = mem::take(input);
         }

@@ -169,6 +169,11 @@ impl Session {
         }
     }
 
+    #[inline]
+    pub fn has_notifications(&self) -> bool {
+        !self.cx.transaction.is_open() && self.cx.notifier.has_arrived()
+    }
+
     /// When the connection must end if the client stays silent from now on.
     #[inline]
     pub fn idle_deadline(&self) -> Option<Deadline> {

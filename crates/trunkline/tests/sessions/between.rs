@@ -41,3 +41,38 @@ fn an_exported_snapshot_can_be_imported_while_its_transaction_runs() {
         importer.expect(&[&import], "C E42704 ZE");
     });
 }
+
+#[test]
+fn a_notification_that_comes_while_its_listener_commits_is_delivered() {
+    with_server(&[], |port| {
+        let [mut listener, mut sender] = [port; 2].map(Peer::log_in);
+        listener.expect(&[&query("CREATE TABLE done (job int); LISTEN jobs")], "C C ZI");
+        for _ in 0..500 {
+            listener.send(&[&query("INSERT INTO done VALUES (1)")]);
+            sender.expect(&[&query("NOTIFY jobs")], "C ZI");
+            let mut heard = [(); 3].map(|()| listener.receive().0);
+            heard.sort();
+            assert_eq!(heard, ["A", "C", "ZI"]);
+        }
+    });
+}
+
+/// The requests wait behind a slice of a long statement, and so are ready together.
+#[test]
+fn connections_that_are_served_in_one_batch_get_their_own_whole_replies() {
+    with_server(&[("worker_threads", "1")], |port| {
+        let mut peers = [port; 40].map(Peer::log_in);
+        for length in [1, 100, 20_000, 1_000_000] {
+            let mut busy = Peer::log_in(port);
+            busy.send(&[&query("SELECT count(*) FROM generate_series(1, 100000)")]);
+            let text = |number: usize| format!("{number:02}").repeat(length);
+            for (number, peer) in peers.iter_mut().enumerate() {
+                peer.send(&[&query(&format!("SELECT repeat('{number:02}', {length})"))]);
+            }
+            drop(busy);
+            for (number, peer) in peers.iter_mut().enumerate() {
+                peer.expect(&[], &format!("T D{} C ZI", text(number)));
+            }
+        }
+    });
+}
