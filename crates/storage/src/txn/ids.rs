@@ -1,17 +1,18 @@
 //! Hands out a table's row ids, and the numbers of what it keeps out of line.
 //!
 //! Ids rise, so rows lie in the order of their insertion, and every insert goes to the last leaf. When many inserts overlap
-//! there, a worker takes a *block* of ids for itself instead, and with it leaves of its own. Once that is used up it comes back
-//! to the common counter, and takes another only if it meets others there again.
+//! there, a worker takes a *block* of ids for itself instead, and with it leaves of its own. Once that is used up or has lain
+//! idle, it comes back to the common counter, and takes another only if it meets others there again.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::time::Duration;
 
 use base::{Result, RowId, bail};
 use pager::Access;
-use runtime::{Mutex, Padded};
+use runtime::{Instant, Mutex, Padded};
 
 use super::Txn;
 use crate::btree::node::Node;
@@ -19,6 +20,8 @@ use crate::btree::{ROW_ID_BYTES, Seek, Tree, row_key, split_row_id};
 
 /// Each block leaves about one leaf part empty.
 const BLOCK_IDS: u64 = 4096;
+/// After a burst, rows that come one by one lie in their order again.
+const BLOCK_LAPSES_AFTER: Duration = Duration::from_millis(5);
 /// An insert that overlaps another adds this much to the crowding, and any other takes one off. So it rises while more than one
 /// in nine overlap.
 const OVERLAP_WEIGHT: u64 = 8;
@@ -37,10 +40,20 @@ pub(crate) struct Ids {
     /// The least id that a new row may get, whatever the tree holds.
     least_row_id: AtomicU64,
     /// What is left of each worker's block.
-    blocks: OnceLock<Box<[Padded<Block>]>>,
+    blocks: OnceLock<Box<[Padded<Mutex<Option<Block>>>]>>,
 }
 
-type Block = Mutex<Range<u64>>;
+struct Block {
+    ids: Range<u64>,
+    last_used: Instant,
+}
+
+impl Block {
+    fn next_id(&mut self) -> Option<u64> {
+        let before = std::mem::replace(&mut self.last_used, runtime::now());
+        self.ids.next().filter(|_| self.last_used - before < BLOCK_LAPSES_AFTER)
+    }
+}
 
 #[derive(Default)]
 struct Counters {
@@ -52,7 +65,7 @@ struct Counters {
 impl Txn {
     pub fn insert(&mut self, table: &Tree, row: &[u8]) -> Result<RowId> {
         let ids = &table.0.ids;
-        if let Some(id) = ids.blocks.get().and_then(|blocks| blocks[self.lane(blocks.len())].lock().next()) {
+        if let Some(id) = self.id_from_block(ids) {
             return self.insert_as(table, RowId(id), row).map(|()| RowId(id));
         }
         let id = table.reserve_ids(IdCounter::Rows, 1)?;
@@ -61,9 +74,19 @@ impl Txn {
             let first = table.reserve_ids(IdCounter::Rows, BLOCK_IDS)?;
             let lanes = 0..self.core().config.threads.max(2);
             let blocks = ids.blocks.get_or_init(|| lanes.map(|_| Padded::default()).collect());
-            *blocks[self.lane(blocks.len())].lock() = first..first + BLOCK_IDS;
+            *blocks[self.lane(blocks.len())].lock() =
+                Some(Block { ids: first..first + BLOCK_IDS, last_used: runtime::now() });
         }
         Ok(RowId(id))
+    }
+
+    #[inline]
+    fn id_from_block(&self, ids: &Ids) -> Option<u64> {
+        let blocks = ids.blocks.get()?;
+        let mut block = blocks[self.lane(blocks.len())].lock();
+        let id = block.as_mut()?.next_id();
+        block.take_if(|_| id.is_none());
+        id
     }
 
     fn lane(&self, lanes: usize) -> usize {

@@ -150,7 +150,13 @@ fn crowded_inserts_get_leaves_of_their_own_and_fill_them() {
                 .collect::<base::Result<Vec<_>>>()?
                 .into_iter()
                 .for_each(runtime::Service::join);
-            table.verify().map(|_| (table.pages(), table.last_row_id().unwrap().0))
+            let outcome = table.verify().map(|_| (table.pages(), table.last_row_id().unwrap().0));
+            runtime::pause(std::time::Duration::from_millis(10));
+            for mut txn in [engine.txn()?, engine.txn()?, engine.txn()?] {
+                assert_eq!(txn.insert(&table, &[0; 100])?, table.last_row_id()?, "a row after the burst comes last");
+                txn.commit()?;
+            }
+            outcome
         };
         let (alone, crowded) = (insert_all(1)?, insert_all(2)?);
         assert_eq!(alone.1, ROWS as u64, "a lone inserter's ids have no gaps");
