@@ -258,6 +258,7 @@ impl Context {
     pub fn derive_from_settings(&mut self) {
         // Rows that were lost under `zero_damaged_pages` are reported before that setting can change.
         self.report_losses();
+        self.follow_transaction_timeout();
         self.identity.follow(&mut self.settings, self.catalog.current());
         let settings = &self.settings.current;
         self.derived.version += 1;

@@ -40,6 +40,8 @@ pub(crate) struct Transaction {
     pub exports: u32,
     pub statement_is_open: bool,
     has_set_deadline: bool,
+    /// From `statement_timeout`.
+    statement_deadline: Option<Deadline>,
     /// From `transaction_timeout`.
     deadline: Option<Deadline>,
 }
@@ -132,11 +134,8 @@ impl Context {
                 self.begin_transaction(self.settings.default_modes());
             }
             let timed_out = || error!(QUERY_CANCELED, "canceling statement due to statement timeout");
-            let deadline = earlier(self.deadline_after(Id::StatementTimeout, timed_out), self.transaction.deadline);
-            if deadline.is_some() {
-                self.transaction.has_set_deadline = true;
-                runtime::set_deadline(deadline);
-            }
+            self.transaction.statement_deadline = self.deadline_after(Id::StatementTimeout, timed_out);
+            self.set_deadline();
         }
         self.catalog.refresh(&mut self.txn);
         if self.txn.is_next_snapshot_fresh() {
@@ -152,6 +151,34 @@ impl Context {
         if std::mem::take(&mut self.transaction.has_set_deadline) {
             runtime::set_deadline(None);
         }
+    }
+
+    #[inline]
+    fn set_deadline(&mut self) {
+        let deadline = earlier(self.transaction.statement_deadline, self.transaction.deadline);
+        if deadline.is_some() || self.transaction.has_set_deadline {
+            self.transaction.has_set_deadline = true;
+            runtime::set_deadline(deadline);
+        }
+    }
+
+    /// Within a transaction, turning `transaction_timeout` on starts its clock and turning it off stops that. As in
+    /// PostgreSQL, a new length leaves a running clock alone.
+    pub fn follow_transaction_timeout(&mut self) {
+        let is_on = self.settings.current.timeout(Id::TransactionTimeout).is_some();
+        if self.transaction.state != State::None && is_on != self.transaction.deadline.is_some() {
+            self.start_transaction_clock();
+            if self.transaction.statement_is_open {
+                self.set_deadline();
+            }
+        }
+    }
+
+    #[inline]
+    fn start_transaction_clock(&mut self) {
+        self.transaction.deadline = self.deadline_after(Id::TransactionTimeout, || {
+            error!(TRANSACTION_TIMEOUT, "terminating connection due to transaction timeout").severity(Severity::Fatal)
+        });
     }
 
     #[inline]
@@ -176,9 +203,7 @@ impl Context {
     fn begin_transaction(&mut self, modes: TransactionModes) {
         self.transaction.state = State::Single;
         self.transaction.timestamp = self.transaction.statement_timestamp;
-        self.transaction.deadline = self.deadline_after(Id::TransactionTimeout, || {
-            error!(TRANSACTION_TIMEOUT, "terminating connection due to transaction timeout").severity(Severity::Fatal)
-        });
+        self.start_transaction_clock();
         self.settings.set_modes(modes);
         self.apply_isolation();
     }

@@ -106,3 +106,16 @@ fn a_setting_out_of_range_is_refused_with_its_range() {
         assert!(error.message.contains(name) && error.message.ends_with(range), "{error}");
     }
 }
+
+#[test]
+fn a_transaction_can_start_and_stop_its_own_timeout() {
+    with_server(&[], |port| {
+        let mut db = Peer::log_in(port);
+        db.expect(&[&query("SET transaction_timeout = 1000")], "C ZI");
+        let exempt = "SET LOCAL transaction_timeout = 0; SELECT 1 FROM pg_sleep(1.2); RESET transaction_timeout";
+        db.expect(&[&query(exempt)], "C T D1 C C ZI");
+        db.expect(&[&query("BEGIN; SET LOCAL transaction_timeout = 500")], "C C ZT E25P04 closed");
+        let within_statement = "DO $$ BEGIN SET LOCAL transaction_timeout = 50; PERFORM pg_sleep(600); END $$";
+        Peer::log_in(port).expect(&[&query(within_statement)], "E25P04 closed");
+    });
+}
