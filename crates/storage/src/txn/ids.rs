@@ -40,8 +40,10 @@ pub(crate) struct Ids {
     /// The least id that a new row may get, whatever the tree holds.
     least_row_id: AtomicU64,
     /// What is left of each worker's block.
-    blocks: OnceLock<Box<[Padded<Mutex<Option<Block>>>]>>,
+    blocks: OnceLock<Box<[Padded<Lane>]>>,
 }
+
+type Lane = Mutex<Option<Block>>;
 
 struct Block {
     ids: Range<u64>,
