@@ -14,9 +14,10 @@ const POOLS: [u32; 3] = [30, 45, 60];
 /// Where misses are served from, and the setting that sees to it.
 const SOURCES: [(&str, &str); 2] = [("cache", "direct_io=auto"), ("device", "direct_io=on")];
 /// Each one's name, script and clients.
-const WORKLOADS: [(&str, &str, u32); 4] = [
+const WORKLOADS: [(&str, &str, u32); 5] = [
     ("select-only, 8", "select-only", 8),
     ("select-only, 64", "select-only", 64),
+    ("update, 2", "simple-update", 2),
     ("update, 8", "simple-update", 8),
     ("update, 32", "simple-update", 32),
 ];
